@@ -25,6 +25,12 @@ type Config struct {
 	// Key is the part of a message that names its waiters. Default ByKey.
 	Key Key
 
+	// AcceptGap lets waits go on when messages that they hadn't seen are gone. By
+	// default those waits end with broker.ErrGap. Health shows the gap either way.
+	AcceptGap bool
+
+	// MaxBufferedBytes bounds the reader's memory, as in consumer.Config. Default 64 MiB.
+	MaxBufferedBytes int
 	// PollTimeout and MaxIdleSleep pace the reader at the end of the log, as in
 	// consumer.Config. Defaults 1 s and 5 s.
 	PollTimeout, MaxIdleSleep time.Duration

@@ -21,6 +21,9 @@ var (
 	// ErrRevoked: the partition was assigned anew, and its next owner reads the
 	// uncommitted messages again.
 	ErrRevoked = errors.New("partition revoked")
+	// ErrGap: messages left the log before they were read, through retention,
+	// deletion or truncation. A *GapError has the range.
+	ErrGap = errors.New("unread messages are gone")
 	// ErrGroupActive: only its members can commit for a group that has some.
 	ErrGroupActive = errors.New("group has live members")
 	// ErrClosed: Close was called.

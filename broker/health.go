@@ -15,6 +15,10 @@ type Health struct {
 	// LastError is the latest failure, even if it is over.
 	LastError   error
 	LastErrorAt time.Time
+	// Missed counts the offsets that left the log unread, whether reading stopped
+	// there or went on. LastGap is the latest such range, or nil.
+	Missed  int64
+	LastGap *GapError
 }
 
 // Err returns nil if the reader is ready: it has its assignment, and has polled

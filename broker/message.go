@@ -74,4 +74,8 @@ type Offsets map[Partition]int64
 type Bounds struct {
 	First int64 // the oldest offset kept
 	End   int64 // the offset after the last one that a reader may see
+	// Held is how many offsets lie past End, behind a transaction that is still open.
+	Held int64
+	// Log is the log that these are the ends of. Its Epoch may be unknown.
+	Log Log
 }

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"regexp"
-	"sync/atomic"
 	"time"
 )
 
@@ -22,9 +21,16 @@ type Subscription struct {
 	Group string
 
 	// Start is where to begin when the group has no stored offset. A partition
-	// without an entry is read from the oldest message kept, and so is one whose
-	// offset has been deleted.
+	// without an entry is read from the oldest message kept.
 	Start Offsets
+	// Logs has the logs of Start's offsets. If it isn't nil, Start covers all the
+	// partitions that there were, so any other is newer, and begins at offset 0.
+	Logs map[Partition]Log
+
+	// MaxBufferedBytes is the memory for messages that are read ahead, counted
+	// unpacked. The reader holds at most half of it, and a Fetch returns at most an
+	// eighth. A larger message is still read. 0 is DefaultMaxBufferedBytes.
+	MaxBufferedBytes int
 
 	// MaxWait is how long the server may hold one fetch at the end of the log.
 	// 0 leaves it to the backend.
@@ -34,6 +40,20 @@ type Subscription struct {
 	// handed over in an orderly rebalance. A backend may ask at other times
 	// too, so it must change nothing, and it must not block.
 	Finished func(*Lease) (next int64, ok bool)
+	// Unfinished, if set, is asked for the first offset that the caller still needs
+	// of a lease that has died while the partition stays with this reader. The next
+	// lease starts no later. Without it, that is all that Fetch hasn't returned.
+	// It must not block.
+	Unfinished func(*Lease) int64
+}
+
+// DefaultMaxBufferedBytes is the default of Subscription.MaxBufferedBytes.
+const DefaultMaxBufferedBytes = 64 << 20
+
+// StartOf returns where p begins when the group has no stored offset. Unless exact
+// is true, that stands for the oldest message kept, and what is deleted is no gap.
+func (s Subscription) StartOf(p Partition) (start Position, exact bool) {
+	return Position{s.Start[p], s.Logs[p]}, s.Start[p] > 0 || s.Logs != nil
 }
 
 // A Reader reads committed messages: never a rolled-back one, or a marker. It
@@ -45,12 +65,13 @@ type Reader interface {
 	//
 	// A failure is an error, never an empty result. The result counts even with
 	// an error, so that nothing read is lost. After ErrUnavailable the backend
-	// reconnects, and Fetch can be called again.
+	// reconnects, and Fetch can be called again. A gap that reaches past what Fetch
+	// has returned is also a *GapError, once, and the next call goes on behind it.
 	Fetch(ctx context.Context, wait time.Duration) (Fetched, error)
 
-	// Commit stores, for each lease's partition, the offset to read next. If a
-	// lease is dead, its offset isn't stored, the others are, and the error is
-	// ErrRevoked. It may overlap with Fetch, but not with itself.
+	// Commit stores, for each lease's partition, the offset to read next, with the
+	// lease's log and note. If a lease is dead, its offset isn't stored, the others
+	// are, and the error is ErrRevoked. It may overlap with Fetch, but not with itself.
 	Commit(ctx context.Context, next map[*Lease]int64) error
 
 	// Close revokes the leases and leaves the group. It commits nothing, makes a
@@ -65,7 +86,9 @@ type Fetched struct {
 	Granted []*Lease
 	// Assigned is false while the reader is waiting for its share of partitions.
 	Assigned bool
-	Chunks   []Chunk
+	// Gaps come after all that earlier calls returned, and before Chunks.
+	Gaps   []Gap
+	Chunks []Chunk
 }
 
 // A Chunk is a run of messages from one partition, in offset order. Offsets can
@@ -80,21 +103,3 @@ type Chunk struct {
 	// End is the partition's Bounds.End at the time.
 	End int64
 }
-
-// A Lease is the right to read and commit one partition. Every assignment mints
-// a new one, so work begun before a rebalance can't commit after it.
-type Lease struct {
-	Partition Partition
-	// Start is the offset at which reading begins.
-	Start int64
-	// Stored is whether Start is the group's stored offset.
-	Stored bool
-
-	revoked atomic.Bool
-}
-
-// Revoke ends the lease for good. Backends call it.
-func (l *Lease) Revoke() { l.revoked.Store(true) }
-
-// Revoked reports whether the lease has ended.
-func (l *Lease) Revoked() bool { return l.revoked.Load() }

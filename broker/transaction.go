@@ -46,6 +46,7 @@ type Consumed struct {
 	Offsets Offsets
 	// Reader and Leases fence the commit of a group's member. Without a Reader it
 	// is one from outside, for a group that has no members: the server doesn't check.
+	// An offset is stored with the log and the note of its partition's lease.
 	Reader Reader
 	Leases []*Lease
 }

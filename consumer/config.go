@@ -29,6 +29,13 @@ type Config struct {
 	// From starts at a chosen place. It excludes Group, so it never moves one.
 	From Start
 
+	// AcceptGap goes on at the oldest message kept when unread messages are gone.
+	// By default reading stops there with broker.ErrGap. Health shows the gap either way.
+	AcceptGap bool
+	// ReplaceMatcher declares Await's matcher a new version of the one that has moved
+	// the Group, so that only their arguments must agree.
+	ReplaceMatcher bool
+
 	// Commit is what finishes a batch. Default Auto.
 	Commit CommitMode
 	// CommitInterval is how often finished work is committed. Default 5 s.
@@ -39,6 +46,9 @@ type Config struct {
 	// ReportEnds fills Batch.Ends.
 	ReportEnds bool
 
+	// MaxBufferedBytes bounds the memory for messages that are read ahead of the
+	// batch, counted unpacked. A larger message is still read. Default 64 MiB.
+	MaxBufferedBytes int
 	// PollTimeout is how long one request waits at the end of the log. A message
 	// that arrives meanwhile ends it at once. Default 1 s.
 	PollTimeout time.Duration

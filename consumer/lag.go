@@ -19,6 +19,10 @@ type PartitionLag struct {
 	End       int64
 	// Lag is the number of offsets still to read. Holes count too.
 	Lag int64
+	// Held is the part of Lag that lies past End, behind an open transaction.
+	Held int64
+	// Gone is the number of offsets that were deleted unread. They aren't part of Lag.
+	Gone int64
 }
 
 // Lag returns the lag of cfg.Group on each partition that cfg covers, in order.

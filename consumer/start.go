@@ -26,12 +26,6 @@ func FromOffset(offset int64) Start {
 	return fromBounds(func(broker.Bounds) int64 { return offset })
 }
 
-// FromLast starts n offsets before the end. That is fewer than n messages where
-// transactions or compaction have left holes.
-func FromLast(n int64) Start {
-	return fromBounds(func(b broker.Bounds) int64 { return b.End - n })
-}
-
 // FromTime starts at the first message at or after t.
 func FromTime(t time.Time) Start { return fromTime(t) }
 

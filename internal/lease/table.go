@@ -18,6 +18,7 @@ type Table struct {
 
 	news    bool
 	granted []*broker.Lease
+	gaps    []broker.Gap
 	failure error
 	wake    context.CancelFunc // ends the wait of the running Fetch
 }
@@ -108,6 +109,18 @@ func (t *Table) SetAssigned(assigned bool) {
 	}
 }
 
+// Report passes a gap to the next Fetch. next is the offset after what was handed to
+// Fetch under the gap's lease: what lies beyond makes that Fetch fail.
+func (t *Table) Report(gap broker.Gap, next int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.gaps = append(t.gaps, gap)
+	if unread := gap.Unread(next); unread != nil && t.failure == nil {
+		t.failure = unread
+	}
+	t.announce()
+}
+
 // Fail passes an error from the background to the next Fetch.
 func (t *Table) Fail(err error) {
 	t.mu.Lock()
@@ -150,7 +163,7 @@ func (t *Table) UntilNews(ctx context.Context, wait time.Duration) (context.Cont
 func (t *Table) News() (broker.Fetched, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fetched, failure := broker.Fetched{Granted: t.granted, Assigned: t.assigned}, t.failure
-	t.news, t.granted, t.failure, t.wake = false, nil, nil, nil
+	fetched, failure := broker.Fetched{Granted: t.granted, Assigned: t.assigned, Gaps: t.gaps}, t.failure
+	t.news, t.granted, t.gaps, t.failure, t.wake = false, nil, nil, nil, nil
 	return fetched, failure
 }

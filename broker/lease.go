@@ -1,0 +1,44 @@
+package broker
+
+import "sync/atomic"
+
+// A Lease is the right to read and commit one partition of one log. Every
+// assignment mints a new one, so work begun before a rebalance can't commit after
+// it. A lease also dies with its topic, and when its log loses its tail.
+type Lease struct {
+	Partition Partition
+	// Start is the offset at which reading begins.
+	Start int64
+	// Stored is whether Start is the group's stored offset.
+	Stored bool
+
+	revoked atomic.Bool
+	log     atomic.Pointer[Log]
+	note    atomic.Pointer[string]
+}
+
+// Revoke ends the lease for good. Backends call it.
+func (l *Lease) Revoke() { l.revoked.Store(true) }
+
+// Revoked reports whether the lease has ended.
+func (l *Lease) Revoked() bool { return l.revoked.Load() }
+
+// Log returns the log of all the offsets that were read under the lease.
+func (l *Lease) Log() Log { return orZero(l.log.Load()) }
+
+// SetLog is for backends, which call it before they grant the lease, and before
+// they deliver a message of a later epoch.
+func (l *Lease) SetLog(log Log) { l.log.Store(&log) }
+
+// Note returns the note that commits under the lease store; see [Checkpoint].
+func (l *Lease) Note() string { return orZero(l.note.Load()) }
+
+// SetNote changes the note. A backend sets the stored one before it grants the lease.
+func (l *Lease) SetNote(note string) { l.note.Store(&note) }
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		return *p
+	}
+	return value
+}
