@@ -2,6 +2,8 @@ package matchers
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 	"regexp"
 	"unicode/utf8"
 
@@ -12,7 +14,7 @@ import (
 
 // Key matches a message whose key is value. A nil key matches nothing.
 func Key[V Value](value V) Matcher {
-	return comparing(value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return comparing("Key", value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		return m.Key != nil && string(m.Key) == want, nil
 	})
 }
@@ -20,7 +22,7 @@ func Key[V Value](value V) Matcher {
 // Header matches a message whose last header called key holds value. A nil
 // header value matches nothing.
 func Header[V Value](key string, value V) Matcher {
-	return comparing(value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return comparing(fmt.Sprintf("Header(%+q)", key), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		got, _ := m.Header(key)
 		return got != nil && string(got) == want, nil
 	})
@@ -35,7 +37,7 @@ func JSONPath[V Value](path string, value V) (Matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return comparing(value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return comparing(fmt.Sprintf("JSONPath(%+q)", path), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		doc, malformed := jsonpath.Parse(m.Value)
 		if malformed != nil {
 			return false, nil
@@ -49,7 +51,7 @@ func JSONPath[V Value](path string, value V) (Matcher, error) {
 // "/Order/@Status = 'CONFIRMED'". Quote a long id: XPath's numbers are floating
 // point. namespaces binds the prefixes in expr, and may be nil.
 func XPath(expr string, namespaces map[string]string) (Matcher, error) {
-	return onXML(expr, namespaces, "", func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, _ string) (bool, error) {
+	return onXML("XPath", expr, namespaces, "", func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, _ string) (bool, error) {
 		return path.Test(ctx, doc)
 	})
 }
@@ -57,18 +59,19 @@ func XPath(expr string, namespaces map[string]string) (Matcher, error) {
 // XPathValue matches a message whose value is XML in which the string value of
 // expr is exactly value. With an [Arg], one compiled expression serves every wait.
 func XPathValue[V Value](expr string, namespaces map[string]string, value V) (Matcher, error) {
-	return onXML(expr, namespaces, value, func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, want string) (bool, error) {
+	return onXML("XPathValue", expr, namespaces, value, func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, want string) (bool, error) {
 		got, found, err := path.Value(ctx, doc)
 		return found && got == want, err
 	})
 }
 
-func onXML[V Value](expr string, namespaces map[string]string, value V, test func(context.Context, *xmldoc.Path, *xmldoc.Document, string) (bool, error)) (Matcher, error) {
+func onXML[V Value](name, expr string, namespaces map[string]string, value V, test func(context.Context, *xmldoc.Path, *xmldoc.Document, string) (bool, error)) (Matcher, error) {
 	path, err := xmldoc.Compile(expr, namespaces)
 	if err != nil {
 		return nil, err
 	}
-	return comparing(value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
+	// fmt prints a map in the order of its keys.
+	return comparing(fmt.Sprintf("%s(%+q, %+q)", name, expr, namespaces), value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
 		doc, malformed := xmldoc.Parse(m.Value)
 		if malformed != nil {
 			return false, nil
@@ -80,21 +83,27 @@ func onXML[V Value](expr string, namespaces map[string]string, value V, test fun
 
 // Regexp matches a message whose value is UTF-8 text, not empty, that contains a match of re.
 func Regexp(re *regexp.Regexp) Matcher {
-	return comparing("", func(_ context.Context, m *broker.Message, _ string) (bool, error) {
+	// The same text means something else to CompilePOSIX, and re doesn't say which read it.
+	name := "Regexp"
+	if usual, _ := regexp.Compile(re.String()); !reflect.DeepEqual(re, usual) {
+		name = "RegexpPOSIX"
+	}
+	return comparing(name, re.String(), func(_ context.Context, m *broker.Message, _ string) (bool, error) {
 		return len(m.Value) > 0 && utf8.Valid(m.Value) && re.Match(m.Value), nil
 	})
 }
 
 // A builtin tests each message against a text that may depend on the wait.
 type builtin struct {
+	text string // for Describe
 	want operand
 	test predicate
 }
 
 type predicate func(ctx context.Context, m *broker.Message, want string) (bool, error)
 
-func comparing[V Value](value V, test predicate) Matcher {
-	return &builtin{operandOf(value), test}
+func comparing[V Value](subject string, value V, test predicate) Matcher {
+	return &builtin{subject + " " + describeValue(value), operandOf(value), test}
 }
 
 func (b *builtin) Match(ctx context.Context, req Request) ([]Hit, error) {

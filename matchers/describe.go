@@ -1,6 +1,12 @@
 package matchers
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"runtime"
+	"strings"
+)
 
 // A Describer is a Matcher that says what it asks for. A consumer group remembers
 // that, so that one wait can't hide a message from another.
@@ -16,4 +22,46 @@ func Describe(m Matcher) (text string, complete bool) {
 		return d.Describe()
 	}
 	return fmt.Sprintf("%T", m), false
+}
+
+// Groups store a hash of these texts, so a change to one makes their waits strangers.
+
+func (b *builtin) Describe() (string, bool) { return b.text, true }
+
+func (some anyOf) Describe() (string, bool) { return describeParts("Any", some...) }
+
+func (all allOf) Describe() (string, bool) { return describeParts("All", all...) }
+
+func (n not) Describe() (string, bool) {
+	text, complete := Describe(n.m)
+	return "Not(" + text + ")", complete
+}
+
+func describeParts(name string, parts ...Matcher) (string, bool) {
+	if len(parts) == 1 {
+		return Describe(parts[0])
+	}
+	texts, complete := make([]string, len(parts)), true
+	for i, part := range parts {
+		text, partComplete := Describe(part)
+		texts[i], complete = text, complete && partComplete
+	}
+	return name + "(" + strings.Join(texts, ", ") + ")", complete
+}
+
+func describeValue[V Value](value V) string {
+	if _, ok := any(value).(Arg); ok {
+		return fmt.Sprintf("Arg(%+q)", value)
+	}
+	return fmt.Sprintf("%+q", value)
+}
+
+// literalName matches the name that the compiler gives a function literal, and
+// captures its package. The rest changes with inlining and with unrelated edits.
+var literalName = regexp.MustCompile(`^((?:.*/)?[^/.]+)\.[^/]*\.func\d+[^/]*$`)
+
+// Describe is never complete, since a function can read anything.
+func (f funcMatcher[A]) Describe() (string, bool) {
+	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
+	return literalName.ReplaceAllString(strings.TrimSuffix(name, "-fm"), "$1"), false
 }

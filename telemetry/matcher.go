@@ -20,6 +20,8 @@ type measured struct {
 	name    metric.MeasurementOption
 }
 
+func (m measured) Describe() (string, bool) { return matchers.Describe(m.matcher) }
+
 func (m measured) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
 	start := time.Now()
 	hits, err := m.matcher.Match(ctx, req)

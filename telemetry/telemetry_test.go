@@ -157,6 +157,8 @@ func TestMetrics(t *testing.T) {
 		return matchers.Verdict{}, map[bool]error{true: sender.ErrNoKey}[m.Key == nil]
 	})), nil)
 	testbed.Is(t, err, sender.ErrNoKey)
+	text, complete := matchers.Describe(b.Matcher("keyed", matchers.Key("k")))
+	testbed.Equal(t, []any{text, complete}, []any{`Key "k"`, true})
 
 	values := b.collect()
 	for _, name := range []string{"waybill.matcher.duration", "waybill.outbox.age"} {

@@ -3,7 +3,6 @@ package wasm
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +57,8 @@ func load(ctx context.Context, name string, cfg Config, read source) (_ *Module,
 	if err != nil {
 		return nil, err
 	}
-	rewritten, err := admit(binary, &cfg)
+	hash := fmt.Sprintf("%x", sha256.Sum256(binary))
+	rewritten, err := admit(binary, hash, &cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func load(ctx context.Context, name string, cfg Config, read source) (_ *Module,
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{cfg: cfg, program: prog, tableEntries: rewritten.TableEntries}
+	m := &Module{cfg: cfg, sha256: hash, program: prog, tableEntries: rewritten.TableEntries}
 	m.pool = newPool(cfg.MaxInstances, prog.close)
 	if err := m.start(ctx); err != nil {
 		return nil, errors.Join(err, m.Close(ctx))
@@ -78,15 +78,12 @@ func load(ctx context.Context, name string, cfg Config, read source) (_ *Module,
 }
 
 // admit checks what can be checked before compiling, and meters the module.
-func admit(binary []byte, cfg *Config) (meter.Result, error) {
+func admit(binary []byte, hash string, cfg *Config) (meter.Result, error) {
 	if len(binary) > cfg.MaxModuleBytes {
 		return meter.Result{}, exceeded("MaxModuleBytes", cfg.MaxModuleBytes)
 	}
-	if cfg.SHA256 != "" {
-		sum := sha256.Sum256(binary)
-		if got := hex.EncodeToString(sum[:]); !strings.EqualFold(got, cfg.SHA256) {
-			return meter.Result{}, fmt.Errorf("its SHA-256 is %s, not the pinned %s", got, cfg.SHA256)
-		}
+	if cfg.SHA256 != "" && !strings.EqualFold(hash, cfg.SHA256) {
+		return meter.Result{}, fmt.Errorf("its SHA-256 is %s, not the pinned %s", hash, cfg.SHA256)
 	}
 	result, err := meter.Rewrite(binary, meter.Limits{
 		Depth:        cfg.MaxCallDepth,

@@ -50,6 +50,9 @@ func TestSourcesPinAndCache(t *testing.T) {
 			}
 			defer m.Close(t.Context())
 			expect(t, m, "1 match", "no", "match")
+			if text, complete := m.Describe(); text != "wasm "+strings.ToLower(pin) || !complete {
+				t.Errorf("Describe gave %s, %v", text, complete)
+			}
 
 			_, err = open(wasm.Config{SHA256: "00" + pin[2:] + "0"})
 			wantError(t, err, strings.ToLower(pin), "not the pinned")

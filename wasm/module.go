@@ -11,6 +11,7 @@ import (
 // its instances, whatever their arguments.
 type Module struct {
 	cfg          Config
+	sha256       string
 	program      *program
 	pool         *pool
 	tableEntries int // of a new instance
@@ -50,6 +51,10 @@ func (m *Module) Match(ctx context.Context, req matchers.Request) ([]matchers.Hi
 	}
 	return s.hits, nil
 }
+
+// Describe implements [matchers.Describer] with the module's hash. Config isn't part
+// of it: a limit can make a message fail, and can't change whether it matches.
+func (m *Module) Describe() (text string, complete bool) { return "wasm " + m.sha256, true }
 
 // Close stops the calls in progress, which return [ErrClosed], and frees the
 // module's code and memory. If ctx ends first, the last call to stop frees
