@@ -2,6 +2,7 @@ package matchers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -38,9 +39,9 @@ func JSONPath[V Value](path string, value V) (Matcher, error) {
 		return nil, err
 	}
 	return comparing(fmt.Sprintf("JSONPath(%+q)", path), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
-		doc, malformed := jsonpath.Parse(m.Value)
-		if malformed != nil {
-			return false, nil
+		doc, err := jsonpath.Parse(m.Value)
+		if err != nil {
+			return false, unless(err, jsonpath.ErrMalformed)
 		}
 		got, found := compiled.Value(doc)
 		return found && got == want, nil
@@ -72,13 +73,22 @@ func onXML[V Value](name, expr string, namespaces map[string]string, value V, te
 	}
 	// fmt prints a map in the order of its keys.
 	return comparing(fmt.Sprintf("%s(%+q, %+q)", name, expr, namespaces), value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
-		doc, malformed := xmldoc.Parse(m.Value)
-		if malformed != nil {
-			return false, nil
+		doc, err := xmldoc.Parse(m.Value)
+		if err != nil {
+			return false, unless(err, xmldoc.ErrMalformed)
 		}
 		defer doc.Release()
 		return test(ctx, path, doc, want)
 	}), nil
+}
+
+// unless drops the error for a malformed value, which is no match. A value that the
+// parser refuses may be the one that is wanted, so it fails.
+func unless(err, malformed error) error {
+	if errors.Is(err, malformed) {
+		return nil
+	}
+	return err
 }
 
 // Regexp matches a message whose value is UTF-8 text, not empty, that contains a match of re.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/xmldoc"
 )
 
 // Two ids that are the same float64.
@@ -45,6 +46,40 @@ func TestValueMatchers(t *testing.T) {
 			messages := append([]broker.Message{{}}, values("", "\x00\xff\xfe", "<a><b></a>", `{"s":`, c.no, c.yes)...)
 			expect(t, c.m, matchers.Request{Messages: messages, Args: json.RawMessage(`{"no":` + id + `}`)}, "6")
 		})
+	}
+}
+
+func TestAValueThatCannotBeReadFails(t *testing.T) {
+	xml, json := must(matchers.XPath("//a", nil)), must(matchers.JSONPath("a", "1"))
+	deep, huge := strings.Repeat("<a>", 300), strings.Repeat("x", xmldoc.MaxSize)
+	for _, c := range []struct {
+		m           matchers.Matcher
+		value, says string // no match if it says nothing
+	}{
+		{xml, `<!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>`, "declares entity"},
+		{xml, `<!DOCTYPE a [<!ATTLIST a x CDATA "1">]><a/>`, "a default"},
+		{xml, `<!DOCTYPE a SYSTEM "a.dtd"><a>&e;</a>`, "external DTD"},
+		{xml, `<a>&e;</a>`, ""},
+		{xml, `<?xml version="1.0" encoding="x-runes"?><a/>`, "unknown encoding"},
+		{xml, "<\x00?\x00x\x00m\x00l\x00", "UTF-16"},
+		{xml, "\xFF\xFE\x00\x00<\x00\x00\x00", "UTF-32"},
+		{xml, "\x4C\x6F\xA7\x94\x93\x40", "EBCDIC"},
+		{xml, "\x00\x00\x00<", ""},
+		{xml, `<?xml version="1.1"?><a>&#27;</a>`, "XML 1.1"},
+		{xml, `<?xml version="1.0"?><a>&#27;</a>`, ""},
+		{xml, `<a xsi:type="t" type="t"/>`, "prefix xsi"},
+		{xml, `<a xsi:type="t">`, ""},
+		{xml, `<a x="1" x="1"/>`, ""},
+		{xml, deep + strings.Repeat("</a>", 300), "deeper"},
+		{xml, deep, ""},
+		{xml, "<a>" + huge + "</a>", "larger"},
+		{xml, "x" + huge, ""},
+		{json, `{"a":1,"b":` + strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001) + "}", "deeper"},
+	} {
+		hits, err := c.m.Match(t.Context(), matchers.Request{Messages: values(c.value)})
+		if got := show(hits); err != nil || (got == "") != (c.says == "") || !strings.Contains(got, c.says) {
+			t.Errorf("%.60q gave %q, %v; want %q", c.value, got, err, c.says)
+		}
 	}
 }
 

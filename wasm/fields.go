@@ -46,7 +46,8 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 // each format and only when the guest asks for a field.
 type document struct {
 	triedXML, triedJSON bool
-	xml                 *xmltree.Tree // nil if malformed
+	xml                 *xmltree.Tree
+	xmlErr              *xmltree.Error
 	json                jsonpath.Document
 	jsonErr             error
 }
@@ -58,6 +59,7 @@ func (d *document) release() {
 	*d = document{}
 }
 
+// lookUp finds nothing in a malformed value, and fails on one that the parser refuses.
 func (d *document) lookUp(f field, value []byte, limits xmlpath.Limits) (text []byte, found bool, err error) {
 	if f.json != nil {
 		if len(value) > limits.Bytes/f.passes {
@@ -67,20 +69,26 @@ func (d *document) lookUp(f field, value []byte, limits xmlpath.Limits) (text []
 			d.triedJSON = true
 			d.json, d.jsonErr = jsonpath.Parse(value)
 		}
-		if d.jsonErr != nil {
+		if errors.Is(d.jsonErr, jsonpath.ErrMalformed) {
 			return nil, false, nil
+		}
+		if d.jsonErr != nil {
+			return nil, false, d.jsonErr
 		}
 		text, found := f.json.Value(d.json)
 		return []byte(text), found, nil
 	}
 	if !d.triedXML {
 		d.triedXML = true
-		d.xml, _ = xmltree.Parse(value) // a field of a malformed value is absent
+		d.xml, d.xmlErr = xmltree.Parse(value)
 	}
-	if d.xml == nil {
-		return nil, false, nil
+	switch {
+	case d.xmlErr == nil:
+		return f.xml.AppendString(nil, d.xml, limits)
+	case d.xmlErr.Refused:
+		return nil, false, d.xmlErr
 	}
-	return f.xml.AppendString(nil, d.xml, limits)
+	return nil, false, nil
 }
 
 // fieldShare is the part of MaxMemoryBytes that the host may spend on a field.

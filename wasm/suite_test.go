@@ -110,6 +110,13 @@ func (s suite) fields(t *testing.T) {
 		`id:{"order":{"id":"\u00e9"}}`,
 		`id:{"order":{"id":1}`, `id:{"order":{}}`, "id", "id:",
 	)
+	refused := expect(t, s.m, `0 error, 1 error, 2 "1"`,
+		`status:<!DOCTYPE Order [<!ENTITY e "OK">]><Order xmlns="urn:orders" Status="&e;"/>`,
+		"id:"+strings.Repeat("[", 10_001)+strings.Repeat("]", 10_001),
+		`id:{"order":{"id":1}}`,
+	)
+	wantError(t, refused[0].Err, "declares entity")
+	wantError(t, refused[1].Err, "nested deeper")
 	wantError(t, expect(t, s.m, "0 error", "undeclared")[0].Err, "not declared")
 }
 

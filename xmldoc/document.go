@@ -14,12 +14,19 @@ const MaxSize = xmltree.MaxSize
 type SyntaxError struct {
 	Line, Column int // from 1; the column is in characters
 	Reason       string
-	// Refused is set when the document may be well-formed, but is past a limit,
-	// declares an entity or a default value, or is in an unknown encoding.
+	// Refused is set when the document may be well-formed, but is past a limit, needs
+	// its DTD, breaks the rules of namespaces, or is in an unknown encoding.
 	Refused bool
 }
 
 func (e *SyntaxError) Error() string { return (*xmltree.Error)(e).Error() }
+
+// Is makes an error that isn't Refused an [ErrMalformed].
+func (e *SyntaxError) Is(target error) bool { return target == ErrMalformed && !e.Refused }
+
+// ErrMalformed matches the error for a value that is certainly not well-formed XML.
+// After any other error, it is unknown what the value holds.
+var ErrMalformed = errors.New("malformed XML")
 
 var errReleased = errors.New("the XML document was released")
 

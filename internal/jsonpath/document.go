@@ -18,6 +18,10 @@ import (
 // maxDepth is the nesting that encoding/json allows.
 const maxDepth = 10_000
 
+// ErrMalformed is in the error for a value that is certainly not JSON. After any
+// other error, it is unknown what the value holds.
+var ErrMalformed = errors.New("malformed JSON")
+
 // A Document is valid JSON in UTF-8.
 type Document struct{ text string }
 
@@ -27,7 +31,7 @@ func Parse(data []byte) (Document, error) {
 	if len(data) > 0 && data[0] >= utf8.RuneSelf {
 		var err error
 		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-			return Document{}, fmt.Errorf("malformed JSON: %w", err)
+			return Document{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 		}
 	}
 	if !wellFormed(data) || !utf8.Valid(data) {
@@ -54,13 +58,17 @@ func explain(data []byte) error {
 	case strings.Contains(syntax.Error(), "unexpected end"):
 		return malformed(data, "unexpected end")
 	case strings.Contains(syntax.Error(), "max depth"):
-		return malformed(data[:syntax.Offset-1], fmt.Sprintf("nested deeper than %d levels", maxDepth))
+		return fmt.Errorf("refused JSON at %s: nested deeper than %d levels", place(data[:syntax.Offset-1]), maxDepth)
 	}
 	return malformed(data[:syntax.Offset-1], "unexpected character")
 }
 
 func malformed(before []byte, cause string) error {
+	return fmt.Errorf("%w at %s: %s", ErrMalformed, place(before), cause)
+}
+
+func place(before []byte) string {
 	line := 1 + bytes.Count(before, []byte("\n"))
 	column := 1 + utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
-	return fmt.Errorf("malformed JSON at line %d, column %d: %s", line, column, cause)
+	return fmt.Sprintf("line %d, column %d", line, column)
 }

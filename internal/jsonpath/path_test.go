@@ -2,6 +2,7 @@ package jsonpath_test
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -83,11 +84,17 @@ func TestMalformed(t *testing.T) {
 		"{\"id\": 1,\r\n \"é\": x}": "line 2, column 7: unexpected character",
 		`{"id": 1} {"id": 2}`:       "line 1, column 11: unexpected character",
 		"{\"id\": \"caf\xE9\"}":     "line 1, column 12: invalid UTF-8",
-		strings.Repeat("[", 20<<20): "line 1, column 10001: nested deeper than 10000 levels",
 	} {
-		if key, err := compile(t, "id").AppendKey(nil, []byte(data)); key != nil || err == nil || err.Error() != "malformed JSON at "+want {
+		if key, err := compile(t, "id").AppendKey(nil, []byte(data)); key != nil || !errors.Is(err, jsonpath.ErrMalformed) || err.Error() != "malformed JSON at "+want {
 			t.Errorf("%.40q: %q, %v; want %s", data, key, err, want)
 		}
+	}
+}
+
+func TestTooDeepIsNotMalformed(t *testing.T) {
+	_, err := compile(t, "id").AppendKey(nil, []byte(strings.Repeat("[", 20<<20)))
+	if err == nil || errors.Is(err, jsonpath.ErrMalformed) || err.Error() != "refused JSON at line 1, column 10001: nested deeper than 10000 levels" {
+		t.Error(err)
 	}
 }
 

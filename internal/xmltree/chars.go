@@ -89,7 +89,7 @@ func tokenLen(s string) int {
 }
 
 // reference decodes the character or predefined entity reference that s starts
-// with. The size is 0 if there is none.
+// with. r is 0 if there is none, and may be no character.
 func reference(s string) (r rune, size int) {
 	body, _, found := strings.Cut(s[1:], ";")
 	switch body {
@@ -112,7 +112,7 @@ func reference(s string) (r rune, size int) {
 		}
 		r = rune(code)
 	}
-	if !found || !isChar(r) {
+	if !found {
 		return 0, 0
 	}
 	return r, len(body) + len("&;")

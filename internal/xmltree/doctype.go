@@ -16,6 +16,7 @@ func (p *parser) doctype(start int) (int, *Error) {
 	if r.sees("SYSTEM") || r.sees("PUBLIC") {
 		r.space()
 		r.externalID(true)
+		p.externalDTD = true
 	}
 	if r.skipSpace(); r.accept("[") {
 		for r.skipSpace(); r.err == nil && !r.accept("]"); r.skipSpace() {

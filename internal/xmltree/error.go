@@ -44,6 +44,14 @@ func (p *parser) refused(at int, format string, args ...any) *Error {
 	return err
 }
 
+// refuseAtEnd is refused for what the parser can read past. It goes on, because a
+// document that turns out to be malformed must be reported as that.
+func (p *parser) refuseAtEnd(at int, format string, args ...any) {
+	if p.refusal == nil {
+		p.refusal = p.refused(at, format, args...)
+	}
+}
+
 // expected reports that something else should be at offset at.
 func (p *parser) expected(at int, what string) *Error {
 	if at == len(p.src) {

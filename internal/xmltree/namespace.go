@@ -78,7 +78,8 @@ func (s *scope) lookup(prefix string) (space int32, bound bool) {
 }
 
 // resolve finishes the start tag of element, whose attributes end the array.
-// It must wait for them all, since a declaration may follow its use.
+// It must wait for them all, since a declaration may follow its use. XML that
+// breaks only the rules of namespaces is well-formed, and other parsers read it.
 func (p *parser) resolve(element ID) *Error {
 	if p.types != nil {
 		p.applyTypes(element)
@@ -87,41 +88,38 @@ func (p *parser) resolve(element ID) *Error {
 	for id := element + 1; id < p.next(); id++ {
 		switch n := p.nodes[id].name; {
 		case p.spelled(n) == "xmlns" || p.prefix(n) == "xmlns":
-			if err := p.declare(id); err != nil {
-				return err
-			}
+			p.declare(id)
 		case n.prefixed():
 			prefixed = true
 		}
 	}
-	if err := p.qualify(element); err != nil {
-		return err
-	}
+	p.qualify(element)
 	for id := element + 1; prefixed && id < p.next(); id++ {
 		if p.Kind(id) == Attribute && p.nodes[id].name.prefixed() {
-			if err := p.qualify(id); err != nil {
-				return err
-			}
+			p.qualify(id)
 		}
 	}
 	if id := p.repeated(element + 1); id != 0 {
-		return p.malformed(int(p.nodes[id].name.from), "attribute %s is repeated", p.Name(id))
+		at := int(p.nodes[id].name.from)
+		if slices.ContainsFunc(p.nodes[element+1:id], func(n node) bool { return p.spelled(n.name) == p.Name(id) }) {
+			return p.malformed(at, "attribute %s is repeated", p.Name(id))
+		}
+		p.refuseAtEnd(at, "attribute %s is repeated under another prefix", p.Name(id))
 	}
 	return nil
 }
 
 // qualify sets the namespace of a node from its prefix.
-func (p *parser) qualify(id ID) *Error {
+func (p *parser) qualify(id ID) {
 	n := &p.nodes[id]
 	var bound bool
 	if n.space, bound = p.scope.lookup(p.prefix(n.name)); !bound {
-		return p.malformed(int(n.name.from), "namespace prefix %s is not declared", p.prefix(n.name))
+		p.refuseAtEnd(int(n.name.from), "namespace prefix %s is not declared", p.prefix(n.name))
 	}
-	return nil
 }
 
 // declare turns an xmlns attribute into a declaration.
-func (p *parser) declare(id ID) *Error {
+func (p *parser) declare(id ID) {
 	n := &p.nodes[id]
 	n.kind, n.space = Declaration, xmlnsSpaceID
 	b := binding{space: p.intern(p.Value(id)), element: n.parent}
@@ -130,12 +128,11 @@ func (p *parser) declare(id ID) *Error {
 	}
 	switch {
 	case b.prefix == "xmlns" || b.space == xmlnsSpaceID || (b.prefix == "xml") != (b.space == xmlSpaceID):
-		return p.malformed(int(n.name.from), "%s binds a reserved prefix or namespace", p.Name(id))
+		p.refuseAtEnd(int(n.name.from), "%s binds a reserved prefix or namespace", p.Name(id))
 	case b.prefix != "" && b.space == noSpaceID:
-		return p.malformed(int(n.name.from), "%s is empty", p.Name(id))
+		p.refuseAtEnd(int(n.name.from), "%s is empty", p.Name(id))
 	}
 	p.scope.bind(b)
-	return nil
 }
 
 // intern numbers a namespace, so that names compare in constant time however

@@ -23,6 +23,10 @@ type parser struct {
 	depth int
 	scope scope
 	types map[string]attributeTypes // from the DOCTYPE, by element name
+
+	externalDTD bool // it may declare entities
+	xml11       bool
+	refusal     *Error // see refuseAtEnd
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -32,7 +36,7 @@ func Parse(doc []byte) (*Tree, *Error) {
 	p := parsers.Get().(*parser)
 	p.src, p.owner = unsafe.String(unsafe.SliceData(doc), len(doc)), p
 	p.nodes = append(p.nodes[:0], node{kind: Root})
-	p.open, p.depth = 0, 0
+	p.open, p.depth, p.externalDTD, p.xml11, p.refusal = 0, 0, false, false, nil
 	p.spaces = append(p.spaces[:0], "", XMLSpace, xmlnsSpace)
 	if err := p.document(); err != nil {
 		p.Release()
@@ -70,6 +74,8 @@ func (p *parser) document() *Error {
 		return err
 	case i < len(p.src):
 		return p.malformed(i, "content after the root element")
+	case p.refusal != nil:
+		return p.refusal
 	}
 	return p.checkCount(i)
 }
@@ -220,11 +226,19 @@ func (p *parser) char(i int) (int, *Error) {
 }
 
 func (p *parser) reference(i int) (int, *Error) {
-	if _, size := reference(p.src[i:]); size > 0 {
+	switch r, size := reference(p.src[i:]); {
+	case isChar(r):
+		return i + size, nil
+	case p.xml11 && r > 0 && r < ' ':
+		p.refuseAtEnd(i, "a control character, which only XML 1.1 allows")
 		return i + size, nil
 	}
 	if end := i + 1 + NameLen(p.src[i+1:]); end > i+1 && p.has(end, ";") {
-		return 0, p.malformed(i, "unknown entity %q", p.src[i+1:end])
+		if !p.externalDTD {
+			return 0, p.malformed(i, "unknown entity %q", p.src[i+1:end])
+		}
+		// Refused at once, since nothing can decode a value that holds it.
+		return 0, p.refused(i, "entity %q needs the external DTD, which is never fetched", p.src[i+1:end])
 	}
 	if p.has(i, "&#") {
 		return 0, p.malformed(i, "invalid character reference")

@@ -130,7 +130,7 @@ func TestLimits(t *testing.T) {
 	wantError(t, nested(xmltree.MaxDepth+1), "refused XML at line 1, column 769: elements nested deeper than 256 levels")
 	wantError(t, "<!DOCTYPE a [<!ELEMENT a "+strings.Repeat("(", 1<<20), "deeper than 256 levels")
 	wantError(t, "<a>"+strings.Repeat("x<b/>", xmltree.MaxNodes/2)+"</a>", "more than 5000000 nodes")
-	if _, err := xmltree.Parse(make([]byte, xmltree.MaxSize+1)); err == nil || err.Reason != "larger than 64 MiB" {
+	if _, err := xmltree.Parse(append([]byte("<a>"), make([]byte, xmltree.MaxSize)...)); err == nil || err.Reason != "larger than 64 MiB" {
 		t.Errorf("Parse = %v", err)
 	}
 }

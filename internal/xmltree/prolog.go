@@ -13,6 +13,9 @@ func (p *parser) prolog() (int, *Error) {
 	if err := p.checkSize(); err != nil {
 		return 0, err
 	}
+	if err := p.checkStart(); err != nil {
+		return 0, err
+	}
 	// A byte order mark outranks the declaration, which editors leave stale.
 	var marked bool
 	if p.src, marked = strings.CutPrefix(p.src, "\uFEFF"); p.has(0, "\xFF\xFE") || p.has(0, "\xFE\xFF") {
@@ -38,8 +41,35 @@ func (p *parser) prolog() (int, *Error) {
 }
 
 func (p *parser) checkSize() *Error {
-	if len(p.src) > MaxSize {
-		return p.refused(0, "larger than %d MiB", MaxSize>>20)
+	if len(p.src) <= MaxSize {
+		return nil
+	}
+	const marksAndSpace = "\uFEFF\xFF\xFE\x00" + Space
+	if !strings.HasPrefix(strings.TrimLeft(p.src, marksAndSpace), "<") {
+		return p.malformed(0, "expected the root element")
+	}
+	return p.refused(0, "larger than %d MiB", MaxSize>>20)
+}
+
+// otherStarts are how XML begins in the encodings in which its declaration can't be read.
+var otherStarts = []struct{ start, encoding string }{
+	{"<\x00?\x00x\x00", "UTF-16 without a byte order mark"},
+	{"\x00<\x00?\x00x", "UTF-16 without a byte order mark"},
+	{"\xFF\xFE\x00\x00<\x00\x00\x00", "UTF-32"},
+	{"\x00\x00\xFE\xFF\x00\x00\x00<", "UTF-32"},
+	{"<\x00\x00\x00?\x00\x00\x00x", "UTF-32"},
+	{"\x00\x00\x00<\x00\x00\x00?\x00\x00\x00x", "UTF-32"},
+	{"\x4C\x6F\xA7\x94\x93", "EBCDIC"},
+}
+
+func (p *parser) checkStart() *Error {
+	if len(p.src) < 2 || p.src[0] == '<' && p.src[1] != 0 {
+		return nil
+	}
+	for _, other := range otherStarts {
+		if p.has(0, other.start) {
+			return p.refused(0, "written in %s: use UTF-8", other.encoding)
+		}
 	}
 	return nil
 }
@@ -50,10 +80,11 @@ func (p *parser) declaration() (encoding string, _ int, _ *Error) {
 		return "", 0, nil
 	}
 	r := reader{p: p, i: len("<?xml")}
-	r.setting("version", "1.0", func(v string) bool {
+	version := r.setting("version", "1.0", func(v string) bool {
 		minor, ok := strings.CutPrefix(v, "1.")
 		return ok && minor != "" && strings.TrimLeft(minor, "0123456789") == ""
 	})
+	p.xml11 = version == "1.1"
 	if r.sees("encoding") {
 		encoding = r.setting("encoding", "a name such as UTF-8", func(v string) bool {
 			return v != "" && v[0] != '_' && classes[v[0]]&nameStart != 0 && namePart.span(v, 0) == len(v)

@@ -9,7 +9,7 @@ func (p *parser) startTag(start int) (int, *Error) {
 		return 0, err
 	}
 	if p.depth++; p.depth > MaxDepth {
-		return 0, p.refused(start, "elements nested deeper than %d levels", MaxDepth)
+		p.refuseAtEnd(start, "elements nested deeper than %d levels", MaxDepth)
 	}
 	id := p.next()
 	p.add(Element).name = tag
@@ -109,7 +109,7 @@ func (p *parser) equals(i int) (int, *Error) {
 	return i, nil
 }
 
-// name reads a name with at most one colon.
+// name reads a name, and finds its prefix.
 func (p *parser) name(from int) (name, *Error) {
 	s := p.src
 	for local := from; ; {
@@ -123,7 +123,7 @@ func (p *parser) name(from int) (name, *Error) {
 		case to == len(s) || s[to] != ':':
 			return name{uint32(from), uint32(local), uint32(to)}, nil
 		case local != from:
-			return name{}, p.malformed(to, "a second colon in a name")
+			p.refuseAtEnd(to, "a second colon in a name")
 		}
 		local = to + 1
 	}

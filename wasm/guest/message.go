@@ -37,7 +37,8 @@ func (m *Message) Header(key string) (value []byte, ok bool) {
 
 // Field returns a field declared with [XPath] or [JSONPath]. The host evaluates
 // it now, so a message whose fields aren't asked for is never parsed. A field
-// is absent if its path finds nothing or the value is malformed. Field panics
+// is absent if its path finds nothing or the value is malformed. If the host
+// can't read a value that may be well-formed, the message fails. Field panics
 // on a name that wasn't declared.
 func (m *Message) Field(name string) (value string, ok bool) {
 	if m.declared != nil {

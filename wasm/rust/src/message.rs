@@ -63,7 +63,8 @@ impl<'a> Message<'a> {
     /// Returns a field declared with [`Matcher::xpath`](crate::Matcher::xpath) or
     /// [`Matcher::json_path`](crate::Matcher::json_path). The host evaluates it
     /// now, so a message whose fields aren't asked for is never parsed. A field
-    /// is absent if its path finds nothing or the value is malformed.
+    /// is absent if its path finds nothing or the value is malformed. If the host
+    /// can't read a value that may be well-formed, the message fails.
     ///
     /// # Panics
     ///
