@@ -13,8 +13,8 @@ import (
 // A Consumer is a config group's settings for reading.
 type Consumer struct {
 	Kafka kafka.Config
-	// Consumer has the group, the reset, the commit mode and the batch size, where
-	// keys give them. The caller adds the topics.
+	// Consumer has the group, the reset, AcceptGap, the commit mode and the batch size,
+	// where keys give them. The caller adds the topics.
 	Consumer consumer.Config
 	// Settings lists each line of the group and each default, by key.
 	Settings []Setting
@@ -36,6 +36,7 @@ func (p *Properties) Consumer(group string, overrides ...Override) (*Consumer, e
 var resets = map[string]consumer.Reset{
 	"earliest": consumer.Earliest, "smallest": consumer.Earliest, "beginning": consumer.Earliest,
 	"latest": consumer.Latest, "largest": consumer.Latest, "end": consumer.Latest,
+	"none": "", "error": "",
 }
 
 func (r *reader) consumer() *Consumer {
@@ -56,14 +57,28 @@ func (r *reader) consumer() *Consumer {
 		PollTimeout:    r.millis("fetch.max.wait.ms", time.Second, time.Millisecond, forever),
 		Batch:          consumer.Limits{MaxMessages: r.number("max.poll.records", 10, 1, math.MaxInt32)},
 	}
-	if reset := choice(r, "auto.offset.reset", "earliest", resets); r.has("auto.offset.reset") {
-		c.Reset = reset
-	}
+	c.Reset, c.AcceptGap = r.reset()
 	// librdkafka's way to store offsets by hand and commit them on a timer is Manual too.
 	if commits, stores := r.flag("enable.auto.commit", true), r.flag("enable.auto.offset.store", true); !commits || !stores {
 		c.Commit = consumer.Manual
 	}
 	return &Consumer{Kafka: k, Consumer: c}
+}
+
+// reset reads auto.offset.reset. To Kafka's clients it also says what to do when the
+// stored offset is gone, so a file that sets it has made that decision.
+func (r *reader) reset() (_ consumer.Reset, acceptGap bool) {
+	const key = "auto.offset.reset"
+	switch reset := choice(r, key, "earliest", resets); {
+	case !r.has(key):
+		r.note(key, "stops at a gap")
+	case reset == "":
+		r.note(key, "stops at a gap; with no stored offset, starts at the oldest message")
+	default:
+		r.note(key, "accepts a gap, and goes on at the oldest message kept")
+		return reset, true
+	}
+	return "", false
 }
 
 var assignors = map[string]kafka.Assignor{

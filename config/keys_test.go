@@ -50,12 +50,24 @@ func TestConsumerKeysInBothSpellings(t *testing.T) {
 			HeartbeatInterval: 3 * time.Second, FetchMinBytes: 2, FetchMaxBytes: 4000, FetchPartitionBytes: 3000,
 		})
 		testbed.Equal(t, c.Consumer, consumer.Config{
-			Group: "billing", Reset: consumer.Latest, Commit: consumer.Manual, CommitInterval: time.Second,
+			Group: "billing", Reset: consumer.Latest, AcceptGap: true, Commit: consumer.Manual, CommitInterval: time.Second,
 			PollTimeout: 500 * time.Millisecond, Batch: consumer.Limits{MaxMessages: 500},
 		})
 	}
-	c := testbed.Must(load(t, group("consumer", "auto.offset.reset=smallest")).Consumer(""))(t)
-	testbed.Equal(t, c.Consumer, consumer.Config{Reset: consumer.Earliest})
+}
+
+func TestAFilesOwnResetAcceptsGaps(t *testing.T) {
+	for line, want := range map[string]consumer.Config{
+		"auto.offset.reset=smallest": {Reset: consumer.Earliest, AcceptGap: true},
+		"auto.offset.reset=none":     {},
+		"auto.offset.reset=error":    {},
+		"client.id=silent":           {},
+	} {
+		c := testbed.Must(load(t, group("consumer", line)).Consumer(""))(t)
+		testbed.Equal(t, c.Consumer, want)
+		note := setting(t, c.Settings, "auto.offset.reset").Note
+		testbed.Equal(t, []bool{strings.HasPrefix(note, "accepts a gap"), strings.HasPrefix(note, "stops at a gap")}, []bool{want.AcceptGap, !want.AcceptGap})
+	}
 }
 
 func TestWeakerAcksSayWhatTheyMean(t *testing.T) {
@@ -85,7 +97,7 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	wantMistakes(t, err, `1 the nearest is "linger.ms"`, "2 snappy, zstd (the quotes", "3 want milliseconds", "5 needs acks=all", "6 not supported", "7 not supported",
 		"8 WAYBILL_NOT_SET is not set", "9 starts no ${NAME}", "10 without security.protocol", `11 write a backslash as \\`, "12 only Sterling", "13 whole number")
 
-	_, err = load(t, group("consumer", "auto.offset.reset=none", "isolation.level=read_uncommitted", "heartbeat.interval.ms=45000",
+	_, err = load(t, group("consumer", "auto.offset.reset=never", "isolation.level=read_uncommitted", "heartbeat.interval.ms=45000",
 		"partition.assignment.strategy=range,com.shop.Own")).Consumer("")
 	wantMistakes(t, err, "1 want one of", "2 only committed", "3 to 44999", "4 want range")
 	_, err = load(t, "bootstrap.servers=me:s3cr3t@host:9092\nacks=1\ntransactional.id=a").Producer("")

@@ -123,6 +123,9 @@ func (r *reader) note(key, note string) {
 	if e := r.entries[key]; e != nil {
 		e.note = note
 	}
+	if i := slices.IndexFunc(r.defaults, func(s Setting) bool { return s.Key == key }); i >= 0 {
+		r.defaults[i].Note = note
+	}
 }
 
 // number returns a whole number from least to most, or 0.
