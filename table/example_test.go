@@ -19,5 +19,5 @@ func ExampleWriter() {
 	}
 	// Output:
 	// topic,partition,offset,timestamp,key,headers,value
-	// "orders",0,7,2026-03-01T12:00:00Z,"Y1001","[]","'=SUM(A:A)"
+	// "orders",0,7,2026-03-01T12:00:00.000000Z,"Y1001","[]","'=SUM(A:A)"
 }

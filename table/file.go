@@ -26,6 +26,7 @@ type File struct {
 	// crash cut short from one whose line feed an editor dropped; a marker left behind can.
 	marker string
 	marked bool
+	format Format
 	writer *Writer
 	size   int64 // up to the end of the last whole row
 }
@@ -35,7 +36,7 @@ type File struct {
 // half a row at the end, that moves to path+".torn".
 func OpenFile(path string, format Format) (*File, error) {
 	hidden := filepath.Join(filepath.Dir(path), "."+filepath.Base(path))
-	f := &File{lock: flock.New(hidden + ".lock"), marker: hidden + ".open"}
+	f := &File{lock: flock.New(hidden + ".lock"), marker: hidden + ".open", format: format}
 	if err := f.open(path, format); err != nil {
 		_ = f.Close() // nothing has been written
 		return nil, fmt.Errorf("table %s: %w", path, err)
@@ -180,8 +181,10 @@ func (f *File) cutBack() error {
 
 // Write appends the rows and returns once they are on the disk, so that the
 // batch can then be committed. After an error the file is as it was before.
-func (f *File) Write(messages []broker.Message) error {
-	err := f.writer.Write(messages)
+func (f *File) Write(messages []broker.Message) error { return f.settle(f.writer.Write(messages)) }
+
+// settle makes what was just written safe, or takes it back if writing it ended in err.
+func (f *File) settle(err error) error {
 	end, seekErr := f.file.Seek(0, io.SeekCurrent)
 	if err = errors.Join(err, seekErr); err == nil && end > f.size {
 		err = f.file.Sync()

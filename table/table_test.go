@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -37,20 +38,20 @@ func render(format table.Format, messages []broker.Message) string {
 }
 
 func TestFormats(t *testing.T) {
-	testbed.Equal(t, render(table.JSONL, sample), `{"topic":"orders","partition":0,"offset":4,"timestamp":"2026-03-01T12:00:00.005Z","key":"=1+1","headers":[{"key":"h","value":"v"},{"key":"h","value":null}],"value":"<a b=\"1\">\n</a>"}
-{"topic":"orders","partition":1,"offset":7,"timestamp":"2026-03-01T12:00:00.005Z","key":null,"headers":[],"value_base64":"/wA="}
-{"topic":"orders","partition":1,"offset":9,"timestamp":"2026-03-01T12:00:00.005Z","key":"","headers":[],"value":"\u001b[2J\u009b"}
+	testbed.Equal(t, render(table.JSONL, sample), `{"topic":"orders","partition":0,"offset":4,"timestamp":"2026-03-01T12:00:00.005000Z","key":"=1+1","headers":[{"key":"h","value":"v"},{"key":"h","value":null}],"value":"<a b=\"1\">\n</a>"}
+{"topic":"orders","partition":1,"offset":7,"timestamp":"2026-03-01T12:00:00.005000Z","key":null,"headers":[],"value_base64":"/wA="}
+{"topic":"orders","partition":1,"offset":9,"timestamp":"2026-03-01T12:00:00.005000Z","key":"","headers":[],"value":"\u001b[2J\u009b"}
 `)
 	testbed.Equal(t, render(table.CSV, sample), `topic,partition,offset,timestamp,key,headers,value
-"orders",0,4,2026-03-01T12:00:00.005Z,"'=1+1","[{""key"":""h"",""value"":""v""},{""key"":""h"",""value"":null}]","<a b=""1"">
+"orders",0,4,2026-03-01T12:00:00.005000Z,"'=1+1","[{""key"":""h"",""value"":""v""},{""key"":""h"",""value"":null}]","<a b=""1"">
 </a>"
-"orders",1,7,2026-03-01T12:00:00.005Z,,"[]","base64:/wA="
-"orders",1,9,2026-03-01T12:00:00.005Z,"","[]","base64:G1sySsKb"
+"orders",1,7,2026-03-01T12:00:00.005000Z,,"[]","base64:/wA="
+"orders",1,9,2026-03-01T12:00:00.005000Z,"","[]","base64:G1sySsKb"
 `)
-	testbed.Equal(t, render(table.Text, sample), `TOPIC            PARTITION    OFFSET  TIMESTAMP                 KEY          HEADERS          VALUE
-orders                   0         4  2026-03-01T12:00:00.005Z  =1+1         h=v,h=-          "<a b=\"1\">\n</a>"
-orders                   1         7  2026-03-01T12:00:00.005Z  -            -                "\xff\x00"
-orders                   1         9  2026-03-01T12:00:00.005Z  ""           -                "\x1b[2J\u009b"
+	testbed.Equal(t, render(table.Text, sample), `TOPIC            PARTITION    OFFSET  TIMESTAMP                    KEY          HEADERS          VALUE
+orders                   0         4  2026-03-01T12:00:00.005000Z  =1+1         h=v,h=-          "<a b=\"1\">\n</a>"
+orders                   1         7  2026-03-01T12:00:00.005000Z  -            -                "\xff\x00"
+orders                   1         9  2026-03-01T12:00:00.005000Z  ""           -                "\x1b[2J\u009b"
 `)
 }
 
@@ -213,4 +214,22 @@ func TestAFileRefusesAnotherFormatAndASecondWriter(t *testing.T) {
 	defer f.Close()
 	_, err = table.OpenFile(path, table.CSV)
 	testbed.Says(t, err, "another export")
+}
+
+func TestTimesHaveOneWidthAndLoseNothing(t *testing.T) {
+	var messages []broker.Message
+	for _, micros := range []int64{1_000_000, 1_000_001, 1_500_000, 1_550_000} {
+		messages = append(messages, broker.Message{Topic: "t", Time: time.UnixMicro(micros).UTC()})
+	}
+	for _, format := range []table.Format{table.JSONL, table.CSV, table.Text} {
+		times := regexp.MustCompile(`:01[.Z][\dZ]*`).FindAllString(render(format, messages), -1)
+		testbed.Equal(t, times, []string{":01.000000Z", ":01.000001Z", ":01.500000Z", ":01.550000Z"})
+	}
+	var times []int64
+	const narrow = `{"timestamp":"1970-01-01T00:00:02Z","value":""}` + "\n" + `{"timestamp":"1970-01-01T00:00:02.5Z","value":""}`
+	testbed.OK(t, table.ReadJSONL(strings.NewReader(render(table.JSONL, messages)+narrow), func(_ int, m broker.Message) error {
+		times = append(times, m.Time.UnixMicro())
+		return nil
+	}))
+	testbed.Equal(t, times, []int64{1_000_000, 1_000_001, 1_500_000, 1_550_000, 2_000_000, 2_500_000})
 }

@@ -8,10 +8,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/jsonline"
 )
 
 // textColumns has fixed widths, because rows are written before later ones are known.
-const textColumns = "%-16s %9v %9v  %-24s  %-12s %-16s %s\n"
+const textColumns = "%-16s %9v %9v  %-27s  %-12s %-16s %s\n"
 
 var textLayout = layout{
 	header: fmt.Sprintf(textColumns, "TOPIC", "PARTITION", "OFFSET", "TIMESTAMP", "KEY", "HEADERS", "VALUE"),
@@ -25,7 +26,7 @@ var textLayout = layout{
 			headers = []string{"-"}
 		}
 		fmt.Fprintf(out, textColumns, shown([]byte(m.Topic), " "), m.Partition, m.Offset,
-			m.Time.UTC().Format("2006-01-02T15:04:05.000Z"), shown(m.Key, " "), strings.Join(headers, ","), shown(m.Value, ""))
+			jsonline.AppendTime(nil, m.Time), shown(m.Key, " "), strings.Join(headers, ","), shown(m.Value, ""))
 	},
 }
 

@@ -1,6 +1,7 @@
 package jsonline
 
 import (
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -90,5 +91,13 @@ func (e *Encoder) Headers(headers []broker.Header) {
 	e.json.ArrEnd()
 }
 
-// AppendTime appends RFC 3339 in UTC.
-func AppendTime(dst []byte, t time.Time) []byte { return t.UTC().AppendFormat(dst, time.RFC3339Nano) }
+// AppendTime appends RFC 3339 in UTC. It always has six decimals, so that times sort
+// as text, and no broker keeps more.
+func AppendTime(dst []byte, t time.Time) []byte {
+	// Only the standard layouts have a fast path in package time, and none has this width.
+	dst = t.UTC().AppendFormat(dst, time.RFC3339)
+	point := len(dst) - len("Z")
+	dst = strconv.AppendInt(dst[:point], int64(1e6+t.Nanosecond()/1e3), 10)
+	dst[point] = '.' // in place of the leading 1
+	return append(dst, 'Z')
+}
