@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -18,30 +17,34 @@ import (
 type awaitCmd struct {
 	sourceFlags
 	resetFlag
+	gapFlag
 	wasmFlags
+	conditionFlags
 
-	Key      *string  `placeholder:"K" help:"Match only messages with this key."`
-	Header   []pair   `sep:"none" placeholder:"k=v" help:"Match only messages with this header. Repeatable."`
-	JSONPath []string `name:"json-path" sep:"none" placeholder:"PATH=VALUE" help:"Match only JSON with this value at this gjson path. Repeatable."`
-	XPath    []string `name:"xpath" sep:"none" placeholder:"EXPR" help:"Match only XML for which this is true. Repeatable."`
-	namespaceFlags
-
-	SkipErrors   bool          `help:"Pass over a message on which the matcher fails."`
-	Timeout      time.Duration `placeholder:"D" help:"Give up after this long, as in 30s. Default: never."`
-	PollTimeout  time.Duration `placeholder:"D" help:"How long one request waits at the end of the log. Default: 1s."`
-	MaxIdleSleep time.Duration `placeholder:"D" help:"The longest pause on a backend without a long poll. Default: 5s."`
+	ReplaceMatcher bool          `help:"The tests are a new version of those that have moved --group: go on from where they stopped."`
+	SkipErrors     bool          `help:"Pass over a message on which the matcher fails."`
+	Timeout        time.Duration `placeholder:"D" help:"Give up after this long, as in 30s. Default: never."`
+	PollTimeout    time.Duration `placeholder:"D" help:"How long one request waits at the end of the log. Default: 1s."`
+	MaxIdleSleep   time.Duration `placeholder:"D" help:"The longest pause on a backend without a long poll. Default: 5s."`
 }
 
 func (c *awaitCmd) Run(a *app) error {
-	tests, err := c.tests()
-	if err != nil {
+	tests, err := c.conditions(a.log)
+	switch {
+	case err != nil:
 		return usageError{err}
+	case c.Wasm == "" && len(tests) == 0:
+		return usage("say what to wait for: --wasm, --xpath, --json-path, --header or --key")
+	case c.Wasm == "" && c.Args+c.SHA256 != "":
+		return usage("--args and --sha256 need --wasm")
+	case min(c.Timeout, c.PollTimeout, c.MaxIdleSleep) < 0:
+		return usage("a duration is negative")
 	}
 	args, err := c.args()
 	if err != nil {
 		return err
 	}
-	dial, cfg, err := a.consumerSettings()
+	dial, cfg, err := a.readerSettings(c.Group)
 	if err != nil {
 		return err
 	}
@@ -74,6 +77,8 @@ func (c *awaitCmd) Run(a *app) error {
 // configure lays the flags over a config group's settings.
 func (c *awaitCmd) configure(cfg *consumer.Config) error {
 	c.resetFlag.apply(cfg)
+	cfg.AcceptGap, cfg.ReplaceMatcher = cfg.AcceptGap || c.AcceptGap, c.ReplaceMatcher
+	// enable.auto.commit=false asks that nothing is committed before it is handled, and nothing is.
 	cfg.Commit, cfg.PollTimeout, cfg.MaxIdleSleep = consumer.Auto, cmp.Or(c.PollTimeout, cfg.PollTimeout), c.MaxIdleSleep
 	return c.sourceFlags.apply(cfg)
 }
@@ -113,44 +118,4 @@ func (c *awaitCmd) await(ctx context.Context, a *app, reader *consumer.Consumer,
 		}
 		return a.tidy(match.Commit)
 	}
-}
-
-// pathAndValue splits at the first = outside a gjson query such as #(sku=="a").
-var pathAndValue = regexp.MustCompile(`(?s)^((?:\\.|#\((?:"(?:\\.|[^"\\])*"|[^")])*\)|[^=\\])*)=(.*)$`)
-
-// tests returns the built-in matchers, cheapest first.
-func (c *awaitCmd) tests() (tests []matchers.Matcher, err error) {
-	if c.Key != nil {
-		tests = append(tests, matchers.Key(*c.Key))
-	}
-	for _, h := range c.Header {
-		tests = append(tests, matchers.Header(h.name, h.value))
-	}
-	for _, flag := range c.JSONPath {
-		parts := pathAndValue.FindStringSubmatch(flag)
-		if parts == nil {
-			return nil, fmt.Errorf("--json-path %q is not PATH=VALUE", flag)
-		}
-		test, err := matchers.JSONPath(parts[1], parts[2])
-		if err != nil {
-			return nil, err
-		}
-		tests = append(tests, test)
-	}
-	for _, expr := range c.XPath {
-		test, err := matchers.XPath(expr, c.namespaces())
-		if err != nil {
-			return nil, err
-		}
-		tests = append(tests, test)
-	}
-	switch {
-	case c.Wasm == "" && len(tests) == 0:
-		return nil, errors.New("say what to wait for: --wasm, --xpath, --json-path, --header or --key")
-	case c.Wasm == "" && c.Args+c.SHA256 != "":
-		return nil, errors.New("--args and --sha256 need --wasm")
-	case min(c.Timeout, c.PollTimeout, c.MaxIdleSleep) < 0:
-		return nil, errors.New("a duration is negative")
-	}
-	return tests, nil
 }

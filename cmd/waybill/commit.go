@@ -24,12 +24,11 @@ type positionLine struct {
 }
 
 func (c *commitCmd) Run(a *app) error {
-	dial, cfg, err := a.consumerSettings()
+	dial, _, err := a.readerSettings(c.Group)
 	if err != nil {
 		return err
 	}
-	group := cmp.Or(c.Group, cfg.Group)
-	if group == "" {
+	if c.Group == "" {
 		return usage("give --group")
 	}
 	var next broker.Offsets
@@ -37,7 +36,7 @@ func (c *commitCmd) Run(a *app) error {
 		return err
 	}
 	return a.withBroker(a.ctx, dial, func(b broker.Broker) error {
-		now, err := answered(a.ctx, func(ctx context.Context) (broker.Offsets, error) { return consumer.Advance(ctx, b, group, next) })
+		now, err := answered(a.ctx, func(ctx context.Context) (broker.Offsets, error) { return consumer.Advance(ctx, b, c.Group, next) })
 		for _, p := range slices.SortedFunc(maps.Keys(now), broker.Partition.Compare) {
 			err = cmp.Or(err, a.print(positionLine{p.Topic, p.ID, new(now[p])}))
 		}

@@ -91,6 +91,17 @@ func (a *app) consumerSettings() (dialer, consumer.Config, error) {
 	return dialKafka(c.Kafka), c.Consumer, nil
 }
 
+// readerSettings is consumerSettings for a command that moves a group. The file's group
+// is some service's, which would lose the messages, so only the flag's counts.
+func (a *app) readerSettings(group string) (dialer, consumer.Config, error) {
+	dial, cfg, err := a.consumerSettings()
+	if cfg.Group != "" && group == "" {
+		a.log.Warn("the file's group.id is not used: only --group moves a group", "group.id", cfg.Group)
+	}
+	cfg.Group = group
+	return dial, cfg, err
+}
+
 // withBroker connects within ctx, and closes the connection after use.
 func (a *app) withBroker(ctx context.Context, dial dialer, use func(broker.Broker) error) error {
 	b, err := answered(ctx, dial.patiently)
@@ -127,7 +138,12 @@ func (a *app) tidy(step func(context.Context) error) error {
 
 // withConsumer opens a consumer within ctx, and closes it after use.
 func (a *app) withConsumer(ctx context.Context, b broker.Broker, cfg consumer.Config, use func(*consumer.Consumer) error) error {
-	c, err := answered(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, b, cfg) })
+	c, err := answered(ctx, func(prompt context.Context) (*consumer.Consumer, error) {
+		if cfg.From != nil {
+			return consumer.Open(ctx, b, cfg) // --last reads the log to count, for as long as that takes
+		}
+		return consumer.Open(prompt, b, cfg)
+	})
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func TestAManualRunIsCommittedFromItsFile(t *testing.T) {
 	consume := "consume --topic $T --group $T --commit manual --max 2 "
 	s.ok(consume + "--out rows.csv")
 	s.ok(consume + "--out rows.csv")
-	testbed.Equal(t, []int{strings.Count(s.read("rows.csv"), "topic,"), strings.Count(s.read("rows.csv"), `"'=a"`)}, []int{1, 2})
+	testbed.Equal(t, []int{strings.Count(s.read("rows.csv"), "topic,"), strings.Count(s.read("rows.csv"), `"'=a"`)}, []int{1, 1})
 	s.expect(s.ok("commit --group $T rows.csv"), "committed", "2")
 	s.ok(consume + "--out rows")
 	s.expect(s.ok("commit --group $T rows"), "committed", "4")

@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/table"
 )
 
 // A step is how much is written, and then committed, at a time.
@@ -27,7 +24,8 @@ type export struct {
 	*app
 	cmd    *consumeCmd
 	left   int
-	commit bool
+	commit bool                         // once the rows are written
+	manual bool                         // waybill commit will
 	write  func([]broker.Message) error // returns once the rows are safe
 }
 
@@ -46,11 +44,12 @@ func (e *export) configure(cfg *consumer.Config) (err error) {
 		cfg.Group, cfg.Reset = "", ""
 	}
 	c.resetFlag.apply(cfg)
+	cfg.AcceptGap = cfg.AcceptGap || c.AcceptGap
 
 	switch {
 	case c.Max != nil:
 		e.left = cmp.Or(*c.Max, math.MaxInt)
-	case c.Follow:
+	case c.Follow || cfg.From != nil:
 		e.left = math.MaxInt
 	default:
 		e.left = cmp.Or(cfg.Batch.MaxMessages, 10)
@@ -64,7 +63,8 @@ func (e *export) configure(cfg *consumer.Config) (err error) {
 		return usage("--partition needs --topic")
 	}
 	cfg.Partition = c.Partition
-	cfg.Batch = consumer.Limits{MaxMessages: min(e.left, stepMessages), MaxBytes: stepBytes, Timeout: &c.Timeout}
+	// One message more than is wanted shows whether any remain.
+	cfg.Batch = consumer.Limits{MaxMessages: min(e.left, stepMessages) + 1, MaxBytes: stepBytes, Timeout: &c.Timeout}
 	if c.Follow {
 		cfg.Batch.Timeout = new(max(c.Timeout, time.Second)) // 0 would spin
 	}
@@ -74,42 +74,25 @@ func (e *export) configure(cfg *consumer.Config) (err error) {
 	if e.commit, cfg.Commit = mode == consumer.Auto && cfg.Group != "", consumer.Manual; mode == consumer.None {
 		cfg.Commit = consumer.None
 	}
+	if e.manual = mode == consumer.Manual && cfg.Group != ""; e.manual && c.Commit == nil {
+		e.log.Info("the properties turn automatic commits off: run waybill commit, or give --commit auto")
+	}
 	return nil
-}
-
-func (e *export) openOutput() (done func() error, err error) {
-	c := e.cmd
-	if c.toStdout() {
-		w, err := table.NewWriter(e.stdout, *cmp.Or(c.Format, new(table.Text)))
-		e.write = func(messages []broker.Message) error {
-			if err := w.Write(messages); err != nil || !e.commit {
-				return err
-			}
-			return e.syncOutput()
-		}
-		return func() error { return nil }, err
-	}
-	format := table.JSONL
-	if strings.EqualFold(filepath.Ext(c.Out), ".csv") {
-		format = table.CSV
-	}
-	file, err := table.OpenFile(c.Out, *cmp.Or(c.Format, &format))
-	if err != nil {
-		return nil, err
-	}
-	e.write = file.Write
-	return file.Close, nil
 }
 
 func (e *export) run(reader *consumer.Consumer) error {
 	count, stop := e.progress(e.cmd.toStdout())
 	defer stop()
-	for e.left > 0 {
+	for {
+		wanted := e.left
 		batch, err := reader.Poll(e.ctx)
 		if err == nil {
 			err = e.take(batch)
 		}
 		switch {
+		case wanted == 0 && (err != nil || batch.Stop == consumer.TimedOut && len(batch.Messages) == 0):
+			e.log.Warn("stopped at --max, and can't tell whether more messages remain", "error", cmp.Or(err, context.DeadlineExceeded))
+			return nil
 		case e.cmd.Follow && errors.Is(err, context.Canceled):
 			return nil
 		case e.cmd.Follow && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrRevoked)):
@@ -120,17 +103,30 @@ func (e *export) run(reader *consumer.Consumer) error {
 		case err != nil:
 			return err
 		}
-		count.Add(int64(len(batch.Messages)))
+		count.Add(int64(wanted - e.left))
 		// A batch that an outage has cut short isn't the end, and the next poll says so.
 		switch {
-		case e.cmd.Follow:
+		case len(batch.Messages) > wanted:
+			e.log.Info("more messages remain; --max 0 reads them all", "written", count.Load())
+			return nil
+		case e.cmd.Follow && e.left > 0:
 		case batch.Stop == consumer.CaughtUp:
+			e.reportHeld(reader)
 			return nil
 		case batch.Stop == consumer.TimedOut && len(batch.Messages) == 0:
 			return e.stalled(reader)
 		}
 	}
-	return nil
+}
+
+// reportHeld keeps an open transaction from passing for the end of the log.
+func (e *export) reportHeld(reader *consumer.Consumer) {
+	lags, _ := answered(e.ctx, reader.Lag) // the export is complete without them
+	for _, l := range lags {
+		if l.Held > 0 {
+			e.log.Info("messages are held back behind an open transaction", "partition", l.Partition.String(), "offsets", l.Held)
+		}
+	}
 }
 
 // stalled says why nothing came, although the end of the log wasn't reached.

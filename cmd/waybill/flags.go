@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -37,7 +36,7 @@ func (f namespaceFlags) namespaces() map[string]string {
 	}
 	bindings := map[string]string{}
 	for _, p := range f.NS {
-		bindings[p.name] = p.value
+		bindings[p.name], _ = unquote(p.value) // as copied from a document
 	}
 	return bindings
 }
@@ -65,7 +64,7 @@ func (f sourceFlags) apply(cfg *consumer.Config) error {
 	if _, err := regexp.Compile(f.Pattern); err != nil {
 		return usage("--pattern: %w", err)
 	}
-	cfg.Topics, cfg.Pattern, cfg.Group = f.Topic, f.Pattern, cmp.Or(f.Group, cfg.Group)
+	cfg.Topics, cfg.Pattern, cfg.Group = f.Topic, f.Pattern, f.Group
 	return nil
 }
 
@@ -77,4 +76,8 @@ func (f resetFlag) apply(cfg *consumer.Config) {
 	if f.Reset != nil {
 		cfg.Reset = *f.Reset
 	}
+}
+
+type gapFlag struct {
+	AcceptGap bool `help:"When unread messages are gone, go on at the oldest one kept. Default: stop with an error."`
 }

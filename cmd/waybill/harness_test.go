@@ -30,7 +30,8 @@ type shell struct {
 	*testing.T
 	dir, url, topic string
 	broker          broker.Broker
-	stdin           string
+	stdin           string // for the next command
+	stderr          string // of the last one
 }
 
 func newShell(t *testing.T) *shell {
@@ -62,20 +63,29 @@ func (s *shell) command(line string, more ...string) *exec.Cmd {
 }
 
 // exits runs the command, checks its exit code and that its standard error has says, and returns its output.
-func (s *shell) exits(code int, says, line string) string {
+func (s *shell) exits(code int, says, line string, more ...string) string {
 	s.Helper()
-	cmd := s.command(line)
+	cmd := s.command(line, more...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code || !strings.Contains(stderr.String(), says) {
 		s.Fatalf("waybill %s: %v, want exit code %d and %q\nstdout: %s\nstderr: %s", line, err, code, says, &stdout, &stderr)
 	}
+	s.stderr = stderr.String()
 	return stdout.String()
 }
 
 func (s *shell) ok(line string) string {
 	s.Helper()
 	return s.exits(0, "", line)
+}
+
+// quiet is ok for a command that must have nothing to say.
+func (s *shell) quiet(line string) string {
+	s.Helper()
+	out := s.ok(line)
+	testbed.Equal(s.T, s.stderr, "")
+	return out
 }
 
 // expect checks the named fields of each JSON line, written as "a,b a,b".

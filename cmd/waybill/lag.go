@@ -19,8 +19,10 @@ type lagCmd struct {
 
 type lagLine struct {
 	positionLine
-	End int64 `json:"end"`
-	Lag int64 `json:"lag"`
+	End  int64 `json:"end"`
+	Lag  int64 `json:"lag"`
+	Held int64 `json:"held"`
+	Gone int64 `json:"gone"`
 }
 
 func (c *lagCmd) Run(a *app) error {
@@ -32,6 +34,7 @@ func (c *lagCmd) Run(a *app) error {
 	if anyTopic {
 		c.Pattern = ".*"
 	}
+	c.Group = cmp.Or(c.Group, cfg.Group) // looking moves nothing, so the file's will do
 	if err := c.apply(&cfg); err != nil || cfg.Group == "" {
 		return cmp.Or(err, usage("give --group"))
 	}
@@ -56,18 +59,18 @@ func (c *lagCmd) Run(a *app) error {
 func (c *lagCmd) print(a *app, lags []consumer.PartitionLag) (err error) {
 	if c.Format == "jsonl" {
 		for _, l := range lags {
-			err = cmp.Or(err, a.print(lagLine{positionLine{l.Partition.Topic, l.Partition.ID, l.Committed}, l.End, l.Lag}))
+			err = cmp.Or(err, a.print(lagLine{positionLine{l.Partition.Topic, l.Partition.ID, l.Committed}, l.End, l.Lag, l.Held, l.Gone}))
 		}
 		return err
 	}
 	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "TOPIC\tPARTITION\tCOMMITTED\tEND\tLAG")
+	fmt.Fprintln(w, "TOPIC\tPARTITION\tCOMMITTED\tEND\tLAG\tHELD\tGONE")
 	for _, l := range lags {
 		committed := "-"
 		if l.Committed != nil {
 			committed = strconv.FormatInt(*l.Committed, 10)
 		}
-		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\n", cell(l.Partition.Topic), l.Partition.ID, committed, l.End, l.Lag)
+		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\t%d\t%d\n", cell(l.Partition.Topic), l.Partition.ID, committed, l.End, l.Lag, l.Held, l.Gone)
 	}
 	return w.Flush()
 }

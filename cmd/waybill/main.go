@@ -87,7 +87,10 @@ func (a *app) run(args []string) error {
 	if a.ConfigGroup != "" && a.Properties == "" {
 		return usage("--config-group needs --properties")
 	}
-	return command.Run(a)
+	if err = command.Run(a); errors.Is(err, broker.ErrGap) {
+		return fmt.Errorf("%w\nTo go on without them, run again with --accept-gap", err)
+	}
+	return err
 }
 
 func exitCode(err error) int {

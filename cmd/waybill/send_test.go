@@ -142,7 +142,6 @@ func TestPropertiesAndServices(t *testing.T) {
 	s.expect(s.ok("send --properties k.properties --config-group east --topic $T --key 0001 a.xml"), "key", "0001")
 	consume := "consume --properties k.properties --config-group east --topic $T --format jsonl --timeout 0"
 	s.expect(s.ok(consume), "key", "7 0001")
-	s.expect(s.ok(consume), "key", "")
 	s.exits(1, "west", "send --properties k.properties --config-group west --topic $T a.xml")
 
 	for line, want := range map[string]string{
@@ -184,6 +183,7 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 		"await --topic t --json-path $.id=1":     "write id",
 		"await --topic t --key k --reset now":    "--reset",
 		"consume --topic t --from 01/02/2026":    "2026-03-01T12:00:00Z",
+		"await --topic t --json-path id!=Y1":     "equality",
 		"lag --topic t":                          "--group",
 		"key --config-group a --xpath a f":       "--properties",
 	} {

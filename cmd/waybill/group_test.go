@@ -1,0 +1,81 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/waybill-go/waybill/internal/testbed"
+)
+
+// withProperties returns a shell on Kafka, where the file p has the broker and the lines.
+func withProperties(t *testing.T, lines string) *shell {
+	t.Parallel()
+	s := shellOn(t, testbed.KafkaURL(t))
+	s.file("p", "bootstrap.servers="+strings.TrimPrefix(s.url, "kafka://")+"\n"+strings.ReplaceAll(lines, "$T", s.topic))
+	return s
+}
+
+func TestOnlyTheArgumentsNameAGroupToMove(t *testing.T) {
+	s := withProperties(t, "group.id=$T")
+	s.put(order("1"), order("2"))
+	const unused = "group.id is not used"
+	s.file("rows", s.exits(0, unused, "consume --properties p --topic $T --format jsonl"))
+	s.exits(0, unused, "await --properties p --topic $T --xpath /Order")
+	s.exits(2, unused, "commit --properties p rows")
+	s.expect(s.quiet("lag --properties p --topic $T --format jsonl"), "committed,lag", "null,2")
+
+	s.quiet("consume --properties p --topic $T --group $T")
+	s.expect(s.quiet("lag --properties p --topic $T --format jsonl"), "committed,lag", "2,0")
+}
+
+func TestWithoutAutoCommitAwaitStillCommitsItsMatch(t *testing.T) {
+	s := withProperties(t, "enable.auto.commit=false")
+	s.put(order("1"), order("2"))
+	for _, offset := range []string{"0", "1"} {
+		s.expect(s.ok("await --properties p --topic $T --group $T --xpath /Order"), "offset", offset)
+		s.expect(s.exits(0, "automatic commits off", "consume --properties p --topic $T --group other$T --format jsonl"), "offset", "0 1")
+	}
+}
+
+func TestTheManualsRecipeProcessesEachRowOnce(t *testing.T) {
+	if _, err := exec.LookPath("sh"); err != nil {
+		t.Skip("SKIPPED: there is no sh to run the recipe")
+	}
+	s := newShell(t)
+	s.put(testbed.Numbers(0, 35)...)
+	manual := testbed.Must(os.ReadFile(filepath.Join("..", "..", "docs", "cli.md")))(t)
+	recipe := string(regexp.MustCompile(`(?s)waybill consume [^\n]*--commit manual.*?waybill commit [^\n]*`).Find(manual))
+	recipe = strings.NewReplacer("orders", s.topic, "export", s.topic).Replace(recipe)
+	run := func(status string) string {
+		waybill := s.command("")
+		sh := exec.CommandContext(testbed.Within(t, 2*testbed.Patience), "sh", "-c",
+			`waybill() { "$0" "$@"; }; process() { cp "$1" seen; return `+status+"; }\n"+recipe, waybill.Path)
+		sh.Env, sh.Dir = waybill.Env, s.dir
+		if out, err := sh.CombinedOutput(); (err == nil) != (status == "0") {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return s.read("seen")
+	}
+	numbers := func(from, to int) string { return strings.Join(testbed.Numbers(from, to), " ") }
+	s.expect(run("0"), "value", numbers(0, 10))
+	s.expect(run("1"), "value", numbers(10, 20)) // process fails, so its rows come again
+	s.expect(run("0"), "value", numbers(10, 20))
+	s.expect(run("0"), "value", numbers(20, 30))
+	s.expect(s.read("batch.jsonl.old"), "value", numbers(0, 20)+" "+numbers(10, 20))
+}
+
+func TestAManualBatchIsGatheredFromSeveralRuns(t *testing.T) {
+	s := newShell(t)
+	s.spread(2)
+	for _, want := range []string{"0,0 1,0", "0,1 1,1"} {
+		for _, partition := range []string{"0", "1"} {
+			s.ok("consume --topic $T --group $T --commit manual --max 1 --out batch --partition " + partition)
+		}
+		s.expect(s.read("batch"), "partition,offset", want)
+		s.ok("commit --group $T batch")
+	}
+}
