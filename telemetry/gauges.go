@@ -13,25 +13,29 @@ import (
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
-// WatchConsumer reports c's lag, until stop is called. It asks the broker for the
-// ends, so the lag grows even while a handler is stuck.
+// WatchConsumer reports c's lag and what it has missed, until stop is called. It asks
+// the broker for the ends, so the lag grows even while a handler is stuck.
 func (t *Telemetry) WatchConsumer(c *consumer.Consumer) (stop func()) {
 	return t.watch(func(ctx context.Context, o metric.Observer) error {
+		o.ObserveInt64(t.consumerMissed, c.Health().Missed, metric.WithAttributes(groupKey.String(c.Group())))
 		lags, err := c.Lag(ctx)
 		for _, l := range lags {
-			o.ObserveInt64(t.lag, l.Lag, metric.WithAttributes(
-				groupKey.String(c.Group()), topicKey.String(l.Partition.Topic), partitionKey.String(strconv.Itoa(int(l.Partition.ID)))))
+			partition := metric.WithAttributes(
+				groupKey.String(c.Group()), topicKey.String(l.Partition.Topic), partitionKey.String(strconv.Itoa(int(l.Partition.ID))))
+			o.ObserveInt64(t.lag, l.Lag, partition)
+			o.ObserveInt64(t.held, l.Held, partition)
 		}
 		return err
-	}, t.lag)
+	}, t.lag, t.held, t.consumerMissed)
 }
 
-// WatchHub reports the number of waiters.
+// WatchHub reports the number of waiters, and what h has missed.
 func (t *Telemetry) WatchHub(name string, h *await.Hub) (stop func()) {
 	return t.watch(func(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(t.waiters, int64(h.Waiting()), metric.WithAttributes(nameKey.String(name)))
+		o.ObserveInt64(t.hubMissed, h.Health().Missed, metric.WithAttributes(nameKey.String(name)))
 		return nil
-	}, t.waiters)
+	}, t.waiters, t.hubMissed)
 }
 
 // WatchOutbox reports the rows not yet sent, and the age of the oldest pending one.

@@ -50,12 +50,13 @@ type Telemetry struct {
 	meter      metric.Meter
 	senders    tally
 
-	sends, unresolvedKeys        metric.Int64ObservableCounter
-	queued                       metric.Int64ObservableUpDownCounter
-	lag, waiters, outboxRows     metric.Int64ObservableGauge
-	outboxAge                    metric.Float64ObservableGauge
-	matcherTime                  metric.Float64Histogram
-	matcherCount, matcherFailure metric.Int64Counter
+	consumerMissed, hubMissed      metric.Int64ObservableCounter
+	sends, unresolvedKeys          metric.Int64ObservableCounter
+	queued                         metric.Int64ObservableUpDownCounter
+	lag, held, waiters, outboxRows metric.Int64ObservableGauge
+	outboxAge                      metric.Float64ObservableGauge
+	matcherTime                    metric.Float64Histogram
+	matcherCount, matcherFailure   metric.Int64Counter
 }
 
 // New creates the instruments.
@@ -74,7 +75,7 @@ func New(cfg Config) (*Telemetry, error) {
 	t.senders = tally{stopped: map[*sender.Sender]bool{}, gone: totals{}}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
-	var errs [10]error
+	var errs [13]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -86,6 +87,9 @@ func New(cfg Config) (*Telemetry, error) {
 		metric.WithExplicitBucketBoundaries(1e-5, 1e-4, 1e-3, 0.005, 0.025, 0.1, 0.5, 1, 5))
 	t.matcherCount, errs[8] = m.Int64Counter("waybill.matcher.messages", messages, about("Messages judged."))
 	t.matcherFailure, errs[9] = m.Int64Counter("waybill.matcher.failures", messages, about("Messages on which a matcher failed."))
+	t.held, errs[10] = m.Int64ObservableGauge("waybill.consumer.held", messages, about("The part of the lag that lies behind an open transaction."))
+	t.consumerMissed, errs[11] = m.Int64ObservableCounter("waybill.consumer.missed", messages, about("Offsets that left the log unread."))
+	t.hubMissed, errs[12] = m.Int64ObservableCounter("waybill.hub.missed", messages, about("Offsets that left the log unread."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}

@@ -171,6 +171,7 @@ func TestMetrics(t *testing.T) {
 		"waybill.sender.messages stored": 3, "waybill.sender.messages not stored": 1, "waybill.sender.messages unknown": 0,
 		"waybill.sender.messages staged": 1, "waybill.sender.queued": 0, "waybill.sender.unresolved_keys": 1,
 		"waybill.consumer.lag": 2, "waybill.hub.waiters": 1, "waybill.matcher.messages": 2, "waybill.matcher.failures": 1,
+		"waybill.consumer.held": 0, "waybill.consumer.missed": 0, "waybill.hub.missed": 0,
 		"waybill.outbox.rows pending": 1, "waybill.outbox.rows parked": 0, "waybill.outbox.rows held": 0,
 	})
 	for _, stop := range stops {

@@ -33,7 +33,11 @@ type answers struct {
 }
 
 func openAnswers(ctx context.Context, b broker.Broker, topic string, matcher matchers.Matcher, db *store, tel *telemetry.Telemetry) (*answers, error) {
-	hub, err := await.Open(ctx, b, await.Config{Topics: []string{topic}, Key: await.ByXPath("/OrderStatus/@OrderNo", nil)})
+	hub, err := await.Open(ctx, b, await.Config{
+		Topics: []string{topic}, Key: await.ByXPath("/OrderStatus/@OrderNo", nil),
+		// An answer stands alone, and stopping at a gap would only hide the ones behind it.
+		AcceptGap: true,
+	})
 	return &answers{hub: hub, matcher: tel.Matcher("answer", matcher), db: db, tel: tel}, err
 }
 
