@@ -60,15 +60,13 @@ func (b *Broker) Topics(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
-// eachPartition visits the partitions of those topics that exist, for one request a topic.
-func (b *Broker) eachPartition(
-	ctx context.Context, topics []string, visit func(transport.Conn, broker.Partition, broker.Bounds) error,
-) error {
+// eachTopic visits those topics that exist.
+func (b *Broker) eachTopic(ctx context.Context, names []string, visit func(transport.Conn, string, topicInfo) error) error {
 	return b.pool.Do(ctx, func(conn transport.Conn) error {
-		for _, name := range topics {
-			topic, err := conn.Topic(ctx, name)
-			for id := 0; id < len(topic.Partitions) && err == nil; id++ {
-				err = visit(conn, broker.Partition{Topic: name, ID: int32(id)}, topic.Partitions[id])
+		for _, name := range names {
+			topic, err := b.describe(ctx, conn, name)
+			if err == nil {
+				err = visit(conn, name, topic)
 			}
 			if err != nil && !errors.Is(err, broker.ErrUnknownTopic) {
 				return fmt.Errorf("look up %q: %w", name, err)
@@ -78,24 +76,37 @@ func (b *Broker) eachPartition(
 	})
 }
 
-// Bounds implements broker.Broker.
-func (b *Broker) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
-	bounds := map[broker.Partition]broker.Bounds{}
-	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, ends broker.Bounds) error {
-		// First comes from two counters, which a send can move apart. Were it too
-		// high, a reader would skip messages, so a new value is checked with the log.
-		if known, _ := b.oldest.Load(p); ends.First > 0 && known != ends.First {
-			m, err := peek(ctx, conn, p, 0)
-			if err != nil {
+// eachPartition visits the partitions of those topics that exist.
+func (b *Broker) eachPartition(
+	ctx context.Context, topics []string, visit func(transport.Conn, broker.Partition, broker.Bounds) error,
+) error {
+	return b.eachTopic(ctx, topics, func(conn transport.Conn, name string, topic topicInfo) error {
+		for id, ends := range topic.Partitions {
+			if err := visit(conn, broker.Partition{Topic: name, ID: int32(id)}, ends); err != nil {
 				return err
 			}
-			if m != nil {
-				ends.First = min(m.Offset, ends.End)
-			}
-			b.oldest.Store(p, ends.First)
 		}
-		bounds[p] = ends
 		return nil
+	})
+}
+
+// topicsOf returns the topics of a map's keys, in order.
+func topicsOf[V any](byPartition map[broker.Partition]V) (topics []string) {
+	for p := range byPartition {
+		topics = append(topics, p.Topic)
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+// Bounds implements broker.Broker. The logs have no epoch, which would take a request for each partition.
+func (b *Broker) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
+	bounds := map[broker.Partition]broker.Bounds{}
+	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, ends broker.Bounds) (err error) {
+		if ends.First, err = b.oldestOffset(ctx, conn, p, ends); err == nil {
+			bounds[p] = ends
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -105,54 +116,13 @@ func (b *Broker) Bounds(ctx context.Context, topics ...string) (map[broker.Parti
 
 // OffsetsAt implements broker.Broker.
 func (b *Broker) OffsetsAt(ctx context.Context, t time.Time, topics ...string) (broker.Offsets, error) {
-	offsets := broker.Offsets{}
+	offsets, micros := broker.Offsets{}, t.Add(time.Microsecond-1).UnixMicro()
 	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, ends broker.Bounds) (err error) {
-		offsets[p], err = search(ctx, conn, p, ends.End, t)
+		offsets[p], err = search(ctx, conn, p, ends.End, micros)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return offsets, nil
-}
-
-// peek returns the message at an offset, or the oldest if that has been deleted. It may be nil.
-func peek(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (*broker.Message, error) {
-	page, err := conn.Poll(ctx, transport.Anyone, p, offset, 1)
-	if len(page.Messages) == 0 {
-		return nil, err
-	}
-	return &page.Messages[0], err
-}
-
-// search returns the offset of the first message at or after t, or end. It
-// bisects, because the server's own poll by time can begin too early.
-func search(ctx context.Context, conn transport.Conn, p broker.Partition, end int64, t time.Time) (int64, error) {
-	found := end
-	for low, high := int64(0), end; low < high; {
-		middle := low + (high-low)/2
-		switch m, err := peek(ctx, conn, p, middle); {
-		case err != nil:
-			return 0, err
-		case m == nil:
-			high = middle
-		case m.Time.Before(t):
-			low = max(m.Offset, middle) + 1
-		default:
-			high, found = middle, min(found, m.Offset)
-		}
-	}
-	return found, nil
-}
-
-// boundsOf returns one partition's ends.
-func boundsOf(ctx context.Context, conn transport.Conn, p broker.Partition) (broker.Bounds, error) {
-	topic, err := conn.Topic(ctx, p.Topic)
-	if err != nil {
-		return broker.Bounds{}, err
-	}
-	if int(p.ID) >= len(topic.Partitions) {
-		return broker.Bounds{}, fmt.Errorf("%w: %s", broker.ErrUnknownPartition, p)
-	}
-	return topic.Partitions[p.ID], nil
 }

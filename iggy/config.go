@@ -49,6 +49,9 @@ type Config struct {
 
 	// Groups is what a group is. Default Balanced for TCP, and Single for HTTP.
 	Groups Groups
+	// SessionTimeout is how long the reader of a Single group may be silent before
+	// a standby takes over. Default 10 s.
+	SessionTimeout time.Duration
 	// RefreshInterval is how often a sender looks for new partitions, and a
 	// pattern for new topics. Default 3 s.
 	RefreshInterval time.Duration
@@ -85,7 +88,7 @@ type Groups string
 const (
 	// Balanced makes a group a consumer group, whose members share the partitions. It needs TCP.
 	Balanced Groups = "balanced"
-	// Single makes a group a consumer id, which takes one reader at a time.
+	// Single makes a group a consumer id, which takes one reader at a time. Others stand by.
 	Single Groups = "single"
 )
 
@@ -104,6 +107,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.DeliveryTimeout = cmp.Or(c.DeliveryTimeout, 2*time.Minute)
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, 30*time.Second)
 	c.Groups = cmp.Or(c.Groups, groups)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 3*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Dial == nil {
@@ -112,6 +116,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.DeliveryTimeout < 0 || c.RequestTimeout < 0 || c.RefreshInterval < 0:
 		return c, errors.New("a duration is negative")
+	case c.SessionTimeout < time.Second:
+		return c, fmt.Errorf("the session timeout is %v, want at least 1s", c.SessionTimeout)
 	case c.MaxMessageBytes < 512 || c.MaxMessageBytes > 1<<29:
 		return c, fmt.Errorf("max message bytes is %d, want 512 to %d", c.MaxMessageBytes, 1<<29)
 	case c.Groups == Balanced && c.Transport == HTTP:

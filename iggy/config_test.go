@@ -34,10 +34,10 @@ func setLogin(t *testing.T, user, password, token string) {
 func TestURLs(t *testing.T) {
 	setLogin(t, "", "", "")
 	testbed.Equal(t, testbed.IggyConfig(t, "iggy+http://u:p%40ss@h:1/my%20shop?durability=fsync&groups=single&tls=false"+
-		"&max_message_bytes=999&delivery_timeout=1s&request_timeout=2s&refresh_interval=3s"), iggy.Config{
+		"&max_message_bytes=999&delivery_timeout=1s&request_timeout=2s&refresh_interval=3s&session_timeout=4s"), iggy.Config{
 		Address: "h:1", Transport: iggy.HTTP, Stream: "my shop", User: "u", Password: "p@ss", AllowCleartext: true,
 		Durability: iggy.Fsync, Groups: iggy.Single, MaxMessageBytes: 999,
-		DeliveryTimeout: time.Second, RequestTimeout: 2 * time.Second, RefreshInterval: 3 * time.Second,
+		DeliveryTimeout: time.Second, RequestTimeout: 2 * time.Second, RefreshInterval: 3 * time.Second, SessionTimeout: 4 * time.Second,
 	})
 	for url, want := range map[string]string{
 		"iggy://u:p@localhost/s":                     "would dial localhost:8090",
@@ -50,6 +50,7 @@ func TestURLs(t *testing.T) {
 		"iggy://u:p@localhost/s?token=t":             "not both",
 		"iggy://u:p@localhost/s?linger=1s":           `unknown setting "linger"`,
 		"iggy://u:p@localhost/s?request_timeout=-1s": "negative",
+		"iggy://u:p@localhost/s?session_timeout=1ms": "at least 1s",
 	} {
 		testbed.Says(t, open(t, url), want)
 	}

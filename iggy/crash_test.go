@@ -177,6 +177,9 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 			}
 			s.loner.expect(s.fresh...)
 			s.member.expect(s.fresh...)
+			lost := [][2]int64{{int64(len(s.kept)), int64(len(s.kept) + 2)}}
+			s.loner.expectGaps(lost, nil)
+			s.member.expectGaps(lost, nil)
 			stored := testbed.Must(careful.Committed(testbed.Context(t), "packers", s.topic))(t)
 			testbed.Equal(t, stored, broker.Offsets{{Topic: s.topic}: int64(len(s.kept))})
 		}
@@ -230,27 +233,4 @@ func TestNoPositionPassesAMessageThatACrashCanLose(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		b, admin := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env)
-		topic := testbed.Topic(t, b, 1)
-		tails := []*tail{follow(t, b, alone(topic)), follow(t, b, inGroup(topic))}
-		fill := func(values ...string) {
-			testbed.PutValues(t, b, topic, 0, values...)
-			for _, tail := range tails {
-				tail.expect(values...)
-			}
-		}
-		fill("a", "b")
-		admin.do("DELETE", admin.stream+"/topics/"+topic+"/purge", nil, nil)
-		testbed.Eventually(t, "the purge", func() bool {
-			return testbed.Must(b.Bounds(testbed.Context(t), topic))(t)[broker.Partition{Topic: topic}].End == 0
-		})
-		fill("c", "d", "e")
-		admin.do("DELETE", admin.stream+"/topics/"+topic, nil, nil)
-		testbed.OK(t, broker.CreateTopic(testbed.Context(t), b, broker.Topic{Name: topic}))
-		fill("f", "g", "h", "i")
-	})
 }

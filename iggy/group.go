@@ -20,7 +20,7 @@ const tendInterval = 500 * time.Millisecond
 // for each. It lasts as long as its connection.
 type membership struct {
 	conn   *transport.TCP
-	joined map[string]bool
+	joined map[string]string // the topics, with their IDs
 }
 
 // asMember runs a step on the member's own connection.
@@ -30,7 +30,7 @@ func (r *reader) asMember(ctx context.Context, work step) error {
 		if err != nil {
 			return err
 		}
-		r.member = membership{conn, map[string]bool{}}
+		r.member = membership{conn, map[string]string{}}
 	}
 	err := work(ctx, r.member.conn)
 	if r.member.conn.Broken() {
@@ -79,19 +79,26 @@ func (r *reader) keepPlace() {
 	}
 }
 
-// share joins the topic's group, and returns the ends of the member's partitions.
-// waiting is true if it has none yet, and is due one.
-func (r *reader) share(ctx context.Context, topic string) (ends broker.Offsets, waiting bool, err error) {
-	conn, group := r.member.conn, r.sub.Group
-	if !r.member.joined[topic] {
-		if _, err := conn.Topic(ctx, topic); err != nil { // unlike a join, this logs no error on the server
-			return nil, false, err
+// memberShare joins the group of the topic with that ID, and returns the member's partitions.
+func (r *reader) memberShare(ctx context.Context, topic, id string) (s share, err error) {
+	if r.member.joined[topic] != id {
+		if err := r.member.conn.Join(ctx, topic, r.sub.Group); err != nil {
+			return s, err
 		}
-		if err := conn.Join(ctx, topic, group); err != nil {
-			return nil, false, err
-		}
-		r.member.joined[topic] = true
+		r.member.joined[topic] = id
 	}
+	ends, waiting, err := r.assignment(ctx, topic)
+	for p := range ends {
+		s.ids = append(s.ids, p.ID)
+	}
+	s.waiting = waiting
+	return s, err
+}
+
+// assignment returns the ends of the member's partitions, where 1 may stand for 0.
+// waiting is true if it has none yet, and is due one.
+func (r *reader) assignment(ctx context.Context, topic string) (ends broker.Offsets, waiting bool, err error) {
+	conn, group := r.member.conn, r.sub.Group
 	ends, err = r.settled(ctx, topic)
 	if moved(err) { // the group or the topic has been deleted
 		delete(r.member.joined, topic)
@@ -166,7 +173,7 @@ func (r *reader) pollAs(c *cursor) transport.Consumer {
 
 // pin makes next the commit that the server waits for.
 func (r *reader) pin(ctx context.Context, conn transport.Conn, c *cursor, next int64) error {
-	_, err := conn.Poll(ctx, r.who, c.lease.Partition, next-1, 1)
+	_, err := conn.Poll(ctx, r.who, c.lease.Partition, transport.Query{From: next - 1, Count: 1})
 	c.pinned = err == nil
 	return err
 }
@@ -174,26 +181,36 @@ func (r *reader) pin(ctx context.Context, conn transport.Conn, c *cursor, next i
 // handOver gives up a partition that is no longer this reader's. A member
 // commits what is finished, and lets the next owner begin there without waiting
 // for the rest.
-func (r *reader) handOver(ctx context.Context, conn transport.Conn, c *cursor) error {
+func (r *reader) handOver(ctx context.Context, book *ledger, c *cursor, s share) error {
 	p := c.lease.Partition
 	held := r.leases.Revoke(p) != nil
-	if !r.who.Group || !r.member.joined[p.Topic] {
-		return nil // the cursor stays, to tell a topic that is made anew
+	if _, member := r.member.joined[p.Topic]; !member && !s.lock.standby {
+		return nil // nobody else has it, so the cursor stays
 	}
 	delete(r.cursors, p)
-	next := c.stored
-	if held {
-		next = max(next, r.finished(c))
+	what := commitment{c.stored, c.note}
+	if next := r.finished(c); held && next > c.stored {
+		what = commitment{next, c.lease.Note()}
 	}
-	if next == 0 {
+	if !r.who.Group || c.lost || what.next == 0 {
 		return nil
 	}
-	err := r.pin(ctx, conn, c, next)
+	err := r.pin(ctx, book.conn, c, what.next)
 	if err == nil {
-		_, err = r.store(ctx, conn, c, next)
+		_, err = r.store(ctx, book, map[*cursor]commitment{c: what})
 	}
 	if moved(err) {
 		return nil
 	}
 	return err
+}
+
+// finished asks the caller how far it has got under c's lease. It is 0 without an answer.
+func (r *reader) finished(c *cursor) int64 {
+	if r.sub.Finished != nil {
+		if next, ok := r.sub.Finished(c.lease); ok {
+			return next
+		}
+	}
+	return 0
 }

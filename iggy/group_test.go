@@ -42,15 +42,14 @@ func TestAStandbyHoldsNothingUntilItsTurn(t *testing.T) {
 	standby.expect("a")
 }
 
-func TestACommitNeverUndoesAnotherReaders(t *testing.T) {
+func TestACommitNeverUndoesAnotherClients(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b := testbed.Open(t, edit(t, testbed.Require(t, env), nil, "groups", "single"))
+		b, admin := testbed.Open(t, edit(t, testbed.Require(t, env), nil, "groups", "single")), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a", "b", "c")
-		slow, quick := follow(t, b, inGroup(topic)), follow(t, b, inGroup(topic))
+		slow := follow(t, b, inGroup(topic))
 		slow.expect("a", "b", "c")
-		quick.expect("a", "b", "c")
-		testbed.OK(t, quick.commit(2))
+		admin.do("PUT", admin.topic(topic)+"/consumer-offsets", object{"consumer_id": "packers", "partition_id": 0, "offset": 1}, nil)
 		testbed.Is(t, slow.commit(1), broker.ErrRevoked)
 		slow.expect("c")
 	})

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +69,41 @@ func (a *admin) do(method, path string, body object, reply any) {
 	}
 }
 
+func (a *admin) topic(name string) string { return a.stream + "/topics/" + name }
+
+// marks returns the names of the topic's consumer groups that begin with prefix.
+func (a *admin) marks(topic, prefix string) (names []string) {
+	var groups []struct{ Name string }
+	a.do("GET", a.topic(topic)+"/consumer-groups", nil, &groups)
+	for _, group := range groups {
+		if strings.HasPrefix(group.Name, prefix) {
+			names = append(names, group.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// purge returns once the topic is empty, which on Iggy 0.9 is a moment after the reply.
+func (a *admin) purge(topic string) {
+	a.do("DELETE", a.topic(topic)+"/purge", nil, nil)
+	var details struct{ Partitions []struct{ ID int } }
+	a.do("GET", a.topic(topic), nil, &details)
+	for _, p := range details.Partitions {
+		testbed.Eventually(a.t, "the purge", func() bool {
+			var page struct{ Messages []object }
+			a.do("GET", fmt.Sprintf("%s/messages?consumer_id=0&partition_id=%d&kind=offset&value=0&count=1", a.topic(topic), p.ID), nil, &page)
+			return len(page.Messages) == 0
+		})
+	}
+}
+
+// remake deletes a topic and creates it again.
+func (a *admin) remake(b broker.Broker, topic string, partitions int) {
+	a.do("DELETE", a.topic(topic), nil, nil)
+	testbed.OK(a.t, broker.CreateTopic(testbed.Context(a.t), b, broker.Topic{Name: topic, Partitions: partitions}))
+}
+
 // onTheWire returns a payload as a request to url holds it.
 func onTheWire(t *testing.T, url string, payload []byte) []byte {
 	if testbed.IggyConfig(t, url).Transport == iggy.HTTP {
@@ -90,6 +126,10 @@ type tail struct {
 	t      *testing.T
 	values []string
 	leases []*broker.Lease
+
+	assigned bool
+	gaps     [][2]int64 // as reported
+	unread   [][2]int64 // as failed with
 }
 
 func follow(t *testing.T, b broker.Broker, sub broker.Subscription) *tail {
@@ -102,10 +142,15 @@ func (f *tail) until(what string, done func() bool) {
 	f.t.Helper()
 	testbed.Eventually(f.t, what, func() bool {
 		fetched, err := f.Fetch(f.t.Context(), time.Second)
-		if !errors.Is(err, broker.ErrUnavailable) {
+		if gap, ok := errors.AsType[*broker.GapError](err); ok {
+			f.unread = append(f.unread, [2]int64{gap.From, gap.To})
+		} else if !errors.Is(err, broker.ErrUnavailable) {
 			testbed.OK(f.t, err)
 		}
-		f.leases = append(f.leases, fetched.Granted...)
+		for _, gap := range fetched.Gaps {
+			f.gaps = append(f.gaps, [2]int64{gap.From, gap.To})
+		}
+		f.leases, f.assigned = append(f.leases, fetched.Granted...), fetched.Assigned
 		for _, chunk := range fetched.Chunks {
 			f.values = append(f.values, testbed.Values(chunk.Messages)...)
 		}
@@ -119,6 +164,22 @@ func (f *tail) expect(values ...string) {
 	f.until(fmt.Sprint("reading ", values), func() bool { return len(f.values) >= len(values) })
 	testbed.Equal(f.t, f.values, values)
 	f.values = nil
+}
+
+// fetchFor goes on fetching for a while.
+func (f *tail) fetchFor(d time.Duration) {
+	f.t.Helper()
+	start := time.Now()
+	f.until("time passing", func() bool { return time.Since(start) > d })
+}
+
+// expectGaps checks the gaps so far, and the errors that they were.
+func (f *tail) expectGaps(gaps, unread [][2]int64) {
+	f.t.Helper()
+	f.until(fmt.Sprint("the gaps ", gaps), func() bool { return len(f.gaps) >= len(gaps) })
+	testbed.Equal(f.t, f.gaps, gaps)
+	testbed.Equal(f.t, f.unread, unread)
+	f.gaps, f.unread = nil, nil
 }
 
 // live returns the leases that last.

@@ -27,6 +27,7 @@ type Broker struct {
 
 	flushless   sync.Map // of topic names to whether the server has no flush for them
 	warnOfRight sync.Once
+	ids         sync.Map // of topic names to their knownID
 	oldest      sync.Map // of partitions to the oldest offset, as last read
 
 	mu      sync.Mutex
@@ -35,6 +36,7 @@ type Broker struct {
 
 var (
 	_ broker.Broker       = (*Broker)(nil)
+	_ broker.Locator      = (*Broker)(nil)
 	_ broker.TopicCreator = (*Broker)(nil)
 	_ broker.TopicLister  = (*Broker)(nil)
 )

@@ -1,10 +1,9 @@
 package iggy
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 	minPatience = 250 * time.Millisecond
 	// leaveTimeout bounds the goodbye to the group.
 	leaveTimeout = 2 * time.Second
+	// leaveGrace is what the goodbye gets of a context that has ended, as a lock that stays holds up the next reader.
+	leaveGrace = 250 * time.Millisecond
 )
 
 var errReaderClosed = fmt.Errorf("reader %w", broker.ErrClosed)
@@ -41,12 +42,19 @@ type reader struct {
 	spawns  sync.Mutex // keeps a new goroutine from racing with Close
 	running sync.WaitGroup
 
+	locks   sync.Map // of topic names to a Single group's *lock
+	granted sync.Map // of the partitions that have had a lease
+	// handoff keeps a lease's end and its gap from passing a Fetch that is returning chunks.
+	handoff sync.Mutex
+
 	// Fetch's own.
 	pending <-chan harvest
 	outage  error
 
 	turn     wait.Mutex // guards the rest
 	cursors  map[broker.Partition]*cursor
+	rewound  broker.Offsets    // the lowest offset that a log has had replaced
+	claimed  map[string]string // the IDs of the topics that the locks are on
 	topics   []string
 	listed   time.Time
 	backlog  broker.Offsets // the ends of the partitions that may have more
@@ -59,7 +67,10 @@ func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
 	if err := discovery.Check(sub); err != nil {
 		return nil, err
 	}
-	r := &reader{broker: b, sub: sub, turn: wait.NewMutex(), cursors: map[broker.Partition]*cursor{}}
+	r := &reader{
+		broker: b, sub: sub, turn: wait.NewMutex(),
+		cursors: map[broker.Partition]*cursor{}, rewound: broker.Offsets{}, claimed: map[string]string{},
+	}
 	if sub.Group != "" {
 		if r.who, err = b.consumer(sub.Group); err != nil {
 			return nil, fmt.Errorf("subscribe: %w", err)
@@ -72,6 +83,9 @@ func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
 
 // begin takes up the partitions that exist, so that a missing right fails in Subscribe.
 func (r *reader) begin(ctx context.Context) error {
+	if r.single() {
+		r.spawn(r.keepLocks)
+	}
 	err := r.aside(ctx, func(ctx context.Context, conn transport.Conn) error {
 		_, err := r.survey(ctx, conn)
 		return err
@@ -130,7 +144,7 @@ func (r *reader) spawn(f func()) {
 
 // A harvest is the result of one round.
 type harvest struct {
-	chunks []broker.Chunk
+	pieces []piece
 	more   bool
 	err    error
 }
@@ -141,7 +155,7 @@ func (r *reader) startRound() {
 	r.spawn(func() {
 		var h harvest
 		h.err = r.take(func(ctx context.Context, conn transport.Conn) (err error) {
-			h.chunks, err = r.round(ctx, conn)
+			h.pieces, err = r.pollPartitions(ctx, conn)
 			h.more = len(r.backlog) > 0
 			return err
 		})
@@ -167,43 +181,27 @@ func (r *reader) Fetch(ctx context.Context, patience time.Duration) (broker.Fetc
 		h.err = ctx.Err()
 	case <-r.open.Done():
 	}
-	fetched, _ := r.leases.News()
-	if fetched.Chunks = h.chunks; r.open.Err() != nil {
+	fetched, gap := r.deliver(h.pieces)
+	if r.open.Err() != nil {
 		return fetched, errReaderClosed
 	}
 	if h.more {
 		r.startRound() // read on while the caller works
 	}
-	return fetched, h.err
+	return fetched, cmp.Or(gap, h.err) // a failure that lasts comes again, and a gap doesn't
 }
 
-// Commit implements broker.Reader.
-func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error {
-	if r.sub.Group == "" {
-		return errors.New("commit: the reader is in no group")
-	}
-	live := maps.Clone(next) // the step may outlast this call
-	maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() })
-	lost := len(live) < len(next)
-	if len(live) > 0 {
-		err := r.aside(ctx, func(ctx context.Context, conn transport.Conn) error {
-			for l, offset := range live {
-				stored, err := r.commit(ctx, conn, l, offset)
-				if err != nil {
-					return fmt.Errorf("%s: %w", l.Partition, err)
-				}
-				lost = lost || !stored
-			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("commit for group %q: %w", r.sub.Group, err)
+// deliver returns the news, and the chunks whose leases last. The next lease reads the others again.
+func (r *reader) deliver(pieces []piece) (broker.Fetched, error) {
+	r.handoff.Lock()
+	defer r.handoff.Unlock()
+	fetched, gap := r.leases.News()
+	for _, piece := range pieces {
+		if !piece.Lease.Revoked() {
+			fetched.Chunks, piece.cursor.delivered = append(fetched.Chunks, piece.Chunk), piece.Next
 		}
 	}
-	if lost {
-		return fmt.Errorf("commit for group %q: %w", r.sub.Group, broker.ErrRevoked)
-	}
-	return nil
+	return fetched, gap
 }
 
 // Close implements broker.Reader.
@@ -213,14 +211,20 @@ func (r *reader) Close(ctx context.Context) error {
 		r.shut()
 		r.spawns.Unlock()
 		r.leases.Close()
-		if r.who.Group {
+		if r.sub.Group != "" {
+			ctx, stop := wait.Outlast(ctx, leaveGrace)
+			defer stop()
 			ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 			defer cancel()
-			_ = r.turn.Do(ctx, func() error { return r.leave(ctx) }) // hanging up leaves too
+			// Hanging up leaves too, and a lock ends with its session.
+			_ = r.turn.Do(ctx, func() error { return cmp.Or(r.leave(ctx), r.releaseLocks(ctx)) })
 		}
 		r.stop()
 		r.running.Wait()
 		r.hangUp()
+		for _, k := range r.locks.Range {
+			k.(*lock).set(lockState{})
+		}
 
 		r.broker.mu.Lock()
 		defer r.broker.mu.Unlock()

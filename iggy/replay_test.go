@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,13 +35,19 @@ type tape struct {
 	upstream  string // while recording
 	mu        sync.Mutex
 	exchanges []exchange
+	token     string // the reader's, which is random, and is on the tape as LOCK
 }
+
+var lockToken = regexp.MustCompile(`waybill-lock-v1\.\w+\.(\w+)`)
 
 func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
 	e := exchange{Request: r.Method + " " + r.RequestURI + " " + string(body), Status: http.StatusTeapot}
+	if found := lockToken.FindStringSubmatch(e.Request); found != nil {
+		p.token, e.Request = found[1], strings.ReplaceAll(e.Request, found[1], "LOCK")
+	}
 	switch {
 	case p.upstream != "":
 		request, _ := http.NewRequest(r.Method, p.upstream+r.RequestURI, bytes.NewReader(body))
@@ -48,7 +55,7 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if response, err := new(http.Transport).RoundTrip(request); err == nil {
 			defer response.Body.Close()
 			reply, _ := io.ReadAll(response.Body)
-			e.Status, e.Reply = response.StatusCode, string(reply)
+			e.Status, e.Reply = response.StatusCode, strings.ReplaceAll(string(reply), p.token, "LOCK")
 		}
 		p.exchanges = append(p.exchanges, e)
 	case len(p.exchanges) > 0 && p.exchanges[0].Request == e.Request:
@@ -57,12 +64,12 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.t.Errorf("got %s\nwant %v", e.Request, p.exchanges[:min(len(p.exchanges), 1)])
 	}
 	w.WriteHeader(e.Status)
-	_, _ = io.WriteString(w, e.Reply)
+	_, _ = io.WriteString(w, strings.ReplaceAll(e.Reply, "LOCK", p.token))
 }
 
 // play returns the URL of a tape.
 func play(t *testing.T, env, file string) string {
-	p := &tape{t: t}
+	p := &tape{t: t, token: "LOCK"}
 	if *record {
 		server, _ := testbed.OwnIggy(t, env, iggyserver.Options{})
 		p.upstream = "http://" + server.HTTP
@@ -82,7 +89,7 @@ func play(t *testing.T, env, file string) string {
 		testbed.OK(t, encoder.Encode(p.exchanges))
 		testbed.OK(t, os.WriteFile(file, regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`).ReplaceAll(text.Bytes(), []byte("token")), 0o600))
 	})
-	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h"
+	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h&session_timeout=1h"
 }
 
 func TestHTTPOnRecordedReplies(t *testing.T) {
@@ -130,7 +137,8 @@ func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {
 		testbed.OK(t, send(t, b, m))
 		testbed.Equal(t, m.Offset, map[bool]int64{true: int64(i), false: broker.UnknownOffset}[tellsOffsets])
 	}
-	testbed.Equal(t, testbed.Must(b.Bounds(ctx, p.Topic, "missing"))(t), map[broker.Partition]broker.Bounds{p: {End: 3}})
+	bounds := testbed.Must(b.Bounds(ctx, p.Topic, "missing"))(t)
+	testbed.Equal(t, bounds, map[broker.Partition]broker.Bounds{p: {End: 3, Log: broker.Log{ID: bounds[p].Log.ID}}})
 
 	member := follow(t, b, inGroup(p.Topic))
 	chunk := testbed.Must(member.Fetch(ctx, testbed.Patience))(t).Chunks[0]
@@ -139,8 +147,12 @@ func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {
 		sent[i].Offset, sent[i].Time = int64(i), m.Time
 		testbed.Equal(t, m, sent[i])
 	}
+	chunk.Lease.SetNote("a-note")
 	testbed.OK(t, member.Commit(ctx, map[*broker.Lease]int64{chunk.Lease: 1}))
-	testbed.Equal(t, testbed.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: 1})
+	testbed.Equal(t, testbed.Must(b.(broker.Locator).Checkpoint(ctx, "packers", p.Topic))(t), broker.Checkpoint{
+		Positions: broker.Positions{p: {Offset: 1, Log: broker.Log{ID: bounds[p].Log.ID, Epoch: sent[0].Time.UnixMicro()}}},
+		Notes:     map[broker.Partition]string{p: "a-note"},
+	})
 	testbed.Equal(t, testbed.Must(b.OffsetsAt(ctx, sent[1].Time.Add(time.Microsecond), p.Topic))(t), broker.Offsets{p: 2})
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -27,59 +27,106 @@ func (r *reader) listTopics(ctx context.Context) error {
 	return err
 }
 
-// survey brings the leases in line with the partitions that are this reader's,
-// and returns their ends. For a member, 1 may stand for 0.
+// A share is what a reader has of one topic.
+type share struct {
+	ids []int32
+	// waiting is true if it has nothing yet, and may be due something.
+	waiting bool
+	// lock is a Single group's.
+	lock lockState
+}
+
+// survey brings the leases in line with the partitions that are this reader's, and returns their ends.
 func (r *reader) survey(ctx context.Context, conn transport.Conn) (broker.Offsets, error) {
-	ends, assigned, found := broker.Offsets{}, true, false
-	for _, topic := range r.topics {
-		var (
-			share   broker.Offsets
-			waiting bool
-			err     error
-		)
-		if r.who.Group {
-			share, waiting, err = r.share(ctx, topic)
-		} else {
-			share, err = r.covered(ctx, conn, topic)
-		}
-		if err != nil && !errors.Is(err, broker.ErrUnknownTopic) { // it may yet be created
-			return nil, fmt.Errorf("topic %q: %w", topic, err)
-		}
-		maps.Copy(ends, share)
-		assigned, found = assigned && !waiting, found || err == nil
+	cursors := map[string][]*cursor{}
+	for _, name := range r.topics {
+		cursors[name] = nil
 	}
 	for p, c := range r.cursors {
-		if _, ours := ends[p]; !ours {
-			if err := r.handOver(ctx, conn, c); err != nil {
-				return nil, fmt.Errorf("%s: %w", p, err)
-			}
+		if !c.lost || slices.Contains(r.topics, p.Topic) { // a pattern no longer lists a deleted topic
+			cursors[p.Topic] = append(cursors[p.Topic], c)
 		}
 	}
-	book := newLedger(r.who)
-	for p := range ends {
-		if c := r.cursors[p]; c == nil || c.lease.Revoked() {
-			if err := r.grant(ctx, conn, book, p); err != nil && !moved(err) {
-				return nil, fmt.Errorf("%s: %w", p, err)
-			}
+	ends, waiting, active := broker.Offsets{}, false, r.sub.Group == ""
+	for name := range cursors {
+		s, err := r.surveyTopic(ctx, newLedger(conn, r.who, name), cursors[name], ends)
+		if err != nil && !moved(err) { // it may yet be created
+			return nil, fmt.Errorf("topic %q: %w", name, err)
 		}
+		// A group has no shares before it has a topic.
+		waiting, active = waiting || s.waiting, active || err == nil && !s.lock.standby
 	}
-	r.leases.SetAssigned(assigned && (found || r.sub.Group == "")) // a group has no shares before it has a topic
+	r.leases.SetAssigned(active && !waiting)
 	return ends, nil
+}
+
+func (r *reader) surveyTopic(ctx context.Context, book *ledger, cursors []*cursor, ends broker.Offsets) (share, error) {
+	topic, missing := r.broker.describe(ctx, book.conn, book.topic)
+	if missing != nil && !errors.Is(missing, broker.ErrUnknownTopic) {
+		return share{}, missing
+	}
+	for _, c := range cursors {
+		if err := r.inspect(ctx, book.conn, c, topic); err != nil {
+			return share{}, err
+		}
+	}
+	if missing != nil {
+		delete(r.member.joined, book.topic)
+		return share{}, missing
+	}
+	s, err := r.shareOf(ctx, book, topic)
+	if err != nil {
+		return s, err
+	}
+	for _, id := range s.ids {
+		if p := book.partition(id); topic.has(p) { // or else it was added just now
+			ends[p] = topic.Partitions[id].End
+		}
+	}
+	for _, c := range cursors {
+		if _, ours := ends[c.lease.Partition]; !ours {
+			if err := r.handOver(ctx, book, c, s); err != nil {
+				return s, fmt.Errorf("partition %d: %w", c.lease.Partition.ID, err)
+			}
+		}
+	}
+	for _, id := range s.ids {
+		p := book.partition(id)
+		if c := r.cursors[p]; topic.has(p) && (c == nil || c.lease.Revoked()) {
+			if err := r.grant(ctx, book, topic, id, s.lock.term); err != nil && !moved(err) {
+				return s, fmt.Errorf("partition %d: %w", id, err)
+			}
+		}
+		if c := r.cursors[p]; c != nil && topic.has(p) {
+			c.pace.average = int(topic.Sizes[id])
+			if r.single() && !r.lockOf(p.Topic).holds(c.term) { // it ran out during the grant
+				r.leases.Revoke(p)
+			}
+		}
+	}
+	return s, nil
+}
+
+// shareOf returns the partitions of a topic that are the reader's now.
+func (r *reader) shareOf(ctx context.Context, book *ledger, topic topicInfo) (s share, err error) {
+	if r.who.Group {
+		return r.memberShare(ctx, book.topic, topic.id)
+	}
+	if r.single() {
+		if s.lock, err = r.claim(ctx, book.conn, book.topic, topic); err != nil || !s.lock.held() {
+			s.waiting = !s.lock.answered
+			return s, err
+		}
+	}
+	for id := range int32(len(topic.Partitions)) {
+		if discovery.Covers(r.sub, book.partition(id)) {
+			s.ids = append(s.ids, id)
+		}
+	}
+	return s, nil
 }
 
 // moved reports whether a partition has just left this reader, which the next survey finds.
 func moved(err error) bool {
 	return errors.Is(err, transport.ErrNotOwner) || errors.Is(err, broker.ErrUnknownTopic) || errors.Is(err, broker.ErrUnknownPartition)
-}
-
-// covered returns the ends of the topic's partitions that the subscription covers.
-func (r *reader) covered(ctx context.Context, conn transport.Conn, name string) (broker.Offsets, error) {
-	topic, err := conn.Topic(ctx, name)
-	ends := broker.Offsets{}
-	for id, bounds := range topic.Partitions {
-		if p := (broker.Partition{Topic: name, ID: int32(id)}); discovery.Covers(r.sub, p) {
-			ends[p] = bounds.End
-		}
-	}
-	return ends, err
 }

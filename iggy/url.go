@@ -30,6 +30,7 @@ func ConfigFromURL(u *url.URL) (Config, error) {
 		DeliveryTimeout: s.Duration("delivery_timeout"),
 		RequestTimeout:  s.Duration("request_timeout"),
 		Groups:          Groups(strings.ToLower(s.String("groups"))),
+		SessionTimeout:  s.Duration("session_timeout"),
 		RefreshInterval: s.Duration("refresh_interval"),
 	}
 	if u.Scheme == httpScheme {

@@ -5,8 +5,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -73,22 +76,34 @@ func (l list) names() (names []string) {
 
 func (h *session) Topic(ctx context.Context, name string) (Topic, error) {
 	var reply struct {
+		Created    int64 `json:"created_at"`
 		Partitions []struct {
 			ID      uint32
+			Size    string
 			Current uint64 `json:"current_offset"`
 			Count   uint64 `json:"messages_count"`
 		}
 		Options map[string]struct{ Value any }
 	}
 	err := h.onTopic(ctx, name, get(""), &reply)
-	topic := Topic{Partitions: make([]broker.Bounds, len(reply.Partitions))}
+	topic := newTopic(reply.Created, len(reply.Partitions))
 	for _, p := range reply.Partitions {
-		err = errors.Join(err, topic.setBounds(p.ID, p.Current, p.Count))
+		err = errors.Join(err, topic.setPartition(p.ID, p.Current, p.Count, parseSize(p.Size)))
 	}
 	if o := reply.Options; o != nil {
 		topic.Options = &Options{Writes: o["messages_required_to_save"].Value == "1", Syncs: o["enforce_fsync"].Value == "true"}
 	}
 	return topic, err
+}
+
+// parseSize reads a size such as "1.5 MiB", closely enough for an estimate. It is 0 if it can't.
+func parseSize(text string) uint64 {
+	number, unit, _ := strings.Cut(text, " ")
+	size, err := strconv.ParseFloat(number, 64)
+	if err != nil || unit == "" {
+		return 0
+	}
+	return uint64(math.Ldexp(size, 10*(strings.IndexByte("KMGTPE", unit[0])+1)))
 }
 
 func (h *session) Topics(ctx context.Context) ([]string, error) {
@@ -193,4 +208,14 @@ func (h *session) Groups(ctx context.Context, topic string) ([]string, error) {
 
 func (h *session) CreateGroup(ctx context.Context, topic, name string) error {
 	return unless(h.onTopic(ctx, topic, post("/consumer-groups", object{"name": name}), nil), codeGroupExists)
+}
+
+// DeleteGroup goes by name, as Iggy 0.8 gives a deleted group's id to the next one.
+func (h *session) DeleteGroup(ctx context.Context, topic, name string) error {
+	path, err := escape("group", name)
+	if err != nil {
+		return err
+	}
+	r := &request{method: http.MethodDelete, path: "/consumer-groups" + path}
+	return unless(h.onTopic(ctx, topic, r, nil), codeNoGroup, codeNoGroupName)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // A TCP is the official client on a socket of ours. Calls must not overlap.
-// This file, tcp.go and send.go hold all that depends on that client's version.
+// This file, tcp.go, poll.go and send.go hold all that depends on that client's version.
 type TCP struct {
 	*socket
 	client  *tcp.IggyTcpClient

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,16 @@ import (
 	"github.com/waybill-go/waybill/iggy/internal/mapping"
 )
 
-func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, from int64, count int) (Page, error) {
-	reply := pageReader{partition: p}
-	path := fmt.Sprintf("/messages?%s&kind=offset&value=%d&count=%d&auto_commit=false", who.query(p), from, count)
+// jsonSlack is room for the JSON around the messages that a query keeps.
+const jsonSlack = 16 << 10
+
+var errFull = errors.New("the page is full")
+
+func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
+	reply := pageReader{partition: p, query: q}
+	path := fmt.Sprintf("/messages?%s&kind=offset&value=%d&count=%d&auto_commit=false", who.query(p), q.From, q.Count)
 	if err := h.read(ctx, p.Topic, path, &reply); err != nil {
-		return Page{}, unreadable(err, from)
+		return Page{}, unreadable(err, q.From)
 	}
 	return reply.Page, nil
 }
@@ -25,8 +31,30 @@ func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, fr
 // A pageReader reads the reply to a poll in one pass. encoding/json would take most of a reader's time.
 type pageReader struct {
 	Page
+	err       error
 	partition broker.Partition
+	query     Query
+	kept      int // bytes
 	decoder   mapping.Decoder
+}
+
+// read decodes as much of the front of body as the query needs. Its error is the network's.
+func (r *pageReader) read(body io.Reader, buffer *bytes.Buffer) error {
+	for limit := 2*r.query.MaxBytes + jsonSlack; ; limit *= 2 {
+		if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit-buffer.Len()))); err != nil {
+			return err
+		}
+		r.Page, r.kept = Page{}, 0
+		r.err = r.decode(buffer.Bytes())
+		if r.err == nil || buffer.Len() < limit {
+			return nil
+		}
+		// The text broke off at the limit. That will do, unless it hides the one message that is due.
+		if len(r.Messages) > 0 || r.First != nil && !r.query.AtLeastOne {
+			r.err, r.Cut = nil, true
+			return nil
+		}
+	}
 }
 
 // decode copies what it keeps of body.
@@ -44,6 +72,9 @@ func (r *pageReader) decode(body []byte) error {
 		}
 		return d.Skip()
 	})
+	if r.Cut = errors.Is(err, errFull); r.Cut {
+		return nil
+	}
 	if err != nil || !listed || r.End <= 0 || !errors.Is(d.Skip(), io.EOF) {
 		return errMalformed
 	}
@@ -53,21 +84,36 @@ func (r *pageReader) decode(body []byte) error {
 func (r *pageReader) message(d *jx.Decoder) error {
 	m := broker.Message{Topic: r.partition.Topic, Partition: r.partition.ID, Offset: -1}
 	var payload, block []byte
+	placed, skipped := false, false
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		switch string(name) {
-		case "header":
+		switch {
+		case string(name) == "header":
 			err = readPlace(d, &m)
-		case "payload":
+			placed = err == nil && m.Offset >= 0 && !m.Time.IsZero()
+			skipped = placed && r.query.skips(m.Offset)
+			if placed && r.First == nil {
+				r.First = &Stamp{m.Offset, m.Time.UnixMicro()}
+			}
+		case skipped:
+			err = d.Skip()
+		case string(name) == "payload":
 			payload, err = d.Base64()
-		case "user_headers":
+		case string(name) == "user_headers":
 			block, err = readHeaders(d)
 		default:
 			err = d.Skip()
 		}
 		return err
 	})
-	if err != nil || m.Offset < 0 || m.Time.IsZero() || payload == nil {
+	switch {
+	case err != nil || !placed || payload == nil && !skipped:
 		return errMalformed
+	case skipped:
+		return nil
+	}
+	r.kept += messageHeaderSize + len(payload) + len(block)
+	if r.kept > r.query.MaxBytes && (len(r.Messages) > 0 || !r.query.AtLeastOne) {
+		return errFull
 	}
 	r.decoder.Decode(&m, payload, block)
 	r.Messages = append(r.Messages, m)

@@ -13,7 +13,7 @@ const onePage = `{"current_offset":9,"messages":[{"header":{"offset":7,"timestam
 	`"user_headers":[{"key":{"value":"aA=="},"value":{"value":"dg=="}}]}]}`
 
 func readPage(body []byte, p broker.Partition) (Page, error) {
-	r := pageReader{partition: p}
+	r := pageReader{partition: p, query: Query{MaxBytes: 1 << 20}}
 	err := r.decode(body)
 	clear(body) // the next reply overwrites it
 	return r.Page, err

@@ -20,7 +20,7 @@ var le = binary.LittleEndian
 
 // SizeOverTCP is the most that a message adds to a request.
 func SizeOverTCP(m *broker.Message) int {
-	return mapping.Size(m) + iggcon.MessageHeaderSize + indexEntrySize
+	return mapping.Size(m) + messageHeaderSize + indexEntrySize
 }
 
 // A scratch is what a connection's sends use again.
@@ -71,7 +71,7 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
 		start := len(blocks)
 		r.payload, blocks = mapping.Encode(blocks, m)
 		r.block = blocks[start:]
-		records, end = append(records, r), end+iggcon.MessageHeaderSize+len(r.payload)+len(r.block)
+		records, end = append(records, r), end+messageHeaderSize+len(r.payload)+len(r.block)
 		head = le.AppendUint64(le.AppendUint32(le.AppendUint32(head, 0), uint32(end)), 0)
 	}
 	le.PutUint32(head, uint32(len(head)-4+end))
@@ -79,8 +79,7 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
 	defer clear(records)
 
 	// The server fills in the checksum, the id, the offset and its own time.
-	const originAt, blockLengthAt, payloadLengthAt = 40, 48, 52
-	header := make([]byte, iggcon.MessageHeaderSize)
+	header := make([]byte, messageHeaderSize)
 	write := func(data []byte) { _, _ = s.out.Write(data) } // Flush reports a failure
 	write(head)
 	for i, r := range records {
@@ -97,10 +96,6 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
 // Flush implements Conn.
 func (c *TCP) Flush(ctx context.Context, p broker.Partition, fsync bool) error {
 	return c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
-		request := append(le.AppendUint32(c.topicPath(topic), uint32(p.ID)), 0)
-		if fsync {
-			request[len(request)-1] = 1
-		}
-		return c.command(commandFlush, request)
+		return c.command(commandFlush, append(le.AppendUint32(c.topicPath(topic), uint32(p.ID)), flag(fsync)))
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"sync"
@@ -110,6 +112,15 @@ func (h *session) do(ctx context.Context, r *request, reply any) error {
 	return h.roundTrip(ctx, r, reply)
 }
 
+// maxDiscard is how much of an unwanted reply is read to keep its connection. A new one needs no login.
+const maxDiscard = 1 << 20
+
+// drained drops the rest of a body, and reports whether that was little enough.
+func drained(body io.Reader) bool {
+	_, err := io.CopyN(io.Discard, body, maxDiscard+1)
+	return errors.Is(err, io.EOF)
+}
+
 var replies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
@@ -128,9 +139,10 @@ func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
 		req.Header.Set("Authorization", "Bearer "+h.bearer)
 	}
 	var (
-		k      = h.conn.Load()
-		status int
-		buffer = replies.Get().(*bytes.Buffer)
+		k            = h.conn.Load()
+		status       int
+		page, polled = reply.(*pageReader)
+		buffer       = replies.Get().(*bytes.Buffer)
 	)
 	defer replies.Put(buffer)
 	buffer.Reset()
@@ -138,24 +150,33 @@ func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
 		r.begun = true
 		// A server that refuses a request can hang up before it has all of it, and still say why.
 		cutShort := req.Write(k.conn) != nil
-		response, err := http.ReadResponse(h.in, req)
+		response, err := http.ReadResponse(h.in, req) //nolint:bodyclose // that would read it to its end
 		if err != nil {
 			return err
 		}
-		defer response.Body.Close()
 		status = response.StatusCode
 		h.parted = response.Close || cutShort || status >= 300 && len(r.body) > 0
-		_, err = buffer.ReadFrom(response.Body)
-		return err
+		if !polled || status >= 300 {
+			_, err = buffer.ReadFrom(response.Body)
+			return err
+		}
+		if err := page.read(response.Body, buffer); err != nil {
+			return err
+		}
+		if response.ContentLength > int64(buffer.Len()+maxDiscard) || !drained(response.Body) {
+			h.parted = true
+			k.cut()
+		}
+		return nil
 	})
 	body := buffer.Bytes()
-	switch page, polled := reply.(*pageReader); {
+	switch {
 	case err != nil:
 		return err
 	case status >= 300:
 		return refusalOfReply(status, body)
 	case polled:
-		return page.decode(body)
+		return page.err
 	case reply == nil || len(body) == 0 && status == http.StatusCreated:
 		return nil
 	case json.Unmarshal(body, reply) != nil: // its text could quote a payload

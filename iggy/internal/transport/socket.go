@@ -7,16 +7,19 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 )
 
 // The commands that we write ourselves. The official client has no flush, its
-// login prints through the global logger, and its send copies each batch twice.
+// login prints through the global logger, its send copies each batch twice, and
+// its poll holds a whole reply, however large.
 const (
 	commandLogin      = 38
 	commandTokenLogin = 44
+	commandPoll       = 100
 	commandSend       = 101
 	commandFlush      = 102
 )
@@ -113,24 +116,54 @@ func (k *socket) exchange(ctx context.Context, timeout time.Duration, roundTrip 
 
 // command sends one request and drops the body of its reply.
 func (k *socket) command(code uint32, request []byte) error {
-	frame := le.AppendUint32(nil, uint32(4+len(request)))
-	if _, err := k.conn.Write(append(le.AppendUint32(frame, code), request...)); err != nil {
+	if err := k.write(code, request); err != nil {
 		return err
 	}
 	return k.reply()
 }
 
+func (k *socket) write(code uint32, request []byte) error {
+	frame := le.AppendUint32(nil, uint32(4+len(request)))
+	_, err := k.conn.Write(append(le.AppendUint32(frame, code), request...))
+	return err
+}
+
+// reply reads a reply and drops its body.
 func (k *socket) reply() error {
+	body, err := k.body()
+	if err != nil {
+		return err
+	}
+	return discard(body, body.N)
+}
+
+// body reads the head of a reply. The caller must read the rest to its end.
+func (k *socket) body() (*io.LimitedReader, error) {
 	var head [8]byte
 	if _, err := io.ReadFull(k.conn, head[:]); err != nil {
-		return err
+		return nil, err
 	}
 	switch status := le.Uint32(head[:]); {
 	case status > 0xffff:
-		return errMalformed // no Iggy code is so high
+		return nil, errMalformed // no Iggy code is so high
 	case status > 0:
-		return refusalOfStatus(status)
+		return nil, refusalOfStatus(status)
 	}
-	_, err := io.CopyN(io.Discard, k.conn, int64(le.Uint32(head[4:])))
-	return err
+	return &io.LimitedReader{R: k.conn, N: int64(le.Uint32(head[4:]))}, nil
+}
+
+var sinks = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+
+// discard drops n bytes, in far fewer reads than io.Discard would take.
+func discard(r io.Reader, n int64) error {
+	sink := sinks.Get().(*[128 << 10]byte)
+	defer sinks.Put(sink)
+	for n > 0 {
+		read, err := io.ReadFull(r, sink[:min(n, int64(len(sink)))])
+		if err != nil {
+			return err
+		}
+		n -= int64(read)
+	}
+	return nil
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	iggcon "github.com/apache/iggy/foreign/go/contracts"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/iggy/internal/mapping"
 )
 
 // Topic implements Conn.
@@ -19,9 +17,9 @@ func (c *TCP) Topic(ctx context.Context, name string) (topic Topic, err error) {
 		if err != nil {
 			return err
 		}
-		topic.Partitions = make([]broker.Bounds, len(details.Partitions))
+		topic = newTopic(int64(details.CreatedAt), len(details.Partitions))
 		for _, p := range details.Partitions {
-			err = errors.Join(err, topic.setBounds(p.Id, p.CurrentOffset, p.MessagesCount))
+			err = errors.Join(err, topic.setPartition(p.Id, p.CurrentOffset, p.MessagesCount, p.SizeBytes))
 		}
 		return err
 	})
@@ -55,35 +53,6 @@ func (c *TCP) CreateTopic(ctx context.Context, name string, partitions uint32, _
 		_, err := c.client.CreateTopic(c.stream, name, partitions, iggcon.CompressionAlgorithmNone, serverDefault, serverDefault, nil)
 		return err
 	}), codeTopicExists)
-}
-
-func (c *TCP) poll(ctx context.Context, who Consumer, topic string, id *uint32, from int64, count int) (polled *iggcon.PolledMessage, err error) {
-	err = c.callOn(ctx, topic, func(topic iggcon.Identifier) error {
-		polled, err = c.client.PollMessages(c.stream, topic, who.official(), iggcon.OffsetPollingStrategy(uint64(from)), uint32(count), false, id)
-		return err
-	})
-	return polled, err
-}
-
-// Poll implements Conn.
-func (c *TCP) Poll(ctx context.Context, who Consumer, p broker.Partition, from int64, count int) (Page, error) {
-	polled, err := c.poll(ctx, who, p.Topic, new(uint32(p.ID)), from, count)
-	if err != nil {
-		return Page{}, unreadable(err, from)
-	}
-	page := Page{make([]broker.Message, len(polled.Messages)), int64(polled.CurrentOffset) + 1}
-	var decoder mapping.Decoder
-	for i := range polled.Messages {
-		r, m := &polled.Messages[i], &page.Messages[i]
-		m.Topic, m.Partition, m.Offset, m.Time = p.Topic, p.ID, int64(r.Header.Offset), time.UnixMicro(int64(r.Header.Timestamp))
-		decoder.Decode(m, r.Payload, r.UserHeaders)
-		from = m.Offset + 1
-	}
-	// The client drops a last message with neither payload nor headers. Only its time is lost.
-	if int(polled.MessageCount) > len(polled.Messages) {
-		page.Messages = append(page.Messages, broker.Message{Topic: p.Topic, Partition: p.ID, Offset: from, Value: []byte{}})
-	}
-	return page, nil
 }
 
 // Offset implements Conn.
@@ -141,6 +110,13 @@ func (c *TCP) CreateGroup(ctx context.Context, topic, name string) error {
 	}), codeGroupExists)
 }
 
+// DeleteGroup implements Conn.
+func (c *TCP) DeleteGroup(ctx context.Context, topic, name string) error {
+	return unless(c.callOn(ctx, topic, func(topic iggcon.Identifier) error {
+		return c.client.DeleteConsumerGroup(c.stream, topic, named(name))
+	}), codeNoGroup, codeNoGroupName)
+}
+
 // Members returns how many partitions each member of a group has, and how many there are.
 func (c *TCP) Members(ctx context.Context, topic, group string) (shares []int, partitions int, err error) {
 	err = c.callOn(ctx, topic, func(topic iggcon.Identifier) error {
@@ -174,16 +150,6 @@ func (c *TCP) Leave(ctx context.Context, topic, group string) error {
 	return c.callOn(ctx, topic, func(topic iggcon.Identifier) error {
 		return c.client.LeaveConsumerGroup(c.stream, topic, named(group))
 	})
-}
-
-// Rotate names the member's partitions in turn, each with its newest offset. A
-// member that has none gets 0 and 0, as for a partition 0 with at most one message.
-func (c *TCP) Rotate(ctx context.Context, topic, group string) (id int32, newest int64, err error) {
-	polled, err := c.poll(ctx, Consumer{group, true}, topic, nil, 0, 0)
-	if err != nil {
-		return 0, 0, err
-	}
-	return int32(polled.PartitionId), int64(polled.CurrentOffset), nil
 }
 
 // Ping shows a server with heartbeats that the connection lives. Polls don't.

@@ -32,8 +32,8 @@ type Conn interface {
 	// Flush has the server write what it holds in memory. It fails if the connection
 	// has broken since Send, as the server may have restarted without the messages.
 	Flush(ctx context.Context, p broker.Partition, fsync bool) error
-	// Poll reads up to count messages from an offset on, and stores no offset.
-	Poll(ctx context.Context, who Consumer, p broker.Partition, from int64, count int) (Page, error)
+	// Poll reads messages, and stores no offset.
+	Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error)
 
 	// Offset returns the last offset consumed, or -1 if none is stored.
 	Offset(ctx context.Context, who Consumer, p broker.Partition) (last int64, err error)
@@ -43,11 +43,15 @@ type Conn interface {
 	// Groups returns the names of the topic's consumer groups.
 	Groups(ctx context.Context, topic string) ([]string, error)
 	CreateGroup(ctx context.Context, topic, name string) error
+	DeleteGroup(ctx context.Context, topic, name string) error
 }
 
 // A Topic is what the server knows of one.
 type Topic struct {
+	// Created is in microseconds. Iggy 0.8 gives a slightly later time once it has restarted.
+	Created    int64
 	Partitions []broker.Bounds // by ID
+	Sizes      []int64         // of each partition's average message, in bytes
 	// Options is nil before Iggy 0.9.
 	Options *Options
 }
@@ -55,21 +59,52 @@ type Topic struct {
 // Options say what a topic does with a message before it acknowledges it.
 type Options struct{ Writes, Syncs bool }
 
-// setBounds works out a partition's ends. Its current offset is 0 both when it is empty and with one message.
-func (t *Topic) setBounds(id uint32, current, count uint64) error {
+func newTopic(created int64, partitions int) Topic {
+	return Topic{Created: created, Partitions: make([]broker.Bounds, partitions), Sizes: make([]int64, partitions)}
+}
+
+// setPartition works out a partition's ends. Its current offset is 0 both when it is empty and with one message.
+func (t *Topic) setPartition(id uint32, current, count, bytes uint64) error {
 	if int64(id) >= int64(len(t.Partitions)) {
 		return fmt.Errorf("%w: partition %d among %d", errMalformed, id, len(t.Partitions))
 	}
 	if current > 0 || count > 0 {
 		end := int64(current) + 1
 		t.Partitions[id] = broker.Bounds{First: max(end-int64(count), 0), End: end}
+		t.Sizes[id] = int64(bytes / max(count, 1))
 	}
 	return nil
 }
 
+// A Query asks for Count messages from offset From on. The server knows no limit
+// in bytes, so the rest says how much of its reply to hold in memory.
+type Query struct {
+	From  int64
+	Count int
+	// Overlap leaves out the message at From, of which only the Stamp is wanted.
+	Overlap bool
+	// MaxBytes limits the messages kept. With 0, none is.
+	MaxBytes int
+	// AtLeastOne keeps a first message that exceeds MaxBytes.
+	AtLeastOne bool
+}
+
+// skips reports whether the query leaves out the message at an offset, whatever its size.
+func (q Query) skips(offset int64) bool { return q.MaxBytes <= 0 || q.Overlap && offset <= q.From }
+
+// A Stamp tells a message from others that have had its offset.
+type Stamp struct {
+	Offset int64
+	Time   int64 // the server's, in microseconds
+}
+
 // A Page is the reply to a poll.
 type Page struct {
+	// First is of the reply's first message, kept or not. It is nil if there was none.
+	First    *Stamp
 	Messages []broker.Message
+	// Cut is whether messages were dropped for lack of room.
+	Cut bool
 	// End is no more than the partition's end. It means nothing without messages.
 	End int64
 }

@@ -1,0 +1,166 @@
+package iggy_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+)
+
+type ranges = [][2]int64
+
+// oneByOne makes a reader fetch a single message at a time.
+func oneByOne(sub broker.Subscription) broker.Subscription {
+	sub.MaxBufferedBytes = 1
+	return sub
+}
+
+// smallSegments lets a test delete messages from Iggy 0.8. On 0.9 that is a topic's option.
+func smallSegments(env string) []string {
+	if env == testbed.IggyNextEnv {
+		return nil
+	}
+	return []string{"IGGY_SYSTEM_SEGMENT_SIZE=1MiB"}
+}
+
+// createSegmented creates a durable topic with segments of 1 MiB.
+func (a *admin) createSegmented(topic broker.Topic) {
+	a.do("POST", a.stream+"/topics", object{
+		"name": topic.Name, "partitions_count": topic.Partitions, "compression_algorithm": "none", "message_expiry": 0, "max_topic_size": 0,
+		"options": object{"messages_required_to_save": "1", "enforce_fsync": "true", "segment_size": "1048576"},
+	}, nil)
+}
+
+// deleteSegments deletes the closed ones, and returns once the partition begins at first.
+func (a *admin) deleteSegments(b broker.Broker, p broker.Partition, first int64) {
+	a.do("DELETE", fmt.Sprintf("%s/partitions/%d?segments_count=100", a.topic(p.Topic), p.ID), nil, nil)
+	testbed.Eventually(a.t, "the deletion", func() bool { return testbed.Must(b.Bounds(testbed.Context(a.t), p.Topic))(a.t)[p].First == first })
+}
+
+// segmented returns a partition of large values, on a server of its own.
+func segmented(t *testing.T, env string, values ...string) (broker.Broker, *admin, broker.Partition) {
+	server, url := testbed.OwnIggy(t, env, iggyserver.Options{Env: smallSegments(env)})
+	b, admin, p := testbed.Open(t, url), adminOf(t, server.HTTPURL()), broker.Partition{Topic: testbed.Name()}
+	testbed.Topic(t, b, 1) // for the stream
+	admin.createSegmented(broker.Topic{Name: p.Topic, Partitions: 1})
+	for _, value := range values {
+		testbed.PutValues(t, b, p.Topic, 0, value)
+	}
+	return b, admin, p
+}
+
+// large returns a value of which two fill a segment. Iggy 0.8 closes it after a third.
+func large(n int) string { return strings.Repeat(fmt.Sprint(n), 600_000) }
+
+func TestDeletedSegmentsAreAGapBelowAnExactPosition(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		b, admin, p := segmented(t, env, large(0), large(1), large(2), large(3), large(4), large(5), "a", "b")
+		testbed.OK(t, b.Commit(testbed.Context(t), "packers", broker.Offsets{p: 0}))
+		running, vague := follow(t, b, oneByOne(alone(p.Topic))), follow(t, b, alone(p.Topic))
+		running.until("a message", func() bool { return len(running.values) > 0 })
+		admin.deleteSegments(b, p, 6)
+
+		running.until("the last", func() bool { return running.values[len(running.values)-1] == "b" })
+		read := int64(len(running.values) - 2) // it may have read ahead
+		running.expectGaps(ranges{{read, 6}}, ranges{{read, 6}})
+		testbed.Equal(t, len(running.live()), 1)
+
+		exact := alone(p.Topic)
+		exact.Start = broker.Offsets{p: 2}
+		for tail, gaps := range map[*tail]ranges{
+			vague: nil, follow(t, b, alone(p.Topic)): nil, follow(t, b, exact): {{2, 6}}, follow(t, b, inGroup(p.Topic)): {{0, 6}},
+		} {
+			tail.expect("a", "b")
+			tail.expectGaps(gaps, gaps)
+		}
+	})
+}
+
+func TestAPartitionThatIsDeletedToItsEndIsAGap(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		b, admin, p := segmented(t, env, large(0), large(1), large(2)+large(2))
+		admin.deleteSegments(b, p, 3)
+		sub := alone(p.Topic)
+		sub.Start = broker.Offsets{p: 1}
+		tail := follow(t, b, sub)
+		tail.expectGaps(ranges{{1, 3}}, ranges{{1, 3}})
+		testbed.PutValues(t, b, p.Topic, 0, "a")
+		tail.expect("a")
+		tail.expectGaps(nil, nil)
+	})
+}
+
+func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		b, admin := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env)
+		topic := testbed.Topic(t, b, 1)
+		tails := []*tail{follow(t, b, alone(topic)), follow(t, b, inGroup(topic))}
+		fill := func(gaps ranges, values ...string) {
+			testbed.PutValues(t, b, topic, 0, values...)
+			for _, tail := range tails {
+				tail.expect(values...)
+				tail.expectGaps(gaps, nil)
+			}
+		}
+		fill(nil, "a", "b")
+		admin.purge(topic)
+		fill(ranges{{0, 2}}, "c", "d", "e")
+		admin.purge(topic)
+		fill(ranges{{0, 3}}, "same", "length", "again")
+		admin.remake(b, topic, 1)
+		fill(ranges{{0, 3}}, "f", "g", "h", "i")
+
+		admin.remake(b, topic, 1)
+		testbed.PutValues(t, b, topic, 0, "j", "k", "l", "m", "n")
+		testbed.Is(t, tails[1].commit(4), broker.ErrRevoked)
+		testbed.Equal(t, len(testbed.Must(b.Committed(testbed.Context(t), "packers", topic))(t)), 0)
+	})
+}
+
+func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		b, admin, base := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env), testbed.Name()
+		purged, deleted, other := base+"-purged", base+"-deleted", base+"-other"
+		for _, topic := range []string{purged, deleted, other} {
+			testbed.OK(t, broker.CreateTopic(testbed.Context(t), b, broker.Topic{Name: topic}))
+		}
+		testbed.PutValues(t, b, purged, 0, "a", "b")
+		testbed.PutValues(t, b, deleted, 0, "a", "b", "c")
+		tails := map[*tail]ranges{}
+		for _, group := range []string{"", "packers"} {
+			tails[follow(t, b, broker.Subscription{Topics: []string{purged}, Group: group})] = ranges{{0, 2}}
+			tails[follow(t, b, broker.Subscription{Pattern: regexp.MustCompile(base + "-(deleted|other)"), Group: group})] = ranges{{0, 3}}
+		}
+		admin.purge(purged)
+		admin.do("DELETE", admin.topic(deleted), nil, nil)
+		testbed.PutValues(t, b, other, 0, "x")
+		for tail, gaps := range tails {
+			if tail.expectGaps(gaps, gaps); len(tail.leases) == 2 && tail.leases[0].Partition != tail.leases[1].Partition {
+				tail.expect("x")
+				tail.fetchFor(100 * time.Millisecond)
+				testbed.Equal(t, len(tail.leases), 2)
+				testbed.Equal(t, tail.live()[0].Partition.Topic, other)
+			}
+		}
+	})
+}
+
+func TestALeaseAfterALostConnectionStartsAtWhatIsUnfinished(t *testing.T) {
+	t.Parallel()
+	b, network := testbed.FaultyIggy(t, testbed.Require(t, testbed.IggyEnv))
+	topic := testbed.Topic(t, b, 1)
+	testbed.PutValues(t, b, topic, 0, "a", "b", "c")
+	sub := inGroup(topic)
+	sub.Unfinished = func(*broker.Lease) int64 { return 1 }
+	member := follow(t, b, sub)
+	member.expect("a", "b", "c")
+	network.Down()
+	network.Heal()
+	member.expect("b", "c")
+	member.expectGaps(nil, nil)
+}

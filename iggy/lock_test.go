@@ -1,0 +1,168 @@
+package iggy_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/internal/testbed/faultnet"
+	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+)
+
+const session = 4 * time.Second
+
+func singleURL(t *testing.T, url string) string {
+	return edit(t, url, nil, "groups", "single", "session_timeout", session.String())
+}
+
+// standBy checks that a reader gets nothing for a while.
+func (f *tail) standBy(d time.Duration) {
+	f.t.Helper()
+	f.fetchFor(d)
+	if f.assigned || len(f.live())+len(f.values) > 0 {
+		f.t.Fatalf("a standby is assigned: %t, has %d leases and has read %q", f.assigned, len(f.live()), f.values)
+	}
+}
+
+// holding returns a reader that has read "a" and "b" and committed the first, and its network.
+func holding(t *testing.T, url string) (first *tail, network *faultnet.Net, topic string) {
+	b, network := testbed.FaultyIggy(t, url)
+	topic = testbed.Topic(t, b, 1)
+	testbed.PutValues(t, b, topic, 0, "a", "b")
+	first = follow(t, b, inGroup(topic))
+	first.expect("a", "b")
+	testbed.OK(t, first.commit(1))
+	return first, network, topic
+}
+
+func TestASecondReaderStandsByUntilTheFirstCloses(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		url := edit(t, testbed.Require(t, env), nil, "groups", "single")
+		first, _, topic := holding(t, url)
+		b := testbed.Open(t, url)
+		second := follow(t, b, inGroup(topic))
+		second.standBy(time.Second)
+		testbed.Is(t, b.Commit(testbed.Context(t), "packers", broker.Offsets{{Topic: topic}: 0}), broker.ErrGroupActive)
+
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		testbed.OK(t, first.Close(ended))
+		testbed.Promptly(t, func() { second.expect("b") })
+		testbed.Equal(t, second.assigned, true)
+		testbed.OK(t, second.Close(testbed.Context(t)))
+		admin := adminFor(t, env)
+		testbed.Equal(t, len(admin.marks(topic, "waybill-lock"))+len(admin.marks(topic, "waybill-knock")), 0)
+	})
+}
+
+func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		url := singleURL(t, testbed.Require(t, env))
+		first, network, topic := holding(t, url)
+		b := testbed.Open(t, url)
+		second := follow(t, b, inGroup(topic))
+		second.standBy(session / 2) // so it has had an answer, and must notice the silence by itself
+
+		network.Withhold()
+		second.expect("b")
+		testbed.Equal(t, len(first.live()), 0)
+		network.Down()
+		network.Heal()
+		testbed.Is(t, first.commit(2), broker.ErrRevoked)
+		testbed.PutValues(t, b, topic, 0, "c")
+		second.expect("c")
+		first.standBy(time.Second)
+
+		testbed.OK(t, second.commit(2))
+		testbed.OK(t, second.Close(testbed.Context(t)))
+		first.expect("c")
+	})
+}
+
+// Another reader's takeover can come early, if the two don't agree on the time.
+func TestACommitIsRefusedOnceTheLockIsGone(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		first, _, topic := holding(t, edit(t, testbed.Require(t, env), nil, "groups", "single", "session_timeout", "1h"))
+		admin := adminFor(t, env)
+		admin.do("DELETE", admin.topic(topic)+"/consumer-groups/"+admin.marks(topic, "waybill-lock")[0], nil, nil)
+		testbed.Is(t, first.commit(2), broker.ErrRevoked)
+		first.expect("b")
+	})
+}
+
+func TestShortTriesGetPastADeadReader(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		url := singleURL(t, testbed.Require(t, env))
+		_, network, topic := holding(t, url)
+		b, start := testbed.Open(t, url), time.Now()
+		network.Down()
+		testbed.Eventually(t, "a commit from outside", func() bool {
+			return b.Commit(testbed.Within(t, session/2), "packers", broker.Offsets{{Topic: topic}: 0}) == nil
+		})
+		if took := time.Since(start); took < session {
+			t.Fatalf("the lock was broken after %v", took)
+		}
+		testbed.Equal(t, len(adminFor(t, env).marks(topic, "waybill-knock")), 0)
+		testbed.Promptly(t, func() { follow(t, b, inGroup(topic)).expect("a", "b") })
+	})
+}
+
+func TestOfReadersThatRaceOneGetsTheTopic(t *testing.T) {
+	onEach(t, func(t *testing.T, env string) {
+		b := testbed.Open(t, edit(t, testbed.Require(t, env), nil, "groups", "single"))
+		for range 5 {
+			topic := testbed.Topic(t, b, 1)
+			testbed.PutValues(t, b, topic, 0, "a")
+			readers, errs := make([]broker.Reader, 4), make([]error, 4)
+			var racing sync.WaitGroup
+			for i := range readers {
+				racing.Go(func() { readers[i], errs[i] = b.Subscribe(testbed.Context(t), inGroup(topic)) })
+			}
+			racing.Wait()
+			var tails []*tail
+			for i, r := range readers {
+				testbed.OK(t, errs[i])
+				tails = append(tails, &tail{t: t, Reader: r})
+			}
+			leases := 0
+			testbed.Eventually(t, "a winner", func() bool {
+				for _, tail := range tails {
+					tail.fetchFor(0)
+					leases += len(tail.leases)
+				}
+				return leases > 0
+			})
+			testbed.Equal(t, leases, 1)
+			for _, r := range readers {
+				testbed.OK(t, r.Close(testbed.Context(t)))
+			}
+		}
+	})
+}
+
+// Iggy 0.8 appends each change of a consumer group to a file that it never cuts.
+func TestAReaderAndItsStandbyAddNothingToTheServersState(t *testing.T) {
+	t.Parallel()
+	server, url := testbed.OwnIggy(t, testbed.IggyHTTPEnv, iggyserver.Options{})
+	const session = 6 * time.Second
+	url = edit(t, url, nil, "session_timeout", session.String())
+	first, _, topic := holding(t, url)
+	first.leases[0].SetNote("a-note")
+	testbed.OK(t, first.commit(1))
+	second := follow(t, testbed.Open(t, url), inGroup(topic))
+	admin := adminOf(t, url)
+	testbed.Eventually(t, "an answer", func() bool { return len(admin.marks(topic, "waybill-knock")) == 0 })
+	second.standBy(time.Second)
+
+	size := func() int64 { return testbed.Must(os.Stat(filepath.Join(server.Dir, "data/state/log")))(t).Size() }
+	before := size()
+	second.standBy(3 * session / 2)
+	testbed.OK(t, first.commit(1))
+	testbed.OK(t, first.commit(2))
+	testbed.Equal(t, size(), before)
+}
