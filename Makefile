@@ -60,12 +60,12 @@ bench: $(WAYBILL_TEST_KAFKA_LIBS)
 real-benches:
 	@set -e; cd bench; for name in $(BENCHES); do echo "== $$name"; ../bin/bench/$$name $(BENCHFLAGS); done
 
-## chaos: 1,000,000 messages and 100 faults on three Kafka nodes, and on Iggy; see docs/chaos.md
+## chaos: faults on processes, connections and the log, on three Kafka nodes and on Iggy; see docs/chaos.md
 chaos: $(WAYBILL_TEST_KAFKA_LIBS)
 	go run ./internal/chaos $(CHAOSFLAGS)
 
 chaos-short: $(WAYBILL_TEST_KAFKA_LIBS)
-	go run ./internal/chaos -short
+	go run ./internal/chaos -short $(CHAOSFLAGS)
 
 ## soak: ten minutes of steady load, which must leave memory and goroutines flat
 soak: $(WAYBILL_TEST_KAFKA_LIBS)

@@ -27,7 +27,7 @@ const (
 // A child is one client, through all its restarts.
 type child struct {
 	target
-	role  client.Role
+	part
 	trial *trial
 
 	process *process.Process // nil while it is meant to be away

@@ -18,11 +18,12 @@ type target struct {
 
 func newTarget(name string) target { return target{name, wait.NewMutex()} }
 
-// A fault strikes a node or some clients, and returns when it is mended.
+// A fault strikes a node, some clients or the log, and returns when it is mended.
 type fault struct {
 	name        string
 	onNode      func(context.Context, *node, time.Duration) error
 	onClient    func(context.Context, *child, time.Duration) error
+	onLog       *logFault
 	membersOnly bool
 }
 
@@ -34,20 +35,22 @@ var (
 		}
 		return n.Resume(ctx)
 	}}
+	killClient = &fault{name: "kill client", onClient: func(ctx context.Context, c *child, length time.Duration) error {
+		c.kill()
+		return c.startAfter(ctx, length)
+	}}
 	loseReplies = &fault{name: "lose replies", onClient: func(ctx context.Context, c *child, length time.Duration) error {
 		return c.tell(ctx, length/2, client.Withhold, client.Cut, client.Heal)
 	}}
 )
 
-var allFaults = []*fault{
+// processFaults strike processes and connections, and leave the log whole.
+var processFaults = []*fault{
 	killBroker,
 	{name: "pause broker", onNode: func(ctx context.Context, n *node, length time.Duration) error {
 		return pause(ctx, n.Process(), length)
 	}},
-	{name: "kill client", onClient: func(ctx context.Context, c *child, length time.Duration) error {
-		c.kill()
-		return c.startAfter(ctx, length)
-	}},
+	killClient,
 	{name: "pause client", onClient: func(ctx context.Context, c *child, length time.Duration) error {
 		return pause(ctx, c.process, length)
 	}},

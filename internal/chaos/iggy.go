@@ -3,103 +3,176 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"log"
+	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/waybill-go/waybill/internal/chaos/check"
 	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
 )
 
-func startIggy(ctx context.Context, dir string) (*backend, error) {
-	s, err := iggyserver.Start(ctx, dir, iggyserver.Options{Program: iggyserver.Program})
+func startIggy(ctx context.Context, dir string, changesLog bool) (*servers, error) {
+	options := iggyserver.Options{Program: iggyserver.Program}
+	if changesLog { // Iggy deletes only whole segments
+		options.Env = []string{"IGGY_SYSTEM_SEGMENT_SIZE=16KiB"}
+	}
+	server, err := iggyserver.Start(ctx, dir, options)
 	if err != nil {
 		return nil, err
 	}
-	token, err := iggyToken(ctx, s)
-	if err != nil {
-		s.Kill()
+	admin := &iggyAdmin{server: repaired{server}}
+	if err := admin.createToken(ctx); err != nil {
+		server.Kill()
 		return nil, err
 	}
-	return &backend{
-		url:    "iggy://" + s.TCP + "/" + iggyserver.Stream + "?request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(token),
-		nodes:  []*node{{newTarget("server"), repaired{s}}},
-		unsafe: hazard{"durability=memory", killBroker, check.Lost},
-	}, nil
+	s := &servers{nodes: []*node{{newTarget("server"), admin.server}}, admin: admin, keepsUncommitted: true}
+	rest := "/" + iggyserver.Stream + "?request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(admin.token)
+	unsafe := &hazard{"durability=memory", killBroker, check.Lost}
+	s.backends = []*backend{
+		{servers: s, scheme: "iggy", url: "iggy://" + server.TCP + rest, unsafe: unsafe},
+		{servers: s, scheme: "iggy+http", url: "iggy+http://" + server.HTTP + rest, unsafe: unsafe},
+	}
+	return s, nil
 }
 
-// repaired restarts Iggy as docs/iggy.md says to. Killed between writing a batch
-// and its index, 0.8.0 would otherwise leave that partition unreadable.
-type repaired struct{ *iggyserver.Server }
+// An iggyAdmin uses the server's HTTP API.
+type iggyAdmin struct {
+	server repaired
+	token  string
+}
 
-func (s repaired) Resume(ctx context.Context) error {
-	segments, err := filepath.Glob(filepath.Join(s.Dir, "data/streams/*/topics/*/partitions/*/*.log"))
-	for _, segment := range segments {
-		err = errors.Join(err, cutToIndex(segment))
-	}
+type fields map[string]any
+
+// request decodes the response into reply, unless that is nil.
+func (a *iggyAdmin) request(ctx context.Context, session, method, path string, body fields, reply any) error {
+	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
-	return s.Server.Resume(ctx)
-}
-
-func cutToIndex(segment string) error {
-	const entrySize, lengthAt = 16, 4
-	path := strings.TrimSuffix(segment, ".log") + ".index"
-	index, err := os.ReadFile(path)
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+a.server.HTTP+path, bytes.NewReader(encoded))
 	if err != nil {
 		return err
 	}
-	var length int64
-	if whole := len(index) / entrySize * entrySize; whole > 0 {
-		length = int64(binary.LittleEndian.Uint32(index[whole-entrySize+lengthAt:]))
-	}
-	info, err := os.Stat(segment)
-	if err != nil || info.Size() <= length {
+	request.Close = true // the server may be killed before the next
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + session}}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
 		return err
 	}
-	log.Printf("iggy: cutting %d bytes that the index lacks from %s", info.Size()-length, segment)
-	return os.Truncate(segment, length)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text)
+	}
+	if err != nil || reply == nil {
+		return err
+	}
+	return json.Unmarshal(text, reply)
 }
 
-// iggyToken makes a personal access token. The server stands still while it hashes
-// a password, so with those, clients that reconnect together would starve the run.
-func iggyToken(ctx context.Context, s *iggyserver.Server) (string, error) {
-	var reply struct {
-		Token  string
+// call logs in each time, as a restart voids a session.
+func (a *iggyAdmin) call(ctx context.Context, method, path string, body fields, reply any) error {
+	login, credentials := "/personal-access-tokens/login", fields{"token": a.token}
+	if a.token == "" {
+		login, credentials = "/users/login", fields{"username": iggyserver.User, "password": iggyserver.Password}
+	}
+	var session struct {
 		Access struct{ Token string } `json:"access_token"`
 	}
-	post := func(path string, fields map[string]any) error {
-		body, err := json.Marshal(fields)
-		if err != nil {
-			return err
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+s.HTTP+path, bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		request.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + reply.Access.Token}}
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("POST %s: %s", path, response.Status)
-		}
-		return json.NewDecoder(response.Body).Decode(&reply)
+	if err := a.request(ctx, "", http.MethodPost, login, credentials, &session); err != nil {
+		return err
 	}
-	if err := post("/users/login", map[string]any{"username": iggyserver.User, "password": iggyserver.Password}); err != nil {
-		return "", err
-	}
+	return a.request(ctx, session.Access.Token, method, path, body, reply)
+}
+
+// createToken makes a personal access token. The server stands still while it hashes
+// a password, so with those, clients that reconnect together would starve the run.
+func (a *iggyAdmin) createToken(ctx context.Context) error {
 	const day = 24 * 60 * 60 * 1e6 // in microseconds
-	err := post("/personal-access-tokens", map[string]any{"name": "chaos", "expiry": int64(day)})
-	return reply.Token, err
+	var reply struct{ Token string }
+	err := a.call(ctx, http.MethodPost, "/personal-access-tokens", fields{"name": "chaos", "expiry": int64(day)}, &reply)
+	a.token = reply.Token
+	return err
+}
+
+const iggyStream = "/streams/" + iggyserver.Stream
+
+func iggyTopic(name string) string { return iggyStream + "/topics/" + name }
+
+// describe returns the pattern of the topic's folder, and its number of partitions.
+func (a *iggyAdmin) describe(ctx context.Context, name string) (topicFiles, int, error) {
+	var stream, topic struct {
+		ID         int
+		Partitions int `json:"partitions_count"`
+	}
+	if err := a.call(ctx, http.MethodGet, iggyStream, nil, &stream); err != nil {
+		return "", 0, err
+	}
+	err := a.call(ctx, http.MethodGet, iggyTopic(name), nil, &topic)
+	return topicFiles(fmt.Sprintf("%s/data/streams/%d/topics/%d", a.server.Dir, stream.ID, topic.ID)), topic.Partitions, err
+}
+
+func (a *iggyAdmin) deleteRecords(ctx context.Context, topic string, below map[int32]int64) (map[int32]int64, error) {
+	files, _, err := a.describe(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	firsts := map[int32]int64{}
+	for partition, offset := range below {
+		before, err := files.segments(partition)
+		if err != nil {
+			return nil, err
+		}
+		count := 0
+		for count+1 < len(before) && before[count+1].start <= offset {
+			count++
+		}
+		if count == 0 {
+			continue
+		}
+		path := fmt.Sprintf("%s/partitions/%d?segments_count=%d", iggyTopic(topic), partition, count)
+		if err := a.call(ctx, http.MethodDelete, path, nil, nil); err != nil {
+			return nil, err
+		}
+		after, err := files.segments(partition)
+		if err != nil {
+			return nil, err
+		}
+		if after[0].start > before[0].start {
+			firsts[partition] = after[0].start
+		}
+	}
+	return firsts, nil
+}
+
+func (a *iggyAdmin) truncate(ctx context.Context, topic string, from map[int32]int64) (map[int32]int64, error) {
+	files, _, err := a.describe(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	a.server.Kill()
+	for partition, offset := range from {
+		if err := files.truncate(partition, offset); err != nil {
+			return nil, err
+		}
+	}
+	return from, a.server.Resume(ctx)
+}
+
+func (a *iggyAdmin) deleteTopic(ctx context.Context, topic string) error {
+	return a.call(ctx, http.MethodDelete, iggyTopic(topic), nil, nil)
+}
+
+func (a *iggyAdmin) purge(ctx context.Context, topic string) error {
+	return a.call(ctx, http.MethodDelete, iggyTopic(topic)+"/purge", nil, nil)
+}
+
+func (a *iggyAdmin) growTo(ctx context.Context, topic string, partitions int) error {
+	_, present, err := a.describe(ctx, topic)
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, http.MethodPost, iggyTopic(topic)+"/partitions", fields{"partitions_count": partitions - present}, nil)
 }

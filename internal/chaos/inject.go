@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,7 +27,7 @@ func (t *trial) candidates(f *fault) (victims []victim) {
 		return victims
 	}
 	for _, c := range t.children {
-		if !f.membersOnly || c.role.Group() != "" {
+		if !f.membersOnly || c.group != "" {
 			victims = append(victims, victim{c.target, func(ctx context.Context, length time.Duration) error {
 				if err := c.revive(ctx); err != nil {
 					return err
@@ -38,11 +39,19 @@ func (t *trial) candidates(f *fault) (victims []victim) {
 	return victims
 }
 
+func (t *trial) choices(f *fault) int {
+	if f.onLog != nil {
+		return len(f.onLog.conditions)
+	}
+	return len(t.candidates(f))
+}
+
 // inject spreads the faults over the messages: each waits for its share to be acknowledged.
 func (t *trial) inject(ctx context.Context) error {
 	faults, ctx := errgroup.WithContext(ctx)
+	var unmended sync.WaitGroup
 	faults.Go(func() error {
-		for i, s := range t.schedule(func(f *fault) int { return len(t.candidates(f)) }) {
+		for i, s := range t.schedule(t.choices) {
 			if err := wait.Sleep(ctx, t.gap); err != nil {
 				return err
 			}
@@ -51,22 +60,36 @@ func (t *trial) inject(ctx context.Context) error {
 					return fmt.Errorf("sending has stalled at %d messages: %w", t.progress.stored(), err)
 				}
 			}
+			if s.onLog != nil {
+				unmended.Wait()
+				if err := t.strikeLog(ctx, s); err != nil {
+					return fmt.Errorf("%s: %w", s.name, err)
+				}
+				continue
+			}
 			var names []string
 			for _, index := range s.targets {
 				v := t.candidates(s.fault)[index]
 				names = append(names, v.name)
+				unmended.Add(1)
 				faults.Go(func() error {
+					defer unmended.Done()
 					if err := v.turn.Do(ctx, func() error { return v.suffer(ctx, s.length) }); err != nil {
 						return fmt.Errorf("%s, %s: %w", s.name, v.name, err)
 					}
 					return nil
 				})
 			}
-			text := fmt.Sprintf("%s for %s: %s", s.name, s.length.Round(tick), strings.Join(names, ", "))
-			t.recorder.Record(history.Event{Kind: history.Fault, Text: text})
-			t.log.Printf("fault %d, at %d messages: %s", i+1, t.progress.stored(), text)
+			t.announce(s, names)
 		}
 		return nil
 	})
 	return faults.Wait()
+}
+
+func (t *trial) announce(s strike, victims []string) {
+	text := fmt.Sprintf("%s for %s: %s", s.name, s.length.Round(tick), strings.Join(victims, ", "))
+	t.recorder.Record(history.Event{Kind: history.Fault, Text: text})
+	t.struck++
+	t.log.Printf("fault %d, at %d messages: %s", t.struck, t.progress.stored(), text)
 }

@@ -12,7 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -31,23 +31,26 @@ func main() {
 		return
 	}
 
-	var s size
-	on := flag.String("on", "", "the backends: kafka, iggy or kafka,iggy (default both, or Kafka without "+iggyserver.Program+" on PATH)")
-	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults and -gap")
-	flag.Uint64Var(&s.seed, "seed", 1, "picks the faults, their targets and their lengths")
-	flag.IntVar(&s.messages, "messages", 1_000_000, "the least number of acknowledged messages")
-	flag.IntVar(&s.faults, "faults", 100, "the number of faults")
-	flag.DurationVar(&s.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
+	var c choice
+	on := flag.String("on", "", "the backends: kafka, kafkago, iggy, iggy+http (default all, or Kafka's without "+iggyserver.Program+" on PATH)")
+	plans := flag.String("plans", "unsafe,safe,careless,log", "the plans to run on each backend")
+	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
+	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
+	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of acknowledged messages in the safe plan")
+	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan")
+	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
+	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
 	if flag.Parse(); *short {
-		s.messages, s.faults, s.gap = 20_000, 2*len(allFaults), 1500*time.Millisecond
+		c.messages, c.faults, c.rounds, c.gap = 20_000, 2*len(processFaults), 1, 1500*time.Millisecond
 		flag.Parse() // what is given wins
 	}
 	_, absent := exec.LookPath(iggyserver.Program)
 	skipIggy := *on == "" && absent != nil
 	if skipIggy {
-		*on = "kafka"
+		*on = "kafka,kafkago"
 	}
-	err := run(strings.Split(cmp.Or(*on, "kafka,iggy"), ","), s)
+	c.schemes, c.plans = strings.Split(cmp.Or(*on, "kafka,kafkago,iggy,iggy+http"), ","), strings.Split(*plans, ",")
+	err := run(c)
 	if skipIggy {
 		log.Printf("*** SKIPPED: NO CHAOS ON IGGY: there is no %s on PATH ***", iggyserver.Program)
 	}
@@ -56,14 +59,26 @@ func main() {
 	}
 }
 
-func run(backends []string, s size) error {
-	if s.messages <= 0 || s.faults <= 0 || s.gap <= 0 {
-		return errors.New("-messages, -faults and -gap must be above 0")
+func (c choice) validate() error {
+	if c.messages <= 0 || c.faults <= 0 || c.rounds <= 0 || c.gap <= 0 {
+		return errors.New("-messages, -faults, -rounds and -gap must be above 0")
 	}
-	for _, name := range backends {
-		if starters[name] == nil {
-			return fmt.Errorf("-on: unknown backend %q, want kafka or iggy", name)
+	for _, scheme := range c.schemes {
+		if !slices.ContainsFunc(products, func(p product) bool { return slices.Contains(p.schemes, scheme) }) {
+			return fmt.Errorf("-on: unknown backend %q, want kafka, kafkago, iggy or iggy+http", scheme)
 		}
+	}
+	for _, name := range c.plans {
+		if planners[name] == nil {
+			return fmt.Errorf("-plans: unknown plan %q, want unsafe, safe, careless or log", name)
+		}
+	}
+	return nil
+}
+
+func run(c choice) error {
+	if err := c.validate(); err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -71,50 +86,16 @@ func run(backends []string, s size) error {
 	if err != nil {
 		return err
 	}
-	log.Printf("seed %d, files in %s", s.seed, dir)
-	var running sync.WaitGroup
-	errs := make([]error, len(backends))
-	for i, name := range backends {
-		running.Go(func() {
-			if err := try(ctx, name, filepath.Join(dir, name), s); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", name, err)
-			}
-		})
+	log.Printf("seed %d, files in %s", c.seed, dir)
+	var sideBySide sync.WaitGroup
+	errs := make([]error, len(products))
+	for i, p := range products {
+		sideBySide.Go(func() { errs[i] = c.run(ctx, p, dir) })
 	}
-	running.Wait()
+	sideBySide.Wait()
 	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("%w\nthe seed is %d, and the history and the logs are in %s", err, s.seed, dir)
+		return fmt.Errorf("%w\nthe seed is %d, and the history and the logs are in %s", err, c.seed, dir)
 	}
 	log.Print("chaos: ok")
 	return os.RemoveAll(dir)
-}
-
-// try shows that the checker catches an unsafe setting on the backend, and then that it finds nothing without.
-func try(ctx context.Context, name, dir string, s size) error {
-	b, err := starters[name](ctx, dir)
-	if err != nil {
-		return err
-	}
-	defer b.kill()
-
-	report, err := unsafePlan(b, s.seed).run(ctx, name, dir)
-	if err != nil {
-		return err
-	}
-	caught := report.Found[b.unsafe.anomaly]
-	if caught == nil {
-		return fmt.Errorf("with %s the checker should find %q, and reports only: %s", b.unsafe.settings, b.unsafe.anomaly, report)
-	}
-	log.Printf("%s: with %s the checker fails, as it must: %s, %d times", name, b.unsafe.settings, b.unsafe.anomaly, caught.Cases)
-
-	start := time.Now()
-	report, err = safePlan(b, s).run(ctx, name, dir)
-	if report.Counts == nil {
-		return err
-	}
-	log.Printf("%s: seed %d, %s: %s", name, s.seed, time.Since(start).Round(time.Second), report)
-	if len(report.Found) > 0 {
-		return errors.Join(err, errors.New("the checker has found anomalies"))
-	}
-	return err
 }

@@ -22,31 +22,41 @@ type progress struct {
 	acknowledged int
 	open         map[history.ID]string // the waits without a match, and their cursors
 	followed     map[int32]int64       // in each partition, the offset after the last that the follower has read
+	cut          map[history.ID]bool   // the messages that were lost with a tail or a topic
 	unanswered   []history.Event       // the waits whose message is yet to be sent
 }
 
 func newProgress(source io.Reader) *progress {
-	return &progress{reader: history.NewReader(source), open: map[history.ID]string{}, followed: map[int32]int64{}}
+	return &progress{reader: history.NewReader(source), open: map[history.ID]string{}, followed: map[int32]int64{}, cut: map[history.ID]bool{}}
 }
 
 // with calls f once all that has been recorded is taken in.
 func (p *progress) with(f func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for e := range p.reader.Events(history.Send, history.Failed, history.Finished) {
+	for e := range p.reader.Events(history.Send, history.Failed, history.Finished, history.Fetched) {
 		switch e.Kind {
 		case history.Done:
 			p.acknowledged += len(e.Messages)
 		case history.Read:
 			for _, m := range e.Messages {
-				p.followed[m.Partition] = max(p.followed[m.Partition], m.Offset+1)
+				if !p.cut[m.ID] {
+					p.followed[m.Partition] = max(p.followed[m.Partition], m.Offset+1)
+				}
+			}
+		case history.Truncated, history.Purged, history.Remade:
+			for partition, end := range e.Offsets {
+				p.followed[partition] = min(p.followed[partition], end)
+			}
+			for _, m := range e.Messages {
+				p.cut[m.ID] = true
 			}
 		case history.Await:
 			if _, known := p.open[e.Wait]; !known {
 				p.unanswered = append(p.unanswered, e)
 			}
 			p.open[e.Wait] = e.Text
-		case history.Matched:
+		case history.Matched, history.Stopped:
 			delete(p.open, e.Wait)
 		default:
 		}

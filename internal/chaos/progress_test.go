@@ -27,4 +27,11 @@ func TestAReaderThatStallsIsBehind(t *testing.T) {
 	testbed.OK(t, after(read(second)))
 	testbed.Says(t, after(history.Event{Kind: history.Await, Wait: other.ID, Text: "cursor"}), "the hub still waits")
 	testbed.OK(t, after(history.Event{Kind: history.Matched, Wait: other.ID}))
+
+	// What was read of a tail that is gone doesn't count, even if it is recorded late.
+	replacement := history.Entry{ID: 4, Offset: 1}
+	orders[0][1] = replacement
+	testbed.Says(t, after(history.Event{Kind: history.Truncated, Offsets: map[int32]int64{0: 1}, Messages: []history.Entry{second}}), "stands at offset 1")
+	testbed.Says(t, after(read(second)), "stands at offset 1")
+	testbed.OK(t, after(read(replacement)))
 }

@@ -10,6 +10,7 @@ type strike struct {
 	*fault
 	targets []int // among the fault's candidates
 	length  time.Duration
+	round   int // how many of its kind have come before
 }
 
 // A deck deals 0 to n-1 in random order, and each of them once before any twice.
@@ -35,15 +36,19 @@ func (p plan) schedule(candidates func(*fault) int) []strike {
 	for _, f := range p.kinds {
 		targets[f] = &deck{n: candidates(f)}
 	}
-	strikes := make([]strike, p.faults)
+	strikes, dealt := make([]strike, p.faults), map[*fault]int{}
 	for i := range strikes {
 		f, most := p.kinds[kinds.deal(random, 1)[0]], 1
+		if f.onLog != nil {
+			most = targets[f].n // all the conditions, in a new order
+		}
 		if f.onClient != nil {
 			most = max((targets[f].n+rounds-1)/rounds, 3)
 		}
 		// From well within the time-outs to beyond them all, unless faults come so fast that nothing would get done.
 		length := 500*time.Millisecond + time.Duration(random.Int64N(int64(2*p.gap)))
-		strikes[i] = strike{f, targets[f].deal(random, most), length}
+		strikes[i] = strike{f, targets[f].deal(random, most), length, dealt[f]}
+		dealt[f]++
 	}
 	return strikes
 }

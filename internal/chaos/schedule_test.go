@@ -11,7 +11,7 @@ func TestAShortScheduleStrikesEveryClientWithEveryFault(t *testing.T) {
 	candidates := func(*fault) int { return clients }
 	var last []strike
 	for seed := range uint64(50) {
-		p := safePlan(&backend{}, size{seed: seed, faults: 2 * len(allFaults), gap: time.Second})
+		p := safePlan(&backend{}, size{seed: seed, faults: 2 * len(processFaults), gap: time.Second})
 		strikes := p.schedule(candidates)
 		if !reflect.DeepEqual(strikes, p.schedule(candidates)) || reflect.DeepEqual(strikes, last) {
 			t.Fatalf("seed %d doesn't determine the schedule", seed)
@@ -19,7 +19,7 @@ func TestAShortScheduleStrikesEveryClientWithEveryFault(t *testing.T) {
 		last = strikes
 
 		struck := map[*fault]map[int]bool{}
-		for _, f := range allFaults {
+		for _, f := range processFaults {
 			struck[f] = map[int]bool{}
 		}
 		for _, s := range strikes {

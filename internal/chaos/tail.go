@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"sort"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -15,28 +16,48 @@ import (
 	"github.com/waybill-go/waybill/sender"
 )
 
-// A tail reads a topic to its end. An open transaction hides what lies behind it,
-// so the end is where a fence that it has sent itself turns up.
+// A tail reads a topic to its end, and keeps what faults take from it later. An open
+// transaction hides what lies behind it, so the end is where a fence that it has sent itself turns up.
 type tail struct {
-	broker broker.Broker
-	topic  string
-	mu     sync.Mutex // for log, while partitions are read
-	log    check.Log
-	next   [partitions]int64
+	topic   string
+	next    []int64    // for each partition
+	mu      sync.Mutex // for the logs, while partitions are read
+	ever    check.Log  // all that the topic has held
+	present check.Log  // the same without what was cut
 }
 
-func newTail(b broker.Broker, topic string) *tail {
-	return &tail{broker: b, topic: topic, log: check.Log{}}
+func newTail(topic string, partitions int) *tail {
+	return &tail{topic: topic, next: make([]int64, partitions), ever: check.Log{}, present: check.Log{}}
 }
 
-func (t *tail) readOn(ctx context.Context) error {
-	fences, err := sender.New(t.broker, sender.Config{Topic: t.topic, Key: history.Fence.Key()})
+func (t *tail) ends() map[int32]int64 {
+	ends := map[int32]int64{}
+	for partition, next := range t.next {
+		ends[int32(partition)] = next
+	}
+	return ends
+}
+
+// cut follows a log that now ends at the offsets, and returns the event for that.
+func (t *tail) cut(kind history.Kind, offsets map[int32]int64) history.Event {
+	e := history.Event{Kind: kind, Offsets: offsets, Ends: t.ends()}
+	for partition, end := range offsets {
+		entries := t.present[partition]
+		kept := sort.Search(len(entries), func(i int) bool { return entries[i].Offset >= end })
+		e.Messages = append(e.Messages, entries[kept:]...)
+		t.present[partition], t.next[partition] = entries[:kept], end
+	}
+	return e
+}
+
+func (t *tail) readOn(ctx context.Context, b broker.Broker) error {
+	fences, err := sender.New(b, sender.Config{Topic: t.topic, Key: history.Fence.Key()})
 	if err != nil {
 		return err
 	}
 	defer fences.Close(ctx)
 	var readers errgroup.Group
-	for partition := range int32(partitions) {
+	for partition := range int32(len(t.next)) {
 		readers.Go(func() error {
 			_, err := client.Persist(ctx, func(ctx context.Context) (sender.Receipt, error) {
 				mark := broker.Header{Key: rand.Text()}
@@ -44,7 +65,7 @@ func (t *tail) readOn(ctx context.Context) error {
 				if err != nil {
 					return fence, err
 				}
-				return fence, t.readTo(ctx, partition, mark.Key)
+				return fence, t.readTo(ctx, b, partition, mark.Key)
 			})
 			return err
 		})
@@ -52,8 +73,8 @@ func (t *tail) readOn(ctx context.Context) error {
 	return readers.Wait()
 }
 
-func (t *tail) readTo(ctx context.Context, partition int32, mark string) error {
-	c, err := consumer.Open(ctx, t.broker, consumer.Config{
+func (t *tail) readTo(ctx context.Context, b broker.Broker, partition int32, mark string) error {
+	c, err := consumer.Open(ctx, b, consumer.Config{
 		Topics: []string{t.topic}, Partition: &partition, From: consumer.FromOffset(t.next[partition]),
 		Batch: consumer.Limits{MaxMessages: 10_000},
 	})
@@ -69,7 +90,7 @@ func (t *tail) readTo(ctx context.Context, partition int32, mark string) error {
 		for _, m := range batch.Messages {
 			for _, e := range history.Entries(m) {
 				t.mu.Lock()
-				t.log[partition] = append(t.log[partition], e)
+				t.ever[partition], t.present[partition] = append(t.ever[partition], e), append(t.present[partition], e)
 				t.mu.Unlock()
 			}
 			t.next[partition] = m.Offset + 1

@@ -10,10 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/chaos/check"
@@ -29,26 +28,30 @@ type trial struct {
 	plan
 	log            *log.Logger
 	dir, history   string
-	orders, copies string
+	orders, copies *tail
 	broker         broker.Broker // past the faults of the clients' networks
 	recorder       *history.Recorder
 	progress       *progress
 	children       []*child
 	groups         map[string]bool
 	writers        atomic.Int32
+	struck         int // faults so far
+	stopHelpers    func() error
 }
 
 // run carries the plan out. A report with counts is valid even with an error.
-func (p plan) run(ctx context.Context, backend, dir string) (report check.Report, err error) {
-	limit := 10*time.Minute + 4*time.Duration(p.faults)*p.gap
+func (p plan) run(ctx context.Context, dir string) (report check.Report, err error) {
+	limit := 10*time.Minute + time.Duration(p.faults)*(4*p.gap+5*time.Second)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run has taken over %s", limit))
 	defer cancel()
 	defer func() { err = errors.Join(err, context.Cause(ctx)) }()
 
-	dir = filepath.Join(dir, p.name)
+	name := strings.ReplaceAll(p.scheme, "+", "-") + "-" + p.name
+	dir = filepath.Join(dir, name)
 	t := &trial{
-		plan: p, log: log.New(os.Stderr, backend+" "+p.name+": ", log.Ltime|log.Lmicroseconds|log.Lmsgprefix),
-		dir: dir, history: filepath.Join(dir, "history.jsonl"), orders: p.name + "-orders", copies: p.name + "-copies", groups: map[string]bool{},
+		plan: p, log: log.New(os.Stderr, p.scheme+" "+p.name+": ", log.Ltime|log.Lmicroseconds|log.Lmsgprefix),
+		dir: dir, history: filepath.Join(dir, "history.jsonl"), groups: map[string]bool{},
+		orders: newTail(name+"-orders", partitions), copies: newTail(name+"-copies", p.mostPartitions()),
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return report, err
@@ -63,10 +66,10 @@ func (p plan) run(ctx context.Context, backend, dir string) (report check.Report
 	}
 	defer file.Close()
 	t.progress = newProgress(file)
-	if t.broker, err = client.Persist(ctx, t.connect); err != nil {
+	if err := t.connect(ctx); err != nil {
 		return report, err
 	}
-	defer t.broker.Close(ctx)
+	defer func() { t.broker.Close(ctx) }()
 	defer func() {
 		for _, c := range t.children {
 			c.kill()
@@ -76,10 +79,10 @@ func (p plan) run(ctx context.Context, backend, dir string) (report check.Report
 	if err := t.startClients(ctx); err != nil {
 		return report, err
 	}
-	if err := t.storm(ctx); err != nil {
+	if err = t.storm(ctx); err != nil && !errors.Is(err, errStalled) {
 		return report, err
 	}
-	run, unsettled := t.settle(ctx)
+	run, unsettled := t.settle(ctx, err)
 	if run == nil {
 		return report, unsettled
 	}
@@ -88,25 +91,36 @@ func (p plan) run(ctx context.Context, backend, dir string) (report check.Report
 	return check.Check(*run), errors.Join(unsettled, events.Err())
 }
 
-func (t *trial) connect(ctx context.Context) (broker.Broker, error) {
-	b, err := broker.Open(ctx, t.url)
-	if err != nil {
-		return nil, err
-	}
-	for _, topic := range []string{t.orders, t.copies} {
-		if err := broker.CreateTopic(ctx, b, broker.Topic{Name: topic, Partitions: partitions}); err != nil {
-			return nil, errors.Join(err, b.Close(ctx))
+// connect gives the run a broker that remembers nothing, and creates the topics that are missing.
+func (t *trial) connect(ctx context.Context) error {
+	fresh, err := client.Persist(ctx, func(ctx context.Context) (broker.Broker, error) {
+		b, err := broker.Open(ctx, t.url)
+		if err != nil {
+			return nil, err
 		}
+		for _, topic := range []*tail{t.orders, t.copies} {
+			if err := broker.CreateTopic(ctx, b, broker.Topic{Name: topic.topic, Partitions: len(topic.next)}); err != nil {
+				return nil, errors.Join(err, b.Close(ctx))
+			}
+		}
+		return b, nil
+	})
+	if err != nil {
+		return err
 	}
-	return b, nil
+	if t.broker != nil {
+		t.broker.Close(ctx)
+	}
+	t.broker = fresh
+	return nil
 }
 
 func (t *trial) startClients(ctx context.Context) error {
-	for i, role := range t.roles {
-		c := &child{target: newTarget(fmt.Sprint(role, "-", i)), role: role, trial: t}
+	for i, part := range t.cast {
+		c := &child{target: newTarget(fmt.Sprint(part.role, "-", i)), part: part, trial: t}
 		t.children = append(t.children, c)
-		if group := role.Group(); group != "" {
-			t.groups[group] = true
+		if part.group != "" {
+			t.groups[part.group] = true
 		}
 		if err := c.startAfter(ctx, 0); err != nil {
 			return err
@@ -115,10 +129,18 @@ func (t *trial) startClients(ctx context.Context) error {
 	return nil
 }
 
+// child returns the first client with the role, or nil.
+func (t *trial) child(role client.Role) *child {
+	if i := slices.IndexFunc(t.children, func(c *child) bool { return c.role == role }); i >= 0 {
+		return t.children[i]
+	}
+	return nil
+}
+
 func (t *trial) spec(c *child) client.Spec {
 	s := client.Spec{
-		Role: c.role, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role),
-		URL: t.url + t.settings, History: t.history, Orders: t.orders, Copies: t.copies,
+		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
+		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
 	}
 	if c.role == client.Hub {
 		s.Waits = t.progress.waits()
@@ -128,29 +150,18 @@ func (t *trial) spec(c *child) client.Spec {
 
 // storm injects the faults, and returns when all are mended and enough is stored.
 func (t *trial) storm(ctx context.Context) error {
-	beside, calm := context.WithCancel(ctx)
-	var helpers errgroup.Group
-	helpers.Go(func() error { return t.answer(beside) })
-	for group := range t.groups {
-		helpers.Go(func() error {
-			for wait.Sleep(beside, 2*tick) == nil {
-				_, _ = t.observe(beside, group) // it fails in an outage
-			}
-			return nil
-		})
-	}
+	t.startHelpers(ctx)
 	err := t.warmUp(ctx)
 	if err == nil {
 		err = t.inject(ctx)
 	}
-	calm()
-	return errors.Join(err, helpers.Wait())
+	return errors.Join(err, t.stopHelpers())
 }
 
 // warmUp restarts the hub while all is well, as the faults may do it only when nothing can be stored.
 func (t *trial) warmUp(ctx context.Context) error {
-	i := slices.Index(t.roles, client.Hub)
-	if i < 0 {
+	hub := t.child(client.Hub)
+	if hub == nil {
 		return nil
 	}
 	for len(t.progress.waits()) == 0 {
@@ -158,38 +169,6 @@ func (t *trial) warmUp(ctx context.Context) error {
 			return fmt.Errorf("the hub hasn't begun: %w", err)
 		}
 	}
-	t.children[i].kill()
-	return t.children[i].startAfter(ctx, replyDelay+5*tick)
-}
-
-// answer sends the messages that the hub awaits, also while it is dead.
-func (t *trial) answer(ctx context.Context) error {
-	s, err := client.NewSender(t.broker, t.orders, t.recorder)
-	if err != nil {
-		return err
-	}
-	for wait.Sleep(ctx, tick) == nil {
-		if entries := t.progress.due(); len(entries) > 0 {
-			s.Queue(ctx, entries...)
-		}
-	}
-	closing, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	_ = s.Close(closing) // the callbacks record each outcome
-	return nil
-}
-
-// observe records where a group stands.
-func (t *trial) observe(ctx context.Context, group string) (map[int32]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	committed, err := t.broker.Committed(ctx, group, t.orders)
-	offsets := map[int32]int64{}
-	for p, next := range committed {
-		offsets[p.ID] = next
-	}
-	if len(offsets) > 0 {
-		t.recorder.Record(history.Event{Kind: history.Committed, Group: group, Offsets: offsets})
-	}
-	return offsets, err
+	hub.kill()
+	return hub.startAfter(ctx, replyDelay+5*tick)
 }

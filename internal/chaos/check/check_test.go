@@ -95,24 +95,24 @@ var cases = map[string]struct {
 	"handled twice":            {events: events{send(a, b), finish(h.Workers, at(a, 0), at(b, 1), at(a, 0)), commit(h.Workers, 2)}, orders: log(a, b)},
 	"handled out of order":     {events: events{send(a, b), finish(h.Workers, at(b, 1), at(a, 0))}, orders: log(a, b), want: check.Reordered},
 	"a commit up to open work": {events: events{send(rush, a), finish(h.Workers, at(rush, 0)), commit(h.Workers, 1)}, orders: log(rush, a)},
-	"a commit past open work":  {events: events{send(rush, a), finish(h.Workers, at(a, 1)), commit(h.Workers, 2)}, orders: log(rush, a), want: check.EarlyCommit},
+	"a commit past open work":  {events: events{send(rush, a), finish(h.Workers, at(a, 1)), commit(h.Workers, 2)}, orders: log(rush, a), want: check.Lost},
 	"a commit before the work": {events: events{send(a), commit(h.Workers, 1), finish(h.Workers, at(a, 0))}, orders: log(a), want: check.EarlyCommit},
-	"another group's work":     {events: events{send(rush), finish(h.Awaiters, at(rush, 0)), commit(h.Workers, 1)}, orders: log(rush), want: check.EarlyCommit},
+	"another group's work":     {events: events{send(rush), finish(h.Awaiters, at(rush, 0)), commit(h.Workers, 1)}, orders: log(rush), want: check.Lost},
 	"an offset reused":         {events: events{commit(h.Workers, 1), send(a), done(a), finish(h.Workers, at(a, 0))}, orders: log(a), want: check.EarlyCommit},
-	"a reader skips":           {events: events{send(rush, a, b), read("x", at(rush, 0)), read("x", at(b, 2))}, orders: log(rush, a, b), want: check.Skipped},
+	"a reader skips":           {events: events{send(rush, a, b), read("x", at(rush, 0)), read("x", at(b, 2))}, orders: log(rush, a, b), want: check.Lost},
 	"a reader starts late":     {events: events{send(rush, a, b), read("x", at(rush, 0)), read("y", at(b, 2))}, orders: log(rush, a, b)},
 
 	"copied once":         {events: events{send(a, b), commit(h.Copiers, 2)}, orders: log(a, b), copies: log(a, b)},
 	"copied twice":        {events: events{send(a)}, orders: log(a), copies: log(a, a), want: check.Duplicate},
-	"not copied":          {events: events{send(a, b), commit(h.Copiers, 2)}, orders: log(a, b), copies: log(a), want: check.EarlyCommit},
+	"not copied":          {events: events{send(a, b), commit(h.Copiers, 2)}, orders: log(a, b), copies: log(a), want: check.Lost},
 	"copied out of order": {events: events{send(a, b)}, orders: log(a, b), copies: log(b, a), want: check.Reordered},
 	"a copy of nothing":   {events: events{transaction(a), event(h.RolledBack, a)}, copies: log(a), want: check.Phantom},
 
 	"a group's match":          {events: events{send(rush, a), finish(h.Awaiters, at(rush, 0)), commit(h.Awaiters, 2)}, orders: log(rush, a)},
-	"a group's missed match":   {events: events{send(rush, a), commit(h.Awaiters, 2)}, orders: log(rush, a), want: check.MissedMatch},
+	"a group's missed match":   {events: events{send(rush, a), commit(h.Awaiters, 2)}, orders: log(rush, a), want: check.Lost},
 	"a group's wrong match":    {events: events{send(a), finish(h.Awaiters, at(a, 0))}, orders: log(a), want: check.WrongMatch},
 	"a hub's match":            {events: events{wait(h.Await, a), send(a), wait(h.Matched, a, at(a, 0))}, orders: log(a)},
-	"a hub's missed match":     {events: events{wait(h.Await, a), send(a), wait(h.Resumed, a)}, orders: log(a), want: check.MissedMatch},
+	"a hub's missed match":     {events: events{wait(h.Await, a), send(a), wait(h.Resumed, a)}, orders: log(a), want: check.Lost},
 	"a hub's wrong match":      {events: events{wait(h.Await, b), send(a), wait(h.Matched, b, at(a, 0))}, orders: log(a), want: check.WrongMatch},
 	"a wait with no message":   {events: events{wait(h.Await, a), send(a), event(h.Unknown, a)}},
 	"a client that has failed": {events: events{{Kind: h.Crashed}}, want: check.Crash},
@@ -121,13 +121,18 @@ var cases = map[string]struct {
 func TestEachHistoryHasItsAnomalyAndNoOther(t *testing.T) {
 	for name, tc := range cases {
 		report := check.Check(check.Run{Events: slices.Values(tc.events), Orders: tc.orders, Copies: tc.copies})
-		var want []check.Anomaly
-		if tc.want != "" {
-			want = append(want, tc.want)
-		}
-		if !slices.Equal(slices.Sorted(maps.Keys(report.Found)), want) {
-			t.Errorf("%s: want %q, got %s", name, want, report)
-		}
+		findsOnly(t, name, report, tc.want)
+	}
+}
+
+func findsOnly(t *testing.T, name string, report check.Report, anomaly check.Anomaly) {
+	t.Helper()
+	var want []check.Anomaly
+	if anomaly != "" {
+		want = append(want, anomaly)
+	}
+	if !slices.Equal(slices.Sorted(maps.Keys(report.Found)), want) {
+		t.Errorf("%s: want %q, got %s", name, want, report)
 	}
 }
 

@@ -13,14 +13,12 @@ func (c *checker) indexLogs() {
 	})
 	c.walk("copies", c.Copies, func(m *message, e history.Entry, _ int, _ *message) bool {
 		switch {
-		case m.copied:
+		case m.finishedBy(history.Copiers):
 			return false
 		case !m.stored():
 			c.flag(Phantom, "copies: %s is no order", e)
-		case m.previous != nil && !m.previous.copied:
-			c.flag(Reordered, "copies: %s lacks %d before it", e, m.previous.place.ID)
 		}
-		m.copied = true
+		c.finishInOrder(history.Copiers, m)
 		c.Counts[Copied]++
 		return true
 	})
@@ -32,25 +30,25 @@ func (c *checker) walk(topic string, log Log, take func(m *message, e history.En
 		writer int
 		key    string
 	}
-	newest, ofKey := map[stream]history.ID{}, map[string]history.Entry{}
-	for _, entries := range log {
+	homes := map[string]int32{}
+	for partition, entries := range log {
+		newest, ofKey := map[stream]history.ID{}, map[string]*message{}
 		for index, e := range entries {
 			if e.ID == history.Garbled {
 				c.flag(Phantom, "%s: %d@%d is garbled", topic, e.Partition, e.Offset)
 				continue
 			}
 			s := stream{e.ID.Writer(), e.ID.Key()}
-			before, seen := ofKey[s.key]
-			if !take(c.message(e.ID), e, index, c.messages[before.ID]) {
+			if !take(c.message(e.ID), e, index, ofKey[s.key]) {
 				c.flag(Duplicate, "%s: %s", topic, e)
 				continue
 			}
-			if seen && before.Partition != e.Partition {
-				c.flag(Reordered, "%s: key %s is in partitions %d and %d", topic, s.key, before.Partition, e.Partition)
+			if home, seen := homes[s.key]; seen && home != partition && !c.Repartitioned {
+				c.flag(Reordered, "%s: key %s is in partitions %d and %d", topic, s.key, home, partition)
 			} else if newest[s] > e.ID {
 				c.flag(Reordered, "%s: %s is behind %d", topic, e, newest[s])
 			}
-			newest[s], ofKey[s.key] = e.ID, e
+			newest[s], ofKey[s.key], homes[s.key] = e.ID, c.message(e.ID), partition
 		}
 	}
 }

@@ -1,28 +1,15 @@
 package check
 
-import "github.com/waybill-go/waybill/internal/chaos/history"
+import (
+	"slices"
 
-// A reading is a group or a client, on one partition.
+	"github.com/waybill-go/waybill/internal/chaos/history"
+)
+
+// A reading is a group, or a reader without one, on one partition.
 type reading struct {
 	who       string
 	partition int32
-}
-
-// work is a message that a group must finish.
-type work struct {
-	group string
-	*message
-}
-
-func (w work) undone() bool {
-	switch w.group {
-	case history.Awaiters:
-		return w.place.ID.Rush() && !w.awaited
-	case history.Copiers:
-		return !w.copied
-	default:
-		return !w.worked
-	}
 }
 
 // seen compares what a client got with the log. It returns nil if the log lacks the message.
@@ -41,22 +28,36 @@ func (c *checker) seen(client string, e history.Entry) *message {
 func (c *checker) finished(e history.Event) {
 	for _, entry := range e.Messages {
 		m := c.seen(e.Client, entry)
+		if m == nil {
+			continue
+		}
+		c.goOn(c.reader(e.Client), e.Group, m)
 		switch {
-		case m == nil:
 		case e.Group == history.Awaiters:
-			if m.awaited = true; !entry.ID.Rush() {
+			if !entry.ID.Rush() {
 				c.flag(WrongMatch, "%s got %s", e.Client, entry)
 			}
+			m.finish(e.Group)
 			c.Counts[GroupMatches]++
-		case m.worked:
+		case m.finishedBy(e.Group):
 			c.Counts[Redelivered]++
 		default:
-			// Whoever has the partition, a key's messages are first finished in their order.
-			if m.worked = true; m.previous != nil && !m.previous.worked {
-				c.flag(Reordered, "%s finished %s before anyone finished %s", e.Client, entry, m.previous.place)
-			}
+			c.finishInOrder(e.Group, m)
 			c.Counts[Worked]++
+			if c.added[entry.Partition] {
+				c.Counts[InAdded]++
+			}
 		}
+	}
+}
+
+func (m *message) finish(group string) { m.finished[slices.Index(groups[:], group)] = true }
+
+// finishInOrder expects that a key's messages are first finished in their order, whoever has the partition.
+func (c *checker) finishInOrder(group string, m *message) {
+	m.finish(group)
+	if m.previous != nil && !m.previous.finishedBy(group) {
+		c.overtakers = append(c.overtakers, work{group, m})
 	}
 }
 
@@ -65,34 +66,45 @@ func (c *checker) committed(e history.Event) {
 	c.Counts[Commits]++
 	for partition, next := range e.Offsets {
 		r, log := reading{e.Group, partition}, c.Orders[partition]
-		for ; c.passed[r] < len(log) && log[c.passed[r]].Offset < next; c.passed[r]++ {
-			c.requireDone(work{e.Group, c.message(log[c.passed[r]].ID)})
+		c.stood[r] = next
+		for ; c.passed[r] < len(log); c.passed[r]++ {
+			m := c.message(log[c.passed[r]].ID)
+			if m.cutBefore(c.now) {
+				continue
+			}
+			if m.place.Offset >= next {
+				break
+			}
+			c.pass(work{e.Group, m}, "committed past")
 		}
 	}
 }
 
-func (c *checker) requireDone(w work) {
-	switch {
-	case !w.undone():
-	case w.group == history.Awaiters:
-		c.flag(MissedMatch, "%s committed past %s", w.group, w.place)
-	default:
-		c.flag(EarlyCommit, "%s committed past %s", w.group, w.place)
-	}
-}
-
 func (c *checker) read(e history.Event) {
+	follower := c.reader(e.Client)
 	for _, entry := range e.Messages {
 		m := c.seen(e.Client, entry)
 		if m == nil {
 			continue
 		}
-		r := reading{e.Client, m.place.Partition}
-		next, begun := c.reached[r]
-		if begun && m.index > next {
-			c.flag(Skipped, "%s got %s without %s", e.Client, entry, c.Orders[r.partition][next])
+		r, log := reading{follower.name, m.place.Partition}, c.Orders[m.place.Partition]
+		next, begun := c.passed[r]
+		if !begun { // wherever it starts, it owes what was sent after it opened
+			next = m.index
+			for next > 0 && c.message(log[next-1].ID).sentAt > follower.openedAt {
+				next--
+			}
 		}
-		c.reached[r] = max(next, m.index+1)
+		for ; next < m.index; next++ {
+			if skipped := c.message(log[next].ID); !skipped.cutBefore(m.sentAt) {
+				c.pass(work{follower.name, skipped}, "read past")
+			}
+		}
+		c.goOn(follower, follower.name, m)
+		c.passed[r] = max(next, m.index+1)
+		if !m.cutBefore(c.now) {
+			c.stood[r] = m.place.Offset + 1
+		}
 		c.Counts[Followed]++
 	}
 }

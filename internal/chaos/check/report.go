@@ -22,8 +22,7 @@ const (
 	Misplaced   Anomaly = "wrong offset"
 	Partial     Anomaly = "partial transaction"
 	EarlyCommit Anomaly = "commit past unfinished work"
-	Skipped     Anomaly = "skipped message"
-	MissedMatch Anomaly = "missed match"
+	FalseGap    Anomaly = "false gap"
 	WrongMatch  Anomaly = "wrong match"
 	Crash       Anomaly = "crash"
 	TooLittle   Anomaly = "too little done"
@@ -49,6 +48,15 @@ const (
 	LateMatches  Count = "matches after resuming"
 	Faults       Count = "faults"
 	TornRecords  Count = "torn records"
+
+	Deletions    Count = "deletions"
+	Truncations  Count = "truncations"
+	Purges       Count = "purges"
+	Remakes      Count = "remakes"
+	InAdded      Count = "handled in added partitions"
+	GapErrors    Count = "gap errors"
+	GapsAccepted Count = "gaps accepted"
+	GapWaits     Count = "waits ended by a gap"
 )
 
 // Counts says how often each thing was done.

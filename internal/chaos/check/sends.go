@@ -9,7 +9,8 @@ import (
 
 func (c *checker) send(e history.Event) {
 	for _, entry := range e.Messages {
-		c.message(entry.ID).outcome = history.Send
+		m := c.message(entry.ID)
+		m.outcome, m.sentAt = history.Send, c.now
 	}
 	if e.Atomic {
 		c.transactions = append(c.transactions, e.Messages)

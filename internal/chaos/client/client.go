@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -35,29 +37,21 @@ const (
 	Hub           Role = "hub"           // waits that save their cursors
 )
 
-// Group is the group that the role joins, or "".
-func (r Role) Group() string {
-	switch r {
-	case PerPartition, PerKey, AutoPoll, ManualPoll:
-		return history.Workers
-	case Awaiter:
-		return history.Awaiters
-	case Copier:
-		return history.Copiers
-	default:
-		return ""
-	}
-}
+// GroupID keeps the groups of different runs on one server apart.
+func GroupID(topic, group string) string { return topic + "-" + group }
 
 // A Spec is the first JSON value on a client's input. Commands follow, and the
 // end of the input asks for an orderly stop.
 type Spec struct {
 	Role           Role
+	Group          string // "" for none
+	Gaps           GapPolicy
 	Name           string // the same after a restart
 	Writer         int    // new at each start
 	URL, History   string
 	Orders, Copies string                // the topics
 	Rate           float64               // messages a second
+	Batch          int                   // the most messages in one
 	Waits          map[history.ID]string // the cursors of the waits to resume
 }
 
@@ -72,6 +66,11 @@ type client struct {
 	broker broker.Broker
 	next   history.ID
 	round  int // of sending; what it decides happens even in the shortest run
+	slow   atomic.Bool
+
+	// The settings of the next consumer.
+	acceptGap bool
+	logger    *slog.Logger
 }
 
 // Run is a client's whole life. An error is one that Waybill should have outlasted.
@@ -93,7 +92,7 @@ func Run(input io.Reader) error {
 	network := network{faultnet.New()}
 	go func() {
 		defer stop()
-		network.obey(decoder)
+		c.obey(decoder, network)
 	}()
 	if c.broker, err = Persist(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) }); err == nil {
 		defer shut(c.broker)
@@ -107,11 +106,15 @@ func Run(input io.Reader) error {
 }
 
 func (c *client) play(ctx context.Context) error {
-	return map[Role]func(context.Context) error{
+	play := map[Role]func(context.Context) error{
 		Plain: c.sendPlain, Async: c.sendAsync, Transactional: c.sendTransactions,
 		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
 		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
-	}[c.Role](ctx)
+	}[c.Role]
+	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
+		return play(ctx)
+	}
+	return c.outlastGaps(ctx, play)
 }
 
 // Persist tries until it succeeds or ctx ends. Opening anything can fail in an outage.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
@@ -14,15 +15,30 @@ import (
 )
 
 func (c *client) openConsumer(ctx context.Context, cfg consumer.Config) (*consumer.Consumer, error) {
-	cfg.Topics, cfg.Group, cfg.Batch.MaxMessages = []string{c.Orders}, c.Role.Group(), 5000
+	cfg.Topics, cfg.Batch.MaxMessages, cfg.AcceptGap, cfg.Logger = []string{c.Orders}, c.Batch, c.acceptGap, c.logger
+	if c.Group != "" {
+		cfg.Group = GroupID(c.Orders, c.Group)
+	}
 	// Frequent commits give a wrong one more chances to show.
 	cfg.CommitInterval, cfg.MaxIdleSleep = 2*tick, 2*tick
-	return Persist(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.broker, cfg) })
+	orders, err := Persist(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.source(), cfg) })
+	if err == nil {
+		c.Record(history.Event{Kind: history.Opened})
+	}
+	return orders, err
 }
 
 func (c *client) finish(messages ...broker.Message) {
 	if entries := history.Entries(messages...); len(entries) > 0 {
-		c.Record(history.Event{Kind: history.Finished, Group: c.Role.Group(), Messages: entries})
+		c.Record(history.Event{Kind: history.Finished, Group: c.Group, Messages: entries})
+	}
+	c.linger()
+}
+
+// linger holds a slow client up.
+func (c *client) linger() {
+	for i := 0; i < 10 && c.slow.Load(); i++ {
+		time.Sleep(tick)
 	}
 }
 
@@ -103,6 +119,10 @@ func (c *client) poll(ctx context.Context) error {
 func (c *client) follow(ctx context.Context) error {
 	return c.eachBatch(ctx, consumer.Config{From: consumer.FromLast(1000)}, func(batch *consumer.Batch) error {
 		c.Record(history.Event{Kind: history.Read, Messages: history.Entries(batch.Messages...)})
+		c.linger()
+		if len(batch.Messages) == c.Batch {
+			return nil
+		}
 		return wait.Sleep(ctx, tick)
 	})
 }

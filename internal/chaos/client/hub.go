@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/waybill-go/waybill/await"
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/chaos/history"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/matchers"
@@ -26,12 +28,13 @@ func (c *client) hub(ctx context.Context) (err error) {
 		return err
 	}
 	s.hub, err = Persist(ctx, func(ctx context.Context) (*await.Hub, error) {
-		return await.Open(ctx, c.broker, await.Config{Topics: []string{c.Orders}, MaxIdleSleep: 2 * tick})
+		return await.Open(ctx, c.source(), await.Config{Topics: []string{c.Orders}, MaxIdleSleep: 2 * tick})
 	})
 	if err != nil {
 		return err
 	}
 	defer shut(s.hub)
+	c.Record(history.Event{Kind: history.Opened})
 	for id, saved := range c.Waits {
 		if err := s.register(id, saved); err != nil {
 			return err
@@ -55,7 +58,7 @@ func (s shop) register(id history.ID, saved string) (err error) {
 	return err
 }
 
-// review saves each wait's cursor, at first and then once a second, and records the matches.
+// review saves each wait's cursor, at first and then once a second, and records how the waits end.
 func (s shop) review(ctx context.Context) error {
 	for id, w := range s.waiters {
 		if (s.next-id)%10 == 0 {
@@ -68,10 +71,14 @@ func (s shop) review(ctx context.Context) error {
 		select {
 		case <-w.Done():
 			reply, err := w.Wait(ctx)
-			if err != nil {
+			switch gap, found := errors.AsType[*broker.GapError](err); {
+			case err == nil:
+				s.Record(history.Event{Kind: history.Matched, Wait: id, Messages: history.Entries(reply.Message)})
+			case found:
+				s.recordGap(history.Stopped, gap, id)
+			default:
 				return fmt.Errorf("the wait for %d: %w", id, err)
 			}
-			s.Record(history.Event{Kind: history.Matched, Wait: id, Messages: history.Entries(reply.Message)})
 			delete(s.waiters, id)
 		default:
 		}

@@ -38,6 +38,19 @@ const (
 	Resumed   Kind = "resumed"   // Wait is registered again, from a saved cursor
 	Matched   Kind = "matched"   // Wait has ended with the message
 
+	Opened   Kind = "opened"   // the client has a new consumer or hub
+	Assigned Kind = "assigned" // it has the partitions in Offsets anew, and knows nothing of them
+	Fetched  Kind = "fetched"  // a fetch has told it the Ends; Messages has the last one of each partition
+	Stopped  Kind = "stopped"  // reading, or Wait, has ended with the Gap
+	Accepted Kind = "accepted" // reading has gone on past the Gap
+
+	// These follow their Fault. Nothing is sent between a cut and its event.
+	Deleted   Kind = "deleted"   // the partitions now begin at Offsets
+	Truncated Kind = "truncated" // the partitions have lost Messages, from Offsets to Ends
+	Purged    Kind = "purged"    // the same, with all that the topic had
+	Remade    Kind = "remade"    // the same, with the topic itself
+	Added     Kind = "added"     // the partitions in Offsets are new
+
 	Fault   Kind = "fault"
 	Crashed Kind = "crashed" // a client has ended unasked, or hasn't when asked
 	Torn    Kind = "torn"    // a kill cut a record short
@@ -52,9 +65,20 @@ type Event struct {
 	Atomic   bool            `json:"atomic,omitempty"` // the Send is a transaction
 	Group    string          `json:"group,omitempty"`
 	Offsets  map[int32]int64 `json:"offsets,omitempty"`
+	Ends     map[int32]int64 `json:"ends,omitempty"`
+	Gap      Range           `json:"gap,omitzero"`
 	Wait     ID              `json:"wait,omitempty"` // the message awaited
 	Text     string          `json:"text,omitempty"`
 }
+
+// A Range is a partition's offsets from From to To-1.
+type Range struct {
+	Partition int32 `json:"p"`
+	From      int64 `json:"from"`
+	To        int64 `json:"to"`
+}
+
+func (r Range) String() string { return fmt.Sprintf("%d@%d to %d", r.Partition, r.From, r.To-1) }
 
 // A Recorder appends one client's events. It is safe for concurrent use.
 type Recorder struct {

@@ -12,6 +12,7 @@ import (
 // The groups that read the orders.
 const (
 	Workers  = "workers"  // finish every order
+	Pollers  = "pollers"  // the same
 	Awaiters = "awaiters" // await the rush orders
 	Copiers  = "copiers"  // copy every order to another topic, exactly once
 )

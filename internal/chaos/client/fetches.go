@@ -1,0 +1,76 @@
+package client
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/chaos/history"
+)
+
+type locatingBroker interface {
+	broker.Broker
+	broker.Locator
+}
+
+// A watchedBroker records what its readers know of the log, and so must report if it is cut.
+type watchedBroker struct {
+	locatingBroker
+	recorder *history.Recorder
+}
+
+// source is the broker to read from.
+func (c *client) source() broker.Broker {
+	b, locates := c.broker.(locatingBroker)
+	if !locates || c.Gaps == "" || c.Role == Copier { // a transaction needs the backend's own reader
+		return c.broker
+	}
+	return watchedBroker{b, c.Recorder}
+}
+
+func (b watchedBroker) Subscribe(ctx context.Context, sub broker.Subscription) (_ broker.Reader, err error) {
+	r := &watchedReader{recorder: b.recorder, member: sub.Group != "", leases: map[int32]*broker.Lease{}}
+	if unfinished := sub.Unfinished; unfinished != nil {
+		sub.Unfinished = func(l *broker.Lease) int64 {
+			r.kept.Store(l, true)
+			return unfinished(l)
+		}
+	}
+	if r.Reader, err = b.locatingBroker.Subscribe(ctx, sub); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+type watchedReader struct {
+	broker.Reader
+	recorder *history.Recorder
+	member   bool
+	leases   map[int32]*broker.Lease
+	kept     sync.Map // the dead leases whose partitions have stayed with the reader
+}
+
+func (r *watchedReader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched, error) {
+	fetched, err := r.Reader.Fetch(ctx, wait)
+	assigned := history.Event{Kind: history.Assigned, Offsets: map[int32]int64{}}
+	for _, l := range fetched.Granted {
+		former := r.leases[l.Partition.ID]
+		if _, kept := r.kept.LoadAndDelete(former); former == nil || r.member && !kept {
+			assigned.Offsets[l.Partition.ID] = l.Start
+		}
+		r.leases[l.Partition.ID] = l
+	}
+	if len(assigned.Offsets) > 0 {
+		r.recorder.Record(assigned)
+	}
+	seen := history.Event{Kind: history.Fetched, Ends: map[int32]int64{}}
+	for _, chunk := range fetched.Chunks {
+		seen.Messages = append(seen.Messages, history.Entries(chunk.Messages[max(len(chunk.Messages)-1, 0):]...)...)
+		seen.Ends[chunk.Lease.Partition.ID] = chunk.End
+	}
+	if len(seen.Messages) > 0 {
+		r.recorder.Record(seen)
+	}
+	return fetched, err
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// furtherShare is the part of the messages and faults that a product's second backend gets.
+const furtherShare = 4
+
+// A stage is plans that share servers. The first of them proves that the checker can fail.
+type stage struct {
+	plans      []string
+	changesLog bool
+}
+
+var stages = []stage{{plans: []string{"unsafe", "safe"}}, {plans: []string{"careless", "log"}, changesLog: true}}
+
+var planners = map[string]func(*backend, size) plan{"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan}
+
+// A choice is what to run.
+type choice struct {
+	size
+	schemes, plans []string
+}
+
+// run takes one product through the stages.
+func (c choice) run(ctx context.Context, p product, dir string) (err error) {
+	for _, s := range stages {
+		if s.plans = common(s.plans, c.plans); len(s.plans) > 0 && len(common(p.schemes, c.schemes)) > 0 && ctx.Err() == nil {
+			err = errors.Join(err, c.runStage(ctx, p, s, dir))
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func common(all, chosen []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !slices.Contains(chosen, name) })
+}
+
+// runStage gives the backends turns, as two clusters don't fit two cores.
+func (c choice) runStage(ctx context.Context, p product, s stage, dir string) error {
+	servers, err := p.start(ctx, filepath.Join(dir, p.name+"-"+s.plans[len(s.plans)-1]+"-servers"), s.changesLog)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	defer servers.kill()
+	var failures []error
+	for i, b := range servers.backends {
+		share := c.size
+		if i > 0 && len(common(p.schemes, c.schemes)) > 1 {
+			share.faults = min(max(c.faults/furtherShare, len(processFaults)), c.faults)
+			share.messages = max(c.messages*share.faults/c.faults, 1)
+			share.rounds = (c.rounds + 1) / 2
+		}
+		for _, name := range s.plans {
+			if !slices.Contains(c.schemes, b.scheme) || name == "unsafe" && b.unsafe == nil {
+				continue
+			}
+			checked, err := planners[name](b, share).judge(ctx, dir)
+			if err != nil {
+				failures = append(failures, fmt.Errorf("%s %s: %w", b.scheme, name, err))
+			}
+			if !checked { // a fault may be left unmended
+				return errors.Join(failures...)
+			}
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// judge runs the plan, and reports whether it got as far as the checker.
+func (p plan) judge(ctx context.Context, dir string) (checked bool, err error) {
+	start := time.Now()
+	report, err := p.run(ctx, dir)
+	if report.Counts == nil {
+		return false, err
+	}
+	heading := fmt.Sprintf("%s %s: seed %d, %s", p.scheme, p.name, p.seed, time.Since(start).Round(time.Second))
+	if p.want == "" {
+		log.Printf("%s: %s", heading, report)
+		if len(report.Found) > 0 {
+			err = errors.Join(err, errors.New("the checker has found anomalies"))
+		}
+		return true, err
+	}
+	caught := report.Found[p.want]
+	if caught == nil {
+		return true, errors.Join(err, fmt.Errorf("the checker should find %q, and reports only: %s", p.want, report))
+	}
+	log.Printf("%s: the checker fails, as it must: %s, %d times", heading, p.want, caught.Cases)
+	return true, err
+}
