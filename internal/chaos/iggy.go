@@ -28,7 +28,7 @@ func startIggy(ctx context.Context, dir string, changesLog bool) (*servers, erro
 		return nil, err
 	}
 	s := &servers{nodes: []*node{{newTarget("server"), admin.server}}, admin: admin, keepsUncommitted: true}
-	rest := "/" + iggyserver.Stream + "?request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(admin.token)
+	rest := "/" + iggyserver.Stream + "?session_timeout=3s&request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(admin.token)
 	unsafe := &hazard{"durability=memory", killBroker, check.Lost}
 	s.backends = []*backend{
 		{servers: s, scheme: "iggy", url: "iggy://" + server.TCP + rest, unsafe: unsafe},

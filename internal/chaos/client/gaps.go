@@ -57,10 +57,12 @@ type gapHandler struct {
 }
 
 func (h gapHandler) Handle(ctx context.Context, r slog.Record) error {
+	attrs := map[string]any{}
 	for attr := range r.Attrs {
-		if gap, ok := attr.Value.Any().(*broker.GapError); ok {
-			h.accepted(gap)
-		}
+		attrs[attr.Key] = attr.Value.Any()
+	}
+	if attrs["accepted"] == true {
+		h.accepted(&broker.GapError{Partition: attrs["partition"].(broker.Partition), From: attrs["first"].(int64), To: attrs["last"].(int64) + 1})
 	}
 	return h.Handler.Handle(ctx, r)
 }
