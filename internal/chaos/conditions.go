@@ -29,6 +29,8 @@ var (
 // members share theirs, or the others would read on for the one that is away.
 func (t *trial) conditionsFor(s strike) (conditions map[*child]condition, description []string) {
 	conditions = map[*child]condition{}
+	// The conditions rotate, so that a reader meets another in each kind of fault and in each round.
+	turn := int(t.seed%1000) + slices.Index(t.kinds, s.fault) + s.round
 	var parties []string
 	for _, c := range t.children {
 		if c.sends() {
@@ -38,7 +40,7 @@ func (t *trial) conditionsFor(s strike) (conditions map[*child]condition, descri
 		if !slices.Contains(parties, party) {
 			parties = append(parties, party)
 		}
-		state := s.onLog.conditions[s.targets[slices.Index(parties, party)%len(s.targets)]]
+		state := s.onLog.conditions[(turn+slices.Index(parties, party))%len(s.onLog.conditions)]
 		switch {
 		case c.role == client.Follower && state == dead: // its position would die with it
 			state = cutOff

@@ -20,6 +20,9 @@ type victim struct {
 }
 
 func (t *trial) candidates(f *fault) (victims []victim) {
+	if f.onLog != nil {
+		return nil
+	}
 	if f.onNode != nil {
 		for _, n := range t.nodes {
 			victims = append(victims, victim{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
@@ -39,19 +42,12 @@ func (t *trial) candidates(f *fault) (victims []victim) {
 	return victims
 }
 
-func (t *trial) choices(f *fault) int {
-	if f.onLog != nil {
-		return len(f.onLog.conditions)
-	}
-	return len(t.candidates(f))
-}
-
 // inject spreads the faults over the messages: each waits for its share to be acknowledged.
 func (t *trial) inject(ctx context.Context) error {
 	faults, ctx := errgroup.WithContext(ctx)
 	var unmended sync.WaitGroup
 	faults.Go(func() error {
-		for i, s := range t.schedule(t.choices) {
+		for i, s := range t.schedule(func(f *fault) int { return len(t.candidates(f)) }) {
 			if err := wait.Sleep(ctx, t.gap); err != nil {
 				return err
 			}

@@ -39,9 +39,6 @@ func (p plan) schedule(candidates func(*fault) int) []strike {
 	strikes, dealt := make([]strike, p.faults), map[*fault]int{}
 	for i := range strikes {
 		f, most := p.kinds[kinds.deal(random, 1)[0]], 1
-		if f.onLog != nil {
-			most = targets[f].n // all the conditions, in a new order
-		}
 		if f.onClient != nil {
 			most = max((targets[f].n+rounds-1)/rounds, 3)
 		}
