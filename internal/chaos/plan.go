@@ -9,7 +9,14 @@ import (
 	"github.com/waybill-go/waybill/internal/chaos/history"
 )
 
-const partitions = 6
+const (
+	partitions = 6
+	largeBatch = 5000
+	// smallBatch is less than a fetch, so that a slow reader is left with some.
+	smallBatch = 100
+	// logRate is about how many messages a second are sent while faults change the log.
+	logRate = 200
+)
 
 // A size is how much a run does.
 type size struct {
@@ -60,7 +67,7 @@ func (p plan) mostPartitions() int {
 // safePlan leaves the log whole, so no reader may skip anything or report a gap.
 func safePlan(b *backend, s size) plan {
 	p := plan{
-		size: s, backend: b, name: "safe", kinds: processFaults, batch: 5000,
+		size: s, backend: b, name: "safe", kinds: processFaults, batch: largeBatch,
 		cast: []part{
 			{role: client.Plain}, {role: client.Async}, {role: client.Async},
 			{client.PerPartition, history.Workers}, {client.PerKey, history.Workers},
@@ -92,8 +99,7 @@ func unsafePlan(b *backend, s size) plan {
 // logPlan changes the log under the readers, between the other faults.
 func logPlan(b *backend, s size) plan {
 	p := plan{
-		backend: b, name: "log", settings: "&refresh_interval=1s", gaps: client.RecordGaps,
-		batch: 100, // less than a fetch, so that a slow reader is left with some
+		backend: b, name: "log", settings: "&refresh_interval=1s", gaps: client.RecordGaps, batch: smallBatch,
 		kinds: []*fault{deleteRecords, truncateLog, remakeTopic, addPartitions},
 		cast: []part{
 			{role: client.Plain}, {role: client.Async},
@@ -127,14 +133,11 @@ func logPlan(b *backend, s size) plan {
 	return p
 }
 
-// logRate is about how many messages a second are sent while faults change the log.
-const logRate = 200
-
 // carelessPlan has a follower that accepts gaps and records none.
 func carelessPlan(b *backend, s size) plan {
 	return plan{
 		size:    size{seed: s.seed, messages: logRate, faults: 1, gap: time.Second},
-		backend: b, name: "careless", gaps: client.HideGaps, batch: 100, want: check.Lost,
+		backend: b, name: "careless", gaps: client.HideGaps, batch: smallBatch, want: check.Lost,
 		cast: []part{{role: client.Async}, {role: client.Follower}}, kinds: []*fault{deleteRecords},
 	}
 }

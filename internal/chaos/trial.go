@@ -142,8 +142,12 @@ func (t *trial) spec(c *child) client.Spec {
 		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
 		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
 	}
-	if c.role == client.Hub {
+	switch c.role {
+	case client.Hub:
 		s.Waits = t.progress.waits()
+	case client.Copier: // a transaction for each small batch wouldn't keep up
+		s.Batch = largeBatch
+	default:
 	}
 	return s
 }

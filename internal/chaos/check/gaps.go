@@ -76,15 +76,17 @@ func (c *checker) gap(e history.Event) {
 // judgeGaps runs when a fault is over, as a reader can notice a removal before it is recorded.
 func (c *checker) judgeGaps() {
 	for _, g := range c.gaps {
-		explained := false
+		explained, cut := false, false
 		for _, r := range c.removals {
 			if c.explains(r, g) {
-				explained = true
+				explained, cut = true, cut || r.tail
 				c.excuse(r, g)
 			}
 		}
 		if !explained {
 			c.flag(FalseGap, "%s reported %s", g.Client, g.Gap)
+		} else if cut {
+			c.Counts[CutGaps]++
 		}
 	}
 	c.gaps = nil

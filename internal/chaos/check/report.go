@@ -56,6 +56,7 @@ const (
 	InAdded      Count = "handled in added partitions"
 	GapErrors    Count = "gap errors"
 	GapsAccepted Count = "gaps accepted"
+	CutGaps      Count = "gaps from cuts"
 	GapWaits     Count = "waits ended by a gap"
 )
 

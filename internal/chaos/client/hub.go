@@ -27,6 +27,7 @@ func (c *client) hub(ctx context.Context) (err error) {
 	if s.matcher, err = matchers.XPathValue("/Order/@OrderNo", nil, matchers.Arg("@this")); err != nil {
 		return err
 	}
+	s.matcher = slowMatcher{s.matcher, c}
 	s.hub, err = Persist(ctx, func(ctx context.Context) (*await.Hub, error) {
 		return await.Open(ctx, c.source(), await.Config{Topics: []string{c.Orders}, MaxIdleSleep: 2 * tick})
 	})
@@ -47,6 +48,17 @@ func (c *client) hub(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// A slowMatcher holds up the hub of a slow client.
+type slowMatcher struct {
+	matchers.Matcher
+	client *client
+}
+
+func (m slowMatcher) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
+	m.client.linger()
+	return m.Matcher.Match(ctx, req)
 }
 
 func (s shop) register(id history.ID, saved string) (err error) {
