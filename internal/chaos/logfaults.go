@@ -16,6 +16,8 @@ const (
 	partitionsAdded = 2
 	// leastRefill is enough for every partition to get a message.
 	leastRefill = 300
+	// severalSegments is enough for that in each of Iggy's partitions.
+	severalSegments = 1500
 )
 
 // A logFault changes the orders' log.
@@ -88,11 +90,11 @@ func (t *trial) strikeLog(ctx context.Context, s strike) error {
 // leaveBehind lets the log grow beyond the readers that are away, and then reads it to its end.
 func (t *trial) leaveBehind(ctx context.Context, s strike) error {
 	// A deletion takes the answers to a hub's open waits. A cut takes some, and the new log gets the rest.
-	answering := max(s.length, replyDelay)
+	answering, n := max(s.length, replyDelay), severalSegments
 	if s.onLog.cuts {
-		answering = 5 * tick
+		answering, n = 5*tick, leastRefill
 	}
-	err := errors.Join(wait.Sleep(ctx, answering), t.stopHelpers(), t.fill(ctx, 4*leastRefill), wait.Sleep(ctx, s.length-answering))
+	err := errors.Join(wait.Sleep(ctx, answering), t.stopHelpers(), t.fill(ctx, n), wait.Sleep(ctx, s.length-answering))
 	if err != nil {
 		return err
 	}
@@ -119,6 +121,11 @@ func (t *trial) fill(ctx context.Context, n int) error {
 }
 
 func (t *trial) deleteRecords(ctx context.Context, _ map[int32]int64) (history.Event, error) {
+	if t.keepsUncommitted {
+		if err := t.await(ctx, t.groupsBehind); err != nil {
+			return history.Event{}, err
+		}
+	}
 	firsts, err := t.admin.deleteRecords(ctx, t.orders.topic, t.orders.ends())
 	return history.Event{Kind: history.Deleted, Offsets: firsts}, err
 }

@@ -65,8 +65,15 @@ func (t *trial) catchUp(ctx context.Context) error {
 	if err := t.orders.readOn(ctx, t.broker); err != nil {
 		return err
 	}
+	return t.await(ctx, func(ctx context.Context) error {
+		return errors.Join(t.groupsBehind(ctx), t.progress.behind(t.orders.present, t.child(client.Follower) != nil))
+	})
+}
+
+// await returns once behind finds nobody.
+func (t *trial) await(ctx context.Context, behind func(context.Context) error) error {
 	for start := time.Now(); ; {
-		err := t.behind(ctx)
+		err := behind(ctx)
 		if err == nil {
 			return nil
 		}
@@ -79,7 +86,7 @@ func (t *trial) catchUp(ctx context.Context) error {
 	}
 }
 
-func (t *trial) behind(ctx context.Context) error {
+func (t *trial) groupsBehind(ctx context.Context) error {
 	for group := range t.groups {
 		offsets, err := t.observe(ctx, group)
 		if err != nil {
@@ -89,7 +96,7 @@ func (t *trial) behind(ctx context.Context) error {
 			return err
 		}
 	}
-	return t.progress.behind(t.orders.present, t.child(client.Follower) != nil)
+	return nil
 }
 
 // short returns an error unless next lies past the last order in every partition.
