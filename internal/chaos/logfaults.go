@@ -42,7 +42,11 @@ var (
 // strikeLog needs all other faults mended. It first lets the readers catch up, so that
 // this fault can't destroy the evidence of what they skipped after the last.
 func (t *trial) strikeLog(ctx context.Context, s strike) error {
-	if err := errors.Join(t.reviveClients(ctx), t.catchUp(ctx)); err != nil {
+	// With new messages, only a reader that has opened again can catch up.
+	if err := errors.Join(t.reviveClients(ctx), t.fill(ctx, leastRefill)); err != nil {
+		return err
+	}
+	if err := t.catchUp(ctx); err != nil {
 		return err
 	}
 	began := t.orders.ends()
