@@ -73,7 +73,8 @@ type Config struct {
 	// unless the fetch's wait is over. Default 1.
 	FetchMinBytes int
 	// FetchMaxBytes and FetchPartitionBytes limit a fetch and its share of one
-	// partition. A larger message is still read. Defaults 50 MiB and 1 MiB.
+	// partition. A larger message is still read. Defaults 50 MiB and 1 MiB. A reader's
+	// fetches together also stay within a quarter of its MaxBufferedBytes.
 	FetchMaxBytes, FetchPartitionBytes int
 	// Rack is where this client runs, so that it can read from a replica nearby.
 	Rack string

@@ -39,13 +39,13 @@ func TestSettingsReachTheWire(t *testing.T) {
 	}
 	produces, fetches := seen(kmsg.Produce), seen(kmsg.Fetch)
 	b := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0]+
-		"?acks=leader&request_timeout=7s&fetch_min_bytes=2&fetch_max_bytes=200000000&fetch_partition_bytes=3000&rack=east")
+		"?acks=leader&request_timeout=7s&fetch_min_bytes=2&fetch_max_bytes=2000000&fetch_partition_bytes=3000&rack=east")
 	testbed.PutValues(t, b, "orders", 0, strings.Repeat("larger than a fetch", 500))
 	testbed.Equal(t, len(testbed.ReadAll(t, b, "orders")), 1)
 
 	produce, fetch := testbed.Receive(t, produces).(*kmsg.ProduceRequest), testbed.Receive(t, fetches).(*kmsg.FetchRequest)
 	testbed.Equal(t, []int32{int32(produce.Acks), produce.TimeoutMillis}, []int32{1, 7000})
-	testbed.Equal(t, []int32{fetch.MinBytes, fetch.MaxBytes, fetch.Topics[0].Partitions[0].PartitionMaxBytes}, []int32{2, 200_000_000, 3000})
+	testbed.Equal(t, []int32{fetch.MinBytes, fetch.MaxBytes, fetch.Topics[0].Partitions[0].PartitionMaxBytes}, []int32{2, 2_000_000, 3000})
 	testbed.Equal(t, fetch.Rack, "east")
 }
 

@@ -13,7 +13,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func conform(t *testing.T, url string) {
-	brokertest.Run(t, brokertest.Harness{
+	brokertest.Run(t, testbed.WithKafkaAdmin(openURL(t, url), brokertest.Harness{
 		Open: func(t *testing.T) broker.Broker { return testbed.Open(t, url) },
 		// The marker can't be seen through TLS, so this always takes the open listener.
 		OpenLossy: func(t *testing.T) (broker.Broker, func([]byte)) {
@@ -23,7 +23,7 @@ func conform(t *testing.T, url string) {
 				t.Cleanup(func() { testbed.Equal(t, network.Lost(), 1) })
 			}
 		},
-	})
+	}))
 }
 
 func openURL(t *testing.T, url string) string {

@@ -52,13 +52,6 @@ func kindOf(err error) error {
 	return nil
 }
 
-// outOfGroup reports whether the server no longer counts us as this member, or
-// in this generation. The client joins again by itself.
-func outOfGroup(err error) bool {
-	return isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress,
-		kerr.FencedInstanceID, kerr.StaleMemberEpoch)
-}
-
 // retry starts with short pauses, because what it waits for mostly takes a millisecond or two.
 func retry(ctx context.Context, try func() error, again func(error) bool) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {

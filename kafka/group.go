@@ -1,26 +1,29 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 )
 
 // membership is what a reader needs to be in a group.
 type membership struct {
+	// ready is closed once the reader is whole. The client may call back before that.
+	ready    chan struct{}
+	watching sync.WaitGroup
 	// committing admits one commit at a time, so that an older one can't land last.
 	committing wait.Mutex
 	// round counts the rebalance callbacks.
@@ -28,15 +31,17 @@ type membership struct {
 }
 
 func (r *reader) groupOptions() []kgo.Opt {
-	r.group.committing = wait.NewMutex()
+	r.group.committing, r.group.ready = wait.NewMutex(), make(chan struct{})
 	opts := append(r.broker.cfg.memberOptions(),
 		kgo.ConsumerGroup(r.sub.Group),
 		kgo.DisableAutoCommit(),
-		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(r.onAssigned),
-		kgo.AdjustFetchOffsetsFn(r.onOffsets),
 		kgo.OnPartitionsRevoked(r.onRevoked),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { r.revoke(lost) }),
+		// With no offsets, the client fetches nothing itself.
+		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			return nil, nil
+		}),
 	)
 	if r.sub.Pattern == nil {
 		return append(opts, kgo.ConsumeTopics(r.sub.Topics...))
@@ -45,40 +50,55 @@ func (r *reader) groupOptions() []kgo.Opt {
 		kgo.ConsumeExcludeTopics("^"+regexp.QuoteMeta(common.InternalPrefix)))
 }
 
-func (r *reader) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
-	round := r.group.round.Add(1)
-	switch {
-	case len(added) > 0:
-		r.leases.SetAssigned(false) // until onOffsets
-	case r.leases.Len() == 0:
-		// A cooperative group first takes partitions from their owners, and hands
-		// them out in a second round. Only if none follows is "nothing" our share.
-		time.AfterFunc(r.broker.cfg.HeartbeatInterval+1500*time.Millisecond, func() {
-			if r.group.round.Load() == round {
-				r.leases.SetAssigned(true)
-			}
-		})
-	}
-}
-
-// onOffsets mints the leases, now that it is known where they start.
-func (r *reader) onOffsets(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	for topic, partitions := range offsets {
-		for id, offset := range partitions {
-			p := broker.Partition{Topic: topic, ID: id}
-			if stored := offset.EpochOffset().Offset; stored >= 0 {
-				r.leases.Grant(&broker.Lease{Partition: p, Start: stored, Stored: true})
-			} else {
-				partitions[id] = r.grantUnstored(p)
+// watchGroup passes the group's failures on, until the client is closed. franz-go reports them in polls.
+func (r *reader) watchGroup() {
+	for {
+		for _, failure := range r.client.PollFetches(context.Background()).Errors() {
+			switch err := failure.Err; {
+			case isAny(err, kgo.ErrClientClosed):
+				return
+			case isAny(err, kerr.FencedInstanceID):
+				// Joining again would only fence the other member in turn.
+				r.fetcher.Halt(fmt.Errorf("read as group %q: another member has its instance id %q; "+
+					"give each its own instance_id (group.instance.id): %w", r.sub.Group, r.broker.cfg.InstanceID, err))
+				r.client.abort()
+				return
+			case isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID),
+				logs.OutOfGroup(err): // the leases tell of it
+			default:
+				r.fetcher.Fail(fmt.Errorf("read as group %q: %w", r.sub.Group, classify(err)))
 			}
 		}
 	}
-	r.leases.SetAssigned(true)
-	return offsets, nil
+}
+
+func flatten(byTopic map[string][]int32) (partitions []broker.Partition) {
+	for topic, ids := range byTopic {
+		for _, id := range ids {
+			partitions = append(partitions, broker.Partition{Topic: topic, ID: id})
+		}
+	}
+	return partitions
+}
+
+func (r *reader) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
+	<-r.group.ready
+	round := r.group.round.Add(1)
+	if r.fetcher.Assign(flatten(added)) > 0 {
+		r.fetcher.Settle(true)
+		return
+	}
+	// A cooperative group first takes partitions from their owners, and hands
+	// them out in a second round. Only if none follows is "nothing" our share.
+	time.AfterFunc(r.broker.cfg.HeartbeatInterval+1500*time.Millisecond, func() {
+		if r.group.round.Load() == round {
+			r.fetcher.Settle(true)
+		}
+	})
 }
 
 // onRevoked stores the finished work while the group still waits for us.
-func (r *reader) onRevoked(ctx context.Context, cl *kgo.Client, revoked map[string][]int32) {
+func (r *reader) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[string][]int32) {
 	leases := r.revoke(revoked)
 	if len(leases) == 0 || r.sub.Finished == nil {
 		return
@@ -86,37 +106,27 @@ func (r *reader) onRevoked(ctx context.Context, cl *kgo.Client, revoked map[stri
 	ctx, cancel := context.WithTimeout(ctx, common.HandoverTimeout)
 	defer cancel()
 	err := r.group.committing.Do(ctx, func() error {
-		next := map[*broker.Lease]int64{}
-		for _, l := range leases {
-			if offset, ok := r.sub.Finished(l); ok {
-				next[l] = offset
-			}
-		}
-		member, generation := cl.GroupMetadata()
-		return r.commitAs(ctx, cl, member, generation, next)
+		return logs.CommitLeases(ctx, transport{r.client}, r.member(), common.Finished(r.sub, leases))
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, broker.ErrRevoked) {
 		r.broker.cfg.Logger.Warn("kafka: no last commit before the rebalance; the next owner repeats some messages",
 			"group", r.sub.Group, "error", err)
 	}
 }
 
-func (r *reader) revoke(partitions map[string][]int32) (revoked []*broker.Lease) {
+func (r *reader) revoke(partitions map[string][]int32) []*broker.Lease {
+	<-r.group.ready
 	r.group.round.Add(1)
-	for topic, ids := range partitions {
-		for _, id := range ids {
-			if l := r.leases.Revoke(broker.Partition{Topic: topic, ID: id}); l != nil {
-				revoked = append(revoked, l)
-			}
-		}
-	}
-	if r.leases.Len() == 0 {
-		r.leases.SetAssigned(false)
-	}
-	return revoked
+	return r.fetcher.Revoke(flatten(partitions))
 }
 
-// Commit implements broker.Reader.
+func (r *reader) member() logs.Member {
+	id, generation := r.client.GroupMetadata()
+	return logs.Member{Group: r.sub.Group, ID: id, Generation: generation}
+}
+
+// Commit implements broker.Reader. It sends the request itself, because franz-go's
+// commit would stamp it with whatever generation is current by then.
 func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error {
 	if r.sub.Group == "" {
 		return errors.New("commit: the reader is in no group")
@@ -126,11 +136,11 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 		err := r.group.committing.Do(ctx, func() error {
 			// The generation is read first. A lease that lives after that was ours in
 			// that generation, and the server refuses the request in any later one.
-			member, generation := r.client.GroupMetadata()
+			member := r.member()
 			maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() })
-			return r.commitAs(ctx, r.client.Client, member, generation, live)
+			return logs.CommitLeases(ctx, transport{r.client}, member, live)
 		})
-		if outOfGroup(err) {
+		if logs.OutOfGroup(err) {
 			// The rebalance either leaves us the leases or kills them.
 			if err = wait.Sleep(ctx, common.Backoff(try)); err == nil {
 				continue
@@ -140,37 +150,8 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 			err = broker.ErrRevoked
 		}
 		if err != nil {
-			return fmt.Errorf("commit for group %q: %w", r.sub.Group, classify(err))
+			return fmt.Errorf("commit for group %q: %w", r.sub.Group, err)
 		}
 		return nil
 	}
-}
-
-// commitAs sends the request itself, because franz-go's commit would stamp it
-// with whatever generation is current by then.
-func (r *reader) commitAs(ctx context.Context, cl *kgo.Client, member string, generation int32, next map[*broker.Lease]int64) error {
-	if len(next) == 0 {
-		return nil
-	}
-	byTopic := map[string][]kmsg.OffsetCommitRequestTopicPartition{}
-	for l, offset := range next {
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset = l.Partition.ID, offset
-		byTopic[l.Partition.Topic] = append(byTopic[l.Partition.Topic], p)
-	}
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.MemberID, request.Generation = r.sub.Group, member, generation
-	for topic, partitions := range byTopic {
-		request.Topics = append(request.Topics, kmsg.OffsetCommitRequestTopic{Topic: topic, Partitions: partitions})
-	}
-	response, err := request.RequestWith(ctx, cl)
-	if err != nil {
-		return err
-	}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
-		}
-	}
-	return err
 }

@@ -15,11 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 )
 
 // A Broker is a connection to a Kafka cluster. Its senders share one producer,
 // and each reader has connections of its own.
 type Broker struct {
+	*positions
 	cfg        Config
 	producer   *producer
 	successors successors
@@ -29,7 +31,11 @@ type Broker struct {
 	dependents map[dependent]struct{} // nil once closed
 }
 
+// positions gives a Broker its methods that deal with topics' and groups' offsets.
+type positions = logs.Client
+
 var (
+	_ broker.Locator      = (*Broker)(nil)
 	_ broker.Broker       = (*Broker)(nil)
 	_ broker.TopicCreator = (*Broker)(nil)
 	_ broker.TopicLister  = (*Broker)(nil)
@@ -50,6 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, fmt.Errorf("kafka: connect to %s: %w", strings.Join(cfg.Brokers, ","), classify(err))
 	}
 	b := &Broker{cfg: cfg, producer: p, admin: kadm.NewClient(p.client.Client), dependents: map[dependent]struct{}{}}
+	b.positions = logs.New(transport{p.client}, cfg.RetryBackoff)
 	p.topicGone = b.replace
 	return b, nil
 }

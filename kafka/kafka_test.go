@@ -109,25 +109,6 @@ func TestAMessageThatNeverLeftIsNotStored(t *testing.T) {
 	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 }
 
-func TestADeletedStartReadsFromTheOldestKept(t *testing.T) {
-	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
-	b, group := testbed.Open(t, url), testbed.Name()
-	topic := testbed.Topic(t, b, 1)
-	p := broker.Partition{Topic: topic}
-	testbed.PutValues(t, b, topic, 0, testbed.Numbers(0, 6)...)
-	testbed.OK(t, b.Commit(ctx, group, broker.Offsets{p: 1}))
-	var below kadm.Offsets
-	below.AddOffset(topic, 0, 4, -1)
-	testbed.OK(t, testbed.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DeleteRecords(ctx, below))(t).Error())
-	testbed.Equal(t, testbed.Must(b.Bounds(ctx, topic))(t)[p], broker.Bounds{First: 4, End: 6})
-
-	testbed.OK(t, consumer.Once(ctx, b, consumer.Config{Topics: []string{topic}, Group: group}, func(_ context.Context, batch *consumer.Batch) error {
-		testbed.Equal(t, testbed.Values(batch.Messages), []string{"4", "5"})
-		return nil
-	}))
-}
-
 func TestAStoredOffsetPastTheEndRepeatsRatherThanSkips(t *testing.T) {
 	t.Parallel()
 	ctx, b, group := testbed.Context(t), testbed.Open(t, testbed.KafkaURL(t)), testbed.Name()

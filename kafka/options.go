@@ -29,17 +29,9 @@ func (c Config) producerOptions() []kgo.Opt {
 	return opts
 }
 
-func (c Config) fetchOptions() []kgo.Opt {
-	// Half of what a reply may hold leaves room for a message that overshoots.
-	fetch := min(c.FetchMaxBytes, 1<<29)
-	return []kgo.Opt{
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMinBytes(int32(c.FetchMinBytes)),
-		kgo.FetchMaxBytes(int32(fetch)),
-		kgo.FetchMaxPartitionBytes(int32(c.FetchPartitionBytes)),
-		kgo.BrokerMaxReadBytes(int32(max(100<<20, 2*fetch, 2*c.MaxMessageBytes))),
-		kgo.Rack(c.Rack),
-	}
+// maxReplyBytes is twice a fetch, or twice the largest message that is sent.
+func (c Config) maxReplyBytes() int {
+	return max(100<<20, 2*min(c.FetchMaxBytes, 1<<29), 2*c.MaxMessageBytes)
 }
 
 var balancers = map[Assignor]func() kgo.GroupBalancer{

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 )
 
 // newByHandClient is for a transaction's offsets, which franz-go sends only
@@ -40,9 +41,16 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	request := kmsg.NewPtrTxnOffsetCommitRequest()
 	request.TransactionalID, request.Group = t.id, c.Group
 	byTopic := map[string][]kmsg.TxnOffsetCommitRequestTopicPartition{}
+	leases := map[broker.Partition]*broker.Lease{}
+	for _, l := range c.Leases {
+		leases[l.Partition] = l
+	}
 	for partition, next := range c.Offsets {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 		p.Partition, p.Offset = partition.ID, next
+		if l := leases[partition]; l != nil {
+			p.LeaderEpoch, p.Metadata = logs.Epoch(l.Log()), logs.Metadata(l.Log(), l.Note())
+		}
 		byTopic[partition.Topic] = append(byTopic[partition.Topic], p)
 	}
 	for topic, partitions := range byTopic {
@@ -66,7 +74,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 				err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
-		if !ours && outOfGroup(err) {
+		if !ours && logs.OutOfGroup(err) {
 			return broker.ErrGroupActive
 		}
 		return err
@@ -94,7 +102,7 @@ func (t *txProducer) request(ctx context.Context, send func(id int64, epoch int1
 		return err
 	}
 	return retry(ctx, func() error { return send(id, epoch) }, func(err error) bool {
-		return isAny(err, kerr.ConcurrentTransactions) || outOfGroup(err) || kerr.IsRetriable(err) && !isAny(err, kerr.UnknownTopicOrPartition)
+		return isAny(err, kerr.ConcurrentTransactions) || logs.OutOfGroup(err) || kerr.IsRetriable(err) && !isAny(err, kerr.UnknownTopicOrPartition)
 	})
 }
 

@@ -23,32 +23,46 @@ type Harness struct {
 	// next request with a message of that value reaches the server, and its connection is
 	// cut before the answer. If it is nil, that test is skipped.
 	OpenLossy func(t *testing.T) (b broker.Broker, lose func(value []byte))
+	// DeleteTopic returns once the topic is gone. If it is nil, those tests are skipped.
+	DeleteTopic func(t *testing.T, topic string)
+	// DeleteMessages deletes all that a partition has, as retention would, and may
+	// first add some of its own. If it is nil, that test is skipped.
+	DeleteMessages func(t *testing.T, p broker.Partition)
 }
 
 // Run runs the suite in parallel subtests. It creates topics and groups whose
 // names start with "brokertest-", and leaves them behind.
 func Run(t *testing.T, h Harness) {
 	for name, test := range map[string]func(*suite){
-		"MessagesSurviveUnchanged":     messagesSurviveUnchanged,
-		"OrderIsKept":                  orderIsKept,
-		"Routing":                      routing,
-		"RefusedSendsAreNotStored":     refusedSendsAreNotStored,
-		"LostReply":                    lostReply,
-		"CloseDeliversAndEnds":         closeDeliversAndEnds,
-		"BoundsAndTimes":               boundsAndTimes,
-		"CreateAndListTopics":          createAndListTopics,
-		"StartOffsets":                 startOffsets,
-		"ChosenPartitions":             chosenPartitions,
-		"PatternsAndLateTopics":        patternsAndLateTopics,
-		"ReceivedBytesAreKept":         receivedBytesAreKept,
-		"FetchWaitsAndWakes":           fetchWaitsAndWakes,
-		"CloseEndsFetch":               closeEndsFetch,
-		"BadSubscriptionsAreRefused":   badSubscriptionsAreRefused,
-		"CommitAndResume":              commitAndResume,
-		"CommitFromOutside":            commitFromOutside,
-		"RebalanceFencesTheOldOwner":   rebalanceFencesTheOldOwner,
-		"IdleMemberHoldsUpNoRebalance": idleMemberHoldsUpNoRebalance,
-		"Transactions":                 transactions,
+		"MessagesSurviveUnchanged":       messagesSurviveUnchanged,
+		"OrderIsKept":                    orderIsKept,
+		"Routing":                        routing,
+		"RefusedSendsAreNotStored":       refusedSendsAreNotStored,
+		"LostReply":                      lostReply,
+		"CloseDeliversAndEnds":           closeDeliversAndEnds,
+		"BoundsAndTimes":                 boundsAndTimes,
+		"CreateAndListTopics":            createAndListTopics,
+		"StartOffsets":                   startOffsets,
+		"ChosenPartitions":               chosenPartitions,
+		"PatternsAndLateTopics":          patternsAndLateTopics,
+		"ReceivedBytesAreKept":           receivedBytesAreKept,
+		"FetchWaitsAndWakes":             fetchWaitsAndWakes,
+		"CloseEndsFetch":                 closeEndsFetch,
+		"BadSubscriptionsAreRefused":     badSubscriptionsAreRefused,
+		"CommitAndResume":                commitAndResume,
+		"CommitFromOutside":              commitFromOutside,
+		"RebalanceFencesTheOldOwner":     rebalanceFencesTheOldOwner,
+		"IdleMemberHoldsUpNoRebalance":   idleMemberHoldsUpNoRebalance,
+		"AGroupHasOneReaderPerPartition": aGroupHasOneReaderPerPartition,
+		"NotesAreKept":                   notesAreKept,
+		"DeletedMessagesAreAGap":         deletedMessagesAreAGap,
+		"ARemadeTopicIsReadFromItsStart": aRemadeTopicIsReadFromItsStart,
+		"APositionNamesItsLog":           aPositionNamesItsLog,
+		"ADeletedTopicDisturbsNoOther":   aDeletedTopicDisturbsNoOther,
+		"WhatALostLogHeldIsReported":     whatALostLogHeldIsReported,
+		"AFetchKeepsItsBound":            aFetchKeepsItsBound,
+		"NewReadersBeginAnywhere":        newReadersBeginAnywhere,
+		"Transactions":                   transactions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -12,7 +12,8 @@ import (
 func (s *suite) expectBounds(want map[broker.Partition]broker.Bounds, topics ...string) {
 	s.Helper()
 	got, err := s.broker.Bounds(s.ctx, topics...)
-	if s.ok(err); !maps.Equal(got, want) {
+	s.ok(err)
+	if !maps.EqualFunc(got, want, func(a, b broker.Bounds) bool { a.Log = b.Log; return a == b }) {
 		s.Fatalf("bounds are %v, want %v", got, want)
 	}
 }

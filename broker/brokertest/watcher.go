@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,12 +16,18 @@ type watcher struct {
 	next     map[*broker.Lease]int64
 	assigned bool
 	messages []broker.Message
+	gaps     []broker.Gap
+	missed   []broker.GapError // as the errors told
 }
 
 func (s *suite) subscribe(b broker.Broker, sub broker.Subscription) *watcher {
 	s.Helper()
 	r, err := b.Subscribe(s.ctx, sub)
 	s.ok(err)
+	return s.watch(r)
+}
+
+func (s *suite) watch(r broker.Reader) *watcher {
 	s.Cleanup(func() { s.ok(r.Close(s.ctx)) })
 	return &watcher{Reader: r, s: s, next: map[*broker.Lease]int64{}}
 }
@@ -42,6 +49,12 @@ func (w *watcher) fetch(ctx context.Context, wait time.Duration) error {
 		}
 		w.next[lease] = lease.Start
 	}
+	if missed, ok := errors.AsType[*broker.GapError](err); ok {
+		if w.missed, err = append(w.missed, *missed), nil; len(fetched.Gaps) == 0 {
+			s.Fatalf("%v, but the result has no gap", missed)
+		}
+	}
+	w.gaps = append(w.gaps, fetched.Gaps...)
 	for _, chunk := range fetched.Chunks {
 		next, granted := w.next[chunk.Lease]
 		if !granted {
@@ -93,6 +106,13 @@ func (w *watcher) expect(letters string) {
 	}
 	if slices.Sort(got); string(got) != letters {
 		w.s.Fatalf("read %q, want %q", got, letters)
+	}
+}
+
+func (w *watcher) expectMissed(who string, want ...broker.GapError) {
+	w.s.Helper()
+	if !slices.Equal(w.missed, want) {
+		w.s.Fatalf("%s: Fetch reported the gaps %+v, want %+v", who, w.missed, want)
 	}
 }
 

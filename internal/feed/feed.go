@@ -62,6 +62,9 @@ const Forever = time.Duration(1<<63 - 1)
 // which Outage then reports. The result counts even with an error.
 func (f *Feed) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
 	fetched, err := f.Reader.Fetch(ctx, min(limit, f.maxWait))
+	if errors.Is(err, broker.ErrGap) && len(fetched.Gaps) > 0 {
+		err = nil // the caller knows how much of it is unread
+	}
 	if f.monitor.fetched(fetched, err == nil); err != nil && ctx.Err() == nil {
 		f.monitor.Fail(err)
 	}
@@ -78,7 +81,7 @@ func (f *Feed) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, 
 		f.log.Info("reading again")
 		f.outage = nil
 	}
-	if len(fetched.Chunks) > 0 || len(fetched.Granted) > 0 {
+	if len(fetched.Chunks)+len(fetched.Granted)+len(fetched.Gaps) > 0 {
 		f.sleep = 0
 		return fetched, nil
 	}

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,14 @@ func (m *Monitor) fetched(fetched broker.Fetched, ok bool) {
 	if len(fetched.Granted) > 0 {
 		m.leases = append(slices.DeleteFunc(m.leases, (*broker.Lease).Revoked), fetched.Granted...)
 	}
+}
+
+// Missed records a gap in the health and the log.
+func (m *Monitor) Missed(log *slog.Logger, gap *broker.GapError, accepted bool) {
+	log.Warn("unread messages are gone", "partition", gap.Partition, "first", gap.From, "last", gap.To-1, "accepted", accepted)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.health.Missed, m.health.LastGap = m.health.Missed+gap.To-gap.From, gap
 }
 
 // Fail records a failure.

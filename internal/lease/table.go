@@ -12,7 +12,7 @@ import (
 // A Table is safe for concurrent use. The zero Table is empty.
 type Table struct {
 	mu       sync.Mutex
-	held     map[broker.Partition]*entry
+	held     map[broker.Partition]*broker.Lease
 	assigned bool
 	closed   bool
 
@@ -23,30 +23,21 @@ type Table struct {
 	wake    context.CancelFunc // ends the wait of the running Fetch
 }
 
-type entry struct {
-	lease *broker.Lease
-	next  int64
-}
-
 // Grant adds a lease, and revokes an older one on its partition.
 func (t *Table) Grant(l *broker.Lease) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.grant(l)
-}
-
-func (t *Table) grant(l *broker.Lease) {
 	if t.closed {
 		l.Revoke()
 		return
 	}
 	if old := t.held[l.Partition]; old != nil {
-		old.lease.Revoke()
+		old.Revoke()
 	}
 	if t.held == nil {
-		t.held = map[broker.Partition]*entry{}
+		t.held = map[broker.Partition]*broker.Lease{}
 	}
-	t.held[l.Partition] = &entry{l, l.Start}
+	t.held[l.Partition] = l
 	t.granted = append(t.granted, l)
 	t.announce()
 }
@@ -55,48 +46,21 @@ func (t *Table) grant(l *broker.Lease) {
 func (t *Table) Revoke(p broker.Partition) *broker.Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.held[p]
-	if e == nil {
+	l := t.held[p]
+	if l == nil {
 		return nil
 	}
 	delete(t.held, p)
-	e.lease.Revoke()
+	l.Revoke()
 	t.announce()
-	return e.lease
+	return l
 }
 
-// Held returns the live lease on p, or nil.
+// Held returns the lease on p, or nil.
 func (t *Table) Held(p broker.Partition) *broker.Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.held[p]; e != nil {
-		return e.lease
-	}
-	return nil
-}
-
-// Len returns the number of live leases.
-func (t *Table) Len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.held)
-}
-
-// Advance records that offsets first to next-1 were read from p, and returns
-// their lease, or nil if p isn't held. Offsets only rise under one lease, so a
-// log that went backwards gets a new one.
-func (t *Table) Advance(p broker.Partition, first, next int64) (l *broker.Lease, rewound bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.held[p] == nil {
-		return nil, false
-	}
-	if rewound = first < t.held[p].next; rewound {
-		t.grant(&broker.Lease{Partition: p, Start: first})
-	}
-	e := t.held[p]
-	e.next = next
-	return e.lease, rewound
+	return t.held[p]
 }
 
 // SetAssigned says whether the reader has its share of partitions.
@@ -133,8 +97,8 @@ func (t *Table) Fail(err error) {
 func (t *Table) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, e := range t.held {
-		e.lease.Revoke()
+	for _, l := range t.held {
+		l.Revoke()
 	}
 	t.held, t.closed = nil, true
 	t.announce()

@@ -37,13 +37,19 @@ func KafkaClient(t testing.TB, url string, opts ...kgo.Opt) *kgo.Client {
 // Transact writes the values to partition 0 in one transaction, and commits it or rolls it back.
 func Transact(t testing.TB, url, topic string, commit bool, values ...string) {
 	t.Helper()
+	OpenTransaction(t, url, topic, values...)(commit)
+}
+
+// OpenTransaction is Transact that leaves the end to the caller.
+func OpenTransaction(t testing.TB, url, topic string, values ...string) (end func(commit bool)) {
+	t.Helper()
 	ctx := Context(t)
 	client := KafkaClient(t, url, kgo.TransactionalID(Name()), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	OK(t, client.BeginTransaction())
 	for _, value := range values {
 		OK(t, client.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
 	}
-	OK(t, client.EndTransaction(ctx, kgo.TransactionEndTry(commit)))
+	return func(commit bool) { OK(t, client.EndTransaction(ctx, kgo.TransactionEndTry(commit))) }
 }
 
 // RestartableKafka starts a server of the test's own: real Kafka if its jars are

@@ -139,11 +139,16 @@ func Put(t testing.TB, b broker.Broker, messages ...broker.Message) {
 // PutValues stores a message for each value in one partition.
 func PutValues(t testing.TB, b broker.Broker, topic string, partition int32, values ...string) {
 	t.Helper()
+	Put(t, b, Messages(topic, partition, values...)...)
+}
+
+// Messages returns a message for each value.
+func Messages(topic string, partition int32, values ...string) []broker.Message {
 	messages := make([]broker.Message, len(values))
 	for i, value := range values {
 		messages[i] = broker.Message{Topic: topic, Partition: partition, Value: []byte(value)}
 	}
-	Put(t, b, messages...)
+	return messages
 }
 
 // Numbers returns the numbers from from to to-1, as text.

@@ -26,13 +26,13 @@ func loginURL(t *testing.T, mechanism, account string) string {
 // conform loses replies on plainURL, as the marker can't be seen through TLS.
 func conform(t *testing.T, url, plainURL string) {
 	t.Parallel()
-	brokertest.Run(t, brokertest.Harness{
+	brokertest.Run(t, testbed.WithKafkaAdmin(plainURL, brokertest.Harness{
 		Open: func(t *testing.T) broker.Broker { return open(t, url) },
 		OpenLossy: func(t *testing.T) (broker.Broker, func([]byte)) {
 			b, network := testbed.FaultyKafkaGo(t, plainURL)
 			return b, network.LoseReplyTo
 		},
-	})
+	}))
 }
 
 func TestConformance(t *testing.T) {

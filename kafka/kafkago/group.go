@@ -13,10 +13,13 @@ import (
 	segmentio "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/heartbeat"
 	"github.com/segmentio/kafka-go/protocol/leavegroup"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
@@ -33,10 +36,10 @@ type member struct {
 
 // A generation is one round of the group.
 type generation struct {
-	cluster.Member
-	topics []string        // what we subscribed to
-	share  cluster.Leaders // what we were given
-	early  bool            // none of our topics existed yet, so an empty share is not the last word
+	logs.Member
+	topics []string           // what we subscribed to
+	share  []broker.Partition // what we were given
+	early  bool               // none of our topics existed yet, so an empty share is not the last word
 	// watched and divided are the leader's: all members' topics, and their partitions then.
 	watched []string
 	divided cluster.Leaders
@@ -55,7 +58,7 @@ func (m *member) run(ctx context.Context) {
 			m.note(ctx, nil)
 			failures, err = 0, m.serve(ctx, g)
 		}
-		if errors.Is(err, segmentio.UnknownMemberId) {
+		if errors.Is(err, segmentio.UnknownMemberId) || errors.Is(err, kerr.UnknownMemberID) {
 			m.id = ""
 		}
 		if outOfGeneration(err) || errors.Is(err, errTopicsChanged) {
@@ -69,7 +72,7 @@ func (m *member) run(ctx context.Context) {
 }
 
 func (m *member) note(ctx context.Context, err error) {
-	m.health.note(ctx, m, during(err, "read as group %q", m.sub.Group))
+	m.fetcher.Note(ctx, m, during(err, "read as group %q", m.sub.Group))
 }
 
 // serve reads the generation's share, and returns why that ended.
@@ -81,66 +84,39 @@ func (m *member) serve(life context.Context, g *generation) error {
 	beating.Go(func() { end(m.beat(ctx, g)) })
 	defer beating.Wait()
 
-	sources, granted := newSources(m.reader), false
-	sources.follow(ctx, func(ctx context.Context) (cluster.Leaders, error) {
-		if !granted {
-			if err := m.grant(ctx, g, sources); err != nil {
-				return nil, err
-			}
-			granted = true
-		}
-		leaders, err := m.survey(ctx, g)
-		if errors.Is(err, errTopicsChanged) {
+	m.fetcher.Assign(g.share)
+	m.fetcher.Settle(!g.early || len(g.share) > 0)
+	for wait.Sleep(ctx, m.broker.cfg.RefreshInterval) == nil {
+		// The fetcher reports an outage.
+		if err := m.checkTopics(ctx, g); err != nil && !errors.Is(err, broker.ErrUnavailable) {
 			end(err)
 		}
-		return leaders, err
-	})
-	revoked, cause := sources.dropAllBut(nil), context.Cause(ctx)
-	m.leases.SetAssigned(false)
+	}
+	revoked, cause := m.fetcher.Revoke(g.share), context.Cause(ctx)
 	if errors.Is(cause, segmentio.RebalanceInProgress) || errors.Is(cause, errTopicsChanged) {
 		m.handOver(life, g, revoked)
 	}
 	return cause
 }
 
-// grant mints the leases, once it is known where they start.
-func (m *member) grant(ctx context.Context, g *generation, sources *sources) error {
-	stored, err := m.cluster.Committed(ctx, g.Group, g.share)
-	if err != nil {
-		return during(err, "read offsets of group %q", g.Group)
+// checkTopics returns errTopicsChanged when there is something else to share out.
+func (m *member) checkTopics(ctx context.Context, g *generation) error {
+	topics, err := discovery.Topics(ctx, m.broker, m.sub)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Equal(topics, g.topics):
+		return errTopicsChanged
+	case g.divided != nil:
+		topics = g.watched
+	case !g.early || len(g.share) > 0:
+		return nil
 	}
-	for p := range g.share {
-		l := &broker.Lease{Partition: p}
-		if l.Start, l.Stored = stored[p]; !l.Stored {
-			l.Start = m.sub.Start[p]
-		}
-		sources.add(l)
+	now, err := m.cluster.Leaders(ctx, topics...)
+	if err == nil && !maps.EqualFunc(now, g.divided, func(_, _ string) bool { return true }) {
+		return errTopicsChanged
 	}
-	m.leases.SetAssigned(!g.early || len(g.share) > 0)
-	return nil
-}
-
-// survey finds the leaders, and notices when there is something else to share out.
-func (m *member) survey(ctx context.Context, g *generation) (cluster.Leaders, error) {
-	topics, err := m.topics(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.Equal(topics, g.topics) {
-		return nil, errTopicsChanged
-	}
-	if g.divided == nil {
-		leaders, err := m.cluster.Leaders(ctx, topics...)
-		if g.early && len(g.share) == 0 && len(leaders) > 0 {
-			return nil, errTopicsChanged
-		}
-		return leaders, err
-	}
-	leaders, err := m.cluster.Leaders(ctx, g.watched...)
-	if err == nil && !maps.EqualFunc(leaders, g.divided, func(_, _ string) bool { return true }) {
-		return nil, errTopicsChanged
-	}
-	return leaders, err
+	return err
 }
 
 // beat tells the group that we live, until it moves on or can't have heard us for a whole session.
@@ -174,15 +150,10 @@ func (m *member) handOver(ctx context.Context, g *generation, revoked []*broker.
 	limited, cancel := context.WithTimeout(ctx, common.HandoverTimeout)
 	defer cancel()
 	err := m.committing.Do(limited, func() error {
-		offsets := broker.Offsets{}
-		for _, l := range revoked {
-			if next, ok := m.sub.Finished(l); ok {
-				offsets[l.Partition] = next
-			}
-		}
-		return m.broker.retry(limited, func() error { return m.cluster.Commit(limited, g.Member, offsets) })
+		next := common.Finished(m.sub, revoked)
+		return m.broker.retry(limited, func() error { return logs.CommitLeases(limited, m.cluster, g.Member, next) })
 	})
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, broker.ErrRevoked) {
 		m.broker.cfg.Logger.Warn("kafkago: no last commit before the rebalance; the next owner repeats some messages",
 			"group", g.Group, "error", err)
 	}
@@ -190,21 +161,15 @@ func (m *member) handOver(ctx context.Context, g *generation, revoked []*broker.
 
 func (m *member) commit(ctx context.Context, next map[*broker.Lease]int64) error {
 	var g *generation
-	offsets := broker.Offsets{}
+	live := maps.Clone(next)
 	err := m.broker.retry(ctx, func() error {
 		return m.committing.Do(ctx, func() error {
 			// The generation is read first, so a lease that lives after that is one of its own.
 			g = m.current.Load()
-			clear(offsets)
-			for l, offset := range next {
-				if !l.Revoked() {
-					offsets[l.Partition] = offset
-				}
-			}
-			if len(offsets) == 0 {
+			if maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() }); len(live) == 0 {
 				return nil
 			}
-			return m.cluster.Commit(ctx, g.Member, offsets)
+			return logs.CommitLeases(ctx, m.cluster, g.Member, live)
 		})
 	})
 	switch {
@@ -214,7 +179,7 @@ func (m *member) commit(ctx context.Context, next map[*broker.Lease]int64) error
 		}
 		g.end(err)
 		return broker.ErrRevoked
-	case err == nil && len(offsets) < len(next):
+	case err == nil && len(live) < len(next):
 		return broker.ErrRevoked
 	}
 	return err
@@ -238,5 +203,5 @@ func (m *member) leave(ctx context.Context) {
 // outOfGeneration reports whether the group has moved on without us.
 func outOfGeneration(err error) bool {
 	return errors.Is(err, segmentio.UnknownMemberId) || errors.Is(err, segmentio.IllegalGeneration) ||
-		errors.Is(err, segmentio.RebalanceInProgress)
+		errors.Is(err, segmentio.RebalanceInProgress) || logs.OutOfGroup(err)
 }

@@ -114,13 +114,13 @@ func TestAGroupWithAnotherAssignorIsAnError(t *testing.T) {
 func TestCommittedWaitsForATransactionThatCarriesOffsets(t *testing.T) {
 	t.Parallel()
 	cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
+	b, want := open(t, url), broker.Offsets{{Topic: "orders"}: 3}
+	testbed.OK(t, b.Commit(testbed.Context(t), "packers", want))
 	var stable atomic.Bool
 	pending := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnstableOffsetCommit, Count: -1, When: func(r kmsg.Request) bool {
 		stable.Store(r.(*kmsg.OffsetFetchRequest).RequireStable)
 		return true
 	}})
-	b, want := open(t, url), broker.Offsets{{Topic: "orders"}: 3}
-	testbed.OK(t, b.Commit(testbed.Context(t), "packers", want))
 	_, err := b.Committed(testbed.Within(t, 300*time.Millisecond), "packers", "orders")
 	testbed.Is(t, err, context.DeadlineExceeded)
 	pending.Remove()

@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/discovery"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
@@ -29,7 +31,7 @@ const (
 
 // join takes part in one rebalance.
 func (m *member) join(ctx context.Context) (*generation, error) {
-	topics, err := m.topics(ctx)
+	topics, err := discovery.Topics(ctx, m.broker, m.sub)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +44,7 @@ func (m *member) join(ctx context.Context) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &generation{Member: cluster.Member{Group: m.sub.Group, ID: m.id, Generation: joined.GenerationID}, topics: topics}
+	g := &generation{Member: logs.Member{Group: m.sub.Group, ID: m.id, Generation: joined.GenerationID}, topics: topics}
 	g.early = len(existing) == 0
 	request := &syncgroup.Request{
 		GroupID: g.Group, MemberID: g.ID, GenerationID: g.Generation, ProtocolType: protocolType, ProtocolName: joined.ProtocolName,
@@ -137,16 +139,15 @@ func writeShare(share map[string][]int) ([]byte, error) {
 	return protocol.Marshal(protocolVersion, assignment)
 }
 
-func readShare(encoded []byte) (cluster.Leaders, error) {
-	share := cluster.Leaders{}
+func readShare(encoded []byte) (share []broker.Partition, _ error) {
 	if len(encoded) == 0 {
-		return share, nil
+		return nil, nil
 	}
 	var assignment kmsg.ConsumerMemberAssignment
 	err := readFromMember(encoded, &assignment)
 	for _, entry := range assignment.Topics {
 		for _, id := range entry.Partitions {
-			share[broker.Partition{Topic: entry.Topic, ID: id}] = ""
+			share = append(share, broker.Partition{Topic: entry.Topic, ID: id})
 		}
 	}
 	return share, during(err, "read the assignment")

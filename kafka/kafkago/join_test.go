@@ -1,12 +1,12 @@
 package kafkago
 
 import (
-	"maps"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
+	"github.com/waybill-go/waybill/broker"
 )
 
 func TestAnotherMembersLengthsAreNotTrusted(t *testing.T) {
@@ -27,7 +27,7 @@ func TestAShareOfALaterVersionIsRead(t *testing.T) {
 	}
 	encoded[1] = 9
 	share, err := readShare(append(encoded, "a new field"...))
-	if want := (cluster.Leaders{{Topic: "orders", ID: 2}: ""}); err != nil || !maps.Equal(share, want) {
+	if want := ([]broker.Partition{{Topic: "orders", ID: 2}}); err != nil || !slices.Equal(share, want) {
 		t.Fatalf("got %v, %v, want %v", share, err, want)
 	}
 }

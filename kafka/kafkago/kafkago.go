@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/urlconfig"
 	"github.com/waybill-go/waybill/kafka"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
@@ -30,6 +31,7 @@ func init() {
 
 // A Broker is a connection to a Kafka cluster. Its senders and readers share one pool of connections.
 type Broker struct {
+	*positions
 	cfg     settings
 	cluster *cluster.Cluster
 	batcher *batcher.Batcher
@@ -39,7 +41,11 @@ type Broker struct {
 	readers sync.Map // of *reader
 }
 
+// positions gives a Broker its methods that deal with topics' and groups' offsets.
+type positions = logs.Client
+
 var (
+	_ broker.Locator      = (*Broker)(nil)
 	_ broker.Broker       = (*Broker)(nil)
 	_ broker.TopicCreator = (*Broker)(nil)
 	_ broker.TopicLister  = (*Broker)(nil)
@@ -58,6 +64,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, fmt.Errorf("kafkago: %w", err)
 	}
 	b.life, b.stop = context.WithCancel(context.Background())
+	b.positions = logs.New(b.cluster, s.RetryBackoff)
 	b.batcher = newBatcher(b.cluster, s)
 	return b, nil
 }

@@ -191,21 +191,16 @@ func TestTheServersAppendTimeWins(t *testing.T) {
 	}
 }
 
-func TestAStartOutsideTheLogReadsFromTheOldestKept(t *testing.T) {
+func TestAStartPastTheEndReadsFromTheOldestKept(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url, group := testbed.Context(t), testbed.KafkaURL(t), testbed.Name()
 	b := open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, testbed.Numbers(0, 6)...)
-	var below kadm.Offsets
-	below.AddOffset(topic, 0, 4, -1)
-	testbed.OK(t, testbed.Must(admin(t, url).DeleteRecords(ctx, below))(t).Error())
-	for _, start := range []int64{1, 500} {
-		group := testbed.Name()
-		testbed.OK(t, b.Commit(ctx, group, broker.Offsets{{Topic: topic}: start}))
-		w := watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
-		w.expect("4", "5")
-		testbed.OK(t, w.commit())
-		testbed.Equal(t, testbed.Must(b.Committed(ctx, group, topic))(t), broker.Offsets{{Topic: topic}: 6})
-	}
+	testbed.Admin(t, url).DeleteBefore(broker.Partition{Topic: topic}, 4)
+	testbed.OK(t, b.Commit(ctx, group, broker.Offsets{{Topic: topic}: 500}))
+	w := watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
+	w.expect("4", "5")
+	testbed.OK(t, w.commit())
+	testbed.Equal(t, testbed.Must(b.Committed(ctx, group, topic))(t), broker.Offsets{{Topic: topic}: 6})
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/batcher"
+	"github.com/waybill-go/waybill/kafka/internal/records"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
-	"github.com/waybill-go/waybill/kafka/kafkago/internal/records"
 )
 
 // A producer is the batcher's way to the cluster.

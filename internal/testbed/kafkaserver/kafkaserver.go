@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,8 +38,8 @@ type Server struct {
 	process *process.Process
 }
 
-// Start formats dir and returns once the server answers.
-func Start(ctx context.Context, dir string) (*Server, error) {
+// Start formats dir and returns once the server answers. settings are further lines for its properties.
+func Start(ctx context.Context, dir string, settings ...string) (*Server, error) {
 	a, err := process.FreeAddresses(4)
 	if err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 		return nil, err
 	}
 	account := fmt.Sprintf("=[name=%s,password=%s]", User, Password)
-	err = format(s.Dir, properties, struct {
+	err = format(s.Dir, properties+strings.Join(settings, "\n"), struct {
 		*Server
 		User, Password string
 	}{s, User, Password}, "--add-scram", "SCRAM-SHA-256"+account, "--add-scram", "SCRAM-SHA-512"+account)

@@ -54,3 +54,14 @@ func AwaitTopic(ctx context.Context, b broker.Broker, topic string) error {
 		}
 	}
 }
+
+// Finished asks for the last offsets of leases that are handed over.
+func Finished(sub broker.Subscription, leases []*broker.Lease) map[*broker.Lease]int64 {
+	next := map[*broker.Lease]int64{}
+	for _, l := range leases {
+		if offset, ok := sub.Finished(l); ok {
+			next[l] = offset
+		}
+	}
+	return next
+}

@@ -45,6 +45,7 @@ type Cluster struct {
 	mu           sync.Mutex
 	idle         map[string][]*conn // by address, the last used last
 	servers      []string           // whom to ask about the cluster, in order
+	nodes        map[int32]string   // the servers' addresses
 	coordinators map[string]string  // by group
 }
 

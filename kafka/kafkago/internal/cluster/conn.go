@@ -118,8 +118,9 @@ func decode[Reply any](frame []byte, key protocol.ApiKey, version int16, request
 	switch own := any(reply).(type) {
 	case *HeartbeatReply:
 		return reply, protocol.Unmarshal(frame[framePrefix:], version, own)
-	case interface{ read([]byte, int16) error }:
-		return reply, own.read(frame[framePrefix:], version)
+	case *rawReply:
+		*own = frame[framePrefix:]
+		return reply, nil
 	}
 	_, message, err := protocol.ReadResponse(bytes.NewReader(frame), key, version)
 	if err != nil {

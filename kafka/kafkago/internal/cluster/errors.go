@@ -69,12 +69,6 @@ func kindOfFailure(err error) error {
 	return broker.ErrUnavailable
 }
 
-// Answered reports whether err came from a server, rather than from failing to reach one.
-func Answered(err error) bool {
-	_, answered := errors.AsType[segmentio.Error](err)
-	return answered
-}
-
 // Explained is Code with the server's own words, if it gave any.
 func Explained(code int16, message string) error {
 	if code == 0 || message == "" {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -13,9 +12,10 @@ import (
 	segmentio "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/findcoordinator"
-	"github.com/segmentio/kafka-go/protocol/metadata"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 )
 
 // Leaders holds the address of each partition's leader, or "" while it has none.
@@ -26,66 +26,48 @@ var errNoLeader = Code(int16(segmentio.LeaderNotAvailable))
 
 // Leaders asks the cluster about those of the topics that exist.
 func (c *Cluster) Leaders(ctx context.Context, topics ...string) (Leaders, error) {
-	leaders := Leaders{}
-	reply, addresses, err := c.metadata(ctx, append([]string{}, topics...))
-	if err != nil {
-		return nil, err
+	layout, err := logs.Describe(ctx, c, topics)
+	leaders := make(Leaders, len(layout))
+	for p, leader := range layout {
+		leaders[p] = c.addressOf(leader.Node)
 	}
-	for _, topic := range reply.Topics {
-		if err := Code(topic.ErrorCode); err != nil && !errors.Is(err, segmentio.UnknownTopicOrPartition) {
-			return nil, fmt.Errorf("topic %q: %w", topic.Name, err)
-		}
-		for _, p := range topic.Partitions {
-			leaders[broker.Partition{Topic: topic.Name, ID: p.PartitionIndex}] = addresses[p.LeaderID]
-		}
-	}
-	return leaders, nil
-}
-
-// Topics returns the names of all topics that we may see.
-func (c *Cluster) Topics(ctx context.Context) (names []string, err error) {
-	reply, _, err := c.metadata(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	for _, topic := range reply.Topics {
-		names = append(names, topic.Name)
-	}
-	return names, nil
+	return leaders, err
 }
 
 // Controller returns the address of the server that creates topics.
 func (c *Cluster) Controller(ctx context.Context) (string, error) {
-	reply, addresses, err := c.metadata(ctx, []string{})
+	reply, err := c.Metadata(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
 	if err != nil {
 		return "", err
 	}
-	return addresses[reply.ControllerID], nil
+	return c.addressOf(reply.ControllerID), nil
 }
 
-// metadata takes nil for all topics. It returns the servers' addresses too.
-func (c *Cluster) metadata(ctx context.Context, topics []string) (*metadata.Response, map[int32]string, error) {
-	reply, err := callAny[metadata.Response](ctx, c, &metadata.Request{TopicNames: topics})
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(reply.Brokers) == 0 { // a server that is starting up knows no topic either
-		return nil, nil, Code(int16(segmentio.BrokerNotAvailable))
-	}
-	addresses := map[int32]string{}
-	for _, b := range reply.Brokers {
-		addresses[b.NodeID] = address(b.Host, b.Port)
+// learn takes in the servers that metadata has named.
+func (c *Cluster) learn(brokers []kmsg.MetadataResponseBroker) {
+	if len(brokers) == 0 {
+		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.nodes = map[int32]string{}
+	for _, b := range brokers {
+		c.nodes[b.NodeID] = address(b.Host, b.Port)
+	}
 	servers := []string{c.servers[0]}
-	for _, server := range slices.AppendSeq(slices.Clone(c.cfg.Seeds), maps.Values(addresses)) {
+	for _, server := range slices.AppendSeq(slices.Clone(c.cfg.Seeds), maps.Values(c.nodes)) {
 		if !slices.Contains(servers, server) {
 			servers = append(servers, server)
 		}
 	}
 	c.servers = servers
-	return reply, addresses, nil
+}
+
+// addressOf returns "" for a node that isn't known.
+func (c *Cluster) addressOf(node int32) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.nodes[node]
 }
 
 func address(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
@@ -117,13 +99,19 @@ func callAny[Reply any](ctx context.Context, c *Cluster, request protocol.Messag
 func CallGroup[Reply any](
 	ctx context.Context, c *Cluster, group string, request protocol.Message, hold time.Duration, code func(*Reply) int16,
 ) (*Reply, error) {
+	return callGroup(ctx, c, group, request, hold, func(reply *Reply) error { return Code(code(reply)) })
+}
+
+func callGroup[Reply any](
+	ctx context.Context, c *Cluster, group string, request protocol.Message, hold time.Duration, read func(*Reply) error,
+) (*Reply, error) {
 	coordinator, err := c.coordinator(ctx, group)
 	if err != nil {
 		return nil, err
 	}
 	reply, err := Call[Reply](ctx, c, coordinator, request, hold)
 	if err == nil {
-		err = Code(code(reply))
+		err = read(reply)
 	}
 	if errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
 		c.mu.Lock()

@@ -26,7 +26,8 @@ var oldest = map[protocol.ApiKey]int16{
 
 // newest has the last versions of the messages that aren't kafka-go's own.
 var newest = map[protocol.ApiKey]int16{
-	protocol.Produce: produceVersion, protocol.Fetch: 11, protocol.Heartbeat: 3, protocol.OffsetFetch: stableOffsetsVersion,
+	protocol.Produce: produceVersion, protocol.Heartbeat: 3, protocol.Metadata: 12, protocol.Fetch: 16, protocol.ListOffsets: 7,
+	protocol.OffsetForLeaderEpoch: 4, protocol.OffsetCommit: 10, protocol.OffsetFetch: 7,
 }
 
 // greet agrees on versions, and logs in if there is a mechanism.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/waybill-go/waybill/internal/batcher"
-	"github.com/waybill-go/waybill/kafka/kafkago/internal/records"
+	"github.com/waybill-go/waybill/kafka/internal/records"
 )
 
 // produceVersion is the last of the versions, from 3 on, that share one layout.
@@ -39,7 +39,7 @@ func (r *ProduceRequest) Encode(batches []batcher.Batch, acks int16, timeoutMill
 		for _, b := range share {
 			body = kbin.AppendInt32(kbin.AppendInt32(body, b.Partition.ID), 0)
 			start := len(body)
-			if body, err = records.Append(body, b.Messages, compression); err != nil {
+			if body, err = records.Append(body, b.Messages, compression.Codec()); err != nil {
 				return err
 			}
 			binary.BigEndian.PutUint32(body[start-sizeField:], uint32(len(body)-start))

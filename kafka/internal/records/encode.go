@@ -5,10 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
 	"math/bits"
 	"sync"
-
-	"github.com/segmentio/kafka-go/compress"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -19,8 +18,14 @@ func MaxSize(m *broker.Message) int {
 	return lengthAndDeltas + contentSize(m)
 }
 
-// Append adds one batch to dst. There must be a message, and each must have its Time.
-func Append(dst []byte, messages []*broker.Message, compression compress.Compression) ([]byte, error) {
+// A Codec compresses batches. Those of kafka-go fit.
+type Codec interface {
+	Code() int8
+	NewWriter(io.Writer) io.WriteCloser
+}
+
+// Append adds one batch to dst. There must be a message, and each must have its Time. codec may be nil.
+func Append(dst []byte, messages []*broker.Message, codec Codec) ([]byte, error) {
 	start := len(dst)
 	dst = append(dst, make([]byte, HeaderSize)...)
 	baseTime := messages[0].Time.UnixMilli()
@@ -30,13 +35,14 @@ func Append(dst []byte, messages []*broker.Message, compression compress.Compres
 		maxTime = max(maxTime, millis)
 		dst = appendRecord(dst, m, millis-baseTime, int64(i))
 	}
-	if compression != compress.None {
-		packed, shrunk, err := shrink(dst[start+HeaderSize:], compression.Codec())
+	var compression int8
+	if codec != nil {
+		packed, shrunk, err := shrink(dst[start+HeaderSize:], codec)
 		if err != nil {
 			return nil, err
 		}
-		if dst = dst[:start+HeaderSize+packed]; !shrunk {
-			compression = compress.None
+		if dst = dst[:start+HeaderSize+packed]; shrunk {
+			compression = codec.Code()
 		}
 	}
 
@@ -60,7 +66,7 @@ var unset = bytes.Repeat([]byte{0xff}, countAt-producerIDAt)
 var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // shrink compresses body in place, unless that would grow it, perhaps past the server's limit.
-func shrink(body []byte, codec compress.Codec) (size int, shrunk bool, err error) {
+func shrink(body []byte, codec Codec) (size int, shrunk bool, err error) {
 	packed := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(packed)
 	packed.Reset()

@@ -3,6 +3,7 @@
 // kafka-go's own decoder can't serve a read-committed reader: it discards a
 // batch's last offset, without which a compacted log has no end, it ignores
 // the server's append time, and it passes over a damaged batch in silence.
+// franz-go's unpacks all that it is given at once.
 package records
 
 import "hash/crc32"

@@ -1,4 +1,4 @@
-package kafkago
+package fetch
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/lease"
-	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
 )
 
 // How long trouble lasts before it is an outage. A cut connection is made
@@ -63,7 +63,7 @@ func (h *health) err() (outage error) {
 		switch lasted := time.Since(t.since); {
 		case !errors.Is(t.latest, broker.ErrUnavailable):
 			return t.latest
-		case lasted > answeredGrace, lasted > unansweredGrace && !cluster.Answered(t.latest):
+		case lasted > answeredGrace, lasted > unansweredGrace && !logs.Answered(t.latest):
 			outage = t.latest
 		}
 	}

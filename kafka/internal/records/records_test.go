@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math"
 	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/snappy"
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/segmentio/kafka-go/protocol"
 	"pgregory.net/rapid"
@@ -21,7 +23,7 @@ var codecs = []compress.Compression{compress.None, compress.Gzip, compress.Snapp
 
 // stored returns a batch as a server would keep it.
 func stored(offset, producer int64, attributes byte, compression compress.Compression, messages ...*broker.Message) []byte {
-	batch, err := Append(nil, messages, compression)
+	batch, err := Append(nil, messages, compression.Codec())
 	if err != nil {
 		panic(err)
 	}
@@ -42,8 +44,21 @@ func text(value string) *broker.Message {
 }
 
 func read(batches []byte, from int64, aborted ...Rollback) ([]broker.Message, int64, error) {
-	return Log{From: from, Batches: batches, Aborted: aborted, MaxBatchBytes: 1 << 20}.Committed()
+	return readBy(math.MaxInt32, batches, from, aborted...)
 }
+
+// readBy reads all, limit bytes at a time.
+func readBy(limit int, batches []byte, from int64, aborted ...Rollback) (all []broker.Message, next int64, err error) {
+	d := Decoder{Next: from, Batches: batches, Aborted: aborted, MaxMessageBytes: 1 << 20}
+	for !d.Done() {
+		var messages []broker.Message
+		messages, _, err = d.Read(limit)
+		all = append(all, messages...)
+	}
+	return all, d.Next, err
+}
+
+func drawLimit(t *rapid.T) int { return 1 << rapid.IntRange(0, 22).Draw(t, "limit's exponent") }
 
 func TestMessagesSurviveUnchanged(t *testing.T) {
 	field := rapid.Custom(func(t *rapid.T) []byte {
@@ -65,7 +80,7 @@ func TestMessagesSurviveUnchanged(t *testing.T) {
 			sent[i], limit = m, limit+MaxSize(m)
 		}
 		batch := stored(0, -1, 0, rapid.SampledFrom(codecs).Draw(t, "codec"), sent...)
-		got, next, err := read(batch, 0)
+		got, next, err := readBy(drawLimit(t), batch, 0)
 		if err != nil || next != int64(len(want)) || !reflect.DeepEqual(got, want) || len(batch) > limit {
 			t.Fatalf("read %v up to %d from %d bytes, of at most %d: %v", got, next, len(batch), limit, err)
 		}
@@ -134,7 +149,7 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 				aborted = append(aborted, r.Rollback)
 			}
 		}
-		messages, next, err := read(data, from, aborted...)
+		messages, next, err := readBy(drawLimit(t), data, from, aborted...)
 		var got []int64
 		for _, m := range messages {
 			got = append(got, m.Offset)
@@ -168,11 +183,6 @@ func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
 	flipped[len(flipped)-2] ^= 1
 	miscounted := stored(1, -1, 0, compress.None, text("a long enough value"), text("c"))
 	binary.BigEndian.PutUint32(miscounted[countAt:], 3)
-	var old bytes.Buffer
-	set := protocol.RecordSet{Version: 1, Records: protocol.NewRecordReader(protocol.Record{Value: protocol.NewBytes([]byte("b"))})}
-	if _, err := set.WriteTo(&old); err != nil {
-		t.Fatal(err)
-	}
 	for name, c := range map[string]struct {
 		batch []byte
 		want  error
@@ -181,7 +191,7 @@ func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
 		"miscounted":  {seal(miscounted), errDamaged},
 		"not gzip":    {stored(1, -1, byte(compress.Gzip), compress.None, text("b")), errDamaged},
 		"new codec":   {stored(1, -1, 7, compress.None, text("b")), errors.ErrUnsupported},
-		"old format":  {old.Bytes()[4:], errors.ErrUnsupported},
+		"not snappy":  {stored(1, -1, byte(compress.Snappy), compress.None, text("b")), errDamaged},
 		"bomb":        {stored(1, -1, 0, compress.Zstd, &broker.Message{Value: make([]byte, 2<<20)}), broker.ErrTooLarge},
 	} {
 		got, next, err := read(slices.Concat(stored(0, -1, 0, compress.None, text("a")), c.batch, stored(5, -1, 0, compress.None, text("z"))), 0)
@@ -191,7 +201,44 @@ func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
 	}
 }
 
-func FuzzCommitted(f *testing.F) {
+func TestTheFormatBeforeKafka011IsRead(t *testing.T) {
+	var old bytes.Buffer
+	set := protocol.RecordSet{Version: 1, Records: protocol.NewRecordReader(protocol.Record{Value: protocol.NewBytes([]byte("a"))})}
+	if _, err := set.WriteTo(&old); err != nil {
+		t.Fatal(err)
+	}
+	got, next, err := read(slices.Concat(old.Bytes()[4:], stored(1, -1, 0, compress.None, text("b"))), 0)
+	if err != nil || next != 2 || len(got) != 2 || string(got[0].Value)+string(got[1].Value) != "ab" {
+		t.Fatalf("read %v up to %d: %v", got, next, err)
+	}
+}
+
+func TestALargeBatchIsUnpackedOnlyAsFarAsItIsRead(t *testing.T) {
+	const count, size = 400, 50_000
+	messages := slices.Repeat([]*broker.Message{{Value: make([]byte, size)}}, count)
+	for _, codec := range codecs[1:] {
+		d, total := Decoder{Batches: stored(0, -1, 0, codec, messages...), MaxMessageBytes: 1 << 20}, 0
+		for !d.Done() {
+			got, _, err := d.Read(2 * size)
+			if total += len(got); err != nil || len(got) != 2 || len(d.open.rest) > unpackStep {
+				t.Fatalf("%s: read %d messages, with %d more bytes unpacked: %v", codec, len(got), len(d.open.rest), err)
+			}
+		}
+		if total != count {
+			t.Errorf("%s: read %d messages", codec, total)
+		}
+	}
+}
+
+func TestSnappyIsReadWithoutFraming(t *testing.T) {
+	plain := stored(0, -1, byte(compress.Snappy), compress.None, text("a"))
+	got, _, err := read(seal(append(plain[:HeaderSize:HeaderSize], snappy.Encode(nil, plain[HeaderSize:])...)), 0)
+	if err != nil || len(got) != 1 || string(got[0].Value) != "a" {
+		t.Fatalf("read %v: %v", got, err)
+	}
+}
+
+func FuzzDecoder(f *testing.F) {
 	m := text(string(bytes.Repeat([]byte("order "), 50)))
 	m.Headers = []broker.Header{{Key: "h", Value: []byte("v")}}
 	for _, codec := range codecs {
@@ -204,7 +251,7 @@ func FuzzCommitted(f *testing.F) {
 			inputs = append(inputs, seal(slices.Clone(data))) // to get past the checksum
 		}
 		for _, input := range inputs {
-			messages, next, _ := read(input, from)
+			messages, next, _ := readBy(1<<(len(input)%20), input, from)
 			least := from
 			for _, m := range messages {
 				if m.Offset < least {

@@ -1,0 +1,112 @@
+package testbed
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/broker/brokertest"
+	"github.com/waybill-go/waybill/internal/testbed/faultnet"
+	"github.com/waybill-go/waybill/internal/testbed/kafkaserver"
+)
+
+// A KafkaAdmin does to topics what operators do.
+type KafkaAdmin struct {
+	t      testing.TB
+	url    string
+	client *kgo.Client
+	*kadm.Client
+}
+
+// Admin connects to the Kafka at url.
+func Admin(t testing.TB, url string) KafkaAdmin {
+	t.Helper()
+	client := KafkaClient(t, url)
+	return KafkaAdmin{t, url, client, kadm.NewClient(client)}
+}
+
+// Delete returns once the topic is gone.
+func (a KafkaAdmin) Delete(topic string) {
+	a.t.Helper()
+	Must(a.DeleteTopic(Context(a.t), topic))(a.t)
+	Eventually(a.t, "the topic is gone", func() bool {
+		reply := Must(kmsg.NewPtrMetadataRequest().RequestWith(Context(a.t), a.client))(a.t)
+		return !slices.ContainsFunc(reply.Topics, func(t kmsg.MetadataResponseTopic) bool { return *t.Topic == topic })
+	})
+}
+
+// DeleteBefore deletes a partition's messages below an offset, or with -1 all of them.
+func (a KafkaAdmin) DeleteBefore(p broker.Partition, offset int64) {
+	a.t.Helper()
+	var below kadm.Offsets
+	below.AddOffset(p.Topic, p.ID, offset, -1)
+	OK(a.t, Must(a.DeleteRecords(Context(a.t), below))(a.t).Error())
+}
+
+// WithKafkaAdmin gives a harness the hooks that change topics.
+func WithKafkaAdmin(url string, h brokertest.Harness) brokertest.Harness {
+	h.DeleteTopic = func(t *testing.T, topic string) { Admin(t, url).Delete(topic) }
+	h.DeleteMessages = func(t *testing.T, p broker.Partition) { Admin(t, url).DeleteBefore(p, -1) }
+	return h
+}
+
+// OnBothKafkaBackends runs test for kafka:// and kafkago://, with a URL for the server at each.
+func OnBothKafkaBackends(t *testing.T, test func(t *testing.T, onBackend func(url string) string)) {
+	Long(t)
+	t.Parallel()
+	for name, onBackend := range map[string]func(string) string{"kafka": func(url string) string { return url }, "kafkago": OnKafkaGo} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, onBackend)
+		})
+	}
+}
+
+// Faulty is FaultyKafka or FaultyKafkaGo, as url says.
+func Faulty(t testing.TB, url string) (broker.Broker, *faultnet.Net) {
+	t.Helper()
+	if strings.HasPrefix(url, "kafkago:") {
+		return FaultyKafkaGo(t, url)
+	}
+	return FaultyKafka(t, url)
+}
+
+// OwnKafka starts Apache Kafka for the test alone, with further lines for its properties.
+// truncate stops it, cuts a partition's log after its first batches, and starts it again.
+func OwnKafka(t testing.TB, settings ...string) (url string, truncate func(p broker.Partition, batches int)) {
+	t.Helper()
+	Require(t, KafkaEnv)
+	Long(t)
+	dir, ctx := t.TempDir(), context.WithoutCancel(t.Context())
+	server := Must(kafkaserver.Start(ctx, dir, settings...))(t)
+	t.Cleanup(server.Kill)
+	return server.URL(), func(p broker.Partition, batches int) {
+		server.Kill()
+		file := filepath.Join(dir, "data", fmt.Sprintf("%s-%d", p.Topic, p.ID), strings.Repeat("0", 20)+".log")
+		log, size := Must(os.ReadFile(file))(t), 0
+		for range batches {
+			size += 12 + int(binary.BigEndian.Uint32(log[size+8:])) // an offset and a length come first
+		}
+		OK(t, os.Truncate(file, int64(size)))
+		OK(t, server.Resume(ctx))
+	}
+}
+
+// Remake deletes a topic, makes it anew with one partition, and stores the messages in it.
+func (a KafkaAdmin) Remake(topic string, messages ...broker.Message) {
+	a.t.Helper()
+	a.Delete(topic)
+	b := Open(a.t, a.url) // the first sends of a producer that knew the old topic fail
+	OK(a.t, broker.CreateTopic(Context(a.t), b, broker.Topic{Name: topic, Partitions: 1}))
+	Put(a.t, b, messages...)
+}

@@ -1,0 +1,157 @@
+package fetch
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/discovery"
+	"github.com/waybill-go/waybill/kafka/internal/logs"
+)
+
+// deletedAfter is how long a partition must be missing. A server can lag behind the others.
+const deletedAfter = time.Second
+
+func (r *Reader) keepRefreshing() {
+	// hurried counts the refreshes that came soon after another, and slows them down.
+	hurried, last := 0, time.Time{}
+	for {
+		select {
+		case <-r.life.Done():
+			return
+		case <-time.After(r.cfg.RefreshInterval):
+		case <-r.doubt:
+		}
+		if hurried++; time.Since(last) > time.Second {
+			hurried = 0
+		} else if hurried > 1 {
+			r.pause(r.life, hurried-2)
+		}
+		err := r.refresh(r.life)
+		if r.health.note(r.life, r, err); err != nil {
+			r.refreshSoon()
+		}
+		last = time.Now()
+	}
+}
+
+// refresh brings the cursors and the sources in line with the cluster.
+func (r *Reader) refresh(ctx context.Context) (err error) {
+	r.mu.Lock()
+	asked := maps.Clone(r.cursors)
+	r.mu.Unlock()
+	topics := topicsOf(maps.Values(asked))
+	if r.sub.Group == "" {
+		if topics, err = discovery.Topics(ctx, r.cfg.Broker, r.sub); err != nil {
+			return err
+		}
+	}
+	layout, err := logs.Describe(ctx, r.cfg.Transport, topics)
+	if err != nil {
+		return err
+	}
+	unstarted := r.follow(layout, asked)
+	if len(unstarted) == 0 {
+		return nil
+	}
+	stored, err := logs.Stored(ctx, r.cfg.Transport, r.sub.Group, unstarted)
+	if err != nil {
+		return fmt.Errorf("read offsets of group %q: %w", r.sub.Group, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p := range unstarted {
+		// One that was revoked meanwhile has left r.cursors, and so is never read.
+		c := asked[p]
+		if at, ok := stored.Positions[p]; ok {
+			c.at, c.exact, c.stored, c.note = at, true, true, stored.Notes[p]
+		}
+		c.started = true
+	}
+	r.route()
+	return nil
+}
+
+func topicsOf(cursors iter.Seq[*cursor]) (topics []string) {
+	for c := range cursors {
+		topics = append(topics, c.partition.Topic)
+	}
+	return topics
+}
+
+// follow applies a layout to the cursors that it was asked for, and returns those that lack their stored position.
+func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) (unstarted logs.Layout) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.sub.Group == "" {
+		for p := range layout {
+			if asked[p] == nil && discovery.Covers(r.sub, p) {
+				asked[p] = r.add(p)
+			}
+		}
+	}
+	unstarted = logs.Layout{}
+	for p, c := range asked {
+		switch leader, exists := layout[p]; {
+		case r.cursors[p] != c:
+		case !exists:
+			r.miss(c)
+		default:
+			if r.lead(c, leader); !c.started {
+				unstarted[p] = leader
+			}
+		}
+	}
+	r.route()
+	return unstarted
+}
+
+// lead tells a cursor of its leader, unless that is older news than it has.
+func (r *Reader) lead(c *cursor, leader logs.Leader) {
+	now := c.leader.Log
+	if id := leader.Log.ID; id != "" && (id == c.former || id == now.ID && leader.Log.Epoch < now.Epoch) {
+		return
+	}
+	// A commit that doesn't find the topic revokes the lease.
+	held := r.leases.Held(c.partition)
+	revoked := held != nil && held.Revoked()
+	if leader == c.leader && !revoked {
+		return
+	}
+	r.haltSourceOf(c)
+	if checkpoint.Remade(now, leader.Log) {
+		c.former = now.ID
+		c.lose(0)
+	} else if revoked {
+		r.leases.Revoke(c.partition)
+		c.release()
+	}
+	c.leader, c.replicaEnds, c.missed, c.deleted = leader, time.Time{}, time.Time{}, false
+	r.share.setPending(c, c.lease == nil)
+}
+
+// miss stops reading a partition that isn't there, and in time takes it for deleted.
+// The cursor stays, to tell whether it is the same topic that comes back.
+func (r *Reader) miss(c *cursor) {
+	if c.deleted {
+		return
+	}
+	if c.missed.IsZero() {
+		r.haltSourceOf(c)
+		c.missed, c.leader.Node = time.Now(), logs.NoLeader
+	}
+	if time.Since(c.missed) < deletedAfter {
+		r.share.setPending(c, true)
+		r.refreshSoon()
+		return
+	}
+	c.lose(0)
+	if c.deleted = true; c.at.Log.ID == "" {
+		c.at = broker.Position{} // without an id, only this shows that the next topic is another
+	}
+	r.share.setPending(c, false)
+}

@@ -1,0 +1,77 @@
+package logs
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+)
+
+// Locate implements broker.Locator.
+func (c *Client) Locate(ctx context.Context, positions broker.Positions) (located broker.Positions, err error) {
+	err = c.withLayout(ctx, topicsOf(positions), func(layout Layout) (err error) {
+		located, err = Locate(ctx, c.transport, layout, positions)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("locate positions: %w", err)
+	}
+	return located, nil
+}
+
+func topicsOf[M ~map[broker.Partition]V, V any](entries M) (topics []string) {
+	for p := range entries {
+		topics = append(topics, p.Topic)
+	}
+	return topics
+}
+
+// Locate finds the positions in the layout's logs. It asks a leader only where the
+// epoch has risen. A position of a later epoch than the layout's stays as it is.
+// The result counts even with an error, and lacks what couldn't be found.
+func Locate(ctx context.Context, t Transport, layout Layout, positions broker.Positions) (broker.Positions, error) {
+	located, older := broker.Positions{}, Layout{}
+	for p, at := range positions {
+		switch leader, exists := layout[p]; {
+		case !exists:
+		case checkpoint.Remade(at.Log, leader.Log):
+			located[p] = broker.Position{Log: leader.Log}
+		case at.Log.ID != "" && leader.Log.Epoch != 0 && at.Log.Epoch > leader.Log.Epoch:
+			located[p] = at
+		case at.Offset > 0 && at.Log.Epoch != 0 && at.Log.Epoch < leader.Log.Epoch:
+			older[p] = leader
+		default:
+			located[p] = broker.Position{Offset: at.Offset, Log: leader.Log}
+		}
+	}
+	return located, askLeaders(ctx, t, older, func(share Layout) kmsg.Request {
+		request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+		request.ReplicaID = -1
+		for topic, partitions := range ByTopic(share, func(p broker.Partition, l Leader) kmsg.OffsetForLeaderEpochRequestTopicPartition {
+			return kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.ID, CurrentLeaderEpoch: Epoch(l.Log), LeaderEpoch: Epoch(positions[p].Log)}
+		}) {
+			request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: topic, Partitions: partitions})
+		}
+		return request
+	}, func(reply kmsg.Response) (failure error) {
+		for _, topic := range reply.(*kmsg.OffsetForLeaderEpochResponse).Topics {
+			for _, epoch := range topic.Partitions {
+				p := broker.Partition{Topic: topic.Topic, ID: epoch.Partition}
+				if err := Code(epoch.ErrorCode); err != nil {
+					failure = Worse(failure, fmt.Errorf("%s: %w", p, err))
+					continue
+				}
+				// What lies past the end of the position's epoch was written later.
+				offset := positions[p].Offset
+				if epoch.EndOffset >= 0 {
+					offset = min(offset, epoch.EndOffset)
+				}
+				located[p] = broker.Position{Offset: offset, Log: layout[p].Log}
+			}
+		}
+		return failure
+	})
+}
