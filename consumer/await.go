@@ -2,12 +2,11 @@ package consumer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
 	"github.com/waybill-go/waybill/internal/matchargs"
 	"github.com/waybill-go/waybill/matchers"
 )
@@ -33,14 +32,25 @@ func (m *Match) Commit(ctx context.Context) error {
 }
 
 // Await reads on until a message matches. args is encoded as one JSON value for
-// the matcher; nil is none. Messages that don't match are finished, and those
-// behind the match wait for the next call.
+// the matcher; nil is none. Messages behind the match wait for the next call.
+//
+// What a wait passes over is rejected only for its matcher and arguments. So once
+// it has passed over a message, the consumer refuses any other wait with
+// ErrOtherWait, and so does its group once a match is committed.
 //
 // It outlasts broker outages. If the matcher fails, the error is a
 // *matchers.Error, and the next wait starts with that message unless Skip is called.
 // If ctx ends, the error wraps ctx.Err(), and also broker.ErrUnavailable or
 // broker.ErrUnknownTopic if that is why nothing came.
 func (c *Consumer) Await(ctx context.Context, matcher matchers.Matcher, args any) (*Match, error) {
+	return c.AwaitUntil(ctx, time.Time{}, matcher, args)
+}
+
+// AwaitUntil is Await with a deadline in the log. It returns context.DeadlineExceeded
+// only when it has read all that was written by then, so a backlog or a restart never
+// passes for a missing message. If it can't read that far, the error also wraps
+// broker.ErrUnavailable. The zero time is no deadline.
+func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matchers.Matcher, args any) (*Match, error) {
 	if matcher == nil {
 		return nil, errors.New("await: no matcher")
 	}
@@ -53,23 +63,37 @@ func (c *Consumer) Await(ctx context.Context, matcher matchers.Matcher, args any
 	}
 	defer c.reading.Unlock()
 
-	err = matchargs.Try(ctx, matcher, encoded)
+	q, d := newQuestion(matcher, encoded, c.cfg.ReplaceMatcher), deadline{consumer: c, at: at}
+	if err = matchargs.Try(ctx, matcher, encoded); err == nil {
+		err = c.waits.ask(ctx, q)
+	}
 	for err == nil {
-		var match *Match
-		if r := c.buffer.front(); r == nil {
-			_, err = c.fetch(ctx, feed.Forever)
-		} else if match, err = c.scan(ctx, r, matcher, encoded); match != nil {
-			return match, nil
+		var (
+			match   *Match
+			cleared bool
+		)
+		if cleared, err = c.clearWithGroup(ctx, q); err == nil {
+			err = d.check(ctx, cleared)
+		}
+		switch r := c.buffer.front(); {
+		case err != nil:
+		case r == nil || !cleared:
+			_, err = c.fetch(ctx, d.patience(cleared))
+		default:
+			if match, err = c.scan(ctx, r, q); match != nil {
+				c.acknowledge()
+				return match, nil
+			}
 		}
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 		err = c.explain(err)
 	}
 	return nil, fmt.Errorf("await: %w", err)
 }
 
 // scan judges the front of r, and returns nil and nil if nothing there matches.
-func (c *Consumer) scan(ctx context.Context, r *run, matcher matchers.Matcher, args json.RawMessage) (*Match, error) {
+func (c *Consumer) scan(ctx context.Context, r *run, q *question) (*Match, error) {
 	if c.life.Err() != nil {
 		return nil, errClosed
 	}
@@ -77,19 +101,20 @@ func (c *Consumer) scan(ctx context.Context, r *run, matcher matchers.Matcher, a
 		return nil, err
 	}
 	messages := r.messages[:min(len(r.messages), scanStep)]
-	hits, err := matcher.Match(ctx, matchers.Request{Messages: messages, Args: args, First: true})
+	hits, err := q.matcher.Match(ctx, matchers.Request{Messages: messages, Args: q.args, First: true})
 	if err != nil {
 		return nil, err
 	}
 	if len(hits) == 0 {
-		r.skip(len(messages))
+		c.waits.passOver(r, len(messages))
 		return nil, nil
 	}
 	hit := hits[0]
-	if r.skip(hit.Index); hit.Err != nil {
+	if c.waits.passOver(r, hit.Index); hit.Err != nil {
 		return nil, &matchers.Error{Message: r.messages[0], Err: hit.Err}
 	}
 	taken := r.take(1)
+	c.waits.matched(taken.messages[0])
 	return &Match{taken.messages[0], hit.Payload, c, taken.portion()}, nil
 }
 
@@ -101,7 +126,7 @@ func (c *Consumer) Skip(failure *matchers.Error) error {
 	defer c.reading.Unlock()
 	// After a rebalance the message is no longer in front, and whoever reads it next decides.
 	if r := c.buffer.front(); r != nil && r.messages[0].Place() == failure.Message.Place() {
-		r.skip(1)
+		c.waits.passOver(r, 1)
 	}
 	return nil
 }

@@ -84,17 +84,14 @@ func TestTheDeadlineHoldsWhileOtherTrafficFlows(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 		return matchers.Verdict{}, nil
 	})
-	b.put(0, "first")
-	c := b.alone(consumer.Config{})
-	b.await(c, "first", "")
 	b.put(0, testbed.Numbers(0, 2000)...)
+	c := b.alone(consumer.Config{})
 	for judged.Load() == 0 {
 		testbed.Promptly(t, func() {
 			_, err := c.Await(testbed.Within(t, 200*time.Millisecond), slow, nil)
 			testbed.Is(t, err, context.DeadlineExceeded)
 		})
 	}
-	b.await(c, "1999", "")
 }
 
 func TestWaitsInNoGroupEachSeeEveryMessage(t *testing.T) {

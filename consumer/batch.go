@@ -83,7 +83,7 @@ func (b *Batch) Store(m broker.Message) error {
 	if p.track.lost(p.to) {
 		return fmt.Errorf("store %s: %w", p.track.lease.Partition, broker.ErrRevoked)
 	}
-	p.track.finish(p.span)
+	b.consumer.finish(p)
 	return nil
 }
 
@@ -97,8 +97,13 @@ func (b *Batch) through(m broker.Message) (portion, error) {
 	return portion{}, fmt.Errorf("message %s isn't in this batch", m.Place())
 }
 
-func (b *Batch) finish() {
+// offer tells the batch's tracks whether a Poll is running that will finish it.
+func (b *Batch) offer(running bool) {
 	for _, p := range b.portions {
-		p.track.finish(p.span)
+		p.track.update(func() {
+			if p.track.offered = append(p.track.offered, p.span); !running {
+				p.track.offered = p.track.offered[:0]
+			}
+		})
 	}
 }

@@ -12,6 +12,7 @@ type run struct {
 	messages []broker.Message
 	payloads [][]byte // one for each message, if a trigger's matcher picked them
 	next     int64    // the offset after all that the run covers
+	bytes    int64    // what it counts for while a handler's queue has it
 }
 
 // skip passes over the first n messages.
@@ -81,6 +82,26 @@ func (b *buffer) front() *run {
 		*r, *b = run{}, (*b)[1:]
 	}
 	return nil
+}
+
+// rotate sends the track that was served to the back, so that small batches take from each partition in turn.
+func (b *buffer) rotate(served *track) {
+	if len(*b) < 2 || (*b)[0].track != served {
+		return
+	}
+	first, rest := (*b)[0], (*b)[1:]
+	same := func(r run) bool { return r.track == first.track }
+	(*b)[0] = run{}
+	behind := []run{first}
+	for i := range rest {
+		if same(rest[i]) {
+			behind = append(behind, rest[i])
+		}
+	}
+	if len(behind) > 1 {
+		rest = slices.DeleteFunc(rest, same)
+	}
+	*b = append(rest, behind...)
 }
 
 // fit returns how many messages the limits allow, and whether they, not the buffer, are the bound.

@@ -2,9 +2,11 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
 )
 
 // Commit finishes everything that has been delivered, and commits it.
@@ -34,9 +36,7 @@ func (c *Consumer) commit(ctx context.Context, portions ...portion) error {
 	if c.life.Err() != nil {
 		return fmt.Errorf("commit: %w", errClosed)
 	}
-	for _, p := range portions {
-		p.track.finish(p.span)
-	}
+	c.finish(portions...)
 	if err := c.committer.commit(ctx); err != nil {
 		return err
 	}
@@ -48,16 +48,44 @@ func (c *Consumer) commit(ctx context.Context, portions ...portion) error {
 	return nil
 }
 
+// finish marks delivered messages as done, and with them those that a wait has passed over.
+func (c *Consumer) finish(portions ...portion) {
+	c.waits.release()
+	for _, p := range portions {
+		p.track.finish(p.span)
+	}
+}
+
 // store commits as a member, or from outside when one partition is read alone.
-func (c *Consumer) store(ctx context.Context, next map[*broker.Lease]int64) error {
+func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) error {
+	next, unmoved := map[*broker.Lease]int64{}, extents{}
+	for lease, s := range stores {
+		if next[lease] = s.next; !s.moved {
+			unmoved[lease.Partition] = broker.Bounds{}
+		}
+	}
 	if c.sub.Group != "" {
 		return c.feed.Commit(ctx, next)
 	}
-	offsets := broker.Offsets{}
-	for lease, offset := range next {
-		offsets[lease.Partition] = offset
+	all := checkpoint.Of(next)
+	if len(unmoved) > 0 {
+		// Without members nothing keeps others from moving the group, and that must stand.
+		stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, unmoved.topics()...)
+		if err != nil {
+			return err
+		}
+		for p := range unmoved {
+			if stored.Positions[p].Offset > all.Positions[p].Offset {
+				all.Positions[p] = stored.Positions[p]
+			}
+		}
 	}
-	return c.broker.Commit(ctx, c.cfg.Group, offsets)
+	err := checkpoint.Commit(ctx, c.broker, c.cfg.Group, all)
+	if errors.Is(err, broker.ErrRevoked) {
+		// The reader will end the lease. Until then nothing counts as stored.
+		return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
+	}
+	return err
 }
 
 // commitFailed rides out an outage, and passes any other failure of the timer to the next fetch.

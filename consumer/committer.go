@@ -18,7 +18,7 @@ const commitTimeout = 10 * time.Second
 // A committer stores each partition's finished prefix. Every commit goes
 // through it, one at a time, so none can move an offset back.
 type committer struct {
-	store func(context.Context, map[*broker.Lease]int64) error
+	store func(context.Context, map[*broker.Lease]store) error
 	busy  wait.Mutex
 
 	mu     sync.Mutex
@@ -54,40 +54,66 @@ func (c *committer) live() []*track {
 // finished is the Subscription.Finished hook.
 func (c *committer) finished(lease *broker.Lease) (next int64, ok bool) {
 	if t := c.trackOf(lease); t != nil {
-		return t.uncommitted()
+		return t.handOver()
 	}
 	return 0, false
+}
+
+// unfinished is the Subscription.Unfinished hook.
+func (c *committer) unfinished(lease *broker.Lease) int64 {
+	if t := c.trackOf(lease); t != nil {
+		return t.resume()
+	}
+	return lease.Start
+}
+
+// moved reports whether finished work is waiting for a commit.
+func (c *committer) moved() bool {
+	return slices.ContainsFunc(c.live(), func(t *track) bool {
+		s, ok := t.uncommitted()
+		return ok && s.moved
+	})
 }
 
 // commit stores what is due under the live leases. One that dies meanwhile is
 // no error here: whoever cares about it asks track.lost.
 func (c *committer) commit(ctx context.Context) error {
-	return c.busy.Do(ctx, func() error {
-		tracks, next := c.live(), map[*broker.Lease]int64{}
-		for _, t := range tracks {
-			if offset, ok := t.uncommitted(); ok {
-				next[t.lease] = offset
-			}
+	return c.busy.Do(ctx, func() error { return c.commitAlone(ctx) })
+}
+
+// commitAlone is commit for a caller that holds busy.
+func (c *committer) commitAlone(ctx context.Context) error {
+	tracks, next, moved := c.live(), map[*broker.Lease]store{}, false
+	for _, t := range tracks {
+		if s, ok := t.uncommitted(); ok {
+			next[t.lease], moved = s, moved || s.moved
 		}
-		if len(next) == 0 {
-			return nil
-		}
-		err := c.store(ctx, next)
-		if err != nil && !errors.Is(err, broker.ErrRevoked) {
-			return err
-		}
-		for _, t := range tracks {
-			if offset, sent := next[t.lease]; sent && (err == nil || !t.lease.Revoked()) {
-				t.setCommitted(offset)
-			}
-		}
+	}
+	if len(next) == 0 {
 		return nil
-	})
+	}
+	err := c.store(ctx, next)
+	if errors.Is(err, broker.ErrGroupActive) && !moved {
+		err = nil // its members keep its positions alive
+	}
+	failed := err != nil && !errors.Is(err, broker.ErrRevoked)
+	for _, t := range tracks {
+		switch s, sent := next[t.lease]; {
+		case sent && failed:
+			t.setUnstored() // it may yet arrive, so no transaction may go before the next
+		case sent && (err == nil || !t.lease.Revoked()):
+			t.setStored(s)
+		}
+	}
+	if failed {
+		return err
+	}
+	return nil
 }
 
 // keepCommitting commits on a timer until ctx ends.
 func (c *committer) keepCommitting(ctx context.Context, interval time.Duration, fail func(error)) {
-	for wait.Sleep(ctx, interval) == nil {
+	for wait.Sleep(ctx, min(interval, refreshInterval)) == nil {
 		attempt, cancel := context.WithTimeout(ctx, commitTimeout)
 		err := c.commit(attempt)
 		cancel()

@@ -80,8 +80,8 @@ type Reset string
 const (
 	// Earliest starts at the oldest message kept.
 	Earliest Reset = "earliest"
-	// Latest starts at the end as Open finds it, and a group stores that at once.
-	// Partitions and topics that appear later are read from their beginning.
+	// Latest reads all that is written after Open, and nothing from before. For a
+	// group that is its first Open, which needs one of its topics to exist.
 	Latest Reset = "latest"
 )
 
@@ -90,8 +90,8 @@ const (
 type CommitMode string
 
 const (
-	// Auto lets each Poll finish the batch before it. Close doesn't finish the
-	// last one, because a deferred Close also runs after a failure.
+	// Auto makes each Poll that succeeds finish the previous batch. Close doesn't
+	// finish the last one, because a deferred Close also runs after a failure.
 	Auto CommitMode = "auto"
 	// Manual moves the position only for Commit, CommitThrough and Store.
 	Manual CommitMode = "manual"
@@ -109,6 +109,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.CommitInterval = cmp.Or(c.CommitInterval, 5*time.Second)
 	c.Batch.MaxMessages = cmp.Or(c.Batch.MaxMessages, 10)
 	c.Batch.Timeout = new(*cmp.Or(c.Batch.Timeout, new(5*time.Second)))
+	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, broker.DefaultMaxBufferedBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	switch {
@@ -128,7 +129,7 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("commit %q is not auto, manual, transactional or none", c.Commit)
 	case c.Commit == Transactional && c.Group == "":
 		return c, errors.New("transactional commits need a group")
-	case min(c.Batch.MaxMessages, c.Batch.MaxBytes) < 0,
+	case min(c.Batch.MaxMessages, c.Batch.MaxBytes, c.MaxBufferedBytes) < 0,
 		min(c.CommitInterval, *c.Batch.Timeout, c.Batch.MaxDuration, c.PollTimeout, c.MaxIdleSleep) < 0:
 		return c, errors.New("a limit or duration is negative")
 	}
@@ -139,7 +140,7 @@ func (c Config) withDefaults() (Config, error) {
 }
 
 func (c Config) subscription() (broker.Subscription, error) {
-	sub := broker.Subscription{MaxWait: c.PollTimeout}
+	sub := broker.Subscription{MaxWait: c.PollTimeout, MaxBufferedBytes: c.MaxBufferedBytes}
 	if c.Partition != nil {
 		for _, topic := range c.Topics {
 			sub.Partitions = append(sub.Partitions, broker.Partition{Topic: topic, ID: *c.Partition})

@@ -3,6 +3,7 @@
 //
 // Delivery is at-least-once. A group's position only moves over messages that
 // are finished, so after a crash or a rebalance the unfinished ones come again.
+// If messages leave the log unread, reading stops with broker.ErrGap.
 package consumer
 
 import (
@@ -28,8 +29,8 @@ type Consumer struct {
 	feed      *feed.Feed
 	monitor   feed.Monitor
 	committer committer
-	// startUnsaved is whether Latest has chosen a start that Open couldn't store.
-	startUnsaved bool
+	waits     waits
+	start     start
 
 	life          context.Context
 	stop          context.CancelFunc
@@ -43,9 +44,11 @@ type Consumer struct {
 	previous   *Batch // the last one polled
 	assigned   bool
 	partitions int              // how many the subscription covers, as last seen
+	topics     []string         // their topics
 	grown      time.Time        // when that was last seen to rise
 	missing    []string         // the named topics that don't exist, as last seen
 	filter     func(*run) error // a trigger's matcher
+	queued     bool             // a trigger queues messages for its handlers
 	halted     error            // why nothing follows the buffer
 }
 
@@ -73,7 +76,7 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	c.committer = committer{store: c.store, busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}}
-	c.sub.Finished = c.committer.finished
+	c.sub.Finished, c.sub.Unfinished, c.waits.committer = c.committer.finished, c.committer.unfinished, &c.committer
 	if err := c.checkPartition(ctx); err != nil {
 		return err
 	}
@@ -81,7 +84,7 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.sub.Start, c.startUnsaved, err = c.resolveStart(ctx, bounds); err != nil {
+	if err := c.resolveStart(ctx, bounds); err != nil {
 		return err
 	}
 	c.feed, err = feed.Open(ctx, c.broker, c.sub, feed.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: &c.monitor})
@@ -110,11 +113,16 @@ func (c *Consumer) admit() error {
 	if !c.reading.TryLock() {
 		return errors.New("another call is reading from this consumer, and would take this one's messages")
 	}
+	return nil
+}
+
+// acknowledge finishes the last batch in Auto mode. It is for a call that has
+// succeeded: one that fails may come from a caller who was cut short in that batch.
+func (c *Consumer) acknowledge() {
 	if c.previous != nil && c.cfg.Commit == Auto {
-		c.previous.finish()
+		c.finish(c.previous.portions...)
 		c.previous = nil
 	}
-	return nil
 }
 
 // closeGrace lets a Close whose context has already ended still leave the group.
@@ -123,8 +131,6 @@ const closeGrace = 250 * time.Millisecond
 
 // Close commits what is finished and leaves the group. It doesn't finish the
 // last batch or match. A running call returns broker.ErrClosed. It is idempotent.
-//
-// With Latest, it fails if the group is left without a position to resume at.
 func (c *Consumer) Close(ctx context.Context) (err error) {
 	c.closing.Do(func() {
 		ctx, cancel := wait.Outlast(ctx, closeGrace)
@@ -134,17 +140,13 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		c.timer.Wait()
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
 		defer cancel()
-		if c.cfg.Commit != None {
-			if err = c.committer.commit(last); err != nil {
-				err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", err)
-			}
+		c.waits.withdraw()
+		if failure := c.committer.commit(last); failure != nil && c.committer.moved() {
+			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
+		} else if failure != nil && c.start.unsaved {
+			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
 		}
 		err = errors.Join(err, c.feed.Close(ctx))
-		if c.startUnsaved && len(c.committer.all()) == 0 {
-			if unsaved := c.saveStart(last); unsaved != nil {
-				err = errors.Join(err, fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", unsaved))
-			}
-		}
 	})
 	return err
 }

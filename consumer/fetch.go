@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,13 +21,23 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 	}
 	fetched, err := c.feed.Fetch(ctx, limit)
 	c.assigned = fetched.Assigned
+	// A dead lease's track must still be there for its gap, and a new one's already.
+	unread := make([]int64, len(fetched.Gaps))
+	for i, gap := range fetched.Gaps {
+		if unread[i] = gap.Lease.Start; c.committer.trackOf(gap.Lease) != nil {
+			unread[i] = c.committer.trackOf(gap.Lease).unread()
+		}
+	}
 	c.adopt(ctx, fetched.Granted)
+	for i, gap := range fetched.Gaps {
+		c.meet(gap, unread[i])
+	}
 	for _, chunk := range fetched.Chunks {
 		t := c.committer.trackOf(chunk.Lease)
 		if t == nil {
 			continue
 		}
-		t.fetched, t.end = chunk.Next, max(t.end, chunk.End)
+		t.fetched, t.end, t.shrunk = chunk.Next, max(t.end, chunk.End), false
 		c.accept(run{track: t, messages: chunk.Messages, next: chunk.Next})
 	}
 	if c.life.Err() != nil {
@@ -35,7 +46,27 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 	return fetched, err
 }
 
-// accept buffers what a trigger's matcher leaves of r, and nothing behind that matcher's failure.
+// meet stops reading at a gap, unless the caller accepts it or has read it all.
+func (c *Consumer) meet(gap broker.Gap, unread int64) {
+	missed := gap.Unread(unread)
+	if missed == nil {
+		return
+	}
+	c.monitor.Missed(c.cfg.Logger, missed, c.cfg.AcceptGap)
+	switch t := c.committer.trackOf(gap.Lease); {
+	case !c.cfg.AcceptGap:
+		if gap.Lease.Revoked() {
+			c.buffer = nil // no later run can find this gap, so nothing may delay its report
+		}
+		c.halted = cmp.Or[error](c.halted, missed)
+		c.monitor.End(missed)
+	case t != nil && !gap.Lease.Revoked():
+		t.fetched = gap.To
+		c.accept(run{track: t, next: gap.To})
+	}
+}
+
+// accept buffers what a trigger's matcher leaves of r, and nothing behind a gap or that matcher's failure.
 func (c *Consumer) accept(r run) {
 	if c.halted != nil {
 		return
@@ -48,15 +79,13 @@ func (c *Consumer) accept(r run) {
 
 // adopt starts tracking new leases.
 func (c *Consumer) adopt(ctx context.Context, leases []*broker.Lease) {
-	save := false
 	for _, lease := range leases {
 		t := newTrack(lease, c.cfg.Commit)
-		if c.startUnsaved && !lease.Stored {
-			t.committed, save = -1, true
-		}
+		t.queued = c.queued
+		t.editNote(func(n *note) { c.start.annotate(lease.Partition, n) })
 		c.committer.add(t)
 	}
-	if save {
+	if c.start.unsaved && len(leases) > 0 {
 		_ = c.committer.commit(ctx) // it stays due, so the timer and Close try again
 	}
 }

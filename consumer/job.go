@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/footprint"
 	"github.com/waybill-go/waybill/internal/matchargs"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/matchers"
@@ -43,6 +44,14 @@ func (c *Consumer) runJob(ctx context.Context, t Trigger, loop func(*job)) (err 
 	defer context.AfterFunc(c.life, func() { j.stop(errClosed) })()
 	if err := j.prepare(t); err != nil {
 		return fmt.Errorf("trigger: %w", err)
+	}
+	if ctx.Err() == nil {
+		c.acknowledge()
+	}
+	c.waits.release()
+	c.queued = true
+	for _, t := range c.committer.all() {
+		t.queued = true
 	}
 	working, cutOff := wait.Outlast(j.running, j.DrainTimeout)
 	defer cutOff()
@@ -103,7 +112,7 @@ func (j *job) filter(r *run) error {
 	if len(all) == 0 || r.track.lease.Revoked() {
 		return nil
 	}
-	r.messages, r.track.eager = nil, r.track.mode != None // a trigger commits in Manual mode too
+	r.messages = nil
 	hits, err := j.Matcher.Match(j.running, matchers.Request{Messages: all, Args: j.args})
 	if err != nil {
 		r.next = all[0].Offset
@@ -112,6 +121,9 @@ func (j *job) filter(r *run) error {
 	for _, hit := range hits {
 		m := all[hit.Index : hit.Index+1]
 		if hit.Err == nil {
+			if len(hits) < len(all)/2 {
+				m[0] = footprint.Detach(m[0]) // or a batch of rare matches would keep all that was read for it
+			}
 			r.messages, r.payloads = append(r.messages, m[0]), append(r.payloads, hit.Payload)
 		} else if err := j.giveUp(m, &matchers.Error{Message: m[0], Err: hit.Err}, 1); err != nil {
 			r.next = m[0].Offset

@@ -89,9 +89,10 @@ func TestAnOutageIsNeverAnEmptyTopic(t *testing.T) {
 
 	network.Heal()
 	b.put(0, "m1")
-	b.await(c, "m", "1")
+	match := b.await(c, "m", "1")
 
 	network.Withhold()
+	testbed.Is(t, match.Commit(testbed.Within(t, 200*time.Millisecond)), context.DeadlineExceeded)
 	_, err = c.Poll(b.ctx)
 	testbed.Is(t, err, broker.ErrUnavailable)
 	testbed.Promptly(t, func() { testbed.Says(t, c.Close(testbed.Within(t, 200*time.Millisecond)), "aren't committed") })

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/discovery"
 )
 
@@ -34,8 +35,9 @@ func Lag(ctx context.Context, b broker.Broker, cfg Config) ([]PartitionLag, erro
 	}
 	lags := make([]PartitionLag, 0, len(bounds))
 	for _, p := range slices.SortedFunc(maps.Keys(bounds), broker.Partition.Compare) {
-		lag := lagAt(p, bounds[p], stored[p])
+		lag := lagAt(p, bounds[p], bounds[p].First)
 		if next, ok := stored[p]; ok {
+			lag = lagAt(p, bounds[p], next)
 			lag.Committed = &next
 		}
 		lags = append(lags, lag)
@@ -51,21 +53,35 @@ func (c *Consumer) Lag(ctx context.Context) ([]PartitionLag, error) {
 	for _, t := range tracks {
 		held[t.lease.Partition] = broker.Bounds{}
 	}
+	// The positions come first, so that none lies past its end.
+	nexts := make([]int64, len(tracks))
+	for i, t := range tracks {
+		unfinished, _ := t.unfinished()
+		nexts[i] = unfinished.from
+	}
 	bounds, err := c.broker.Bounds(ctx, held.topics()...)
 	if err != nil {
 		return nil, fmt.Errorf("lag: %w", err)
 	}
 	lags := make([]PartitionLag, len(tracks))
 	for i, t := range tracks {
-		unfinished, _ := t.unfinished()
-		lags[i] = lagAt(t.lease.Partition, bounds[t.lease.Partition], unfinished.from)
+		ends := bounds[t.lease.Partition]
+		if checkpoint.Remade(t.lease.Log(), ends.Log) {
+			nexts[i] = 0
+		}
+		lags[i] = lagAt(t.lease.Partition, ends, nexts[i])
 	}
 	slices.SortFunc(lags, func(a, b PartitionLag) int { return a.Partition.Compare(b.Partition) })
 	return lags, nil
 }
 
 func lagAt(p broker.Partition, ends broker.Bounds, next int64) PartitionLag {
-	return PartitionLag{Partition: p, End: ends.End, Lag: max(ends.End-max(next, ends.First), 0)}
+	written := ends.End + ends.Held
+	if next > written {
+		next = ends.First // the position is from a log that was lost, and reading starts over
+	}
+	lag := written - max(next, ends.First)
+	return PartitionLag{Partition: p, End: ends.End, Lag: lag, Held: min(ends.Held, lag), Gone: max(ends.First-next, 0)}
 }
 
 // positions returns the ends of cfg's partitions, and its group's offsets.
@@ -81,14 +97,18 @@ func positions(ctx context.Context, b broker.Broker, cfg Config) (extents, broke
 	if err != nil {
 		return nil, nil, err
 	}
-	found, err := discovery.Bounds(ctx, b, sub)
+	topics, err := discovery.Topics(ctx, b, sub)
 	if err != nil {
 		return nil, nil, err
 	}
-	bounds := extents(found)
-	if missing := discovery.Missing(sub, bounds); len(missing) > 0 {
-		return nil, nil, fmt.Errorf("%w: %q", broker.ErrUnknownTopic, missing)
+	// The offsets come first, so that none lies past its end.
+	stored, err := b.Committed(ctx, cfg.Group, topics...)
+	if err != nil {
+		return nil, nil, err
 	}
-	stored, err := b.Committed(ctx, cfg.Group, bounds.topics()...)
+	bounds, err := discovery.Bounds(ctx, b, sub)
+	if missing := discovery.Missing(sub, bounds); err == nil && len(missing) > 0 {
+		err = fmt.Errorf("%w: %q", broker.ErrUnknownTopic, missing)
+	}
 	return bounds, stored, err
 }

@@ -26,7 +26,7 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 			current      *track
 			c            = committer{busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}}
 		)
-		store := func(next int64) {
+		check := func(next int64) {
 			want := read
 			if i := slices.IndexFunc(open, func(d delivery) bool { return d.track == current }); i >= 0 {
 				want = open[i].offset
@@ -41,17 +41,17 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 			c.add(current)
 		}
 		commit := func(t *rapid.T, failure error) {
-			c.store = func(_ context.Context, next map[*broker.Lease]int64) error {
+			c.store = func(_ context.Context, next map[*broker.Lease]store) error {
 				if _, ours := next[current.lease]; !ours || len(next) != 1 {
 					t.Fatal("commits under a dead lease")
 				}
 				if failure == nil {
-					store(next[current.lease])
+					check(next[current.lease].next)
 				}
 				return failure
 			}
 			if err := c.commit(context.Background()); err == nil {
-				store(stored) // nothing finished is left uncommitted
+				check(stored) // nothing finished is left uncommitted
 			}
 		}
 		assign()
@@ -79,7 +79,7 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 			"rebalance": func(t *rapid.T) {
 				current.lease.Revoke()
 				if next, ok := c.finished(current.lease); ok && rapid.Bool().Draw(t, "orderly") {
-					store(next)
+					check(next)
 				}
 				assign()
 			},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -15,8 +16,9 @@ import (
 // batch is full, or has messages and has reached the end of the log.
 //
 // An outage is an error, never an empty batch. After an error no message is lost,
-// and Poll can be called again. The exception is broker.ErrOutcomeUnknown, from the
-// last batch's transaction: only a new Consumer can go on from there.
+// and Poll can be called again. The exceptions are broker.ErrOutcomeUnknown, from the
+// last batch's transaction, and broker.ErrGap: only a new Consumer can go on from
+// there. A Poll that fails finishes nothing.
 func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
 	if err := c.admit(); err != nil {
 		return nil, fmt.Errorf("poll: %w", err)
@@ -31,6 +33,7 @@ func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
 			return nil, fmt.Errorf("poll: %w", c.explain(err))
 		}
 	}
+	c.acknowledge()
 	c.previous = batch
 	return batch, nil
 }
@@ -42,6 +45,10 @@ func (c *Consumer) poll(ctx context.Context) (*Batch, error) {
 	count, full := c.buffer.fit(c.cfg.Batch)
 	stop := Full
 	if !full {
+		if last := c.previous; last != nil && c.cfg.Commit == Auto {
+			last.offer(true)
+			defer last.offer(false)
+		}
 		var err error
 		stop, err = c.gather(ctx)
 		count, _ = c.buffer.fit(c.cfg.Batch)
@@ -53,13 +60,21 @@ func (c *Consumer) poll(ctx context.Context) (*Batch, error) {
 			return nil, err
 		}
 	}
-	// Stored after the batch's transaction, the start would undo that.
-	if c.startUnsaved && c.cfg.Commit == Transactional {
-		if err := c.committer.commit(ctx); err != nil {
-			return nil, err
-		}
+	if c.cfg.Commit != Transactional {
+		return c.take(count, stop), nil
 	}
-	return c.take(count, stop), nil
+	// A commit that lands after the batch's transaction would undo that.
+	var batch *Batch
+	err := c.committer.busy.Do(ctx, func() error {
+		if slices.ContainsFunc(c.committer.live(), (*track).unstored) {
+			if err := c.committer.commitAlone(ctx); err != nil {
+				return err
+			}
+		}
+		batch = c.take(count, stop)
+		return nil
+	})
+	return batch, err
 }
 
 // gather fetches until there is a reason to stop.
@@ -147,10 +162,13 @@ func (c *Consumer) confirm(ctx context.Context, budget time.Duration) (granted b
 // take delivers up to count buffered messages: fewer if a lease has just ended.
 func (c *Consumer) take(count int, stop Stop) *Batch {
 	batch := &Batch{Stop: stop, consumer: c}
+	var last *track
 	for r := c.buffer.front(); r != nil && len(batch.Messages) < count; r = c.buffer.front() {
 		taken := r.take(min(len(r.messages), count-len(batch.Messages)))
 		batch.add(taken, count)
+		last = r.track
 	}
+	c.buffer.rotate(last)
 	if c.cfg.ReportEnds {
 		batch.Ends = c.reachedEnds(stop == CaughtUp)
 	}

@@ -126,7 +126,7 @@ func TestATopicCreatedLaterIsReadFromItsBeginning(t *testing.T) {
 	b := newBed(t, 1)
 	b.topic = testbed.Name()
 	cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(10)}
-	consumers := []*consumer.Consumer{b.alone(cfg), b.member(cfg)}
+	consumers := []*consumer.Consumer{b.alone(cfg), b.member(consumer.Config{Batch: cfg.Batch})}
 	for _, c := range consumers {
 		b.expect(c, consumer.TimedOut)
 	}

@@ -5,8 +5,11 @@ import (
 	"hash/maphash"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/footprint"
 )
 
 // A Delivery is a message for a Realtime handler.
@@ -23,6 +26,8 @@ type Delivery struct {
 func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle func(context.Context, Delivery) error) error {
 	return c.runJob(ctx, t, func(j *job) {
 		l := lanes{job: j, queues: make([]chan run, j.Concurrency), homes: map[broker.Partition]int{}, seed: maphash.MakeSeed()}
+		l.maxBytes = max(c.cfg.MaxBufferedBytes/2, 1)
+		l.bytes = semaphore.NewWeighted(int64(l.maxBytes))
 		var workers sync.WaitGroup
 		for i := range l.queues {
 			queue := make(chan run, laneDepth)
@@ -30,6 +35,7 @@ func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle func(context.
 			workers.Go(func() {
 				for r := range queue {
 					j.work(&r, handle)
+					l.bytes.Release(r.bytes)
 				}
 			})
 		}
@@ -47,8 +53,8 @@ func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle func(context.
 }
 
 const (
-	// laneDepth is how many runs wait for each handler. It bounds memory, and how
-	// far the other handlers get ahead of one that is stuck.
+	// laneDepth is how many runs wait for each handler. It bounds how far the other
+	// handlers get ahead of one that is stuck.
 	laneDepth = 4
 	// keyStep is how many messages are dealt out by key at a time.
 	keyStep = 256
@@ -61,6 +67,9 @@ type lanes struct {
 	queues []chan run
 	homes  map[broker.Partition]int
 	seed   maphash.Seed
+	// bytes bounds the memory of what is queued or being handled.
+	bytes    *semaphore.Weighted
+	maxBytes int
 }
 
 func (l *lanes) dispatch() error {
@@ -113,6 +122,13 @@ func (l *lanes) dealByKey(r run) {
 }
 
 func (l *lanes) put(lane int, r run) {
+	size := 0
+	for i := range r.messages {
+		size += footprint.Of(&r.messages[i])
+	}
+	if r.bytes = int64(min(size, l.maxBytes)); l.bytes.Acquire(l.running, r.bytes) != nil {
+		return
+	}
 	select {
 	case l.queues[lane] <- r:
 	case <-l.running.Done():

@@ -18,6 +18,8 @@ type RedriveConfig struct {
 	Topic string
 	// Group remembers which letters have been sent back. Default "waybill-redrive".
 	Group string
+	// AcceptGap goes on if letters have left the topic unread, as in Config.
+	AcceptGap bool
 	// Sent, if set, is called for each letter that is stored again.
 	Sent func(DeadLetter, sender.Receipt)
 }
@@ -47,7 +49,7 @@ func (r *redrive) run(ctx context.Context) (err error) {
 		return err
 	}
 	c, err := Open(ctx, r.broker, Config{
-		Topics: []string{r.cfg.Topic}, Group: cmp.Or(r.cfg.Group, "waybill-redrive"), Commit: Manual,
+		Topics: []string{r.cfg.Topic}, Group: cmp.Or(r.cfg.Group, "waybill-redrive"), Commit: Manual, AcceptGap: r.cfg.AcceptGap,
 		Batch: Limits{MaxMessages: 1000, Timeout: new(time.Duration(0))},
 	})
 	if err != nil {

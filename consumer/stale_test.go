@@ -64,27 +64,6 @@ func TestAStoredOffsetPastTheEndIsNotCaughtUp(t *testing.T) {
 	b.expect(b.member(consumer.Config{Batch: noWait(10)}), consumer.CaughtUp, "a")
 }
 
-func TestLatestOnATopicThatDoesNotExistYet(t *testing.T) {
-	cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(10)}
-	for name, firstRun := range map[string]func(*bed, *consumer.Consumer){
-		"a run that finishes nothing": func(b *bed, c *consumer.Consumer) { b.pollUntil(c, "a") },
-		"a run that reads nothing":    func(*bed, *consumer.Consumer) {},
-	} {
-		t.Run(name, func(t *testing.T) {
-			b := newBed(t, 1)
-			b.topic = testbed.Name()
-			testbed.Is(t, b.member(cfg).Close(b.ctx), broker.ErrUnknownTopic)
-
-			c := b.member(cfg)
-			testbed.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: b.topic, Partitions: 1}))
-			b.put(0, "a")
-			firstRun(b, c)
-			b.close(c)
-			b.expect(b.member(cfg), consumer.CaughtUp, "a")
-		})
-	}
-}
-
 // refusing fails a member's commits while refuse is set.
 type refusing struct {
 	broker.Broker
@@ -114,7 +93,7 @@ func TestNoTransactionGetsABatchBeforeTheStartIsStored(t *testing.T) {
 	plain, refuse := b.broker, new(atomic.Bool)
 	refuse.Store(true)
 	b.broker = refusing{plain, refuse}
-	c := b.member(consumer.Config{Reset: consumer.Latest, Commit: consumer.Transactional})
+	c := b.member(consumer.Config{Commit: consumer.Transactional})
 	testbed.OK(t, broker.CreateTopic(b.ctx, plain, broker.Topic{Name: b.topic, Partitions: 1}))
 	b.put(0, "a")
 	testbed.Eventually(t, "the poll fails", func() bool {

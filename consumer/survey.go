@@ -31,7 +31,7 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 	if c.feed != nil && len(bounds) > c.partitions {
 		c.grown = time.Now()
 	}
-	c.partitions = len(bounds)
+	c.partitions, c.topics = len(bounds), bounds.topics()
 	missing := discovery.Missing(c.sub, bounds)
 	if len(missing) > 0 && !slices.Equal(missing, c.missing) {
 		c.cfg.Logger.Warn("waiting for topics that don't exist yet", "topics", missing)
@@ -39,11 +39,12 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 	c.missing = missing
 	for _, t := range c.committer.live() {
 		b, exists := bounds[t.lease.Partition]
-		switch t.end = b.End; {
-		case t.fetched < b.First && t.taken == t.fetched:
-			t.fetched, t.taken = b.First, b.First // what lies between has been deleted
-		case t.fetched > b.End && exists:
-			t.fetched = b.First // the log was lost or made anew, and the backend will start over
+		if !exists {
+			continue // the backend will end the lease, and tell what was left unread
+		}
+		t.end, t.log, t.shrunk = b.End, b.Log, t.fetched > b.End+b.Held
+		if t.fetched < b.First && t.taken == t.fetched && b.Log == (broker.Log{}) {
+			t.fetched, t.taken = b.First, b.First // a backend that doesn't name its logs reports no gap
 		}
 	}
 	return bounds, nil
@@ -55,14 +56,16 @@ func (c *Consumer) atEnd() bool {
 		return true
 	}
 	tracks := c.committer.live()
+	return c.hasShare(tracks) && !slices.ContainsFunc(tracks, func(t *track) bool { return t.fetched < t.end || t.outdated() })
+}
+
+// hasShare reports whether the tracks are all that this consumer will get for now.
+func (c *Consumer) hasShare(tracks []*track) bool {
 	if !c.assigned || c.sub.Group == "" && len(tracks) < c.partitions {
 		return false
 	}
-	if len(tracks) == 0 {
-		// An empty share may date from before the group had anything to hand out.
-		return time.Since(c.grown) >= answerTimeout
-	}
-	return !slices.ContainsFunc(tracks, func(t *track) bool { return t.fetched < t.end })
+	// An empty share may date from before the group had anything to hand out.
+	return len(tracks) > 0 || time.Since(c.grown) >= answerTimeout
 }
 
 // explain adds what may be the real reason for a wait that ended in err.

@@ -70,7 +70,10 @@ func (c *Consumer) repeat(ctx context.Context) (*Batch, error) {
 		}
 		switch broker.OutcomeOf(e.outcome) {
 		case broker.Stored:
-			last.finish()
+			for _, r := range e.runs {
+				r.track.setStored(store{next: r.next, note: r.track.lease.Note()})
+			}
+			c.finish(last.portions...)
 			c.previous = nil
 			return nil, nil
 		case broker.Unknown:

@@ -33,7 +33,7 @@ func TestABatchComesAgainUntilATransactionCommitsIt(t *testing.T) {
 	batch := b.expect(c, consumer.Full, "a", "b")
 	testbed.Says(t, pool.Do(b.ctx, func(tx *sender.Tx) error { return tx.Consume(ignored) }), "poll again")
 	testbed.Is(t, pool.Do(b.ctx, func(tx *sender.Tx) error { return errors.Join(tx.Consume(batch), errPoison) }), errPoison)
-	testbed.Equal(t, b.committed(0), -1)
+	testbed.Equal(t, b.committed(0), 0)
 
 	// A transaction that holds only offsets is stored.
 	batch = b.expect(c, consumer.Full, "a", "b")
@@ -62,7 +62,7 @@ func TestATransactionWhoseLeaseIsRevokedIsNotStored(t *testing.T) {
 		return errors.Join(s.SendIn(b.ctx, tx, sender.Message{Value: []byte("out")}), tx.Consume(batch))
 	})
 	testbed.Is(t, err, broker.ErrRevoked)
-	testbed.Equal(t, []any{b.committed(0), b.committed(1), len(testbed.ReadAll(t, b.broker, out))}, []any{int64(-1), int64(-1), 0})
+	testbed.Equal(t, []any{b.committed(0), b.committed(1), len(testbed.ReadAll(t, b.broker, out))}, []any{int64(0), int64(0), 0})
 	b.expect(c, consumer.CaughtUp, "a") // the half that is still its own
 }
 

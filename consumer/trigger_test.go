@@ -231,9 +231,9 @@ func TestShutdown(t *testing.T) {
 		"cuts off a slow one": {func(ctx context.Context, _ <-chan struct{}) error {
 			<-ctx.Done()
 			return consumer.Permanent(ctx.Err())
-		}, 50 * time.Millisecond, -1, ""},
-		"leaves a deaf one behind": {func(context.Context, <-chan struct{}) error { <-release; return nil }, 50 * time.Millisecond, -1, "still running"},
-		"ends the retries":         {func(context.Context, <-chan struct{}) error { return errPoison }, time.Minute, -1, ""},
+		}, 50 * time.Millisecond, 0, ""},
+		"leaves a deaf one behind": {func(context.Context, <-chan struct{}) error { <-release; return nil }, 50 * time.Millisecond, 0, "still running"},
+		"ends the retries":         {func(context.Context, <-chan struct{}) error { return errPoison }, time.Minute, 0, ""},
 	} {
 		for _, kind := range []string{"realtime", "interval"} {
 			t.Run(kind+" "+name, func(t *testing.T) {

@@ -20,7 +20,7 @@ type Verdict struct {
 // as json.Number, so that long ids stay exact. If judge panics, that message
 // fails. It must not change the message or the arguments.
 func Func[A any](judge func(m *broker.Message, args A) (Verdict, error)) Matcher {
-	return funcMatcher[A](judge)
+	return new(funcMatcher[A](judge)) // a pointer, so that a consumer knows it again
 }
 
 type funcMatcher[A any] func(*broker.Message, A) (Verdict, error)

@@ -1,0 +1,257 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/testbed"
+)
+
+// A logBed is a bed whose topic an operator changes.
+type logBed struct {
+	*bed
+	admin     testbed.KafkaAdmin
+	url       string // for kafka://, whatever the bed's backend
+	partition broker.Partition
+}
+
+func onBothBackends(t *testing.T, partitions int, test func(*logBed)) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		url := testbed.KafkaURL(t)
+		b := bedOn(t, testbed.Open(t, onBackend(url)+"?refresh_interval=200ms"), partitions)
+		test(&logBed{b, testbed.Admin(t, url), url, broker.Partition{Topic: b.topic}})
+	})
+}
+
+func (b *logBed) expectGap(err error, from, to int64) {
+	b.Helper()
+	testbed.Is(b.T, err, broker.ErrGap)
+	gap, _ := errors.AsType[*broker.GapError](err)
+	testbed.Equal(b.T, *gap, broker.GapError{Partition: b.partition, From: from, To: to})
+}
+
+// drain polls until it has n messages, or fails.
+func (b *bed) drain(c *consumer.Consumer, n int) (values []string, _ error) {
+	for len(values) < n {
+		batch, err := c.Poll(b.ctx)
+		if err != nil && (!errors.Is(err, broker.ErrUnavailable) || b.ctx.Err() != nil) {
+			return values, err
+		} else if err == nil {
+			values = append(values, testbed.Values(batch.Messages)...)
+		}
+	}
+	return values, nil
+}
+
+func (b *bed) expectAll(c *consumer.Consumer, values ...string) {
+	b.Helper()
+	testbed.Equal(b.T, testbed.Must(b.drain(c, len(values)))(b.T), values)
+}
+
+func TestDeletedMessagesStopEveryWayOfReading(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, testbed.Numbers(0, 1010)...)
+		testbed.OK(b.T, b.broker.Commit(b.ctx, b.group, broker.Offsets{b.partition: 100}))
+		b.admin.DeleteBefore(b.partition, 1000)
+		cfg := consumer.Config{Topics: []string{b.topic}, Group: b.group, Batch: noWait(100)}
+		testbed.Equal(b.T, testbed.Must(consumer.Lag(b.ctx, b.broker, cfg))(b.T),
+			[]consumer.PartitionLag{{Partition: b.partition, Committed: new(int64(100)), End: 1010, Lag: 10, Gone: 900}})
+
+		handled := errors.New("a message behind the gap was handled")
+		poll := func(c *consumer.Consumer) error { _, err := c.Poll(b.ctx); return err }
+		for _, way := range []struct {
+			cfg  consumer.Config
+			read func(*consumer.Consumer) error
+		}{
+			{cfg, poll},
+			{consumer.Config{Group: b.group, Partition: new(int32(0))}, poll},
+			{consumer.Config{Group: b.group, Commit: consumer.Transactional}, poll},
+			{consumer.Config{From: consumer.FromOffset(100)}, poll},
+			{cfg, func(c *consumer.Consumer) error { _, err := c.Await(b.ctx, prefixed, ""); return err }},
+			{cfg, func(c *consumer.Consumer) error {
+				return c.Realtime(b.ctx, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return handled })
+			}},
+			{cfg, func(c *consumer.Consumer) error {
+				return c.Interval(b.ctx, consumer.Trigger{}, func(context.Context, *consumer.Batch) error { return handled })
+			}},
+		} {
+			c := b.alone(way.cfg)
+			b.expectGap(way.read(c), 100, 1000)
+			b.expectGap(c.Health().Err(), 100, 1000)
+			b.close(c)
+			testbed.Equal(b.T, []int64{c.Health().Missed, b.committed(0)}, []int64{900, 100})
+		}
+
+		cfg.AcceptGap = true
+		c := b.member(cfg)
+		testbed.OK(b.T, b.expect(c, consumer.CaughtUp, testbed.Numbers(1000, 1010)...).Commit(b.ctx))
+		testbed.OK(b.T, c.Health().Err())
+		testbed.Equal(b.T, []int64{c.Health().Missed, b.committed(0)}, []int64{900, 1010})
+
+		// A reader that has no position has missed nothing.
+		b.expect(b.alone(consumer.Config{Group: testbed.Name(), Batch: noWait(100)}), consumer.CaughtUp, testbed.Numbers(1000, 1010)...)
+	})
+}
+
+func TestAGroupThatFinishedNothingKnowsWhatItMissed(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		c := b.member(consumer.Config{Batch: noWait(10)})
+		b.expect(c, consumer.CaughtUp)
+		b.close(c)
+		b.put(0, "a", "b")
+		b.admin.DeleteBefore(b.partition, 2)
+		_, err := b.drain(b.member(consumer.Config{Batch: noWait(10)}), 1)
+		b.expectGap(err, 0, 2)
+	})
+}
+
+// putSlowly stores a batch for each value.
+func (b *bed) putSlowly(values ...string) {
+	for _, value := range values {
+		b.put(0, value)
+	}
+}
+
+func TestARunningReaderGetsAllBeforeAGapAndNothingBehindIt(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.putSlowly(testbed.Numbers(0, 20)...)
+		c := b.member(consumer.Config{Batch: noWait(1), MaxBufferedBytes: 1})
+		b.expectAll(c, "0")
+		b.admin.DeleteBefore(b.partition, 15)
+		values, err := b.drain(c, 19)
+		testbed.Equal(b.T, values, testbed.Numbers(1, 1+len(values)))
+		b.expectGap(err, int64(1+len(values)), 15)
+		_, again := c.Poll(b.ctx)
+		testbed.Is(b.T, again, broker.ErrGap)
+	})
+}
+
+func TestMarkersAreNoGap(t *testing.T) {
+	for _, mode := range []consumer.CommitMode{consumer.Auto, consumer.Manual, consumer.Transactional} {
+		t.Run(string(mode), func(t *testing.T) {
+			onBothBackends(t, 1, func(b *logBed) {
+				testbed.Transact(b.T, b.url, b.topic, false, "rolled back")
+				testbed.Eventually(b.T, "the marker is written", func() bool { return testbed.Must(b.broker.Bounds(b.ctx, b.topic))(b.T)[b.partition].End == 2 })
+				cfg := consumer.Config{Commit: mode, Batch: noWait(10)}
+				c := b.member(cfg)
+				b.expect(c, consumer.CaughtUp)
+				b.close(c)
+				b.admin.DeleteBefore(b.partition, 2)
+				b.put(0, "a")
+				b.expectAll(b.member(cfg), "a")
+			})
+		})
+	}
+}
+
+func TestATopicMadeAnewIsHandledWhole(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, testbed.Numbers(0, 300)...)
+		var groups []string
+		cfg := consumer.Config{CommitInterval: time.Hour, Batch: noWait(1000)}
+		run := b.realtime(cfg, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return nil })
+		run.awaitCalls(300)
+		// These close without another fetch, and so commit what they have finished of the old topic.
+		var idle []*consumer.Consumer
+		for _, partition := range []*int32{nil, new(int32(0))} {
+			cfg.Group, cfg.Partition = testbed.Name(), partition
+			c := b.alone(cfg)
+			batch := b.poll(c)
+			testbed.OK(b.T, batch.Store(batch.Messages[299]))
+			idle, groups = append(idle, c), append(groups, cfg.Group)
+		}
+
+		b.admin.Remake(b.topic, testbed.Messages(b.topic, 0, testbed.Numbers(300, 800)...)...)
+		for i, c := range idle {
+			_ = c.Close(b.ctx) // it may say that the commit failed
+			b.expectAll(b.alone(consumer.Config{Group: groups[i], Batch: noWait(1000)}), testbed.Numbers(300, 800)...)
+		}
+		run.awaitCalls(800)
+		testbed.OK(b.T, run.shutDown())
+		testbed.Equal(b.T, []any{run.seen(), b.committed(0)}, []any{testbed.Numbers(0, 800), int64(500)})
+	})
+}
+
+func TestATopicMadeAnewBehindADeadConnection(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		url := testbed.KafkaURL(t)
+		faulty, network := testbed.Faulty(t, onBackend(url))
+		b := bedOn(t, faulty, 1)
+		b.put(0, "a", "b", "c")
+		cfg := consumer.Config{Batch: noWait(10)}
+		readers := []*consumer.Consumer{b.alone(cfg), b.member(cfg)}
+		for _, c := range readers {
+			b.expectAll(c, "a", "b", "c")
+		}
+		network.Down()
+		testbed.Admin(t, url).Remake(b.topic, testbed.Messages(b.topic, 0, "d", "e", "f", "g")...)
+		network.Heal()
+		for _, c := range readers {
+			b.expectAll(c, "d", "e", "f", "g")
+		}
+	})
+}
+
+func TestWhatADeletedTopicStillHeldIsAGap(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, "a", "b", "c")
+		cfg := consumer.Config{Batch: noWait(1)}
+		readers := []*consumer.Consumer{b.alone(cfg), b.member(cfg)}
+		for _, c := range readers {
+			b.expectAll(c, "a")
+		}
+		b.admin.Delete(b.topic)
+		for _, c := range readers {
+			testbed.Eventually(b.T, "the lease ends", func() bool { return len(c.Health().Partitions) == 0 })
+			_, err := b.drain(c, 1)
+			b.expectGap(err, 1, 3)
+		}
+	})
+}
+
+func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
+	t.Parallel()
+	url, truncate := testbed.OwnKafka(t)
+	b := &logBed{bed: bedOn(t, testbed.Open(t, url), 1)}
+	b.partition = broker.Partition{Topic: b.topic}
+	b.ctx = testbed.Within(t, 3*testbed.Patience)
+	b.putSlowly(testbed.Numbers(0, 10)...)
+
+	var (
+		networks []interface{ Heal() }
+		checks   []func()
+	)
+	for _, url := range []string{url, testbed.OnKafkaGo(url)} {
+		faulty, network := testbed.Faulty(t, url)
+		on := &bed{t, b.ctx, faulty, b.topic, testbed.Name()}
+		cfg := consumer.Config{Batch: noWait(10)}
+		stopped := on.member(cfg)
+		testbed.OK(t, on.poll(stopped).Commit(b.ctx))
+		on.close(stopped)
+		running, slow := on.alone(cfg), on.alone(consumer.Config{Batch: noWait(2)})
+		on.expectAll(running, testbed.Numbers(0, 10)...)
+		on.expectAll(slow, "0", "1")
+		network.Down()
+		networks, checks = append(networks, network), append(checks, func() {
+			on.expectAll(running, testbed.Numbers(10, 20)...)
+			testbed.Equal(t, on.committed(0), 5)
+			on.expectAll(on.member(cfg), testbed.Numbers(10, 20)...)
+			testbed.Eventually(t, "the lease ends", func() bool {
+				lags, err := slow.Lag(b.ctx)
+				return err == nil && len(lags) == 0
+			})
+			_, err := on.drain(slow, 1)
+			b.expectGap(err, 5, 10)
+		})
+	}
+	truncate(b.partition, 5)
+	b.put(0, testbed.Numbers(10, 20)...)
+	for i, network := range networks {
+		network.Heal()
+		checks[i]()
+	}
+}

@@ -1,0 +1,129 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+)
+
+// start is what Open has found out about the group's beginning.
+type start struct {
+	since   int64                       // when the group first opened, in Unix milliseconds
+	scope   string                      // set once every partition of the subscription has a position
+	notes   map[broker.Partition]string // as stored, for leases that come without
+	unsaved bool                        // Latest has chosen positions that couldn't be stored from outside
+}
+
+// annotate adds to a partition's note what it lacks.
+func (s *start) annotate(p broker.Partition, n *note) {
+	if *n == (note{}) {
+		*n = parseNote(s.notes[p])
+	}
+	n.since, n.scope = cmp.Or(n.since, s.since), cmp.Or(s.scope, n.scope)
+}
+
+// resolveStart turns the settings into positions, so that nothing sent after Open is skipped.
+func (c *Consumer) resolveStart(ctx context.Context, bounds extents) error {
+	from := c.cfg.From
+	switch {
+	case c.cfg.Group != "":
+		return c.resolveGroupStart(ctx, bounds)
+	case c.cfg.Reset == Latest:
+		from = fromEnd
+	case from == nil:
+		from = FromFirst()
+	}
+	starts, err := c.positionsAt(ctx, from, bounds)
+	checkpoint.StartAt(&c.sub, starts)
+	return err
+}
+
+func (c *Consumer) positionsAt(ctx context.Context, from Start, bounds extents) (broker.Positions, error) {
+	offsets, err := from.resolve(ctx, c.broker, bounds)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(offsets, func(p broker.Partition, _ int64) bool { _, wanted := bounds[p]; return !wanted })
+	return checkpoint.Within(ctx, c.broker, bounds, offsets)
+}
+
+func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err error) {
+	latest, member := c.cfg.Reset == Latest, c.sub.Group != ""
+	if latest && len(bounds) == 0 && c.cfg.Commit != None {
+		return fmt.Errorf("%w: with reset latest, a group needs one to store its start in; create the topic first, or use earliest", broker.ErrUnknownTopic)
+	}
+	var stored broker.Checkpoint
+	if latest || !member { // a member is told its stored positions when it joins
+		if stored, err = checkpoint.Read(ctx, c.broker, c.cfg.Group, bounds.topics()...); err != nil {
+			return err
+		}
+	}
+	if c.start.since = time.Now().UnixMilli(); !member {
+		c.start.notes = stored.Notes
+	}
+	unstored := maps.Clone(bounds)
+	maps.DeleteFunc(unstored, func(p broker.Partition, _ broker.Bounds) bool { _, has := stored.Positions[p]; return has })
+	from := FromFirst()
+	if latest {
+		from = c.sinceFirstOpen(stored)
+	}
+	starts, err := c.positionsAt(ctx, from, unstored)
+	if err == nil && latest && c.cfg.Commit != None {
+		err = c.saveStart(ctx, broker.Checkpoint{Positions: starts, Notes: map[broker.Partition]string{}}, stored)
+	}
+	if err != nil {
+		return err
+	}
+	maps.Copy(starts, stored.Positions)
+	checkpoint.StartAt(&c.sub, starts)
+	return nil
+}
+
+// sinceFirstOpen returns where Latest begins on partitions that have no position.
+// Those aren't always new: other clients store none where they have read nothing.
+func (c *Consumer) sinceFirstOpen(stored broker.Checkpoint) Start {
+	if _, keepsNotes := c.broker.(broker.Locator); !keepsNotes && len(stored.Positions) > 0 {
+		return FromFirst() // repeat, never skip
+	}
+	var from Start = fromEnd
+	complete := false
+	for _, text := range stored.Notes {
+		n := parseNote(text)
+		if complete = complete || n.scope == c.scope(); n.since > 0 {
+			c.start.since = min(c.start.since, n.since)
+			from = FromTime(time.UnixMilli(c.start.since))
+		}
+	}
+	if complete {
+		// They came later, and all their messages count, whatever times those bear.
+		return fromBounds(func(broker.Bounds) int64 { return 0 })
+	}
+	return from
+}
+
+// scope names the subscription.
+func (c *Consumer) scope() string {
+	return digest(fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(c.cfg.Topics))), c.cfg.Pattern, *cmp.Or(c.cfg.Partition, new(int32(-1)))))
+}
+
+// saveStart stores Latest's positions at once, so that every member and every later run has the same.
+func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoint) error {
+	c.start.scope = c.scope()
+	for p := range starts.Positions {
+		n := parseNote(stored.Notes[p])
+		c.start.annotate(p, &n)
+		starts.Notes[p] = n.String()
+	}
+	err := checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
+	if errors.Is(err, broker.ErrGroupActive) {
+		c.start.scope, c.start.unsaved, err = "", true, nil
+	}
+	return err
+}

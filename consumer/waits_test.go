@@ -1,0 +1,153 @@
+package consumer_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/matchers"
+)
+
+// awaitOnce is one run of a job that waits in the bed's group, and finds what is there.
+func (b *bed) awaitOnce(cfg consumer.Config, m matchers.Matcher, args any) (string, error) {
+	c := b.member(cfg)
+	defer b.close(c)
+	match, err := c.AwaitUntil(b.ctx, time.Now(), m, args)
+	if err != nil {
+		return "", err
+	}
+	return string(match.Value), match.Commit(b.ctx)
+}
+
+func (b *bed) finds(m matchers.Matcher, args any, want string) {
+	b.Helper()
+	testbed.Equal(b.T, testbed.Must(b.awaitOnce(consumer.Config{}, m, args))(b.T), want)
+}
+
+func (b *bed) fails(m matchers.Matcher, args any, want error) error {
+	b.Helper()
+	_, err := b.awaitOnce(consumer.Config{}, m, args)
+	testbed.Is(b.T, err, want)
+	return err
+}
+
+func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y4 first", "Y5", "Y4 second", "Y6")
+	b.fails(prefixed, "Y9", context.DeadlineExceeded) // a wait that finds nothing takes nothing
+	b.finds(prefixed, "Y4", "Y4 first")
+	testbed.Says(t, b.fails(prefixed, "Y1", consumer.ErrOtherWait), "hub")
+	b.fails(prefixed, "Y5", consumer.ErrOtherWait)
+	b.finds(prefixed, "Y4", "Y4 second")
+	b.fails(prefixed, "Y4", context.DeadlineExceeded)
+	testbed.Equal(t, b.committed(0), 5)
+
+	// Neither a poll nor an operator's commit makes the group forget.
+	b.put(0, "x", "y", "Y4 third")
+	testbed.Must(consumer.Advance(b.ctx, b.broker, b.group, broker.Offsets{{Topic: b.topic}: 6}))(t)
+	c := b.member(consumer.Config{Batch: noWait(1)})
+	testbed.OK(t, b.expect(c, consumer.Full, "y").Commit(b.ctx))
+	b.close(c)
+	b.fails(prefixed, "Y1", consumer.ErrOtherWait)
+
+	newVersion := matchers.All(prefixed, matchers.Not(matchers.Key("none")))
+	testbed.Says(t, b.fails(newVersion, "Y4", consumer.ErrOtherWait), "ReplaceMatcher")
+	testbed.Equal(t, testbed.Must(b.awaitOnce(consumer.Config{ReplaceMatcher: true}, newVersion, "Y4"))(t), "Y4 third")
+	b.fails(newVersion, "Y4", context.DeadlineExceeded)
+}
+
+func TestWaitsThatPassOverNothingShareAGroup(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y2", "Y3")
+	b.finds(prefixed, "Y1", "Y1")
+	c := b.member(consumer.Config{})
+	b.await(c, "Y2", "")
+	b.await(c, "Y3", "")
+}
+
+func TestAConsumerBelongsToTheWaitThatPassedOverAMessage(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y4")
+	c := b.alone(consumer.Config{})
+	b.await(c, "Y4", "")
+	_, err := c.Await(b.ctx, prefixed, "Y1")
+	testbed.Is(t, err, consumer.ErrOtherWait)
+	testbed.Says(t, err, "hub")
+	b.put(0, "Y4 again")
+	b.await(c, "Y4", " again")
+}
+
+func TestFunctionsThatDifferInWhatTheyCapturedAreToldApart(t *testing.T) {
+	order := func(no string) matchers.Matcher {
+		return matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) {
+			return matchers.Verdict{Match: strings.HasPrefix(string(m.Value), no)}, nil
+		})
+	}
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y4 first", "Y4 second")
+	b.finds(order("Y4"), nil, "Y4 first")
+	b.fails(order("Y1"), nil, consumer.ErrOtherWait)
+	b.finds(order("Y4"), nil, "Y4 second")
+
+	c := b.alone(consumer.Config{})
+	testbed.Must(c.Await(b.ctx, order("Y4"), nil))(t)
+	_, err := c.Await(b.ctx, order("Y1"), nil)
+	testbed.Is(t, err, consumer.ErrOtherWait)
+	testbed.Equal(t, testbed.Must(c.Await(b.ctx, order("Y4"), nil))(t).Offset, 2)
+}
+
+func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
+	for _, partitions := range []int{1, 2} {
+		t.Run("", func(t *testing.T) {
+			b := newBed(t, partitions)
+			b.needBalanced()
+			first := b.member(consumer.Config{})
+			found := testbed.Go(func() error { _, err := first.Await(b.ctx, prefixed, "Y1"); return err })
+			testbed.Eventually(t, "the first has claimed the group", func() bool { return b.committed(0) == 0 })
+			second := b.member(consumer.Config{})
+			refused := testbed.Go(func() error { _, err := second.Await(b.ctx, prefixed, "Y2"); return err })
+			testbed.Is(t, testbed.Receive(t, refused), consumer.ErrOtherWait)
+			b.close(second)
+			b.put(int32(partitions-1), "Y1")
+			testbed.OK(t, testbed.Receive(t, found))
+		})
+	}
+}
+
+func TestADeadlineIsJudgedInTheLog(t *testing.T) {
+	b := newBed(t, 2)
+	b.put(0, testbed.Numbers(0, 3000)...)
+	b.put(0, "reply")
+	past := time.Now()
+	for _, cfg := range []consumer.Config{{}, {Group: b.group}} {
+		c := b.alone(cfg)
+		testbed.Equal(t, testbed.Must(c.AwaitUntil(b.ctx, past, prefixed, "reply"))(t).Offset, 3000)
+		_, err := c.AwaitUntil(b.ctx, time.Now().Add(50*time.Millisecond), prefixed, "reply")
+		testbed.Equal(t, err.Error(), "await: context deadline exceeded")
+	}
+}
+
+func TestADeadlineWaitsForATransactionThatHoldsItsMessageBack(t *testing.T) {
+	b, url := newKafkaBed(t, 1, "")
+	end := testbed.OpenTransaction(t, url, b.topic, "open")
+	b.put(0, "reply")
+	c := b.alone(consumer.Config{})
+	found := testbed.Go(func() error { _, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply"); return err })
+	time.Sleep(300 * time.Millisecond)
+	end(false)
+	testbed.OK(t, testbed.Receive(t, found))
+}
+
+func TestADeadlineInAnOutageIsNoTimeOut(t *testing.T) {
+	t.Parallel()
+	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
+	b := bedOn(t, faulty, 1)
+	c := b.alone(consumer.Config{})
+	network.Down()
+	_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply")
+	testbed.Is(t, err, broker.ErrUnavailable)
+}
