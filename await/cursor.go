@@ -10,32 +10,44 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-const cursorVersion = 1
+const cursorVersion = 2
 
 // A Cursor is where a wait stands: no message before it can be the match. Store
 // its text, and pass it to Wait.From after a restart. The zero Cursor is "now".
 type Cursor struct {
-	offsets broker.Offsets // a partition without an entry is newer, and read from its beginning
+	positions broker.Positions // a partition without an entry is newer, and read from its beginning
 }
 
-// cursorText is the stored form: per topic, the next offset of each partition in order.
+// cursorText is the stored form: per topic, the next offset of each partition in
+// order. Version 2 adds the logs.
 type cursorText struct {
 	Version int                `json:"version"`
 	Offsets map[string][]int64 `json:"offsets"`
+	Logs    map[string]logText `json:"logs,omitempty"`
+}
+
+type logText struct {
+	ID     string  `json:"id"`
+	Epochs []int64 `json:"epochs"`
 }
 
 // IsZero reports whether c is the zero Cursor.
-func (c Cursor) IsZero() bool { return c.offsets == nil }
+func (c Cursor) IsZero() bool { return c.positions == nil }
 
 // MarshalText returns the cursor as one line of JSON, and the zero Cursor as nothing.
 func (c Cursor) MarshalText() ([]byte, error) {
 	if c.IsZero() {
 		return nil, nil
 	}
-	text := cursorText{cursorVersion, map[string][]int64{}}
-	for _, p := range slices.SortedFunc(maps.Keys(c.offsets), broker.Partition.Compare) {
-		offsets := text.Offsets[p.Topic]
-		text.Offsets[p.Topic] = append(append(offsets, make([]int64, int(p.ID)-len(offsets))...), c.offsets[p])
+	text := cursorText{1, map[string][]int64{}, map[string]logText{}}
+	put := func(list []int64, id int32, value int64) []int64 {
+		return append(append(list, make([]int64, int(id)-len(list))...), value)
+	}
+	for _, p := range slices.SortedFunc(maps.Keys(c.positions), broker.Partition.Compare) {
+		at := c.positions[p]
+		if text.Offsets[p.Topic] = put(text.Offsets[p.Topic], p.ID, at.Offset); at.Log != (broker.Log{}) {
+			text.Version, text.Logs[p.Topic] = cursorVersion, logText{at.Log.ID, put(text.Logs[p.Topic].Epochs, p.ID, at.Log.Epoch)}
+		}
 	}
 	return json.Marshal(text)
 }
@@ -50,18 +62,23 @@ func (c *Cursor) UnmarshalText(data []byte) error {
 	if err := json.Unmarshal(data, &text); err != nil {
 		return fmt.Errorf("cursor: %w", err)
 	}
-	if text.Version != cursorVersion {
-		return fmt.Errorf("cursor has format version %d, and this release reads %d", text.Version, cursorVersion)
+	if text.Version < 1 || text.Version > cursorVersion {
+		return fmt.Errorf("cursor has format version %d, and this release reads 1 to %d", text.Version, cursorVersion)
 	}
-	offsets := broker.Offsets{}
+	positions := broker.Positions{}
 	for topic, nexts := range text.Offsets {
+		log := text.Logs[topic]
 		for id, next := range nexts {
-			if next < 0 {
-				return errors.New("cursor has a negative offset")
+			at := broker.Position{Offset: next}
+			if id < len(log.Epochs) {
+				at.Log = broker.Log{ID: log.ID, Epoch: log.Epochs[id]}
 			}
-			offsets[broker.Partition{Topic: topic, ID: int32(id)}] = next
+			if min(at.Offset, at.Log.Epoch) < 0 {
+				return errors.New("cursor has a negative offset or epoch")
+			}
+			positions[broker.Partition{Topic: topic, ID: int32(id)}] = at
 		}
 	}
-	c.offsets = offsets
+	c.positions = positions
 	return nil
 }

@@ -144,7 +144,25 @@ func TestCursorFormatVersion1(t *testing.T) {
 	const text = `{"version":1,"offsets":{"a":[3,0,9007199254740993],"b":[1]}}`
 	testbed.Equal(t, string(testbed.Must(parse(t, text).MarshalText())(t)), text)
 	testbed.Equal(t, []bool{parse(t, "").IsZero(), parse(t, `{"version":1}`).IsZero()}, []bool{true, false})
-	for bad, want := range map[string]string{`{"version":2}`: "version 2", `{"version":1,"offsets":{"a":[-1]}}`: "negative", `{`: "cursor"} {
+	for bad, want := range map[string]string{`{"version":3}`: "version 3", `{"version":1,"offsets":{"a":[-1]}}`: "negative", `{`: "cursor"} {
 		testbed.Says(t, new(await.Cursor).UnmarshalText([]byte(bad)), want)
 	}
+}
+
+func TestCursorFormatVersion2(t *testing.T) {
+	const text = `{"version":2,"offsets":{"a":[3,0,7],"b":[1]},"logs":{"a":{"id":"NG7xkeSPK6Zy5u0Bfizd1g","epochs":[1,0,4]}}}`
+	testbed.Equal(t, string(testbed.Must(parse(t, text).MarshalText())(t)), text)
+	testbed.Says(t, new(await.Cursor).UnmarshalText([]byte(`{"version":2,"offsets":{"a":[1]},"logs":{"a":{"epochs":[-1]}}}`)), "negative")
+}
+
+func FuzzCursor(f *testing.F) {
+	f.Add(`{"version":2,"offsets":{"a":[3,0,7],"b":[1]},"logs":{"a":{"id":"x","epochs":[1,0,4,5]}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var cursor await.Cursor
+		if cursor.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		first := testbed.Must(cursor.MarshalText())(t)
+		testbed.Equal(t, string(testbed.Must(parse(t, string(first)).MarshalText())(t)), string(first))
+	})
 }

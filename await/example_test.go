@@ -29,7 +29,6 @@ func ExampleHub() {
 
 	hub := must(await.Open(ctx, b, cfg))
 	saved := must(must(hub.Register(await.Wait{Key: "Y1001"})).Cursor().MarshalText())
-	fmt.Printf("saved %s\n", saved)
 	hub.Close(ctx)
 
 	warehouse := must(sender.New(b, sender.Config{Topic: "status"}))
@@ -44,6 +43,5 @@ func ExampleHub() {
 	reply := must(must(hub.Register(await.Wait{Key: "Y1001", From: cursor})).Wait(ctx))
 	fmt.Printf("got %s\n", reply.Value)
 	// Output:
-	// saved {"version":1,"offsets":{"status":[0,0]}}
 	// got {"order":"Y1001","status":"packed"}
 }

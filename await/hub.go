@@ -46,6 +46,8 @@ type Hub struct {
 	stopped chan struct{}
 	monitor feed.Monitor
 
+	newlyOverdue, scanned signal
+
 	mu        sync.Mutex
 	waiters   map[string]*Waiter // the newest of each key's list
 	count     int
@@ -53,6 +55,10 @@ type Hub struct {
 	interrupt context.CancelFunc   // ends the scanner's fetch
 	positions positions
 	outage    error
+	overdue   []*Waiter // past their deadlines, and not yet being judged
+	// unreadable is the last message whose key couldn't be told, and unreadables their number.
+	unreadable  error
+	unreadables int
 }
 
 // Open returns once the hub knows where each partition ends, so it sees every
@@ -61,14 +67,19 @@ func Open(ctx context.Context, b broker.Broker, cfg Config) (*Hub, error) {
 	h := &Hub{
 		stopped: make(chan struct{}), waiters: map[string]*Waiter{}, resuming: map[*Waiter]struct{}{},
 		positions: positions{slots: map[broker.Partition]int{}}, interrupt: func() {},
+		newlyOverdue: make(signal, 1), scanned: make(signal, 1),
 	}
 	s, err := newScanner(ctx, h, b, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("await: %w", err)
 	}
 	h.life, h.stop = context.WithCancelCause(context.Background())
+	var judge sync.WaitGroup
+	sub := s.sub
+	judge.Go(func() { h.stop(h.judgeDeadlines(b, sub)) })
 	go func() {
 		defer close(h.stopped)
+		defer judge.Wait()
 		h.stop(s.run())
 		h.failAll(context.Cause(h.life))
 		s.close()
@@ -107,9 +118,7 @@ func (h *Hub) failAll(err error) {
 	for w := range h.resuming {
 		w.finish(nil, err)
 	}
-	for key := range h.waiters {
-		for h.waiters[key] != nil {
-			h.waiters[key].finish(nil, err)
-		}
+	for w := range h.running() {
+		w.finish(nil, err)
 	}
 }

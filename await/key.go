@@ -9,13 +9,14 @@ import (
 )
 
 // A Key says which part of a message names its waiters. A message that lacks
-// that part, or is malformed, has none.
+// that part, or is malformed, has none. One that the parser refuses, such as XML
+// that declares entities, is named in the error of each wait that then gets no reply.
 type Key interface {
 	compile() (extractor, error)
 }
 
 // An extractor returns m's key, and may build it in scratch.
-type extractor func(scratch *[]byte, m *broker.Message) []byte
+type extractor func(scratch *[]byte, m *broker.Message) ([]byte, error)
 
 type keyFunc func() (extractor, error)
 
@@ -24,7 +25,7 @@ func (f keyFunc) compile() (extractor, error) { return f() }
 // ByKey is the message's own key. It is the default.
 func ByKey() Key {
 	return keyFunc(func() (extractor, error) {
-		return func(_ *[]byte, m *broker.Message) []byte { return m.Key }, nil
+		return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.Key, nil }, nil
 	})
 }
 
@@ -34,9 +35,9 @@ func ByHeader(name string) Key {
 		if name == "" {
 			return nil, errors.New("the header name is empty")
 		}
-		return func(_ *[]byte, m *broker.Message) []byte {
+		return func(_ *[]byte, m *broker.Message) ([]byte, error) {
 			value, _ := m.Header(name)
-			return value
+			return value, nil
 		}, nil
 	})
 }
@@ -58,12 +59,15 @@ func ByJSONPath(expr string) Key {
 }
 
 func inValue(appendKey func(dst, value []byte) ([]byte, error)) extractor {
-	return func(scratch *[]byte, m *broker.Message) []byte {
-		key, err := appendKey((*scratch)[:0], m.Value)
-		if err != nil {
-			return nil
+	return func(scratch *[]byte, m *broker.Message) ([]byte, error) {
+		switch key, err := appendKey((*scratch)[:0], m.Value); {
+		case err == nil:
+			*scratch = key
+			return key, nil
+		case errors.Is(err, xmldoc.ErrMalformed), errors.Is(err, jsonpath.ErrMalformed):
+			return nil, nil
+		default:
+			return nil, err
 		}
-		*scratch = key
-		return key
 	}
 }

@@ -1,7 +1,10 @@
 package await
 
 import (
+	"time"
+
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/footprint"
 	"github.com/waybill-go/waybill/matchers"
 )
 
@@ -10,9 +13,7 @@ func (s *scanner) scan(chunk broker.Chunk) {
 	h := s.hub
 	h.mu.Lock()
 	slot := h.positions.slot(chunk.Lease.Partition)
-	if len(chunk.Messages) > 0 && chunk.Messages[0].Offset < h.positions.next.live.at(slot) {
-		h.followShrunkenLog(slot, chunk.Messages[0].Offset)
-	}
+	h.follow(slot, chunk.Lease.Log())
 	// A waiter that registers from here on has sent nothing that this chunk could answer.
 	h.positions.reach(slot, chunk.Next)
 	idle := h.count == 0
@@ -42,7 +43,10 @@ func (s *scanner) scan(chunk broker.Chunk) {
 // key extraction and one map look-up a message.
 func (s *scanner) lookUp(messages []broker.Message) []int {
 	for i := range messages {
-		s.keys[i] = s.extract(&s.scratch[i], &messages[i])
+		var err error
+		if s.keys[i], err = s.extract(&s.scratch[i], &messages[i]); err != nil {
+			s.noteUnreadable(&matchers.Error{Message: footprint.Detach(messages[i]), Err: err})
+		}
 	}
 	s.awaited = s.awaited[:0]
 	s.hub.mu.Lock()
@@ -53,6 +57,17 @@ func (s *scanner) lookUp(messages []broker.Message) []int {
 		}
 	}
 	return s.awaited
+}
+
+// noteUnreadable keeps a message that may be any wait's from passing in silence. Ending
+// them all would let one message stop a service, so those that end without a reply say so.
+func (s *scanner) noteUnreadable(err error) {
+	s.log.Warn("can't tell a message's key", "error", err)
+	s.hub.monitor.Fail(err)
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.hub.unreadable = err
+	s.hub.unreadables++
 }
 
 // waitersFor is asked for one message at a time, so that the next costs nothing for the waits that this one ends.
@@ -75,6 +90,13 @@ func (s *scanner) judge(message []broker.Message, w *Waiter) {
 	default:
 	}
 	h := s.hub
+	// Until the deadline a reply counts whatever time it bears, as its sender's clock may be ahead.
+	if !w.deadline.IsZero() && message[0].Time.After(w.deadline) && time.Now().After(w.deadline) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		w.saved = w.cursor() // so that it is found with a later deadline
+		return
+	}
 	var (
 		hit matchers.Hit
 		err error
@@ -97,5 +119,5 @@ func (s *scanner) judge(message []broker.Message, w *Waiter) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	w.finish(&Reply{message[0], hit.Payload}, err)
+	w.finish(&Reply{footprint.Detach(message[0]), hit.Payload}, err)
 }

@@ -6,70 +6,74 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// marks holds an offset for each partition that the hub has numbered. One that
-// was numbered later is at 0. Waiters share marks, so these never change.
-type marks []int64
+// slots holds a value for each partition that the hub has numbered. One that was
+// numbered later has the zero value. Waiters share them, so they never change.
+type slots[T comparable] []T
 
-func (m marks) at(slot int) int64 {
-	if slot < len(m) {
-		return m[slot]
+func (s slots[T]) at(slot int) (value T) {
+	if slot < len(s) {
+		return s[slot]
 	}
-	return 0
+	return value
 }
 
-// A gauge is changing offsets that hand out one shared copy until they change again.
-type gauge struct{ live, shared marks }
-
-func (g *gauge) set(slot int, offset int64) {
-	for len(g.live) <= slot {
-		g.live = append(g.live, 0)
-	}
-	g.live[slot], g.shared = offset, nil
+// with returns a copy that has value in the slot.
+func (s slots[T]) with(slot int, value T) slots[T] {
+	changed := copyOnWrite[T]{live: slices.Clone(s)}
+	changed.set(slot, value)
+	return changed.live
 }
 
-func (g *gauge) snapshot() marks {
-	if g.shared == nil {
-		g.shared = slices.Clone(g.live)
+// marks are offsets.
+type marks = slots[int64]
+
+// A copyOnWrite hands out one shared copy of its slots until they change again.
+type copyOnWrite[T comparable] struct{ live, shared slots[T] }
+
+func (c *copyOnWrite[T]) set(slot int, value T) {
+	if c.live.at(slot) == value {
+		return
 	}
-	return g.shared
+	c.live = append(c.live, make([]T, max(slot+1-len(c.live), 0))...)
+	c.live[slot], c.shared = value, nil
+}
+
+func (c *copyOnWrite[T]) snapshot() slots[T] {
+	if c.shared == nil {
+		c.shared = slices.Clone(c.live)
+	}
+	return c.shared
 }
 
 // positions is where the hub's reader stands.
 type positions struct {
 	slots      map[broker.Partition]int
 	partitions []broker.Partition
-	next       gauge // what the reader judges next
-	reached    gauge // the furthest it has fetched: far beyond next while it reads again for a resumed wait
+	leases     []*broker.Lease // the newest of each, or nil
+
+	next    copyOnWrite[int64]      // what the reader judges next
+	reached copyOnWrite[int64]      // the furthest it has fetched: far beyond next while it reads again for a resumed wait
+	logs    copyOnWrite[broker.Log] // of these offsets, and of every running wait's
 }
 
 func (p *positions) slot(partition broker.Partition) int {
 	slot, known := p.slots[partition]
 	if !known {
 		slot = len(p.partitions)
-		p.slots[partition], p.partitions = slot, append(p.partitions, partition)
+		p.slots[partition], p.partitions, p.leases = slot, append(p.partitions, partition), append(p.leases, nil)
 	}
 	return slot
 }
 
 func (p *positions) reach(slot int, next int64) {
-	if next > p.reached.live.at(slot) {
-		p.reached.set(slot, next)
-	}
+	p.reached.set(slot, max(next, p.reached.live.at(slot)))
 }
 
-func (p *positions) marks(offsets broker.Offsets) marks {
-	var g gauge
-	for partition, next := range offsets {
-		g.set(p.slot(partition), next)
-	}
-	return slices.Clone(g.live)
-}
-
-// offsets returns, for each partition, the greater of its two marks.
-func (p *positions) offsets(a, b marks) broker.Offsets {
-	offsets := make(broker.Offsets, len(p.partitions))
+// of returns, for each partition, the greater of its two marks.
+func (p *positions) of(a, b marks, logs slots[broker.Log]) broker.Positions {
+	positions := make(broker.Positions, len(p.partitions))
 	for slot, partition := range p.partitions {
-		offsets[partition] = max(a.at(slot), b.at(slot))
+		positions[partition] = broker.Position{Offset: max(a.at(slot), b.at(slot)), Log: logs.at(slot)}
 	}
-	return offsets
+	return positions
 }

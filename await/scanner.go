@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/feed"
 	"github.com/waybill-go/waybill/internal/wait"
@@ -21,12 +22,13 @@ const (
 	closeTimeout = time.Second
 )
 
-// A scanner is the hub's one goroutine. Only it moves the positions.
+// A scanner is the goroutine that reads. Only it moves the positions.
 type scanner struct {
 	hub          *Hub
 	broker       broker.Broker
 	sub          broker.Subscription
 	maxIdleSleep time.Duration
+	acceptGap    bool
 	extract      extractor
 	log          *slog.Logger
 
@@ -45,13 +47,13 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	switch {
 	case (len(cfg.Topics) == 0) == (cfg.Pattern == ""):
 		return nil, errors.New("name either topics or a pattern")
-	case min(cfg.PollTimeout, cfg.MaxIdleSleep) < 0:
-		return nil, errors.New("a duration is negative")
+	case min(cfg.PollTimeout, cfg.MaxIdleSleep) < 0 || cfg.MaxBufferedBytes < 0:
+		return nil, errors.New("a limit or duration is negative")
 	case cfg.Key == nil:
 		cfg.Key = ByKey()
 	}
-	s = &scanner{hub: h, broker: b, maxIdleSleep: cfg.MaxIdleSleep, log: cmp.Or(cfg.Logger, slog.Default())}
-	s.sub = broker.Subscription{Topics: slices.Clone(cfg.Topics), MaxWait: cfg.PollTimeout}
+	s = &scanner{hub: h, broker: b, maxIdleSleep: cfg.MaxIdleSleep, acceptGap: cfg.AcceptGap, log: cmp.Or(cfg.Logger, slog.Default())}
+	s.sub = broker.Subscription{Topics: slices.Clone(cfg.Topics), MaxWait: cfg.PollTimeout, MaxBufferedBytes: cfg.MaxBufferedBytes}
 	if s.sub.Pattern, err = feed.Pattern(cfg.Pattern); err != nil {
 		return nil, err
 	}
@@ -62,10 +64,19 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	if err != nil {
 		return nil, err
 	}
-	for p, ends := range bounds {
+	ends := broker.Offsets{}
+	for p := range bounds {
+		ends[p] = bounds[p].End
+	}
+	starts, err := checkpoint.Within(ctx, b, bounds, ends)
+	if err != nil {
+		return nil, err
+	}
+	for p, at := range starts {
 		slot := h.positions.slot(p)
-		h.positions.next.set(slot, ends.End)
-		h.positions.reach(slot, ends.End)
+		h.positions.next.set(slot, at.Offset)
+		h.positions.reach(slot, at.Offset)
+		h.positions.logs.set(slot, at.Log)
 	}
 	if missing := discovery.Missing(s.sub, bounds); len(missing) > 0 {
 		s.log.Warn("waiting for topics that don't exist yet", "topics", missing)
@@ -114,13 +125,17 @@ func (s *scanner) step() error {
 	}
 
 	fetched, err := s.feed.Fetch(ctx, feed.Forever)
-	s.setOutage(s.feed.Outage())
+	defer h.scanned.send()
+	h.mu.Lock()
+	h.outage = s.feed.Outage()
+	s.takeNews(fetched)
+	h.mu.Unlock()
 	for _, chunk := range fetched.Chunks {
 		if s.scan(chunk); chunk.Next >= s.pass[chunk.Lease.Partition] {
 			delete(s.pass, chunk.Lease.Partition)
 		}
 	}
-	if len(fetched.Chunks)+len(fetched.Granted) == 0 {
+	if len(fetched.Chunks)+len(fetched.Granted)+len(fetched.Gaps) == 0 {
 		s.pass = nil // an end that has been deleted is never reached
 	}
 	if errors.Is(err, context.Canceled) {
@@ -132,7 +147,7 @@ func (s *scanner) step() error {
 func (s *scanner) subscribe(ctx context.Context) (err error) {
 	h := s.hub
 	h.mu.Lock()
-	s.sub.Start = h.positions.offsets(h.positions.next.live, nil)
+	checkpoint.StartAt(&s.sub, h.positions.of(h.positions.next.live, nil, h.positions.logs.live))
 	h.mu.Unlock()
 	s.feed, err = feed.Open(ctx, s.broker, s.sub, feed.Options{MaxIdleSleep: s.maxIdleSleep, Log: s.log, Monitor: &h.monitor})
 	return err

@@ -26,8 +26,10 @@ type Wait struct {
 
 	// From resumes a saved wait. The hub reads again from there, once for all the
 	// waits resumed since it last did, and the others get their replies late meanwhile.
+	// If messages behind the cursor are gone, the wait ends with broker.ErrGap.
 	From Cursor
-	// Deadline, if set, ends the wait with context.DeadlineExceeded.
+	// Deadline, if set, is a time in the log. The wait ends with context.DeadlineExceeded
+	// once the hub has read all that was written by then, so never during an outage.
 	Deadline time.Time
 	// Then, if set, gets the result on a goroutine of its own, so that nothing
 	// need block in Waiter.Wait.
@@ -48,17 +50,21 @@ type Waiter struct {
 	matcher    matchers.Matcher
 	args       json.RawMessage
 	skipErrors bool
+	deadline   time.Time
 	then       func(Reply, error)
 	done       chan struct{}
 
 	// Guarded by hub.mu.
-	finished     bool
-	newer, older *Waiter
-	timer        *time.Timer
-	from         marks // earlier messages aren't for this wait
-	stood        marks // where the reader was when it finished
-	reply        *Reply
-	err          error
+	finished, overdue bool
+	unreadables       int // the hub's, when the wait began
+	newer, older      *Waiter
+	timer             *time.Timer
+	from              marks             // earlier messages aren't for this wait
+	stood             marks             // where the reader was when it finished
+	logs              slots[broker.Log] // of from and stood, once it has finished
+	saved             broker.Positions  // if set, its cursor: it is resuming, or has passed over a late message
+	reply             *Reply
+	err               error
 }
 
 // Register starts a wait. Call it before sending the request, so that the reply
@@ -72,23 +78,30 @@ func (h *Hub) Register(spec Wait) (*Waiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("await: %w", err)
 	}
-	w := &Waiter{hub: h, key: spec.Key, matcher: spec.Matcher, args: args, skipErrors: spec.SkipErrors, then: spec.Then, done: make(chan struct{})}
+	w := &Waiter{
+		hub: h, key: spec.Key, matcher: spec.Matcher, args: args, skipErrors: spec.SkipErrors,
+		deadline: spec.Deadline, then: spec.Then, done: make(chan struct{}),
+	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.life.Err() != nil {
 		return nil, fmt.Errorf("await: %w", context.Cause(h.life))
 	}
-	if spec.From.IsZero() {
+	if w.unreadables = h.unreadables; spec.From.IsZero() {
 		w.from = h.positions.reached.snapshot()
 		w.link()
 	} else {
-		w.from = h.positions.marks(spec.From.offsets)
+		w.saved = spec.From.positions
 		h.resuming[w] = struct{}{}
 		h.interrupt()
 	}
 	if !spec.Deadline.IsZero() {
-		w.timer = time.AfterFunc(time.Until(spec.Deadline), func() { w.giveUp(context.DeadlineExceeded) })
+		w.timer = time.AfterFunc(time.Until(spec.Deadline), func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			w.passDeadline()
+		})
 	}
 	return w, nil
 }
@@ -113,15 +126,18 @@ func (w *Waiter) Cursor() Cursor {
 	h := w.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return Cursor{h.positions.offsets(w.from, w.judged())}
+	return Cursor{w.cursor()}
 }
 
-// judged is how far the reader has judged messages for w.
-func (w *Waiter) judged() marks {
-	if _, resuming := w.hub.resuming[w]; w.finished || resuming {
-		return w.stood
+func (w *Waiter) cursor() broker.Positions {
+	p := &w.hub.positions
+	switch {
+	case w.saved != nil:
+		return w.saved
+	case w.finished:
+		return p.of(w.from, w.stood, w.logs)
 	}
-	return w.hub.positions.next.snapshot()
+	return p.of(w.from, p.next.live, p.logs.live)
 }
 
 func (w *Waiter) giveUp(err error) {
@@ -131,7 +147,15 @@ func (w *Waiter) giveUp(err error) {
 	if h.outage != nil {
 		err = fmt.Errorf("%w: %w", err, h.outage)
 	}
-	w.finish(nil, err)
+	w.finish(nil, w.explain(err))
+}
+
+// explain adds to the error of a wait without a reply that the reply may have been unreadable.
+func (w *Waiter) explain(err error) error {
+	if w.hub.unreadables > w.unreadables {
+		return fmt.Errorf("%w, and a message's key couldn't be told: %w", err, w.hub.unreadable)
+	}
+	return err
 }
 
 func (w *Waiter) result() (Reply, error) {
@@ -146,7 +170,7 @@ func (w *Waiter) finish(reply *Reply, err error) {
 	if w.finished {
 		return
 	}
-	w.stood = w.judged()
+	w.stood, w.logs = w.hub.positions.next.snapshot(), w.hub.positions.logs.snapshot()
 	w.finished, w.reply, w.err = true, reply, err
 	w.unlink()
 	if w.timer != nil {
@@ -164,7 +188,9 @@ func (w *Waiter) link() {
 		w.older.newer = w
 	}
 	h.waiters[w.key] = w
-	h.count++
+	if h.count++; w.overdue {
+		w.passDeadline()
+	}
 }
 
 func (w *Waiter) unlink() {
