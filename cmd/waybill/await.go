@@ -23,7 +23,7 @@ type awaitCmd struct {
 
 	ReplaceMatcher bool          `help:"The tests are a new version of those that have moved --group: go on from where they stopped."`
 	SkipErrors     bool          `help:"Pass over a message on which the matcher fails."`
-	Timeout        time.Duration `placeholder:"D" help:"Give up after this long, as in 30s. Default: never."`
+	Timeout        time.Duration `placeholder:"D" help:"Give up if no match is stored within this time, as in 30s. Default: never."`
 	PollTimeout    time.Duration `placeholder:"D" help:"How long one request waits at the end of the log. Default: 1s."`
 	MaxIdleSleep   time.Duration `placeholder:"D" help:"The longest pause on a backend without a long poll. Default: 5s."`
 }
@@ -54,10 +54,8 @@ func (c *awaitCmd) Run(a *app) error {
 
 	// The start is fixed before the module compiles, so that --reset latest misses nothing meanwhile.
 	began := time.Now()
-	opening, cancel := c.deadline(a, began)
-	defer cancel()
-	return a.withBroker(opening, dial, func(b broker.Broker) error {
-		return a.withConsumer(opening, b, cfg, func(reader *consumer.Consumer) error {
+	return a.withBroker(dial, func(b broker.Broker) error {
+		return a.withConsumer(b, cfg, func(reader *consumer.Consumer) error {
 			if c.Wasm != "" {
 				compiling := time.Now()
 				module, err := c.load(a)
@@ -67,9 +65,11 @@ func (c *awaitCmd) Run(a *app) error {
 				defer module.Close(a.ctx)
 				tests, began = append(tests, module), began.Add(time.Since(compiling))
 			}
-			waiting, cancel := c.deadline(a, began)
-			defer cancel()
-			return c.await(waiting, a, reader, matchers.All(tests...), args)
+			var deadline time.Time
+			if c.Timeout > 0 {
+				deadline = began.Add(c.Timeout)
+			}
+			return c.await(a, reader, deadline, matchers.All(tests...), args)
 		})
 	})
 }
@@ -83,16 +83,12 @@ func (c *awaitCmd) configure(cfg *consumer.Config) error {
 	return c.sourceFlags.apply(cfg)
 }
 
-func (c *awaitCmd) deadline(a *app, began time.Time) (context.Context, context.CancelFunc) {
-	if c.Timeout == 0 {
-		return context.WithCancel(a.ctx)
-	}
-	return context.WithDeadline(a.ctx, began.Add(c.Timeout))
-}
+const otherWait = `group %q belongs to a wait with other tests or --args, which may have passed over this one's message.
+Leave out --group, or use another group. If these tests replace those, with the same --args, --replace-matcher goes on from where they stopped`
 
-func (c *awaitCmd) await(ctx context.Context, a *app, reader *consumer.Consumer, matcher matchers.Matcher, args json.RawMessage) error {
+func (c *awaitCmd) await(a *app, reader *consumer.Consumer, deadline time.Time, matcher matchers.Matcher, args json.RawMessage) error {
 	for {
-		match, err := reader.Await(ctx, matcher, args)
+		match, err := reader.AwaitUntil(a.ctx, deadline, matcher, args)
 		switch failure, failed := errors.AsType[*matchers.Error](err); {
 		case failed && c.SkipErrors:
 			a.log.Warn("skipping a message", "error", failure)
@@ -102,6 +98,8 @@ func (c *awaitCmd) await(ctx context.Context, a *app, reader *consumer.Consumer,
 			continue
 		case failed:
 			return fmt.Errorf("%w (--skip-errors passes over it)", err)
+		case errors.Is(err, consumer.ErrOtherWait):
+			return fmt.Errorf(otherWait, c.Group)
 		case errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("no match in %v: %w", c.Timeout, err)
 		case err != nil:

@@ -82,3 +82,17 @@ func TestMatcherNew(t *testing.T) {
 	testbed.Must(os.Stat(filepath.Join(s.dir, "m", "Cargo.toml")))(t)
 	s.exits(1, "", "matcher new --lang go m")
 }
+
+func TestAShortTimeoutStillReadsTheBacklog(t *testing.T) {
+	s := newShell(t)
+	s.put(append(testbed.Numbers(0, 5000), order("1"))...)
+	s.expect(s.ok("await --topic $T --group $T --xpath /Order --timeout 1ms"), "offset", "5000")
+}
+
+func TestAwaitStopsAtXMLThatItCannotRead(t *testing.T) {
+	s := newShell(t)
+	s.put("not XML", `<!DOCTYPE Order [<!ENTITY no "1">]><Order No="&no;"/>`, order("1"))
+	const await = "await --topic $T --xpath /Order/@No=1"
+	s.exits(1, "@1: refused XML", await)
+	s.expect(s.ok(await+" --skip-errors"), "offset", "2")
+}

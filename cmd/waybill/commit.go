@@ -35,7 +35,7 @@ func (c *commitCmd) Run(a *app) error {
 	if err := a.withFile(c.File, func(r io.Reader) (err error) { next, err = table.Positions(r); return err }); err != nil {
 		return err
 	}
-	return a.withBroker(a.ctx, dial, func(b broker.Broker) error {
+	return a.withBroker(dial, func(b broker.Broker) error {
 		now, err := answered(a.ctx, func(ctx context.Context) (broker.Offsets, error) { return consumer.Advance(ctx, b, c.Group, next) })
 		for _, p := range slices.SortedFunc(maps.Keys(now), broker.Partition.Compare) {
 			err = cmp.Or(err, a.print(positionLine{p.Topic, p.ID, new(now[p])}))

@@ -102,14 +102,14 @@ func (a *app) readerSettings(group string) (dialer, consumer.Config, error) {
 	return dial, cfg, err
 }
 
-// withBroker connects within ctx, and closes the connection after use.
-func (a *app) withBroker(ctx context.Context, dial dialer, use func(broker.Broker) error) error {
-	b, err := answered(ctx, dial.patiently)
+// withBroker connects, and closes the connection after use.
+func (a *app) withBroker(dial dialer, use func(broker.Broker) error) error {
+	b, err := answered(a.ctx, dial.patiently)
 	if err != nil {
 		return err
 	}
 	if err := use(b); err != nil {
-		now, cancel := context.WithCancel(ctx)
+		now, cancel := context.WithCancel(a.ctx)
 		cancel()
 		_ = b.Close(now) // err has told of whatever is left
 		return err
@@ -136,11 +136,11 @@ func (a *app) tidy(step func(context.Context) error) error {
 	return err
 }
 
-// withConsumer opens a consumer within ctx, and closes it after use.
-func (a *app) withConsumer(ctx context.Context, b broker.Broker, cfg consumer.Config, use func(*consumer.Consumer) error) error {
-	c, err := answered(ctx, func(prompt context.Context) (*consumer.Consumer, error) {
+// withConsumer opens a consumer, and closes it after use.
+func (a *app) withConsumer(b broker.Broker, cfg consumer.Config, use func(*consumer.Consumer) error) error {
+	c, err := answered(a.ctx, func(prompt context.Context) (*consumer.Consumer, error) {
 		if cfg.From != nil {
-			return consumer.Open(ctx, b, cfg) // --last reads the log to count, for as long as that takes
+			return consumer.Open(a.ctx, b, cfg) // --last reads the log to count, for as long as that takes
 		}
 		return consumer.Open(prompt, b, cfg)
 	})

@@ -35,7 +35,7 @@ func (c *consumeCmd) Run(a *app) error {
 	if err := e.configure(&cfg); err != nil {
 		return err
 	}
-	return a.withBroker(a.ctx, dial, func(b broker.Broker) (err error) {
+	return a.withBroker(dial, func(b broker.Broker) (err error) {
 		if !c.Follow {
 			if err := a.requireTopics(b, cfg.Topics); err != nil {
 				return err
@@ -48,7 +48,7 @@ func (c *consumeCmd) Run(a *app) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(a.withConsumer(a.ctx, b, cfg, e.run), done())
+		return errors.Join(a.withConsumer(b, cfg, e.run), done())
 	})
 }
 

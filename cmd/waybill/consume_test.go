@@ -62,14 +62,14 @@ func (r *failingReader) Fetch(ctx context.Context, limit time.Duration) (broker.
 
 func TestAnExportThatIsCutShortFails(t *testing.T) {
 	t.Parallel()
-	for with, code := range map[error]int{broker.ErrUnavailable: exitError, nil: exitTimedOut} {
+	for with, code := range map[error]int{broker.ErrUnavailable: exitError, broker.ErrGap: exitError, nil: exitTimedOut} {
 		t.Run(fmt.Sprint(with), func(t *testing.T) {
 			s := newShell(t)
 			s.put("a", "b")
 			var rows []broker.Message
 			e := &export{app: &app{ctx: testbed.Context(t)}, cmd: &consumeCmd{}, left: 10}
 			e.write = func(messages []broker.Message) error { rows = append(rows, messages...); return nil }
-			err := e.withConsumer(e.ctx, failing{s.broker, with}, consumer.Config{Topics: []string{s.topic}}, e.run)
+			err := e.withConsumer(failing{s.broker, with}, consumer.Config{Topics: []string{s.topic}}, e.run)
 			testbed.Equal(t, []any{testbed.Values(rows), err != nil, exitCode(err)}, []any{[]string{"a"}, true, code})
 		})
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,4 +80,54 @@ func TestAManualBatchIsGatheredFromSeveralRuns(t *testing.T) {
 		s.expect(s.read("batch"), "partition,offset", want)
 		s.ok("commit --group $T batch")
 	}
+}
+
+func TestOneWaitHidesNothingFromAnother(t *testing.T) {
+	s := newShell(t)
+	for _, n := range testbed.Numbers(1, 7) {
+		s.put(`{"id":"Y` + n + `"}`)
+	}
+	const await = "await --topic $T --timeout 1s --group $T --json-path "
+	s.exits(3, "no match", await+"id=Y9")
+	s.exits(3, "no match", await+"di=Y4")
+	s.expect(s.ok(await+"id=Y4"), "offset", "3")
+	for _, id := range []string{"Y1", "Y5"} {
+		s.exits(1, "Leave out --group", await+"id="+id)
+		s.expect(s.ok("await --topic $T --json-path id="+id), "value", `{\"id\":\"`+id+`\"}`)
+	}
+	s.expect(s.ok(await+"id=Y5 --replace-matcher"), "offset", "4")
+	s.exits(3, "no match", await+"id=Y5")
+}
+
+func TestShortRunsStarveNoPartition(t *testing.T) {
+	testbed.Long(t)
+	s := newShell(t)
+	s.spread(400)
+	var rows string
+	for range 40 {
+		rows += s.ok("consume --topic $T --group $T --format jsonl")
+	}
+	testbed.Equal(t, rowsIn(rows), 400)
+	for _, p := range testbed.Numbers(0, 3) {
+		if !strings.Contains(rows, `"partition":`+p) {
+			t.Errorf("partition %s gave no row", p)
+		}
+	}
+}
+
+func TestASharedInstanceIDIsNamed(t *testing.T) {
+	t.Parallel()
+	s := shellOn(t, testbed.Require(t, testbed.KafkaEnv))
+	s.url += "?instance_id=one"
+	s.put("a")
+	first := s.command("consume --topic $T --group $T --follow --format jsonl")
+	var stderr strings.Builder
+	first.Stderr = &stderr
+	out := bufio.NewReader(testbed.Must(first.StdoutPipe())(t))
+	testbed.OK(t, first.Start())
+	testbed.Must(out.ReadString('\n'))(t)
+
+	s.ok("consume --topic $T --group $T --timeout 0")
+	testbed.Says(t, first.Wait(), "exit status 1")
+	testbed.Says(t, errors.New(stderr.String()), "instance_id")
 }

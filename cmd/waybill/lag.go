@@ -38,7 +38,7 @@ func (c *lagCmd) Run(a *app) error {
 	if err := c.apply(&cfg); err != nil || cfg.Group == "" {
 		return cmp.Or(err, usage("give --group"))
 	}
-	return a.withBroker(a.ctx, dial, func(b broker.Broker) error {
+	return a.withBroker(dial, func(b broker.Broker) error {
 		lags, err := answered(a.ctx, func(ctx context.Context) ([]consumer.PartitionLag, error) { return consumer.Lag(ctx, b, cfg) })
 		if err != nil {
 			return err

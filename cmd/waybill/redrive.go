@@ -12,6 +12,7 @@ import (
 type redriveCmd struct {
 	Topic string `required:"" placeholder:"T" help:"The dead-letter topic."`
 	Group string `placeholder:"G" help:"Remembers which letters have gone back. Default: waybill-redrive."`
+	gapFlag
 }
 
 func (c *redriveCmd) Run(a *app) error {
@@ -19,11 +20,11 @@ func (c *redriveCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.withBroker(a.ctx, dial, func(b broker.Broker) error {
+	return a.withBroker(dial, func(b broker.Broker) error {
 		count, stop := a.progress(true)
 		defer stop()
 		var outputErr error
-		_, err := consumer.Redrive(a.ctx, b, consumer.RedriveConfig{Topic: c.Topic, Group: c.Group, Sent: func(letter consumer.DeadLetter, r sender.Receipt) {
+		_, err := consumer.Redrive(a.ctx, b, consumer.RedriveConfig{Topic: c.Topic, Group: c.Group, AcceptGap: c.AcceptGap, Sent: func(letter consumer.DeadLetter, r sender.Receipt) {
 			count.Add(1)
 			outputErr = cmp.Or(outputErr, a.printObject(func(line *jsonline.Encoder) {
 				writeReceipt(line, r)

@@ -80,7 +80,7 @@ func (c *sendCmd) Run(a *app) error {
 			return cmp.Or(err, fmt.Errorf("%s is a folder", name))
 		}
 	}
-	return a.withBroker(a.ctx, p.dial, func(b broker.Broker) error {
+	return a.withBroker(p.dial, func(b broker.Broker) error {
 		s := &shipment{app: a, cmd: c, plan: p, broker: b, senders: map[string]*sender.Sender{}}
 		if topic := p.sender.Topic; topic != "" { // so that --create holds for empty input too
 			if _, err := s.senderFor(topic); err != nil {
