@@ -18,6 +18,7 @@ type awaitCmd struct {
 	sourceFlags
 	resetFlag
 	gapFlag
+	bufferFlag
 	wasmFlags
 	conditionFlags
 
@@ -78,6 +79,7 @@ func (c *awaitCmd) Run(a *app) error {
 func (c *awaitCmd) configure(cfg *consumer.Config) error {
 	c.resetFlag.apply(cfg)
 	cfg.AcceptGap, cfg.ReplaceMatcher = cfg.AcceptGap || c.AcceptGap, c.ReplaceMatcher
+	cfg.MaxBufferedBytes = int(c.MaxBufferedBytes)
 	// enable.auto.commit=false asks that nothing is committed before it is handled, and nothing is.
 	cfg.Commit, cfg.PollTimeout, cfg.MaxIdleSleep = consumer.Auto, cmp.Or(c.PollTimeout, cfg.PollTimeout), c.MaxIdleSleep
 	return c.sourceFlags.apply(cfg)

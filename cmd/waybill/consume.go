@@ -17,6 +17,7 @@ type consumeCmd struct {
 	resetFlag
 	startFlags
 	gapFlag
+	bufferFlag
 	Max       *int                 `placeholder:"N" help:"Stop after this many messages; 0 is no limit. Default: 10, and no limit with --from, --last or --follow."`
 	Timeout   time.Duration        `default:"5s" placeholder:"D" help:"How long to wait for a message; 0 returns what is there. Default: 5s."`
 	Commit    *consumer.CommitMode `enum:"auto,manual,none" placeholder:"auto|manual|none" help:"auto commits once the output is written, and manual leaves that to waybill commit. Default: auto."`

@@ -31,7 +31,7 @@ func TestConsumeCommitsWhatItWrote(t *testing.T) {
 	s.exits(1, "none matches", "consume --timeout 0 --pattern missing$T.*")
 }
 
-// failing is a broker that dies after its first fetch with messages, or that goes on answering and delivers nothing.
+// failing is a broker that dies or meets a gap after its first fetch with messages, or that goes on answering and delivers nothing.
 type failing struct {
 	broker.Broker
 	with error
@@ -40,7 +40,7 @@ type failing struct {
 type failingReader struct {
 	broker.Reader
 	with   error
-	served bool
+	served *broker.Lease
 }
 
 func (f failing) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
@@ -49,12 +49,17 @@ func (f failing) Subscribe(ctx context.Context, sub broker.Subscription) (broker
 }
 
 func (r *failingReader) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
-	if r.served {
+	if r.served != nil {
 		time.Sleep(limit)
-		return broker.Fetched{Assigned: true}, r.with
+		fetched := broker.Fetched{Assigned: true}
+		if errors.Is(r.with, broker.ErrGap) {
+			fetched.Gaps = []broker.Gap{{Lease: r.served, From: 1, To: 2}}
+		}
+		return fetched, r.with
 	}
 	fetched, err := r.Reader.Fetch(ctx, limit)
-	if r.served = len(fetched.Chunks) > 0; r.served {
+	if len(fetched.Chunks) > 0 {
+		r.served = fetched.Chunks[0].Lease
 		fetched.Chunks[0].Messages, fetched.Chunks[0].Next = fetched.Chunks[0].Messages[:1], 1
 	}
 	return fetched, err

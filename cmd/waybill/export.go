@@ -44,7 +44,7 @@ func (e *export) configure(cfg *consumer.Config) (err error) {
 		cfg.Group, cfg.Reset = "", ""
 	}
 	c.resetFlag.apply(cfg)
-	cfg.AcceptGap = cfg.AcceptGap || c.AcceptGap
+	cfg.AcceptGap, cfg.MaxBufferedBytes = cfg.AcceptGap || c.AcceptGap, int(c.MaxBufferedBytes)
 
 	switch {
 	case c.Max != nil:

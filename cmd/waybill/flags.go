@@ -78,6 +78,10 @@ func (f resetFlag) apply(cfg *consumer.Config) {
 	}
 }
 
+type bufferFlag struct {
+	MaxBufferedBytes uint32 `placeholder:"N" help:"The memory for messages that are read ahead, unpacked. Default: 64 MiB."`
+}
+
 type gapFlag struct {
 	AcceptGap bool `help:"When unread messages are gone, go on at the oldest one kept. Default: stop with an error."`
 }

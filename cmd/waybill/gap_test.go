@@ -57,11 +57,12 @@ func TestAGapStopsEachCommandUntilItIsAccepted(t *testing.T) {
 	}
 }
 
-func TestADeletedStartIsReported(t *testing.T) {
+func TestADeletedStartIsAGap(t *testing.T) {
 	s := withProperties(t, "")
 	s.put("a", "b", "c")
 	s.deleteBefore(2)
-	s.expect(s.exits(0, "offset is deleted", "consume --topic $T --from 1 --format jsonl"), "value", "c")
+	s.exits(1, "offsets 1 to 1", "consume --topic $T --from 1")
+	s.expect(s.ok("consume --topic $T --from 1 --accept-gap --format jsonl"), "value", "c")
 	s.expect(s.quiet("consume --topic $T --from first --format jsonl"), "value", "c")
 	s.expect(s.quiet("consume --topic $T --last 2 --format jsonl"), "value", "c")
 }

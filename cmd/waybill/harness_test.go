@@ -63,9 +63,9 @@ func (s *shell) command(line string, more ...string) *exec.Cmd {
 }
 
 // exits runs the command, checks its exit code and that its standard error has says, and returns its output.
-func (s *shell) exits(code int, says, line string, more ...string) string {
+func (s *shell) exits(code int, says, line string) string {
 	s.Helper()
-	cmd := s.command(line, more...)
+	cmd := s.command(line)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code || !strings.Contains(stderr.String(), says) {

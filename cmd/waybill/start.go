@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -41,7 +39,7 @@ func (f startFlags) start() (consumer.Start, error) {
 	return nil, usage("--from %q is not an offset, first, or a time with its zone such as 2026-03-01T12:00:00Z", f.From)
 }
 
-// checkOffset refuses an offset that no partition has reached, and tells of one that is deleted.
+// checkOffset refuses an offset that no partition has reached.
 func (f startFlags) checkOffset(a *app, b broker.Broker, sub broker.Subscription) error {
 	offset, given := f.offset()
 	if !given {
@@ -54,10 +52,8 @@ func (f startFlags) checkOffset(a *app, b broker.Broker, sub broker.Subscription
 		return err
 	}
 	var end int64
-	for _, p := range slices.SortedFunc(maps.Keys(bounds), broker.Partition.Compare) {
-		if end = max(end, bounds[p].End); offset < bounds[p].First {
-			a.log.Warn("that offset is deleted; starting at the oldest one kept", "partition", p.String(), "offset", bounds[p].First)
-		}
+	for _, ends := range bounds {
+		end = max(end, ends.End+ends.Held)
 	}
 	if offset > end {
 		return usage("--from %d is an offset past the end of the log, which is %d%s", offset, end, asTime(offset))
