@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"bufio"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -185,4 +186,29 @@ func TestTransformIsExactlyOnceThroughFiftyKills(t *testing.T) {
 // transactionsFence rolls back whatever the last child left open.
 func (b *bed) transactionsFence() {
 	testbed.OK(b.T, testbed.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: b.group, Concurrency: 1}))(b.T).Close(b.ctx))
+}
+
+// The text beside an offset lies in users' clusters, so every later release must read it.
+func TestEveryCommitNamesItsLogInFormatVersion1(t *testing.T) {
+	b, url := newKafkaBed(t, 1, "")
+	b.put(0, "a")
+	admin := testbed.Admin(t, url)
+	id := testbed.Must(admin.ListTopics(b.ctx, b.topic))(t)[b.topic].ID
+	expect := func() {
+		t.Helper()
+		testbed.Equal(t, b.committed(0), 1)
+		stored, _ := testbed.Must(admin.FetchOffsets(b.ctx, b.group))(t).Lookup(b.topic, 0)
+		prefix, _, _ := strings.Cut(stored.Metadata, "=")
+		testbed.Equal(t, []any{prefix, stored.LeaderEpoch}, []any{"waybill/1 " + base64.RawURLEncoding.EncodeToString(id[:]) + " t", int32(0)})
+	}
+	b.runOnce(consumer.Config{Batch: noWait(10)}, "a")
+	expect()
+
+	b.group = testbed.Name()
+	batch := b.poll(b.member(consumer.Config{Commit: consumer.Transactional}))
+	consumed, _, err := batch.Enlist()
+	testbed.OK(t, err)
+	p := testbed.Must(b.broker.(broker.Transactor).OpenTxProducer(b.ctx, testbed.Name(), time.Minute))(t)
+	testbed.OK(t, errors.Join(p.Begin(), p.Commit(b.ctx, consumed)))
+	expect()
 }

@@ -4,6 +4,7 @@ package process
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -78,16 +79,19 @@ func (p *Process) Kill() {
 	p.Wait()
 }
 
-// FreeAddresses returns n different loopback addresses that nothing listens on.
-func FreeAddresses(n int) ([]string, error) {
-	addresses := make([]string, n)
-	for i := range addresses {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
+// FreeAddresses returns n different loopback addresses that nothing listens on. Their
+// ports lie below those of outgoing connections, one of which could otherwise take a
+// port while its server starts or restarts.
+func FreeAddresses(n int) (addresses []string, _ error) {
+	const lowest, count = 10_000, 22_000
+	for tries := 0; len(addresses) < n; tries++ {
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lowest+rand.N(count)))
+		if err == nil {
+			defer l.Close()
+			addresses = append(addresses, l.Addr().String())
+		} else if tries > 100*n {
 			return nil, err
 		}
-		defer l.Close()
-		addresses[i] = l.Addr().String()
 	}
 	return addresses, nil
 }

@@ -1,0 +1,129 @@
+package fetch_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/testbed"
+)
+
+// These tests need a cluster that can be made old, slow or rearranged.
+
+const topic = "orders"
+
+func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, string) {
+	cluster := testbed.Must(kfake.NewCluster(opts...))(t)
+	t.Cleanup(cluster.Close)
+	return cluster, "kafka://" + cluster.ListenAddrs()[0]
+}
+
+func open(t *testing.T, b broker.Broker, cfg consumer.Config) *consumer.Consumer {
+	cfg.Topics, cfg.Batch.Timeout = []string{topic}, new(testbed.Patience)
+	return testbed.Closing(t, testbed.Must(consumer.Open(testbed.Context(t), b, cfg))(t))
+}
+
+func expect(t *testing.T, c *consumer.Consumer, values ...string) *consumer.Batch {
+	t.Helper()
+	batch := testbed.Must(c.Poll(testbed.Context(t)))(t)
+	testbed.Equal(t, testbed.Values(batch.Messages), values)
+	return batch
+}
+
+func TestServersWithoutTopicIDsOrEpochsAreRead(t *testing.T) {
+	for name, versions := range map[string]*kversion.Versions{"1.0": kversion.V1_0_0(), "2.7": kversion.V2_7_0(), "3.9": kversion.V3_9_0()} {
+		t.Run(name, func(t *testing.T) {
+			testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+				cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, topic), kfake.MaxVersions(versions))
+				b := testbed.Open(t, onBackend(url))
+				testbed.PutValues(t, b, topic, 0, "a", "b", "c")
+				c := open(t, b, consumer.Config{Group: "billing"})
+				batch := expect(t, c, "a", "b", "c")
+				testbed.OK(t, cluster.DeleteTopic(topic))
+				testbed.OK(t, cluster.CreateTopic(topic, 1, nil))
+				testbed.PutValues(t, testbed.Open(t, url), topic, 0, "d")
+				_ = batch.Commit(testbed.Context(t)) // only the newest servers refuse it
+				testbed.OK(t, c.Close(testbed.Context(t)))
+				expect(t, open(t, b, consumer.Config{Group: "billing"}), "d")
+			})
+		})
+	}
+}
+
+func TestARackReadsFromItsReplicaAndFallsBackToTheLeader(t *testing.T) {
+	t.Parallel()
+	cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(1, topic))
+	testbed.OK(t, cluster.MoveTopicPartition(topic, 0, 0))
+	cluster.SetFollowers(topic, 0, []int32{1})
+	var redirects, fromReplica atomic.Int32
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		if cluster.CurrentNode() == 1 {
+			fromReplica.Add(1)
+		}
+		if redirects.Add(1) > 1 {
+			return nil, nil, false
+		}
+		asked, reply := request.(*kmsg.FetchRequest).Topics[0], request.ResponseKind().(*kmsg.FetchResponse)
+		reply.Topics = []kmsg.FetchResponseTopic{{TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{{PreferredReadReplica: 1}}}}
+		return reply, nil, true
+	})
+	b := testbed.Open(t, url+"?rack=east")
+	testbed.PutValues(t, b, topic, 0, "a")
+	c := open(t, b, consumer.Config{PollTimeout: 50 * time.Millisecond})
+	expect(t, c, "a")
+	if fromReplica.Load() == 0 {
+		t.Fatal("the replica wasn't asked")
+	}
+	cluster.SetFollowers(topic, 0, nil)
+	testbed.PutValues(t, b, topic, 0, "b")
+	expect(t, c, "b")
+}
+
+func TestANewLeaderKeepsTheLease(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(1, topic))
+		b := testbed.Open(t, onBackend(url))
+		testbed.PutValues(t, b, topic, 0, "a")
+		c := open(t, b, consumer.Config{Group: "billing", Commit: consumer.Manual, PollTimeout: 50 * time.Millisecond})
+		first := expect(t, c, "a")
+		testbed.OK(t, cluster.MoveTopicPartition(topic, 0, 1-cluster.LeaderFor(topic, 0)))
+		testbed.PutValues(t, testbed.Open(t, url), topic, 0, "b")
+		expect(t, c, "b")
+		testbed.OK(t, first.Commit(testbed.Context(t)))
+	})
+}
+
+func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
+	t.Parallel()
+	cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(2, topic))
+	for id := range int32(2) {
+		testbed.OK(t, cluster.MoveTopicPartition(topic, id, id))
+	}
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if cluster.KeepControl(); cluster.CurrentNode() == 1 {
+			cluster.SleepControl(func() { time.Sleep(30 * time.Millisecond) })
+		}
+		return nil, nil, false
+	})
+	b := testbed.Open(t, url)
+	testbed.PutValues(t, b, topic, 0, "near")
+	testbed.PutValues(t, b, topic, 1, "far")
+	for run, first := 0, ""; first != "far"; run++ {
+		if run == 60 {
+			t.Fatal("60 runs all began with the nearer server")
+		}
+		cfg := consumer.Config{Topics: []string{topic}, Batch: consumer.Limits{MaxMessages: 1}}
+		testbed.OK(t, consumer.Once(testbed.Context(t), b, cfg, func(_ context.Context, batch *consumer.Batch) error {
+			first = string(batch.Messages[0].Value)
+			return nil
+		}))
+	}
+}
