@@ -143,7 +143,7 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		c.waits.withdraw()
 		if failure := c.committer.commit(last); failure != nil && c.committer.moved() {
 			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
-		} else if failure != nil && c.start.unsaved {
+		} else if failure != nil && c.startUnsaved() {
 			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
 		}
 		err = errors.Join(err, c.feed.Close(ctx))

@@ -85,7 +85,7 @@ func (c *Consumer) adopt(ctx context.Context, leases []*broker.Lease) {
 		t.editNote(func(n *note) { c.start.annotate(lease.Partition, n) })
 		c.committer.add(t)
 	}
-	if c.start.unsaved && len(leases) > 0 {
+	if len(leases) > 0 && c.startUnsaved() {
 		_ = c.committer.commit(ctx) // it stays due, so the timer and Close try again
 	}
 }

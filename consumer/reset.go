@@ -15,10 +15,9 @@ import (
 
 // start is what Open has found out about the group's beginning.
 type start struct {
-	since   int64                       // when the group first opened, in Unix milliseconds
-	scope   string                      // set once every partition of the subscription has a position
-	notes   map[broker.Partition]string // as stored, for leases that come without
-	unsaved bool                        // Latest has chosen positions that couldn't be stored from outside
+	since int64                       // when the group first opened, in Unix milliseconds
+	scope string                      // set once every partition of the subscription has a position
+	notes map[broker.Partition]string // as stored, for leases that come without
 }
 
 // annotate adds to a partition's note what it lacks.
@@ -123,7 +122,12 @@ func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoi
 	}
 	err := checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
 	if errors.Is(err, broker.ErrGroupActive) {
-		c.start.scope, c.start.unsaved, err = "", true, nil
+		c.start.scope, err = "", nil // each lease stores its own
 	}
 	return err
+}
+
+// startUnsaved reports whether Latest has a partition on which the next run would start at the end again.
+func (c *Consumer) startUnsaved() bool {
+	return c.cfg.Reset == Latest && slices.ContainsFunc(c.committer.live(), func(t *track) bool { return !t.saved.Load() })
 }

@@ -3,6 +3,7 @@ package consumer
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -17,6 +18,7 @@ const refreshInterval = 15 * time.Second
 type track struct {
 	lease *broker.Lease
 	mode  CommitMode
+	saved atomic.Bool // the group has a position here
 
 	// Only the goroutine that reads touches these.
 	fetched  int64      // the offset after the last one fetched
@@ -39,7 +41,7 @@ type track struct {
 func newTrack(lease *broker.Lease, mode CommitMode) *track {
 	at := lease.Start
 	t := &track{lease: lease, mode: mode, fetched: at, taken: at, end: at, reported: -1, ledger: ledger{read: at}, due: at, committed: at}
-	if lease.Stored {
+	if t.saved.Store(lease.Stored); lease.Stored {
 		t.storedAt = time.Now()
 	}
 	return t
@@ -136,6 +138,7 @@ func (t *track) handOver() (next int64, ok bool) {
 }
 
 func (t *track) setStored(s store) {
+	t.saved.Store(true)
 	t.update(func() {
 		if t.committed = max(t.committed, s.next); s.note == t.lease.Note() {
 			t.storedAt = time.Now()
