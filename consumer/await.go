@@ -86,10 +86,7 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 			}
 		}
 	}
-	if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
-		err = c.explain(err)
-	}
-	return nil, fmt.Errorf("await: %w", err)
+	return nil, fmt.Errorf("await: %w", c.explain(err))
 }
 
 // scan judges the front of r, and returns nil and nil if nothing there matches.

@@ -31,6 +31,9 @@ func (b *logBed) expectGap(err error, from, to int64) {
 	b.Helper()
 	testbed.Is(b.T, err, broker.ErrGap)
 	gap, _ := errors.AsType[*broker.GapError](err)
+	if errors.Is(err, broker.ErrUnavailable) {
+		b.Fatal("a gap invites a retry:", err)
+	}
 	testbed.Equal(b.T, *gap, broker.GapError{Partition: b.partition, From: from, To: to})
 }
 

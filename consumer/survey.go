@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -68,8 +69,12 @@ func (c *Consumer) hasShare(tracks []*track) bool {
 	return len(tracks) > 0 || time.Since(c.grown) >= answerTimeout
 }
 
-// explain adds what may be the real reason for a wait that ended in err.
+// explain adds what may be the real reason for a call that ran out of time. A
+// failure that will last gets none, as an outage in it would invite a retry.
 func (c *Consumer) explain(err error) error {
+	if !transient(err) && !errors.Is(err, context.Canceled) {
+		return err
+	}
 	tracks := c.committer.all()
 	missing := slices.DeleteFunc(slices.Clone(c.missing), func(topic string) bool {
 		return slices.ContainsFunc(tracks, func(t *track) bool { return t.lease.Partition.Topic == topic })
