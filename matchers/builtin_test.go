@@ -73,6 +73,7 @@ func TestAValueThatCannotBeReadFails(t *testing.T) {
 		{xml, deep + strings.Repeat("</a>", 300), "deeper"},
 		{xml, deep, ""},
 		{xml, "<a>" + huge + "</a>", "larger"},
+		{xml, "\xFE\xFF\x00<" + huge, "larger"},
 		{xml, "x" + huge, ""},
 		{json, `{"a":1,"b":` + strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001) + "}", "deeper"},
 	} {

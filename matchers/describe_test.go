@@ -20,7 +20,7 @@ type silent struct{ matchers.Matcher }
 func TestDescribe(t *testing.T) {
 	const here = "github.com/waybill-go/waybill/matchers_test"
 	key, ns := matchers.Key("a"), map[string]string{"z": "urn:z", "a": "urn:a", "m": "urn:m"}
-	literal := func(m *broker.Message, args any) (matchers.Verdict, error) { return paid(m, args) }
+	literal := func(m *broker.Message, _ any) (matchers.Verdict, error) { return paid(m, nil) }
 	for _, c := range []struct {
 		m        matchers.Matcher
 		text     string

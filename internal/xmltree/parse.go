@@ -3,7 +3,6 @@ package xmltree
 import (
 	"strings"
 	"sync"
-	"unicode/utf8"
 	"unsafe"
 )
 
@@ -209,41 +208,6 @@ func (p *parser) until(start int, closer string) (body span, _ int, err *Error) 
 		}
 	}
 	return spanOf(start, len(s)), len(s) + len(closer), nil
-}
-
-// char reads any one character that XML allows.
-func (p *parser) char(i int) (int, *Error) {
-	r, size := utf8.DecodeRuneInString(p.src[i:])
-	switch {
-	case r == utf8.RuneError && size == 1:
-		return 0, p.malformed(i, "invalid UTF-8: name any other encoding in the XML declaration")
-	case r == 0:
-		return 0, p.malformed(i, "a zero byte: UTF-16 needs a byte order mark")
-	case !isChar(r):
-		return 0, p.malformed(i, "a character that XML does not allow")
-	}
-	return i + size, nil
-}
-
-func (p *parser) reference(i int) (int, *Error) {
-	switch r, size := reference(p.src[i:]); {
-	case isChar(r):
-		return i + size, nil
-	case p.xml11 && r > 0 && r < ' ':
-		p.refuseAtEnd(i, "a control character, which only XML 1.1 allows")
-		return i + size, nil
-	}
-	if end := i + 1 + NameLen(p.src[i+1:]); end > i+1 && p.has(end, ";") {
-		if !p.externalDTD {
-			return 0, p.malformed(i, "unknown entity %q", p.src[i+1:end])
-		}
-		// Refused at once, since nothing can decode a value that holds it.
-		return 0, p.refused(i, "entity %q needs the external DTD, which is never fetched", p.src[i+1:end])
-	}
-	if p.has(i, "&#") {
-		return 0, p.malformed(i, "invalid character reference")
-	}
-	return 0, p.malformed(i, "a bare &: write &amp;")
 }
 
 func (p *parser) has(i int, prefix string) bool {

@@ -44,8 +44,9 @@ func (p *parser) checkSize() *Error {
 	if len(p.src) <= MaxSize {
 		return nil
 	}
-	const marksAndSpace = "\uFEFF\xFF\xFE\x00" + Space
-	if !strings.HasPrefix(strings.TrimLeft(p.src, marksAndSpace), "<") {
+	// Byte order marks, and the other bytes of a wide character, may come first.
+	const lead = "\uFEFF\uFFFD\x00" + Space // U+FFFD stands for any byte that isn't UTF-8
+	if !strings.HasPrefix(strings.TrimLeft(p.src, lead), "<") {
 		return p.malformed(0, "expected the root element")
 	}
 	return p.refused(0, "larger than %d MiB", MaxSize>>20)
