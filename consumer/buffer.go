@@ -89,19 +89,14 @@ func (b *buffer) rotate(served *track) {
 	if len(*b) < 2 || (*b)[0].track != served {
 		return
 	}
-	first, rest := (*b)[0], (*b)[1:]
-	same := func(r run) bool { return r.track == first.track }
-	(*b)[0] = run{}
-	behind := []run{first}
-	for i := range rest {
-		if same(rest[i]) {
-			behind = append(behind, rest[i])
+	behind := make([]run, 0, 4)
+	*b = slices.DeleteFunc(*b, func(r run) bool {
+		if r.track == served {
+			behind = append(behind, r)
 		}
-	}
-	if len(behind) > 1 {
-		rest = slices.DeleteFunc(rest, same)
-	}
-	*b = append(rest, behind...)
+		return r.track == served
+	})
+	*b = append(*b, behind...)
 }
 
 // fit returns how many messages the limits allow, and whether they, not the buffer, are the bound.

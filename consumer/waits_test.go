@@ -28,11 +28,13 @@ func (b *bed) finds(m matchers.Matcher, args any, want string) {
 	testbed.Equal(b.T, testbed.Must(b.awaitOnce(consumer.Config{}, m, args))(b.T), want)
 }
 
-func (b *bed) fails(m matchers.Matcher, args any, want error) error {
+func (b *bed) fails(m matchers.Matcher, args any, want error, says ...string) {
 	b.Helper()
 	_, err := b.awaitOnce(consumer.Config{}, m, args)
 	testbed.Is(b.T, err, want)
-	return err
+	for _, text := range says {
+		testbed.Says(b.T, err, text)
+	}
 }
 
 func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
@@ -40,7 +42,7 @@ func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
 	b.put(0, "Y1", "Y4 first", "Y5", "Y4 second", "Y6")
 	b.fails(prefixed, "Y9", context.DeadlineExceeded) // a wait that finds nothing takes nothing
 	b.finds(prefixed, "Y4", "Y4 first")
-	testbed.Says(t, b.fails(prefixed, "Y1", consumer.ErrOtherWait), "hub")
+	b.fails(prefixed, "Y1", consumer.ErrOtherWait, "hub")
 	b.fails(prefixed, "Y5", consumer.ErrOtherWait)
 	b.finds(prefixed, "Y4", "Y4 second")
 	b.fails(prefixed, "Y4", context.DeadlineExceeded)
@@ -55,7 +57,7 @@ func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
 	b.fails(prefixed, "Y1", consumer.ErrOtherWait)
 
 	newVersion := matchers.All(prefixed, matchers.Not(matchers.Key("none")))
-	testbed.Says(t, b.fails(newVersion, "Y4", consumer.ErrOtherWait), "ReplaceMatcher")
+	b.fails(newVersion, "Y4", consumer.ErrOtherWait, "ReplaceMatcher")
 	testbed.Equal(t, testbed.Must(b.awaitOnce(consumer.Config{ReplaceMatcher: true}, newVersion, "Y4"))(t), "Y4 third")
 	b.fails(newVersion, "Y4", context.DeadlineExceeded)
 }

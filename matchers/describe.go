@@ -56,12 +56,12 @@ func describeValue[V Value](value V) string {
 	return fmt.Sprintf("%+q", value)
 }
 
-// literalName matches the name that the compiler gives a function literal, and
-// captures its package. The rest changes with inlining and with unrelated edits.
-var literalName = regexp.MustCompile(`^((?:.*/)?[^/.]+)\.[^/]*\.func\d+[^/]*$`)
+// literalName matches the name that the compiler gives a function literal. All of
+// it changes with inlining or with unrelated edits.
+var literalName = regexp.MustCompile(`^.*\.[^/]*\.func\d+[^/]*$`)
 
 // Describe is never complete, since a function can read anything.
 func (f funcMatcher[A]) Describe() (string, bool) {
 	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
-	return literalName.ReplaceAllString(strings.TrimSuffix(name, "-fm"), "$1"), false
+	return literalName.ReplaceAllString(strings.TrimSuffix(name, "-fm"), "func"), false
 }

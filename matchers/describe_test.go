@@ -41,7 +41,7 @@ func TestDescribe(t *testing.T) {
 		{matchers.Any(matchers.Not(silent{}), key), `Any(Not(matchers_test.silent), Key "a")`, false},
 		{matchers.Func(paid), here + ".paid", false},
 		{matchers.Func(new(rules).paid), here + ".(*rules).paid", false},
-		{matchers.Func(literal), here, false},
+		{matchers.Func(literal), "func", false},
 	} {
 		if text, complete := matchers.Describe(c.m); text != c.text || complete != c.complete {
 			t.Errorf("got %s, %v; want %s, %v", text, complete, c.text, c.complete)
