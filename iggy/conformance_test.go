@@ -1,6 +1,7 @@
 package iggy_test
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
 	"log"
@@ -9,6 +10,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -16,6 +18,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/broker/brokertest"
+	"github.com/waybill-go/waybill/iggy"
 	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
 )
@@ -46,10 +49,11 @@ func edit(t *testing.T, raw string, login *url.Userinfo, settings ...string) str
 	return u.String()
 }
 
-// conform runs the suite.
-func conform(t *testing.T, url string) {
-	brokertest.Run(t, brokertest.Harness{
-		Open: func(t *testing.T) broker.Broker { return testbed.Open(t, url) },
+// harness reaches the broker at url, whose server the admin has.
+func harness(url string, admin *admin) brokertest.Harness {
+	return brokertest.Harness{
+		DeleteTopic: func(t *testing.T, topic string) { admin.in(t).do("DELETE", admin.topic(topic), nil, nil) },
+		Open:        func(t *testing.T) broker.Broker { return testbed.Open(t, url) },
 		OpenLossy: func(t *testing.T) (broker.Broker, func([]byte)) {
 			if testbed.IggyConfig(t, url).TLS != nil {
 				t.Skip("SKIPPED: a reply can't be picked out inside TLS; the run without TLS loses one")
@@ -60,16 +64,51 @@ func conform(t *testing.T, url string) {
 				t.Cleanup(func() { testbed.Equal(t, network.Lost(), 1) })
 			}
 		},
-	})
+	}
+}
+
+// A remembering broker knows what it has committed from outside.
+type remembering struct {
+	*iggy.Broker
+	commits *sync.Map // of groups to offsets
+}
+
+func (b remembering) Commit(ctx context.Context, group string, offsets broker.Offsets) error {
+	b.commits.Store(group, offsets)
+	return b.Broker.Commit(ctx, group, offsets)
+}
+
+// withSmallSegments adds the hook that deletes messages. Iggy keeps what lies
+// past a stored offset, so that sets the groups to 0, and afterwards puts them back.
+func withSmallSegments(t *testing.T, url string, admin *admin) brokertest.Harness {
+	h, commits := harness(url, admin), new(sync.Map)
+	testbed.Topic(t, testbed.Open(t, url), 1) // for the stream
+	h.Open = func(t *testing.T) broker.Broker { return remembering{openIggy(t, url), commits} }
+	h.CreateTopic = func(t *testing.T, topic broker.Topic) { admin.in(t).createSegmented(topic) }
+	h.DeleteMessages = func(t *testing.T, p broker.Partition) {
+		b, ctx := testbed.Open(t, url), testbed.Context(t)
+		for group, offsets := range commits.Range {
+			if next, ok := offsets.(broker.Offsets)[p]; ok {
+				testbed.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: 0}))
+				defer func() { testbed.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: next})) }()
+			}
+		}
+		for range 2 { // to close the segment
+			testbed.PutValues(t, b, p.Topic, p.ID, large(0)+large(0))
+		}
+		admin.in(t).deleteSegments(b, p, testbed.Must(b.Bounds(ctx, p.Topic))(t)[p].End)
+	}
+	return h
 }
 
 func TestConformance(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) { conform(t, testbed.Require(t, env)) })
+	onEach(t, func(t *testing.T, env string) { brokertest.Run(t, harness(testbed.Require(t, env), adminFor(t, env))) })
 }
 
 func TestConformanceWithConsumerIDsOverTCP(t *testing.T) {
 	t.Parallel()
-	conform(t, edit(t, testbed.Require(t, testbed.IggyEnv), nil, "groups", "single", "durability", "fsync"))
+	url := edit(t, testbed.Require(t, testbed.IggyEnv), nil, "groups", "single", "durability", "fsync")
+	brokertest.Run(t, harness(url, adminFor(t, testbed.IggyEnv)))
 }
 
 // behindTLSProxy is the only way to HTTPS on Iggy 0.8.0. Like nginx, the proxy ends a connection now and then.
@@ -91,20 +130,24 @@ func behindTLSProxy(t *testing.T, server *iggyserver.Server) string {
 	return edit(t, strings.Replace(server.HTTPURL(), server.HTTP, front.Listener.Addr().String(), 1), nil, "tls_ca", server.Certs.CA)
 }
 
+// These servers are the test's own, so they also have the small segments that deleting messages takes.
 func TestConformanceWithATokenOverTLS(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{SecureTCP: env == testbed.IggyEnv, SecureHTTP: env == testbed.IggyNextEnv})
+		server, url := testbed.OwnIggy(t, env, iggyserver.Options{
+			SecureTCP: env == testbed.IggyEnv, SecureHTTP: env == testbed.IggyNextEnv, Env: smallSegments(env),
+		})
 		if env == testbed.IggyHTTPEnv {
 			url = behindTLSProxy(t, server)
 		}
 		var made struct{ Token string }
-		adminOf(t, server.HTTPURL()).do("POST", "/personal-access-tokens", object{"name": "suite", "expiry": 0}, &made)
-		conform(t, edit(t, url, nil, "token", made.Token))
+		admin := adminOf(t, server.HTTPURL())
+		admin.do("POST", "/personal-access-tokens", object{"name": "suite", "expiry": 0}, &made)
+		brokertest.Run(t, withSmallSegments(t, edit(t, url, nil, "token", made.Token), admin))
 	})
 }
 
 func TestConformanceOnSeveralShards(t *testing.T) {
 	t.Parallel()
-	_, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SHARDING_CPU_ALLOCATION=all"}})
-	conform(t, url)
+	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SHARDING_CPU_ALLOCATION=all"}})
+	brokertest.Run(t, harness(url, adminOf(t, server.HTTPURL())))
 }

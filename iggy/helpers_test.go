@@ -69,6 +69,13 @@ func (a *admin) do(method, path string, body object, reply any) {
 	}
 }
 
+// in returns the same admin for a subtest.
+func (a *admin) in(t *testing.T) *admin {
+	other := *a
+	other.t = t
+	return &other
+}
+
 func (a *admin) topic(name string) string { return a.stream + "/topics/" + name }
 
 // marks returns the names of the topic's consumer groups that begin with prefix.
