@@ -20,7 +20,7 @@ type piece struct {
 	size   int
 }
 
-// fetchBytes is the most that a Fetch returns. The reader holds one such lot, and a reply over HTTP of twice its size.
+// fetchBytes is the most that a Fetch returns. The reader holds one such lot, and over HTTP its JSON.
 func (r *reader) fetchBytes() int {
 	return max(cmp.Or(r.sub.MaxBufferedBytes, broker.DefaultMaxBufferedBytes)/8, 1)
 }

@@ -38,9 +38,11 @@ type pageReader struct {
 	decoder   mapping.Decoder
 }
 
-// read decodes as much of the front of body as the query needs. Its error is the network's.
-func (r *pageReader) read(body io.Reader, buffer *bytes.Buffer) error {
-	for limit := 2*r.query.MaxBytes + jsonSlack; ; limit *= 2 {
+// read decodes as much of the front of body as the query needs. Its length may be
+// unknown, as -1. The error is the network's.
+func (r *pageReader) read(body io.Reader, length int64, buffer *bytes.Buffer) error {
+	for limit := r.query.MaxBytes + r.query.MaxBytes/2 + jsonSlack; ; limit *= 2 { // base64 adds a third
+		buffer.Grow(max(int(min(length, int64(limit)))-buffer.Len(), 0) + bytes.MinRead)
 		if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit-buffer.Len()))); err != nil {
 			return err
 		}

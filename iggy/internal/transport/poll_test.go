@@ -56,7 +56,7 @@ func TestBothTransportsKeepWhatFitsOfAReply(t *testing.T) {
 	} {
 		overTCP, err := readBinary(binaryReply(c.sizes...), c.query)
 		overHTTP, buffer := pageReader{query: c.query}, new(bytes.Buffer)
-		if err := overHTTP.read(bytes.NewReader(jsonReply(c.sizes...)), buffer); err != nil {
+		if err := overHTTP.read(bytes.NewReader(jsonReply(c.sizes...)), -1, buffer); err != nil {
 			t.Fatal(name, err)
 		}
 		if err != nil || overHTTP.err != nil {

@@ -160,7 +160,7 @@ func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
 			_, err = buffer.ReadFrom(response.Body)
 			return err
 		}
-		if err := page.read(response.Body, buffer); err != nil {
+		if err := page.read(response.Body, response.ContentLength, buffer); err != nil {
 			return err
 		}
 		if response.ContentLength > int64(buffer.Len()+maxDiscard) || !drained(response.Body) {
