@@ -28,6 +28,7 @@ const (
 	codeNoResource      = 20
 	codeStaleClient     = 30
 	codeUnauthenticated = 40
+	codeNotAccepted     = 58  // Iggy 0.9 only
 	codeNotFound        = 404 // HTTP only
 	codeNotReady        = 504 // HTTP only
 	codeStreamExists    = 1012
@@ -149,7 +150,7 @@ func refusalOfReply(status int, body []byte) *refusal {
 		r.meaning, r.harmless = broker.ErrTooLarge, true
 	case status == http.StatusTooManyRequests:
 		r.meaning, r.harmless = broker.ErrUnavailable, true
-	case said.Code == "server_busy":
+	case said.Code == "server_busy" || said.ID == codeNotAccepted:
 		r.meaning, r.harmless = broker.ErrUnavailable, true
 	case status >= 500:
 		r.meaning, r.harmless = broker.ErrUnavailable, false

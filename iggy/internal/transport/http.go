@@ -33,23 +33,22 @@ func (h *session) onTopics(ctx context.Context, r *request, reply any) error {
 	return h.do(ctx, r, reply)
 }
 
-// onTopic makes a request to a path under one topic.
+// onTopic makes a request to a path under one topic. Iggy 0.9 can't serve a partition
+// for a moment after it is created, so what it hasn't acted on is tried again.
 func (h *session) onTopic(ctx context.Context, topic string, r *request, reply any) error {
 	name, err := segment("topic", topic)
 	if err != nil {
 		return err
 	}
-	r.path = name + r.path
-	return h.onTopics(ctx, r, reply)
-}
-
-// read is onTopic for a request to a partition, which Iggy 0.9 can't serve for a moment after it is created.
-func (h *session) read(ctx context.Context, topic, path string, reply any) error {
+	path := name + r.path
 	for pause := 5 * time.Millisecond; ; pause *= 2 {
-		err := h.onTopic(ctx, topic, get("%s", path), reply)
-		if !hasCode(err, codeNotReady) || pause > 2*time.Second {
+		r.path = path
+		err := h.onTopics(ctx, r, reply)
+		early := hasCode(err, codeNotAccepted) || r.method == http.MethodGet && hasCode(err, codeNotReady)
+		if !early || pause > 2*time.Second {
 			return err
 		}
+		r.begun = false
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
@@ -182,7 +181,7 @@ func (h *session) Offset(ctx context.Context, who Consumer, p broker.Partition) 
 	reply := struct {
 		Last int64 `json:"stored_offset"`
 	}{-1}
-	err := h.read(ctx, p.Topic, "/consumer-offsets?"+who.query(p), &reply)
+	err := h.onTopic(ctx, p.Topic, get("/consumer-offsets?%s", who.query(p)), &reply)
 	return reply.Last, unless(err, codeNotFound)
 }
 

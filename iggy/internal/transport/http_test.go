@@ -16,7 +16,10 @@ import (
 )
 
 // A proxied server keeps its connections through a restart, which only voids the tokens.
-type proxied struct{ restarts, served atomic.Int32 }
+type proxied struct {
+	restarts, served atomic.Int32
+	refusal          atomic.Int32 // an error code for the next request
+}
 
 func (p *proxied) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token := fmt.Sprint("token-", p.restarts.Load())
@@ -25,6 +28,9 @@ func (p *proxied) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"access_token":{"token":%q}}`, token)
 	case r.Header.Get("Authorization") != "Bearer "+token:
 		w.WriteHeader(http.StatusUnauthorized)
+	case p.refusal.Load() != 0:
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprintf(w, `{"id":%d}`, p.refusal.Swap(0))
 	default:
 		p.served.Add(1)
 		w.WriteHeader(http.StatusCreated)
@@ -83,5 +89,17 @@ func TestANameCannotClimbOutOfItsPath(t *testing.T) {
 	}
 	if err := h.DeleteOffset(ctx, Consumer{Name: "a..b/.c"}, broker.Partition{Topic: "v1..."}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestOnlyASendThatWasNotAcceptedIsRepeated(t *testing.T) {
+	const notCommitted = 57 // which may yet be
+	for code, want := range map[int32]broker.Outcome{codeNotAccepted: broker.Stored, notCommitted: broker.Unknown} {
+		server, h := dialProxied(t.Context(), t)
+		server.refusal.Store(code)
+		_, err := h.Send(t.Context(), broker.Partition{Topic: "orders"}, []*broker.Message{{Value: []byte("a")}})
+		if got := broker.OutcomeOf(err); got != want {
+			t.Errorf("after error %d the message is %v: %v", code, got, err)
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -21,8 +20,8 @@ var errFull = errors.New("the page is full")
 
 func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
 	reply := pageReader{partition: p, query: q}
-	path := fmt.Sprintf("/messages?%s&kind=offset&value=%d&count=%d&auto_commit=false", who.query(p), q.From, q.Count)
-	if err := h.read(ctx, p.Topic, path, &reply); err != nil {
+	r := get("/messages?%s&kind=offset&value=%d&count=%d&auto_commit=false", who.query(p), q.From, q.Count)
+	if err := h.onTopic(ctx, p.Topic, r, &reply); err != nil {
 		return Page{}, unreadable(err, q.From)
 	}
 	return reply.Page, nil
