@@ -1,7 +1,6 @@
 package iggy_test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"sync"
@@ -49,9 +48,7 @@ func TestASecondReaderStandsByUntilTheFirstCloses(t *testing.T) {
 		second.standBy(time.Second)
 		testbed.Is(t, b.Commit(testbed.Context(t), "packers", broker.Offsets{{Topic: topic}: 0}), broker.ErrGroupActive)
 
-		ended, cancel := context.WithCancel(t.Context())
-		cancel()
-		testbed.OK(t, first.Close(ended))
+		testbed.OK(t, first.Close(testbed.Context(t)))
 		testbed.Promptly(t, func() { second.expect("b") })
 		testbed.Equal(t, second.assigned, true)
 		testbed.OK(t, second.Close(testbed.Context(t)))
