@@ -78,7 +78,7 @@ func TestEveryKindOfReaderMustAccountForWhatItSkips(t *testing.T) {
 			"knew of it, and accepts":           {[]events{{knows(3)}, cut, accepts(1, 3), gets(new1)}, ""},
 			"knew of it, and accepts too few":   {[]events{{knows(3)}, cut, accepts(1, 2), gets(new1)}, check.Lost},
 			"knew of it, and stops":             {[]events{{knows(3)}, cut, stops(1, 3), {opened}, gets(new1)}, ""},
-			"knew of it, and was reassigned":    {[]events{{knows(3)}, cut, {reassigned}, gets(new1)}, ""},
+			"knew of it, and subscribed again":  {[]events{{knows(3)}, cut, {reassigned}, gets(new1)}, ""},
 			"an old gap for a new message":      {[]events{cut, accepts(1, 3), gets(new2)}, check.Lost},
 			"reports a log that it never saw":   {[]events{cut, {opened}, stops(1, 3)}, check.FalseGap},
 			"reports a log that it has left":    {[]events{cut, gets(new1), stops(2, 3)}, check.FalseGap},

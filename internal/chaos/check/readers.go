@@ -30,7 +30,7 @@ func (c *checker) reader(client string) *reader {
 	return c.readers[client]
 }
 
-// assigned forgets, as another member may have read on meanwhile.
+// assigned forgets what an earlier reader knew: a hub subscribes again to resume waits.
 func (c *checker) assigned(e history.Event) {
 	r := c.reader(e.Client)
 	for partition := range e.Offsets {

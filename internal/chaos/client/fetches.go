@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -29,37 +28,28 @@ func (c *client) source() broker.Broker {
 	return watchedBroker{b, c.Recorder}
 }
 
-func (b watchedBroker) Subscribe(ctx context.Context, sub broker.Subscription) (_ broker.Reader, err error) {
-	r := &watchedReader{recorder: b.recorder, member: sub.Group != "", leases: map[int32]*broker.Lease{}}
-	if unfinished := sub.Unfinished; unfinished != nil {
-		sub.Unfinished = func(l *broker.Lease) int64 {
-			r.kept.Store(l, true)
-			return unfinished(l)
-		}
-	}
-	if r.Reader, err = b.locatingBroker.Subscribe(ctx, sub); err != nil {
+func (b watchedBroker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
+	r, err := b.locatingBroker.Subscribe(ctx, sub)
+	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	return &watchedReader{r, b.recorder, map[int32]bool{}}, nil
 }
 
 type watchedReader struct {
 	broker.Reader
 	recorder *history.Recorder
-	member   bool
-	leases   map[int32]*broker.Lease
-	kept     sync.Map // the dead leases whose partitions have stayed with the reader
+	had      map[int32]bool // the partitions that it has been granted
 }
 
 func (r *watchedReader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched, error) {
 	fetched, err := r.Reader.Fetch(ctx, wait)
 	assigned := history.Event{Kind: history.Assigned, Offsets: map[int32]int64{}}
 	for _, l := range fetched.Granted {
-		former := r.leases[l.Partition.ID]
-		if _, kept := r.kept.LoadAndDelete(former); former == nil || r.member && !kept {
+		if !r.had[l.Partition.ID] {
 			assigned.Offsets[l.Partition.ID] = l.Start
 		}
-		r.leases[l.Partition.ID] = l
+		r.had[l.Partition.ID] = true
 	}
 	if len(assigned.Offsets) > 0 {
 		r.recorder.Record(assigned)

@@ -39,7 +39,7 @@ const (
 	Matched   Kind = "matched"   // Wait has ended with the message
 
 	Opened   Kind = "opened"   // the client has a new consumer or hub
-	Assigned Kind = "assigned" // it has the partitions in Offsets anew, and knows nothing of them
+	Assigned Kind = "assigned" // a reader of its own has the partitions in Offsets for the first time
 	Fetched  Kind = "fetched"  // a fetch has told it the Ends; Messages has the last one of each partition
 	Stopped  Kind = "stopped"  // reading, or Wait, has ended with the Gap
 	Accepted Kind = "accepted" // reading has gone on past the Gap
