@@ -76,7 +76,7 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 		}
 		for p := range unmoved {
 			if stored.Positions[p].Offset > all.Positions[p].Offset {
-				all.Positions[p] = stored.Positions[p]
+				all.Positions[p], all.Notes[p] = stored.Positions[p], stored.Notes[p]
 			}
 		}
 	}

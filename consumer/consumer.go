@@ -39,17 +39,16 @@ type Consumer struct {
 	commitFailure atomic.Pointer[error]
 
 	// reading admits one call, which owns the fields below.
-	reading    sync.Mutex
-	buffer     buffer
-	previous   *Batch // the last one polled
-	assigned   bool
-	partitions int              // how many the subscription covers, as last seen
-	topics     []string         // their topics
-	grown      time.Time        // when that was last seen to rise
-	missing    []string         // the named topics that don't exist, as last seen
-	filter     func(*run) error // a trigger's matcher
-	queued     bool             // a trigger queues messages for its handlers
-	halted     error            // why nothing follows the buffer
+	reading  sync.Mutex
+	buffer   buffer
+	previous *Batch // the last one polled
+	assigned bool
+	bounds   extents          // of the partitions that the subscription covers, as last seen
+	grown    time.Time        // when a new one was last seen
+	missing  []string         // the named topics that don't exist, as last seen
+	filter   func(*run) error // a trigger's matcher
+	queued   bool             // a trigger queues messages for its handlers
+	halted   error            // why nothing follows the buffer
 }
 
 var errClosed = fmt.Errorf("consumer %w", broker.ErrClosed)

@@ -14,6 +14,9 @@ import (
 // outlasts a dead member's session, and a transaction's default time-out.
 const overtime = 75 * time.Second
 
+// dealTimeout is how long a group may take to notice a new partition and deal it out.
+const dealTimeout = 15 * time.Second
+
 // retryPause is the longest fetch while a wait has something else to look at.
 const retryPause = 100 * time.Millisecond
 
@@ -77,7 +80,8 @@ func (d *deadline) check(ctx context.Context, cleared bool) error {
 func (d *deadline) unread() (left int64, known bool) {
 	c := d.consumer
 	tracks := c.committer.live()
-	known = c.hasShare(tracks)
+	// A partition that has just appeared may be nobody's yet.
+	known = c.hasShare(tracks) && (c.holdsAll(tracks) || time.Since(c.grown) > dealTimeout)
 	for _, t := range tracks {
 		ends := d.ends[t.lease.Partition]
 		if known = known && !t.outdated(); !checkpoint.Remade(t.lease.Log(), ends.Log) {

@@ -79,13 +79,22 @@ func (c *Consumer) accept(r run) {
 
 // adopt starts tracking new leases.
 func (c *Consumer) adopt(ctx context.Context, leases []*broker.Lease) {
+	if len(leases) == 0 {
+		return
+	}
 	for _, lease := range leases {
 		t := newTrack(lease, c.cfg.Commit)
 		t.queued = c.queued
-		t.editNote(func(n *note) { c.start.annotate(lease.Partition, n) })
 		c.committer.add(t)
 	}
-	if len(leases) > 0 && c.startUnsaved() {
+	tracks := c.committer.live()
+	if len(c.bounds) > 0 && c.holdsAll(tracks) {
+		c.start.scope = c.scope() // the commit that stores this stores every start
+	}
+	for _, t := range tracks {
+		t.editNote(func(n *note) { c.start.annotate(t.lease.Partition, n) })
+	}
+	if c.startUnsaved() {
 		_ = c.committer.commit(ctx) // it stays due, so the timer and Close try again
 	}
 }

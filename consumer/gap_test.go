@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/testbed"
@@ -257,4 +259,29 @@ func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
 		network.Heal()
 		checks[i]()
 	}
+}
+
+func TestAPartitionAddedBetweenRunsIsReadFromOffsetZero(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		cfg := consumer.Config{Batch: noWait(10)}
+		b.runOnce(cfg)
+		testbed.OK(b.T, testbed.Must(b.admin.CreatePartitions(b.ctx, 1, b.topic))(b.T).Error())
+		testbed.Eventually(b.T, "there are two partitions", func() bool { return len(testbed.Must(b.broker.Bounds(b.ctx, b.topic))(b.T)) == 2 })
+		testbed.PutValues(b.T, testbed.Open(b.T, b.url), b.topic, 1, "x", "y", "z")
+		b.partition.ID = 1
+		b.admin.DeleteBefore(b.partition, 2)
+		_, err := b.drain(b.member(cfg), 1)
+		b.expectGap(err, 0, 2)
+	})
+}
+
+func TestDeletionIsAGapAlsoOnATopicThatIsNowCompacted(t *testing.T) {
+	testbed.Require(t, testbed.KafkaEnv)
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, "a", "b")
+		b.admin.DeleteBefore(b.partition, 2)
+		testbed.Must(b.admin.AlterTopicConfigs(b.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, b.topic))(b.T)
+		_, err := b.drain(b.alone(consumer.Config{From: consumer.FromOffset(1)}), 1)
+		b.expectGap(err, 1, 2)
+	})
 }

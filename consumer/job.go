@@ -77,6 +77,9 @@ func (c *Consumer) runJob(ctx context.Context, t Trigger, loop func(*job)) (err 
 }
 
 func (j *job) prepare(t Trigger) (err error) {
+	if err := j.consumer.waits.allowOthers(); err != nil {
+		return err
+	}
 	if j.Trigger, err = t.withDefaults(); err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
 		return nil, fmt.Errorf("poll: %w", err)
 	}
 	defer c.reading.Unlock()
+	if err := c.waits.allowOthers(); err != nil {
+		return nil, fmt.Errorf("poll: %w", err)
+	}
 	batch, err := c.repeat(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("poll: %w", err)
@@ -105,7 +108,7 @@ func (c *Consumer) gather(ctx context.Context) (Stop, error) {
 		switch settled := atEnd && (count > 0 || left <= 0); {
 		case budget <= 0:
 			return TimedOut, c.feed.Outage()
-		case surveyed && settled && c.partitions > 0:
+		case surveyed && settled && len(c.bounds) > 0:
 			return CaughtUp, nil
 		case surveyed && (settled || left <= 0 && c.assigned):
 			return TimedOut, c.feed.Outage()

@@ -20,7 +20,7 @@ type question struct {
 	args    json.RawMessage
 
 	matcherID, argsID string
-	// complete is false for a Go function, whose name doesn't say what it has captured.
+	// complete is false for a closure, whose name doesn't say what it has captured.
 	// Two of those are told apart by a witness: a message that the first has matched.
 	complete bool
 	replaces bool // any earlier matcher is an older version of this one
@@ -41,7 +41,10 @@ func (q *question) certain() bool { return q.complete || q.replaces }
 
 // sameValue reports whether q has the very matcher of p.
 func (q *question) sameValue(p *question) bool {
-	return reflect.ValueOf(q.matcher).Comparable() && q.matcher == p.matcher
+	if reflect.ValueOf(q.matcher).Comparable() {
+		return q.matcher == p.matcher
+	}
+	return reflect.DeepEqual(q.matcher, p.matcher) // such as All, which is a slice
 }
 
 func (q *question) matches(ctx context.Context, m broker.Message) (bool, error) {
@@ -61,13 +64,14 @@ func (c *Consumer) readWitness(ctx context.Context, witness string) (*broker.Mes
 		offset    int64
 	)
 	topicID, place, _ := strings.Cut(witness, ".")
-	i := slices.IndexFunc(c.topics, func(topic string) bool { return digest(topic) == topicID })
+	topics := c.bounds.topics()
+	i := slices.IndexFunc(topics, func(topic string) bool { return digest(topic) == topicID })
 	if n, _ := fmt.Sscanf(place, "%d.%d.", &partition, &offset); n < 2 || i < 0 {
 		return nil, nil
 	}
 	var found *broker.Message
 	err := Once(ctx, c.broker, Config{
-		Topics: c.topics[i : i+1], Partition: &partition, Logger: c.cfg.Logger, Batch: Limits{MaxMessages: 1, Timeout: new(time.Duration(0))},
+		Topics: topics[i : i+1], Partition: &partition, Logger: c.cfg.Logger, Batch: Limits{MaxMessages: 1, Timeout: new(time.Duration(0))},
 		From: fromBounds(func(b broker.Bounds) int64 { return min(max(offset, b.First), b.End) }),
 	}, func(_ context.Context, batch *Batch) error {
 		if len(batch.Messages) > 0 && witnessOf(&batch.Messages[0]) == witness {

@@ -59,7 +59,9 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 		return fmt.Errorf("%w: with reset latest, a group needs one to store its start in; create the topic first, or use earliest", broker.ErrUnknownTopic)
 	}
 	var stored broker.Checkpoint
-	if latest || !member { // a member is told its stored positions when it joins
+	// A member is told its stored positions when it joins. It needs them now only to tell which partitions are new.
+	trimmed := slices.ContainsFunc(slices.Collect(maps.Values(bounds)), func(b broker.Bounds) bool { return b.First > 0 })
+	if latest || !member || trimmed {
 		if stored, err = checkpoint.Read(ctx, c.broker, c.cfg.Group, bounds.topics()...); err != nil {
 			return err
 		}
@@ -69,10 +71,10 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 	}
 	unstored := maps.Clone(bounds)
 	maps.DeleteFunc(unstored, func(p broker.Partition, _ broker.Bounds) bool { _, has := stored.Positions[p]; return has })
-	from := FromFirst()
-	if latest {
-		from = c.sinceFirstOpen(stored)
+	if len(unstored) == 0 && len(bounds) > 0 {
+		c.start.scope = c.scope()
 	}
+	from := c.unstoredStart(stored)
 	starts, err := c.positionsAt(ctx, from, unstored)
 	if err == nil && latest && c.cfg.Commit != None {
 		err = c.saveStart(ctx, broker.Checkpoint{Positions: starts, Notes: map[broker.Partition]string{}}, stored)
@@ -85,26 +87,25 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 	return nil
 }
 
-// sinceFirstOpen returns where Latest begins on partitions that have no position.
-// Those aren't always new: other clients store none where they have read nothing.
-func (c *Consumer) sinceFirstOpen(stored broker.Checkpoint) Start {
-	if _, keepsNotes := c.broker.(broker.Locator); !keepsNotes && len(stored.Positions) > 0 {
-		return FromFirst() // repeat, never skip
-	}
-	var from Start = fromEnd
-	complete := false
+// unstoredStart returns where partitions begin that have no position. Those
+// aren't always new: other clients store none where they have read nothing.
+func (c *Consumer) unstoredStart(stored broker.Checkpoint) Start {
+	scope, complete, opened := c.scope(), false, false
 	for _, text := range stored.Notes {
 		n := parseNote(text)
-		if complete = complete || n.scope == c.scope(); n.since > 0 {
-			c.start.since = min(c.start.since, n.since)
-			from = FromTime(time.UnixMilli(c.start.since))
+		if complete = complete || n.scope == scope; n.since > 0 {
+			c.start.since, opened = min(c.start.since, n.since), true
 		}
 	}
-	if complete {
-		// They came later, and all their messages count, whatever times those bear.
+	switch _, keepsNotes := c.broker.(broker.Locator); {
+	case complete: // they came later, and all their messages count, whatever times those bear
 		return fromBounds(func(broker.Bounds) int64 { return 0 })
+	case c.cfg.Reset == Earliest, !keepsNotes && len(stored.Positions) > 0:
+		return FromFirst()
+	case opened:
+		return FromTime(time.UnixMilli(c.start.since))
 	}
-	return from
+	return fromEnd
 }
 
 // scope names the subscription.

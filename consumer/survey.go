@@ -29,10 +29,12 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 		return nil, err
 	}
 	bounds := extents(found)
-	if c.feed != nil && len(bounds) > c.partitions {
-		c.grown = time.Now()
+	for p := range bounds {
+		if _, known := c.bounds[p]; !known && c.feed != nil {
+			c.grown = time.Now()
+		}
 	}
-	c.partitions, c.topics = len(bounds), bounds.topics()
+	c.bounds = bounds
 	missing := discovery.Missing(c.sub, bounds)
 	if len(missing) > 0 && !slices.Equal(missing, c.missing) {
 		c.cfg.Logger.Warn("waiting for topics that don't exist yet", "topics", missing)
@@ -53,7 +55,7 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 
 // atEnd reports whether everything known to exist has been fetched.
 func (c *Consumer) atEnd() bool {
-	if c.partitions == 0 {
+	if len(c.bounds) == 0 {
 		return true
 	}
 	tracks := c.committer.live()
@@ -62,11 +64,22 @@ func (c *Consumer) atEnd() bool {
 
 // hasShare reports whether the tracks are all that this consumer will get for now.
 func (c *Consumer) hasShare(tracks []*track) bool {
-	if !c.assigned || c.sub.Group == "" && len(tracks) < c.partitions {
+	if !c.assigned || c.sub.Group == "" && !c.holdsAll(tracks) {
 		return false
 	}
 	// An empty share may date from before the group had anything to hand out.
 	return len(tracks) > 0 || time.Since(c.grown) >= answerTimeout
+}
+
+// holdsAll reports whether there is a track for every partition.
+func (c *Consumer) holdsAll(tracks []*track) bool {
+	held := 0
+	for _, t := range tracks {
+		if _, exists := c.bounds[t.lease.Partition]; exists {
+			held++
+		}
+	}
+	return held == len(c.bounds)
 }
 
 // explain adds what may be the real reason for a call that ran out of time. A
@@ -82,7 +95,7 @@ func (c *Consumer) explain(err error) error {
 	switch {
 	case len(missing) > 0:
 		err = fmt.Errorf("%w: %w: %q", err, broker.ErrUnknownTopic, missing)
-	case c.partitions > 0 && !c.assigned && c.sub.Group != "":
+	case len(c.bounds) > 0 && !c.assigned && c.sub.Group != "":
 		err = fmt.Errorf("%w: group %q hadn't assigned the partitions yet", err, c.sub.Group)
 	}
 	return c.feed.Explain(err)

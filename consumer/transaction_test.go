@@ -199,7 +199,7 @@ func TestEveryCommitNamesItsLogInFormatVersion1(t *testing.T) {
 		testbed.Equal(t, b.committed(0), 1)
 		stored, _ := testbed.Must(admin.FetchOffsets(b.ctx, b.group))(t).Lookup(b.topic, 0)
 		prefix, _, _ := strings.Cut(stored.Metadata, "=")
-		testbed.Equal(t, []any{prefix, stored.LeaderEpoch}, []any{"waybill/1 " + base64.RawURLEncoding.EncodeToString(id[:]) + " t", int32(0)})
+		testbed.Equal(t, []any{prefix, stored.LeaderEpoch}, []any{"waybill/1 " + base64.RawURLEncoding.EncodeToString(id[:]) + " s", int32(0)})
 	}
 	b.runOnce(consumer.Config{Batch: noWait(10)}, "a")
 	expect()

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -83,12 +84,13 @@ func TestAConsumerBelongsToTheWaitThatPassedOverAMessage(t *testing.T) {
 	b.await(c, "Y4", " again")
 }
 
+func order(no string) matchers.Matcher {
+	return matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) {
+		return matchers.Verdict{Match: strings.HasPrefix(string(m.Value), no)}, nil
+	})
+}
+
 func TestFunctionsThatDifferInWhatTheyCapturedAreToldApart(t *testing.T) {
-	order := func(no string) matchers.Matcher {
-		return matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) {
-			return matchers.Verdict{Match: strings.HasPrefix(string(m.Value), no)}, nil
-		})
-	}
 	b := newBed(t, 1)
 	b.put(0, "Y1", "Y4 first", "Y4 second")
 	b.finds(order("Y4"), nil, "Y4 first")
@@ -103,15 +105,23 @@ func TestFunctionsThatDifferInWhatTheyCapturedAreToldApart(t *testing.T) {
 }
 
 func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
-	for _, partitions := range []int{1, 2} {
-		t.Run("", func(t *testing.T) {
+	byArgs := func(no string) (matchers.Matcher, any) { return prefixed, no }
+	for name, c := range map[string]struct {
+		partitions int
+		wait       func(no string) (matchers.Matcher, any)
+	}{
+		"one partition": {1, byArgs}, "two": {2, byArgs},
+		"closures": {2, func(no string) (matchers.Matcher, any) { return order(no), nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			partitions := c.partitions
 			b := newBed(t, partitions)
 			b.needBalanced()
 			first := b.member(consumer.Config{})
-			found := testbed.Go(func() error { _, err := first.Await(b.ctx, prefixed, "Y1"); return err })
+			found := testbed.Go(func() error { m, args := c.wait("Y1"); _, err := first.Await(b.ctx, m, args); return err })
 			testbed.Eventually(t, "the first has claimed the group", func() bool { return b.committed(0) == 0 })
 			second := b.member(consumer.Config{})
-			refused := testbed.Go(func() error { _, err := second.Await(b.ctx, prefixed, "Y2"); return err })
+			refused := testbed.Go(func() error { m, args := c.wait("Y2"); _, err := second.Await(b.ctx, m, args); return err })
 			testbed.Is(t, testbed.Receive(t, refused), consumer.ErrOtherWait)
 			b.close(second)
 			b.put(int32(partitions-1), "Y1")
@@ -152,4 +162,63 @@ func TestADeadlineInAnOutageIsNoTimeOut(t *testing.T) {
 	network.Down()
 	_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply")
 	testbed.Is(t, err, broker.ErrUnavailable)
+}
+
+func TestAWaitThatFoundNothingLetsNothingCommitPastIt(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y2")
+	c := b.member(consumer.Config{})
+	both := matchers.All(prefixed, matchers.Not(matchers.Key("none")))
+	for range 2 {
+		_, err := c.AwaitUntil(b.ctx, time.Now(), both, "Y9")
+		testbed.Is(t, err, context.DeadlineExceeded)
+	}
+	testbed.OK(t, c.Commit(b.ctx))
+	_, err := c.Poll(b.ctx)
+	testbed.Is(t, err, consumer.ErrOtherWait)
+	testbed.Is(t, c.Realtime(b.ctx, consumer.Trigger{}, nil), consumer.ErrOtherWait)
+	b.finds(prefixed, "Y1", "Y1")
+}
+
+func TestReplaceMatcherIsNotForOneConsumer(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y4")
+	c := b.member(consumer.Config{ReplaceMatcher: true})
+	testbed.Must(c.Await(b.ctx, matchers.Regexp(regexp.MustCompile("Y4")), nil))(t)
+	_, err := c.Await(b.ctx, matchers.Regexp(regexp.MustCompile("Y1")), nil)
+	testbed.Is(t, err, consumer.ErrOtherWait)
+}
+
+func TestAnIdleConsumerErasesNoOtherWaitsClaim(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "Y1", "Y4")
+	alone := consumer.Config{Partition: new(int32(0))}
+	idle := b.member(alone)
+	_, err := idle.AwaitUntil(b.ctx, time.Now(), prefixed, "Y9")
+	testbed.Is(t, err, context.DeadlineExceeded)
+	testbed.Must(b.awaitOnce(alone, prefixed, "Y4"))(t)
+	b.close(idle)
+	_, err = b.awaitOnce(alone, prefixed, "Y1")
+	testbed.Is(t, err, consumer.ErrOtherWait)
+}
+
+func TestAWitnessThatIsDeletedIsRenewed(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, "Y0", "Y1")
+		b.finds(order("Y1"), nil, "Y1")
+		b.admin.DeleteBefore(b.partition, 2)
+		b.put(0, "Y2", "Y4")
+		b.finds(order("Y4"), nil, "Y4") // all that the first passed over is gone
+		b.fails(order("Y2"), nil, consumer.ErrOtherWait)
+	})
+}
+
+func TestADeadlineCoversAPartitionThatIsNotDealtYet(t *testing.T) {
+	b := newBed(t, 1)
+	c := b.member(consumer.Config{Pattern: b.topic + ".*"})
+	_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply")
+	testbed.Is(t, err, context.DeadlineExceeded)
+	testbed.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: b.topic + "-new", Partitions: 1}))
+	testbed.PutValues(t, b.broker, b.topic+"-new", 0, "reply")
+	testbed.Must(c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply"))(t)
 }

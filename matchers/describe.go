@@ -58,10 +58,14 @@ func describeValue[V Value](value V) string {
 
 // literalName matches the name that the compiler gives a function literal. All of
 // it changes with inlining or with unrelated edits.
-var literalName = regexp.MustCompile(`^.*\.[^/]*\.func\d+[^/]*$`)
+var literalName = regexp.MustCompile(`\.[^/]*\.func\d+[^/]*$`)
 
-// Describe is never complete, since a function can read anything.
+// Describe is complete only for a named function. A literal or a method has state that its name doesn't show.
 func (f funcMatcher[A]) Describe() (string, bool) {
 	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
-	return literalName.ReplaceAllString(strings.TrimSuffix(name, "-fm"), "func"), false
+	if literalName.MatchString(name) {
+		return "func", false
+	}
+	name, method := strings.CutSuffix(name, "-fm")
+	return name, !method
 }

@@ -39,7 +39,7 @@ func TestDescribe(t *testing.T) {
 		{matchers.All(), `Not(Any())`, true},
 		{matchers.All(key, matchers.Any(key, matchers.Not(key))), `All(Key "a", Any(Key "a", Not(Key "a")))`, true},
 		{matchers.Any(matchers.Not(silent{}), key), `Any(Not(matchers_test.silent), Key "a")`, false},
-		{matchers.Func(paid), here + ".paid", false},
+		{matchers.Func(paid), here + ".paid", true},
 		{matchers.Func(new(rules).paid), here + ".(*rules).paid", false},
 		{matchers.Func(literal), "func", false},
 	} {

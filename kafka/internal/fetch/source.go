@@ -213,8 +213,7 @@ func (s *source) restart(ctx context.Context, outside logs.Layout) error {
 			c.moveTo(broker.Position{Offset: first, Log: c.at.Log})
 		default:
 			past := portion{chunks: []broker.Chunk{{Lease: c.lease, Next: first, End: max(c.end, first)}}, of: []*cursor{c}}
-			// Apache Kafka's compaction leaves a log's start where it is, but that of other servers moves it.
-			if c.exact && !logs.OnlyCompacts(ctx, s.cfg.Transport, s.node, p.Topic) {
+			if c.exact && !logs.StartMovedByCompaction(ctx, s.cfg.Transport, s.node, p.Topic) {
 				past.gaps = []broker.Gap{{Lease: c.lease, From: c.at.Offset, To: first}}
 			}
 			if s.deliver(ctx, past) {

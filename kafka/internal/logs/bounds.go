@@ -111,10 +111,14 @@ func (c *Client) OffsetsAt(ctx context.Context, t time.Time, topics ...string) (
 	return offsets, nil
 }
 
-// OnlyCompacts reports whether nothing but compaction removes the topic's messages.
-// It is false where the settings can't be read.
-func OnlyCompacts(ctx context.Context, t Transport, node int32, topic string) bool {
-	const policy = "cleanup.policy"
+// StartMovedByCompaction reports whether the topic is a compacted one on the embedded
+// broker, which alone moves a log's start when it compacts. On Kafka only deletion does.
+func StartMovedByCompaction(ctx context.Context, t Transport, node int32, topic string) bool {
+	const embedded, policy = "kfake", "cleanup.policy"
+	cluster, err := t.Metadata(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+	if err != nil || cluster.ClusterID == nil || *cluster.ClusterID != embedded {
+		return false
+	}
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}}}
 	reply, err := t.ToNode(ctx, node, request)

@@ -1,0 +1,106 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/discovery"
+)
+
+// clearWithGroup reports whether the wait may read its share of the group's
+// partitions. It isn't cleared before it has one, or during an outage.
+func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error) {
+	if c.cfg.Group == "" {
+		return true, nil
+	}
+	w, share := &c.waits, c.committer.live()
+	if !c.assigned && len(share) == 0 {
+		return false, nil
+	}
+	if w.cleared != nil && len(share) == len(w.cleared) && !slices.ContainsFunc(w.cleared, func(t *track) bool { return t.lease.Revoked() }) {
+		return true, nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	switch err := c.claim(bounded, q, share); {
+	case err == nil:
+		w.cleared = append([]*track{}, share...)
+		return true, nil
+	case transient(err) && ctx.Err() == nil:
+		c.monitor.Fail(err)
+		return false, nil
+	default:
+		return false, err
+	}
+}
+
+// claim signs the share's notes, and only then reads the other members'. So of two
+// waits that start together, at least one sees the other.
+func (c *Consumer) claim(ctx context.Context, q *question, share []*track) error {
+	shared := c.sub.Group != "" && !c.holdsAll(share)
+	own := map[broker.Partition]bool{}
+	for _, t := range share {
+		if err := c.admits(ctx, q, parseNote(t.lease.Note()), shared && c.assigned); err != nil {
+			return err
+		}
+		own[t.lease.Partition] = true
+	}
+	c.waits.mu.Lock()
+	for _, t := range share {
+		t.editNote(c.waits.sign)
+	}
+	c.waits.mu.Unlock()
+	if err := c.committer.commit(ctx); err != nil || !shared {
+		return err
+	}
+	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, c.bounds.topics()...)
+	for p, text := range stored.Notes {
+		if err == nil && !own[p] && discovery.Covers(c.sub, p) {
+			err = c.admits(ctx, q, parseNote(text), c.assigned)
+		}
+	}
+	return err
+}
+
+// admits refuses q if the note is another wait's. One that hasn't moved the group
+// counts only while there are other members, as it may have crashed.
+func (c *Consumer) admits(ctx context.Context, q *question, n note, shared bool) error {
+	w, same := &c.waits, q.fits(n.matcher, n.args)
+	proven := q.certain() || n.witness == w.proven
+	switch {
+	case !same || proven:
+	case strings.HasPrefix(n.witness, noncePrefix):
+		if same = n.witness == w.nonce; !same && shared {
+			return fmt.Errorf("%w: it has some partitions of group %q, and closures can't be told apart before a match; "+
+				"if they are the same wait, use a named function or arguments; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+		}
+	case n.witness != "":
+		m, err := c.readWitness(ctx, n.witness)
+		if m != nil && err == nil {
+			same, err = q.matches(ctx, *m)
+		}
+		if err != nil {
+			return err
+		}
+		if proven = m != nil && same; proven {
+			w.proven = n.witness
+		}
+	}
+	switch {
+	case same:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.bound = w.bound || n.passed && proven
+	case n.passed && n.args == q.argsID:
+		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+	case n.passed:
+		return fmt.Errorf("%w: group %q was moved by a wait with other arguments; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+	case shared && n.matcher != "":
+		return fmt.Errorf("%w: it has some partitions of group %q; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+	}
+	return nil
+}
