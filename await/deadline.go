@@ -3,6 +3,9 @@ package await
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -56,7 +59,7 @@ func (h *Hub) judgeDeadlines(b broker.Broker, sub broker.Subscription) error {
 			switch {
 			case err == nil:
 				ends = earlier(ends, now)
-				passed = h.awaitEnds(ends, overdue)
+				passed = h.awaitEnds(ends, now, overdue, timeOut(discovery.Missing(sub, now)))
 			case !errors.Is(err, broker.ErrUnavailable):
 				return err
 			default:
@@ -69,10 +72,18 @@ func (h *Hub) judgeDeadlines(b broker.Broker, sub broker.Subscription) error {
 	}
 }
 
+// timeOut names the topics that don't exist, so that a misspelt one can't pass for a quiet one.
+func timeOut(missing []string) error {
+	if len(missing) == 0 {
+		return context.DeadlineExceeded
+	}
+	return fmt.Errorf("%w: %w: %q", context.DeadlineExceeded, broker.ErrUnknownTopic, missing)
+}
+
 // earlier keeps, of the partitions that still exist, the ends that were seen first.
 func earlier(first, now map[broker.Partition]broker.Bounds) map[broker.Partition]broker.Bounds {
 	if first == nil {
-		return now
+		return maps.Clone(now)
 	}
 	for p, old := range first {
 		if ends, exists := now[p]; !exists {
@@ -85,15 +96,15 @@ func earlier(first, now map[broker.Partition]broker.Bounds) map[broker.Partition
 }
 
 // awaitEnds times the waits out if the scanner reaches the ends soon.
-func (h *Hub) awaitEnds(ends map[broker.Partition]broker.Bounds, overdue []*Waiter) bool {
+func (h *Hub) awaitEnds(ends, now map[broker.Partition]broker.Bounds, overdue []*Waiter, timeOut error) bool {
 	ctx, cancel := context.WithTimeout(h.life, endsTrust)
 	defer cancel()
 	for first := true; ; first = false {
 		h.mu.Lock()
-		passed := h.positions.passed(ends)
+		passed := h.positions.passed(ends) && !h.positions.readsDeleted(now)
 		if passed {
 			for _, w := range overdue {
-				w.finish(nil, w.explain(context.DeadlineExceeded))
+				w.finish(nil, w.explain(timeOut))
 			}
 		} else if first {
 			h.interrupt() // a reader without a long poll may be asleep
@@ -106,6 +117,17 @@ func (h *Hub) awaitEnds(ends map[broker.Partition]broker.Bounds, overdue []*Wait
 			return false
 		}
 	}
+}
+
+// readsDeleted reports whether the reader has yet to notice that a partition is gone, and to tell what was unread.
+func (p *positions) readsDeleted(existing map[broker.Partition]broker.Bounds) bool {
+	return slices.ContainsFunc(p.leases, func(l *broker.Lease) bool {
+		if l == nil || l.Revoked() || l.Log() == (broker.Log{}) {
+			return false
+		}
+		_, exists := existing[l.Partition]
+		return !exists
+	})
 }
 
 // passed reports whether all that lies before the ends has been judged, open transactions included.

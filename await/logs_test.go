@@ -187,3 +187,18 @@ func TestAWaitWithoutAReplyNamesAMessageThatCouldNotBeRead(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestATopicMadeAnewWithFewerPartitionsIsNoGap(t *testing.T) {
+	onBothBackends(t, func(b *logBed) {
+		b.topic = testbed.Topic(b.T, b.direct, 2)
+		b.put("old", "a")
+		h := b.open(nil)
+		w := b.register(h, await.Wait{Key: "k"})
+		testbed.Eventually(b.T, "both are read", func() bool { return len(h.Health().Partitions) == 2 })
+		b.admin.Remake(b.topic)
+		_, err := b.register(h, await.Wait{Key: "never", Deadline: time.Now().Add(3 * time.Second)}).Wait(b.ctx)
+		testbed.Is(b.T, err, context.DeadlineExceeded)
+		b.send("k")
+		b.expect(w, "k")
+	})
+}

@@ -36,6 +36,9 @@ type Subscription struct {
 	// 0 leaves it to the backend.
 	MaxWait time.Duration
 
+	// Granted, if set, may be told of a lease as it is minted, so that a caller that
+	// isn't fetching can store its start. Fetch reports the lease too. It must not block.
+	Granted func(*Lease)
 	// Finished, if set, is asked for a last offset to commit when a lease is
 	// handed over in an orderly rebalance. A backend may ask at other times
 	// too, so it must change nothing, and it must not block.

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -96,11 +97,34 @@ func (c *Consumer) admits(ctx context.Context, q *question, n note, shared bool)
 		defer w.mu.Unlock()
 		w.bound = w.bound || n.passed && proven
 	case n.passed && n.args == q.argsID:
-		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, or a closure whose verdicts change, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	case n.passed:
 		return fmt.Errorf("%w: group %q was moved by a wait with other arguments; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	case shared && n.matcher != "":
 		return fmt.Errorf("%w: it has some partitions of group %q; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+	}
+	return nil
+}
+
+// othersWaitToo refuses a time-out while some partitions are with a member that
+// isn't running this wait, since its message may lie there.
+func (c *Consumer) othersWaitToo(ctx context.Context) error {
+	share := c.committer.live()
+	if c.holdsAll(share) {
+		return nil
+	}
+	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, c.bounds.topics()...)
+	if err != nil {
+		return err
+	}
+	others := maps.Clone(c.bounds)
+	for _, t := range share {
+		delete(others, t.lease.Partition)
+	}
+	for p, ends := range others {
+		if n := parseNote(stored.Notes[p]); ends.First < ends.End+ends.Held && !c.waits.question.fits(n.matcher, n.args) {
+			return fmt.Errorf("%w: %s is with a member of group %q that isn't running this wait; %s", ErrOtherWait, p, c.cfg.Group, hubAdvice)
+		}
 	}
 	return nil
 }

@@ -75,8 +75,8 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 			return err
 		}
 		for p := range unmoved {
-			if stored.Positions[p].Offset > all.Positions[p].Offset {
-				all.Positions[p], all.Notes[p] = stored.Positions[p], stored.Notes[p]
+			if at, has := stored.Positions[p]; has && at.Offset != all.Positions[p].Offset {
+				all.Positions[p], all.Notes[p] = at, stored.Notes[p]
 			}
 		}
 	}

@@ -23,19 +23,35 @@ type committer struct {
 
 	mu     sync.Mutex
 	tracks map[broker.Partition]*track // the newest of each partition, dead or alive
+	// replaced has the one before that the consumer has read under, which a gap may yet name.
+	replaced map[broker.Partition]*track
 }
 
+func newCommitter(store func(context.Context, map[*broker.Lease]store) error) *committer {
+	return &committer{store: store, busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}, replaced: map[broker.Partition]*track{}}
+}
+
+// add takes a new lease's track, unless the lease has one or has been replaced.
 func (c *committer) add(t *track) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	last := c.tracks[t.lease.Partition]
+	if last != nil && (last.lease == t.lease || t.lease.Revoked()) {
+		return
+	}
 	c.tracks[t.lease.Partition] = t
+	if last != nil && last.adopted.Load() {
+		c.replaced[t.lease.Partition] = last
+	}
 }
 
 func (c *committer) trackOf(lease *broker.Lease) *track {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t := c.tracks[lease.Partition]; t != nil && t.lease == lease {
-		return t
+	for _, t := range [...]*track{c.tracks[lease.Partition], c.replaced[lease.Partition]} {
+		if t != nil && t.lease == lease {
+			return t
+		}
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ type Consumer struct {
 	sub       broker.Subscription
 	feed      *feed.Feed
 	monitor   feed.Monitor
-	committer committer
+	committer *committer
 	waits     waits
 	start     start
 
@@ -36,6 +36,7 @@ type Consumer struct {
 	stop          context.CancelFunc
 	timer         sync.WaitGroup
 	closing       sync.Once
+	jobEnded      atomic.Bool // a trigger, which keeps reading locked, has stopped reading
 	commitFailure atomic.Pointer[error]
 
 	// reading admits one call, which owns the fields below.
@@ -74,8 +75,9 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	if c.sub, err = c.cfg.subscription(); err != nil {
 		return err
 	}
-	c.committer = committer{store: c.store, busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}}
-	c.sub.Finished, c.sub.Unfinished, c.waits.committer = c.committer.finished, c.committer.unfinished, &c.committer
+	c.committer = newCommitter(c.store)
+	c.waits.committer = c.committer
+	c.sub.Granted, c.sub.Finished, c.sub.Unfinished = c.track, c.committer.finished, c.committer.unfinished
 	if err := c.checkPartition(ctx); err != nil {
 		return err
 	}
@@ -130,6 +132,8 @@ const closeGrace = 250 * time.Millisecond
 
 // Close commits what is finished and leaves the group. It doesn't finish the
 // last batch or match. A running call returns broker.ErrClosed. It is idempotent.
+//
+// It fails with broker.ErrGap if a log has lost unread messages since the last call.
 func (c *Consumer) Close(ctx context.Context) (err error) {
 	c.closing.Do(func() {
 		ctx, cancel := wait.Outlast(ctx, closeGrace)
@@ -146,6 +150,12 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
 		}
 		err = errors.Join(err, c.feed.Close(ctx))
+		if c.jobEnded.Load() {
+			err = errors.Join(err, c.lastGap(ctx))
+		} else if c.reading.TryLock() {
+			defer c.reading.Unlock()
+			err = errors.Join(err, c.lastGap(ctx))
+		}
 	})
 	return err
 }

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -65,8 +66,12 @@ func (d *deadline) check(ctx context.Context, cleared bool) error {
 	switch stalled := time.Since(d.progress); {
 	case c.halted != nil:
 		return nil // the next fetch tells
-	case len(d.ends) == 0, cleared && known && left == 0:
-		return context.DeadlineExceeded
+	case left == 0 && (cleared && known || len(d.ends) == 0 && len(c.committer.live()) == 0):
+		// A lease that has just ended may have left a gap.
+		if _, err := c.fetch(ctx, 0); err != nil || c.halted != nil {
+			return cmp.Or(err, c.halted)
+		}
+		return cmp.Or(c.othersWaitToo(ctx), context.DeadlineExceeded)
 	case stalled > answerTimeout && c.feed.Outage() != nil:
 		return fmt.Errorf("%w, and the log couldn't be read: %w", context.DeadlineExceeded, c.feed.Outage())
 	case stalled > overtime:

@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -21,16 +22,9 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 	}
 	fetched, err := c.feed.Fetch(ctx, limit)
 	c.assigned = fetched.Assigned
-	// A dead lease's track must still be there for its gap, and a new one's already.
-	unread := make([]int64, len(fetched.Gaps))
-	for i, gap := range fetched.Gaps {
-		if unread[i] = gap.Lease.Start; c.committer.trackOf(gap.Lease) != nil {
-			unread[i] = c.committer.trackOf(gap.Lease).unread()
-		}
-	}
 	c.adopt(ctx, fetched.Granted)
-	for i, gap := range fetched.Gaps {
-		c.meet(gap, unread[i])
+	for _, gap := range fetched.Gaps {
+		c.meet(gap)
 	}
 	for _, chunk := range fetched.Chunks {
 		t := c.committer.trackOf(chunk.Lease)
@@ -47,13 +41,17 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 }
 
 // meet stops reading at a gap, unless the caller accepts it or has read it all.
-func (c *Consumer) meet(gap broker.Gap, unread int64) {
+func (c *Consumer) meet(gap broker.Gap) {
+	t, unread := c.committer.trackOf(gap.Lease), gap.Lease.Start
+	if t != nil {
+		unread = t.unread()
+	}
 	missed := gap.Unread(unread)
 	if missed == nil {
 		return
 	}
 	c.monitor.Missed(c.cfg.Logger, missed, c.cfg.AcceptGap)
-	switch t := c.committer.trackOf(gap.Lease); {
+	switch {
 	case !c.cfg.AcceptGap:
 		if gap.Lease.Revoked() {
 			c.buffer = nil // no later run can find this gap, so nothing may delay its report
@@ -64,6 +62,21 @@ func (c *Consumer) meet(gap broker.Gap, unread int64) {
 		t.fetched = gap.To
 		c.accept(run{track: t, next: gap.To})
 	}
+}
+
+// lastGap returns a gap that the closed reader found after the last fetch. No later run could.
+func (c *Consumer) lastGap(ctx context.Context) error {
+	if c.halted != nil {
+		return nil
+	}
+	fetched, _ := c.feed.Reader.Fetch(ctx, 0) // the result counts even with ErrClosed
+	for _, gap := range fetched.Gaps {
+		c.meet(gap)
+	}
+	if c.halted != nil {
+		return fmt.Errorf("close: %w", c.halted)
+	}
+	return nil
 }
 
 // accept buffers what a trigger's matcher leaves of r, and nothing behind a gap or that matcher's failure.
@@ -77,22 +90,33 @@ func (c *Consumer) accept(r run) {
 	c.buffer.add(r)
 }
 
-// adopt starts tracking new leases.
+// track is the Subscription.Granted hook. From then on the timer and Close store the lease's start.
+func (c *Consumer) track(lease *broker.Lease) {
+	t := newTrack(lease, c.cfg.Commit)
+	if c.committer.trackOf(lease) == nil {
+		t.editNote(func(n *note) { c.start.annotate(lease.Partition, n) })
+		c.committer.add(t)
+	}
+}
+
+// adopt takes up the leases that a fetch has reported.
 func (c *Consumer) adopt(ctx context.Context, leases []*broker.Lease) {
 	if len(leases) == 0 {
 		return
 	}
 	for _, lease := range leases {
-		t := newTrack(lease, c.cfg.Commit)
-		t.queued = c.queued
-		c.committer.add(t)
+		c.track(lease)
+		if t := c.committer.trackOf(lease); t != nil {
+			t.queued = c.queued
+			t.adopted.Store(true)
+		}
 	}
-	tracks := c.committer.live()
-	if len(c.bounds) > 0 && c.holdsAll(tracks) {
-		c.start.scope = c.scope() // the commit that stores this stores every start
-	}
-	for _, t := range tracks {
-		t.editNote(func(n *note) { c.start.annotate(t.lease.Partition, n) })
+	// The commit that stores this note stores every start.
+	if tracks := c.committer.live(); len(c.bounds) > 0 && c.holdsAll(tracks) {
+		scope := c.scope()
+		for _, t := range tracks {
+			t.editNote(func(n *note) { n.scope = scope })
+		}
 	}
 	if c.startUnsaved() {
 		_ = c.committer.commit(ctx) // it stays due, so the timer and Close try again

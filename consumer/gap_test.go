@@ -246,8 +246,7 @@ func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
 			testbed.Equal(t, on.committed(0), 5)
 			on.expectAll(on.member(cfg), testbed.Numbers(10, 20)...)
 			testbed.Eventually(t, "the lease ends", func() bool {
-				lags, err := slow.Lag(b.ctx)
-				return err == nil && len(lags) == 0
+				return len(slow.Health().Partitions) == 0
 			})
 			_, err := on.drain(slow, 1)
 			b.expectGap(err, 5, 10)
@@ -283,5 +282,50 @@ func TestDeletionIsAGapAlsoOnATopicThatIsNowCompacted(t *testing.T) {
 		testbed.Must(b.admin.AlterTopicConfigs(b.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, b.topic))(b.T)
 		_, err := b.drain(b.alone(consumer.Config{From: consumer.FromOffset(1)}), 1)
 		b.expectGap(err, 1, 2)
+	})
+}
+
+func TestATopicMadeAnewBetweenTwoPollsIsNotForgottenAtClose(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(1)}
+		c := b.member(cfg)
+		b.put(0, "a", "b")
+		b.expectAll(c, "a")
+		b.admin.Remake(b.topic, testbed.Messages(b.topic, 0, "c")...)
+		testbed.Eventually(b.T, "the new topic has a lease", func() bool {
+			lags, err := c.Lag(b.ctx)
+			return err == nil && len(lags) == 1 && len(c.Health().Partitions) == 0
+		})
+		b.expectGap(c.Close(b.ctx), 1, 2)
+		b.expectAll(b.member(cfg), "c")
+	})
+}
+
+func TestAMemberThatLosesItsSessionRemembersWhatItHadNotRead(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		url := testbed.KafkaURL(t)
+		faulty, network := testbed.Faulty(t, onBackend(url)+"?session_timeout=1s&request_timeout=1s")
+		b := &logBed{bed: bedOn(t, faulty, 1)}
+		b.partition.Topic = b.topic
+		b.put(0, "a", "b", "c")
+		c := b.member(consumer.Config{Batch: noWait(1)})
+		b.expectAll(c, "a")
+		network.Down()
+		testbed.Eventually(t, "the session ends", func() bool { return len(c.Health().Partitions) == 0 })
+		testbed.Admin(t, url).Remake(b.topic, testbed.Messages(b.topic, 0, "d")...)
+		network.Heal()
+		_, err := b.drain(c, 1)
+		b.expectGap(err, 1, 3)
+	})
+}
+
+func TestADeadlineDoesNotHideWhatADeletedTopicHeld(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.putSlowly(testbed.Numbers(0, 20)...)
+		c := b.alone(consumer.Config{MaxBufferedBytes: 1})
+		b.await(c, "0", "")
+		b.admin.Delete(b.topic)
+		_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "never")
+		testbed.Is(b.T, err, broker.ErrGap)
 	})
 }

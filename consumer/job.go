@@ -60,6 +60,7 @@ func (c *Consumer) runJob(ctx context.Context, t Trigger, loop func(*job)) (err 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer c.jobEnded.Store(true)
 		j.filterBuffer()
 		loop(j)
 	}()

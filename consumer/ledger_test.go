@@ -8,7 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // The model is one partition with holes, read under one lease after another.
@@ -24,7 +23,7 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 			holes        = rapid.SliceOfN(rapid.Bool(), 7, 30).Draw(t, "holes")
 			open         []delivery
 			current      *track
-			c            = committer{busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}}
+			c            = newCommitter(nil)
 		)
 		check := func(next int64) {
 			want := read

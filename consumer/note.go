@@ -8,7 +8,7 @@ import (
 )
 
 // A note is what a group stores beside each position. Its text is a URL query;
-// docs/consuming.md specifies it.
+// docs/positions.md specifies it.
 type note struct {
 	since int64  // when the group first opened, in Unix milliseconds
 	scope string // the subscription whose every partition had a position

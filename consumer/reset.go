@@ -13,7 +13,7 @@ import (
 	"github.com/waybill-go/waybill/internal/checkpoint"
 )
 
-// start is what Open has found out about the group's beginning.
+// start is what Open has found out about the group's beginning. It doesn't change afterwards.
 type start struct {
 	since int64                       // when the group first opened, in Unix milliseconds
 	scope string                      // set once every partition of the subscription has a position

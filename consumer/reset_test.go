@@ -113,6 +113,12 @@ func TestKeepingAnOffsetAliveUndoesNoOtherCommit(t *testing.T) {
 	testbed.Must(consumer.Advance(b.ctx, b.broker, b.group, broker.Offsets{{Topic: b.topic}: 2}))(t)
 	b.close(c)
 	testbed.Equal(t, b.committed(0), 2)
+
+	c = b.member(consumer.Config{Partition: new(int32(0)), Batch: noWait(10)})
+	b.poll(c)
+	testbed.OK(t, b.broker.Commit(b.ctx, b.group, broker.Offsets{{Topic: b.topic}: 1}))
+	b.close(c)
+	testbed.Equal(t, b.committed(0), 1)
 }
 
 func TestAPollThatFailsFinishesNothing(t *testing.T) {

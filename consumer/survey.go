@@ -24,6 +24,7 @@ func (e extents) topics() (topics []string) {
 
 // survey asks the broker for the partitions and their ends as they are now.
 func (c *Consumer) survey(ctx context.Context) (extents, error) {
+	tracks := c.committer.live() // before the ends, which a later one needn't be in
 	found, err := discovery.Bounds(ctx, c.broker, c.sub)
 	if err != nil {
 		return nil, err
@@ -40,9 +41,9 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 		c.cfg.Logger.Warn("waiting for topics that don't exist yet", "topics", missing)
 	}
 	c.missing = missing
-	for _, t := range c.committer.live() {
+	for _, t := range tracks {
 		b, exists := bounds[t.lease.Partition]
-		if !exists {
+		if t.deleted = !exists && t.lease.Log() != (broker.Log{}); !exists {
 			continue // the backend will end the lease, and tell what was left unread
 		}
 		t.end, t.log, t.shrunk = b.End, b.Log, t.fetched > b.End+b.Held

@@ -16,9 +16,10 @@ const refreshInterval = 15 * time.Second
 
 // A track is the consumer's state for one lease.
 type track struct {
-	lease *broker.Lease
-	mode  CommitMode
-	saved atomic.Bool // the group has a position here
+	lease   *broker.Lease
+	mode    CommitMode
+	adopted atomic.Bool // a fetch has reported the lease
+	saved   atomic.Bool // the group has a position here
 
 	// Only the goroutine that reads touches these.
 	fetched  int64      // the offset after the last one fetched
@@ -26,6 +27,7 @@ type track struct {
 	end      int64      // the partition's end, as last seen
 	log      broker.Log // the partition's log, as last seen
 	shrunk   bool       // the log was seen to end before fetched
+	deleted  bool       // the partition was seen to be gone
 	reported int64      // the end last put in Batch.Ends
 	queued   bool       // a delivered message may still be waiting for its handler
 
@@ -91,7 +93,7 @@ func (t *track) unread() int64 {
 // outdated reports whether the backend has yet to find its place in a log that has changed.
 func (t *track) outdated() bool {
 	own := t.lease.Log()
-	return t.shrunk || checkpoint.Remade(own, t.log) || own.Epoch != 0 && own.Epoch < t.log.Epoch
+	return t.shrunk || t.deleted || checkpoint.Remade(own, t.log) || own.Epoch != 0 && own.Epoch < t.log.Epoch
 }
 
 // unfinished returns a span around all that is open. ok is false for a dead lease with nothing open.

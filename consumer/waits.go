@@ -65,12 +65,12 @@ func (w *waits) ask(ctx context.Context, q *question) (err error) {
 }
 
 // passOver skips n messages. They are committed with the next match, or at once
-// in Auto mode if the group is this wait's: a wait that finds nothing takes no group.
+// if the group is this wait's: a wait that finds nothing takes no group.
 func (w *waits) passOver(r *run, n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n > 0 {
-		if w.passed = true; r.track.mode == Manual || r.track.mode == Auto && !w.bound {
+		if w.passed = true; r.track.mode != None && !w.bound {
 			w.unsigned = true
 			r.track.hold(true)
 		}

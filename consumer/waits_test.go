@@ -222,3 +222,13 @@ func TestADeadlineCoversAPartitionThatIsNotDealtYet(t *testing.T) {
 	testbed.PutValues(t, b.broker, b.topic+"-new", 0, "reply")
 	testbed.Must(c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply"))(t)
 }
+
+func TestNoTimeOutWhileAMemberThatIsNotWaitingHasPartitions(t *testing.T) {
+	b := newBed(t, 2)
+	b.needBalanced()
+	b.put(0, "x")
+	b.put(1, "x")
+	b.poll(b.member(consumer.Config{Commit: consumer.None}))
+	_, err := b.member(consumer.Config{}).AwaitUntil(b.ctx, time.Now(), prefixed, "Y1")
+	testbed.Is(t, err, consumer.ErrOtherWait)
+}

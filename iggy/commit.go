@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy/internal/transport"
@@ -117,10 +118,10 @@ func (r *reader) store(ctx context.Context, book *ledger, due map[*cursor]commit
 		what, err := due[c], marking
 		// A member learns from the write whether the partition is still its own, and ends a handover with it.
 		if err == nil && (what.next != present || r.who.Group && what.next > 0) {
-			err = book.set(ctx, c.lease.Partition.ID, what.next)
+			err = r.write(ctx, book, c, what.next)
 		}
 		switch {
-		case moved(err):
+		case moved(err) || c.lost:
 			refused = append(refused, c)
 		case err != nil:
 			return refused, fmt.Errorf("%s: %w", c.lease.Partition, err)
@@ -129,6 +130,32 @@ func (r *reader) store(ctx context.Context, book *ledger, due map[*cursor]commit
 		}
 	}
 	return refused, nil
+}
+
+// verifiedFor is less than it takes to replace a log and fill it up to an old offset.
+const verifiedFor = 20 * time.Millisecond
+
+// write stores an offset. Iggy has no conditional write, so unless the log was
+// checked just now, that is done before and after. If it has changed, c is lost.
+func (r *reader) write(ctx context.Context, book *ledger, c *cursor, next int64) error {
+	id := c.lease.Partition.ID
+	if time.Since(c.checked) > verifiedFor {
+		if err := r.verify(ctx, book.conn, c); err != nil || c.lost {
+			return err
+		}
+	}
+	err := book.set(ctx, id, next)
+	switch pastEnd := errors.Is(err, transport.ErrBadOffset); {
+	case pastEnd:
+		if _, failure := r.review(ctx, book.conn, c); failure != nil || c.lost {
+			return failure
+		}
+	case err == nil && time.Since(c.checked) > verifiedFor:
+		if err = r.verify(ctx, book.conn, c); c.lost && c.kept < next {
+			return book.set(ctx, id, c.kept)
+		}
+	}
+	return err
 }
 
 // mayStore reports whether c may commit next, and returns the offset that the server has for the group.

@@ -120,9 +120,10 @@ func (r *reader) lose(c *cursor, kept int64) {
 
 	r.handoff.Lock()
 	defer r.handoff.Unlock()
-	r.leases.Revoke(p)
 	if kept < c.end {
-		r.leases.Report(broker.Gap{Lease: c.lease, From: kept, To: c.end}, c.delivered)
+		r.leases.Lose(broker.Gap{Lease: c.lease, From: kept, To: c.end}, c.delivered)
+	} else {
+		r.leases.Revoke(p)
 	}
 }
 

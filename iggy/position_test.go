@@ -1,8 +1,13 @@
 package iggy_test
 
 import (
+	"bytes"
+	"context"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
@@ -151,4 +156,43 @@ func TestStoredMarksAreRead(t *testing.T) {
 		testbed.Equal(t, checkpoint.Positions.Offsets(), broker.Offsets{p(0): 0, p(2): 0})
 		testbed.Equal(t, checkpoint.Notes, notes{p(0): "a/b.c", p(1): "a/b.c", p(2): "a/b.c"})
 	})
+}
+
+// interruptedConn runs a function just before it stores an offset.
+type interruptedConn struct {
+	net.Conn
+	before *atomic.Pointer[func()]
+}
+
+func (c interruptedConn) Write(request []byte) (int, error) {
+	if bytes.HasPrefix(request, []byte("PUT ")) {
+		if f := c.before.Swap(nil); f != nil {
+			(*f)()
+		}
+	}
+	return c.Conn.Write(request)
+}
+
+func TestACommitThatAPurgeOvertakesCountsForNothing(t *testing.T) {
+	t.Parallel()
+	url := testbed.Require(t, testbed.IggyHTTPEnv)
+	for _, refill := range [][]string{{"d"}, {"d", "e", "f", "g"}} {
+		direct, admin, cfg, before := openIggy(t, url), adminOf(t, url), testbed.IggyConfig(t, url), new(atomic.Pointer[func()])
+		cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return interruptedConn{conn, before}, err
+		}
+		topic := testbed.Topic(t, direct, 1)
+		testbed.PutValues(t, direct, topic, 0, "a", "b", "c")
+		reader := follow(t, testbed.Closing(t, testbed.Must(iggy.Open(testbed.Context(t), cfg))(t)), inGroup(topic))
+		reader.expect("a", "b", "c")
+		before.Store(new(func() {
+			admin.purge(topic)
+			testbed.PutValues(t, direct, topic, 0, refill...)
+			time.Sleep(50 * time.Millisecond)
+		}))
+		testbed.Is(t, reader.commit(3), broker.ErrRevoked)
+		testbed.Equal(t, testbed.Must(direct.Committed(testbed.Context(t), "packers", topic))(t)[broker.Partition{Topic: topic}], 0)
+		reader.expect(refill...)
+	}
 }

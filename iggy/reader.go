@@ -71,6 +71,7 @@ func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
 		broker: b, sub: sub, turn: wait.NewMutex(),
 		cursors: map[broker.Partition]*cursor{}, rewound: broker.Offsets{}, claimed: map[string]string{},
 	}
+	r.leases.Granted = sub.Granted
 	if sub.Group != "" {
 		if r.who, err = b.consumer(sub.Group); err != nil {
 			return nil, fmt.Errorf("subscribe: %w", err)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/lines"
@@ -20,7 +21,28 @@ import (
 // offset after its highest row: what to commit once the rows are processed.
 // Only the columns topic, partition and offset count, in any order.
 func Positions(r io.Reader) (broker.Offsets, error) {
-	in, p := bufio.NewReader(lines.Text(r)), positions{next: broker.Offsets{}}
+	rows, err := LastRows(r)
+	if err != nil {
+		return nil, err
+	}
+	next := broker.Offsets{}
+	for p, row := range rows {
+		next[p] = row.Offset + 1
+	}
+	return next, nil
+}
+
+// A LastRow is a partition's row with the highest offset.
+type LastRow struct {
+	Offset int64
+	// Time tells the row from a message that has taken its offset since. It is zero
+	// unless the row has a timestamp in RFC 3339.
+	Time time.Time
+}
+
+// LastRows reads a table as Positions does.
+func LastRows(r io.Reader) (map[broker.Partition]LastRow, error) {
+	in, p := bufio.NewReader(lines.Text(r)), positions{last: map[broker.Partition]LastRow{}}
 	front, _ := in.Peek(512)
 	var err error
 	switch front = bytes.TrimSpace(front); {
@@ -34,17 +56,17 @@ func Positions(r io.Reader) (broker.Offsets, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.next, nil
+	return p.last, nil
 }
 
 type positions struct {
-	next broker.Offsets
+	last map[broker.Partition]LastRow
 
-	// From the header row. width is 0 before it.
-	width, topic, partition, offset int
+	// From the header row. width is 0 before it, and timestamp -1 without that column.
+	width, topic, partition, offset, timestamp int
 }
 
-func (p *positions) add(topic, partition, offset string) error {
+func (p *positions) add(topic, partition, offset, timestamp string) error {
 	if topic == "" {
 		return errors.New("the row has no topic")
 	}
@@ -57,7 +79,10 @@ func (p *positions) add(topic, partition, offset string) error {
 		return err
 	}
 	at := broker.Partition{Topic: topic, ID: int32(id)}
-	p.next[at] = max(p.next[at], last+1)
+	if last >= p.last[at].Offset {
+		stamp, _ := time.Parse(time.RFC3339, strings.TrimSpace(timestamp)) // an editor may have rewritten it
+		p.last[at] = LastRow{last, stamp}
+	}
 	return nil
 }
 
@@ -74,11 +99,12 @@ func (p *positions) addJSON(line []byte) error {
 	var row struct {
 		Topic             string
 		Partition, Offset json.Number
+		Timestamp         json.RawMessage
 	}
 	if err := json.Unmarshal(line, &row); err != nil {
 		return fmt.Errorf("not a row: %w", err)
 	}
-	return p.add(row.Topic, string(row.Partition), string(row.Offset))
+	return p.add(row.Topic, string(row.Partition), string(row.Offset), strings.Trim(string(row.Timestamp), `"`))
 }
 
 func (p *positions) addCells(cells []string) error {
@@ -88,7 +114,7 @@ func (p *positions) addCells(cells []string) error {
 	switch {
 	case p.width == 0:
 		p.width, p.topic, p.partition, p.offset = len(cells), column("topic"), column("partition"), column("offset")
-		if min(p.topic, p.partition, p.offset) < 0 {
+		if p.timestamp = column("timestamp"); min(p.topic, p.partition, p.offset) < 0 {
 			return errors.New("want a JSON object a line, or first a header row with topic, partition and offset")
 		}
 		return nil
@@ -97,7 +123,11 @@ func (p *positions) addCells(cells []string) error {
 	case column("offset") == p.offset:
 		return nil // joined outputs have several header rows
 	}
-	return p.add(strings.TrimPrefix(strings.TrimSpace(cells[p.topic]), "'"), cells[p.partition], cells[p.offset])
+	timestamp := ""
+	if p.timestamp >= 0 {
+		timestamp = cells[p.timestamp]
+	}
+	return p.add(strings.TrimPrefix(strings.TrimSpace(cells[p.topic]), "'"), cells[p.partition], cells[p.offset], timestamp)
 }
 
 func (p *positions) addCSV(in io.Reader, front []byte) error {

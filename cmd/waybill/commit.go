@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
@@ -31,15 +34,44 @@ func (c *commitCmd) Run(a *app) error {
 	if c.Group == "" {
 		return usage("give --group")
 	}
-	var next broker.Offsets
-	if err := a.withFile(c.File, func(r io.Reader) (err error) { next, err = table.Positions(r); return err }); err != nil {
+	var rows map[broker.Partition]table.LastRow
+	if err := a.withFile(c.File, func(r io.Reader) (err error) { rows, err = table.LastRows(r); return err }); err != nil {
 		return err
 	}
 	return a.withBroker(dial, func(b broker.Broker) error {
+		next := broker.Offsets{}
+		for p, row := range rows {
+			if _, err := answered(a.ctx, func(ctx context.Context) (any, error) { return nil, checkRow(ctx, b, p, row) }); err != nil {
+				return err
+			}
+			next[p] = row.Offset + 1
+		}
 		now, err := answered(a.ctx, func(ctx context.Context) (broker.Offsets, error) { return consumer.Advance(ctx, b, c.Group, next) })
 		for _, p := range slices.SortedFunc(maps.Keys(now), broker.Partition.Compare) {
 			err = cmp.Or(err, a.print(positionLine{p.Topic, p.ID, new(now[p])}))
 		}
 		return err
+	})
+}
+
+// checkRow refuses a row whose offset has since gone to another message. A commit would skip that one and those before it.
+func checkRow(ctx context.Context, b broker.Broker, p broker.Partition, row table.LastRow) error {
+	if row.Time.IsZero() {
+		return nil
+	}
+	cfg := consumer.Config{
+		Topics: []string{p.Topic}, Partition: &p.ID, From: consumer.FromOffset(row.Offset), Logger: slog.New(slog.DiscardHandler),
+		Batch: consumer.Limits{MaxMessages: 1, Timeout: new(time.Duration(0))}, MaxBufferedBytes: 1 << 20, AcceptGap: true,
+	}
+	return consumer.Once(ctx, b, cfg, func(_ context.Context, batch *consumer.Batch) error {
+		for _, m := range batch.Messages {
+			// A program that the rows went through may have cut the time short.
+			same := slices.ContainsFunc([]time.Duration{time.Microsecond, time.Millisecond, time.Second},
+				func(unit time.Duration) bool { return m.Time.Truncate(unit).Equal(row.Time) })
+			if m.Offset == row.Offset && !same {
+				return fmt.Errorf("%s has another timestamp than its row, so the topic was made anew or cut short since: nothing is committed", m.Place())
+			}
+		}
+		return nil
 	})
 }

@@ -9,7 +9,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/testbed"
 )
 
@@ -130,4 +132,19 @@ func TestASharedInstanceIDIsNamed(t *testing.T) {
 	s.ok("consume --topic $T --group $T --timeout 0")
 	testbed.Says(t, first.Wait(), "exit status 1")
 	testbed.Says(t, errors.New(stderr.String()), "instance_id")
+}
+
+func TestRowsOfADeletedTopicAreNotCommittedOnTheNewOne(t *testing.T) {
+	t.Parallel()
+	url := testbed.KafkaURL(t)
+	s := shellOn(t, url)
+	testbed.Put(t, s.broker, broker.Message{Topic: s.topic, Value: []byte("old"), Time: time.Now().Add(-time.Minute)})
+	for _, format := range []string{"jsonl", "csv", "table"} {
+		s.file(format, s.ok("consume --topic $T --format "+format))
+	}
+	testbed.Admin(t, url).Remake(s.topic, testbed.Messages(s.topic, 0, "new", "newer")...)
+	for _, format := range []string{"jsonl", "csv", "table"} {
+		s.exits(1, "made anew", "commit --group $T "+format)
+	}
+	s.expect(s.ok("consume --topic $T --group $T --format jsonl"), "value", "new newer")
 }

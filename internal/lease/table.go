@@ -11,6 +11,9 @@ import (
 
 // A Table is safe for concurrent use. The zero Table is empty.
 type Table struct {
+	// Granted is Subscription.Granted. Set it before the first Grant.
+	Granted func(*broker.Lease)
+
 	mu       sync.Mutex
 	held     map[broker.Partition]*broker.Lease
 	assigned bool
@@ -39,6 +42,9 @@ func (t *Table) Grant(l *broker.Lease) {
 	}
 	t.held[l.Partition] = l
 	t.granted = append(t.granted, l)
+	if t.Granted != nil {
+		t.Granted(l)
+	}
 	t.announce()
 }
 
@@ -78,6 +84,20 @@ func (t *Table) SetAssigned(assigned bool) {
 func (t *Table) Report(gap broker.Gap, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.report(gap, next)
+}
+
+// Lose ends the gap's lease and reports the gap, so that no Fetch tells of one without the other.
+func (t *Table) Lose(gap broker.Gap, next int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if gap.Lease.Revoke(); t.held[gap.Lease.Partition] == gap.Lease {
+		delete(t.held, gap.Lease.Partition)
+	}
+	t.report(gap, next)
+}
+
+func (t *Table) report(gap broker.Gap, next int64) {
 	t.gaps = append(t.gaps, gap)
 	if unread := gap.Unread(next); unread != nil && t.failure == nil {
 		t.failure = unread

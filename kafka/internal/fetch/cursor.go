@@ -78,8 +78,7 @@ func (c *cursor) lose(from int64) {
 		r.cfg.Logger.Warn("kafka: a partition was deleted, made anew or cut short; what takes its place will be read",
 			"partition", c.partition, "offset", from)
 		r.share.setPending(c, true)
-		r.leases.Revoke(c.partition)
-		r.leases.Report(broker.Gap{Lease: c.lease, From: from, To: max(c.furthest().Offset, from)}, c.returned.Load())
+		r.leases.Lose(broker.Gap{Lease: c.lease, From: from, To: max(c.furthest().Offset, from)}, c.returned.Load())
 		c.release()
 	}
 	c.end, c.stored = 0, false

@@ -59,7 +59,8 @@ type Reader struct {
 
 	mu      sync.Mutex
 	cursors map[broker.Partition]*cursor
-	running map[int32]*source // by node
+	parted  map[broker.Partition]*cursor // revoked with messages unread, and not looked at since
+	running map[int32]*source            // by node
 }
 
 // A portion is what one Fetch gets.
@@ -76,8 +77,9 @@ func New(cfg Config, sub broker.Subscription) *Reader {
 	sub.MaxBufferedBytes = cmp.Or(sub.MaxBufferedBytes, broker.DefaultMaxBufferedBytes)
 	r := &Reader{
 		cfg: cfg, sub: sub, portions: make(chan portion), doubt: make(chan struct{}, 1),
-		cursors: map[broker.Partition]*cursor{}, running: map[int32]*source{},
+		cursors: map[broker.Partition]*cursor{}, parted: map[broker.Partition]*cursor{}, running: map[int32]*source{},
 	}
+	r.leases.Granted = sub.Granted
 	r.health.leases, r.share.leases = &r.leases, &r.leases
 	r.life, r.stop = context.WithCancelCause(context.Background())
 	return r

@@ -3,7 +3,6 @@ package fetch
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"time"
 
@@ -42,9 +41,9 @@ func (r *Reader) keepRefreshing() {
 // refresh brings the cursors and the sources in line with the cluster.
 func (r *Reader) refresh(ctx context.Context) (err error) {
 	r.mu.Lock()
-	asked := maps.Clone(r.cursors)
+	asked, parted := maps.Clone(r.cursors), maps.Clone(r.parted)
 	r.mu.Unlock()
-	topics := topicsOf(maps.Values(asked))
+	topics := append(logs.TopicsOf(asked), logs.TopicsOf(parted)...)
 	if r.sub.Group == "" {
 		if topics, err = discovery.Topics(ctx, r.cfg.Broker, r.sub); err != nil {
 			return err
@@ -54,7 +53,12 @@ func (r *Reader) refresh(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	unstarted := r.follow(layout, asked)
+	unchecked := r.checkParted(ctx, layout, parted)
+	return logs.Worse(unchecked, r.start(ctx, r.follow(layout, asked), asked))
+}
+
+// start reads a member's stored positions.
+func (r *Reader) start(ctx context.Context, unstarted logs.Layout, asked map[broker.Partition]*cursor) error {
 	if len(unstarted) == 0 {
 		return nil
 	}
@@ -76,13 +80,6 @@ func (r *Reader) refresh(ctx context.Context) (err error) {
 	return nil
 }
 
-func topicsOf(cursors iter.Seq[*cursor]) (topics []string) {
-	for c := range cursors {
-		topics = append(topics, c.partition.Topic)
-	}
-	return topics
-}
-
 // follow applies a layout to the cursors that it was asked for, and returns those that lack their stored position.
 func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) (unstarted logs.Layout) {
 	r.mu.Lock()
@@ -99,9 +96,11 @@ func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) 
 		switch leader, exists := layout[p]; {
 		case r.cursors[p] != c:
 		case !exists:
-			r.miss(c)
+			// If the topic is there under another id, it has been made anew with fewer partitions.
+			r.miss(c, checkpoint.Remade(c.leader.Log, layout[broker.Partition{Topic: p.Topic}].Log))
 		default:
-			if r.lead(c, leader); !c.started {
+			// A gap must come before the next lease.
+			if r.lead(c, leader); !c.started && r.parted[p] == nil {
 				unstarted[p] = leader
 			}
 		}
@@ -136,7 +135,7 @@ func (r *Reader) lead(c *cursor, leader logs.Leader) {
 
 // miss stops reading a partition that isn't there, and in time takes it for deleted.
 // The cursor stays, to tell whether it is the same topic that comes back.
-func (r *Reader) miss(c *cursor) {
+func (r *Reader) miss(c *cursor, certain bool) {
 	if c.deleted {
 		return
 	}
@@ -144,7 +143,7 @@ func (r *Reader) miss(c *cursor) {
 		r.haltSourceOf(c)
 		c.missed, c.leader.Node = time.Now(), logs.NoLeader
 	}
-	if time.Since(c.missed) < deletedAfter {
+	if !certain && time.Since(c.missed) < deletedAfter {
 		r.share.setPending(c, true)
 		r.refreshSoon()
 		return

@@ -2,9 +2,8 @@ package fetch
 
 import (
 	"context"
-	"slices"
+	"maps"
 	"sync"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
@@ -65,13 +64,10 @@ func (r *Reader) add(p broker.Partition) *cursor {
 	return c
 }
 
-// revokeTimeout bounds the look at the topics when partitions are given up.
-const revokeTimeout = time.Second
-
 // Revoke takes partitions from a member's share, and returns their leases, which are dead.
 func (r *Reader) Revoke(partitions []broker.Partition) (revoked []*broker.Lease) {
 	r.mu.Lock()
-	var unread []*cursor
+	defer r.mu.Unlock()
 	for _, p := range partitions {
 		c := r.cursors[p]
 		if c == nil {
@@ -86,30 +82,51 @@ func (r *Reader) Revoke(partitions []broker.Partition) (revoked []*broker.Lease)
 			revoked = append(revoked, l)
 		}
 		if c.lease != nil && c.unfinished() < c.end {
-			unread = append(unread, c)
+			r.parted[p] = c
+			r.refreshSoon()
 		}
 	}
 	if len(r.cursors) == 0 {
 		r.share.settle(false) // also if the share was empty
 	}
 	r.route()
-	r.mu.Unlock()
-	r.reportDeleted(unread)
 	return revoked
 }
 
-// reportDeleted covers a group that takes a deleted topic back before a refresh
-// has missed it. No next owner will read what is left of it.
-func (r *Reader) reportDeleted(unread []*cursor) {
-	if len(unread) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(r.life, revokeTimeout)
-	defer cancel()
-	layout, err := logs.Describe(ctx, r.cfg.Transport, topicsOf(slices.Values(unread)))
-	for _, c := range unread {
-		if leader, exists := layout[c.partition]; err == nil && (!exists || checkpoint.Remade(c.at.Log, leader.Log)) {
-			r.leases.Report(broker.Gap{Lease: c.lease, To: c.end}, c.returned.Load())
+// checkParted reports what has been lost of partitions that were revoked with
+// messages unread. A deletion or an outage can be why they were revoked, and no next
+// owner would know of those messages. Each is looked at once.
+func (r *Reader) checkParted(ctx context.Context, layout logs.Layout, parted map[broker.Partition]*cursor) error {
+	furthest, existing := broker.Positions{}, logs.Layout{}
+	for p, c := range parted {
+		if leader, exists := layout[p]; exists {
+			furthest[p], existing[p] = c.furthest(), leader
 		}
 	}
+	found, err := logs.Locate(ctx, r.cfg.Transport, layout, furthest)
+	maps.DeleteFunc(existing, func(p broker.Partition, _ logs.Leader) bool { return found[p].Offset == furthest[p].Offset })
+	stored, failure := logs.Stored(ctx, r.cfg.Transport, r.sub.Group, existing)
+	if failure != nil {
+		return failure
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p, c := range parted {
+		at, located := found[p]
+		if _, exists := layout[p]; exists && !located {
+			continue
+		}
+		if r.parted[p] == c {
+			delete(r.parted, p)
+		}
+		gap := broker.Gap{Lease: c.lease, From: at.Offset, To: c.furthest().Offset}
+		// Another member may have read on before the log was cut.
+		if done := stored.Positions[p]; !checkpoint.Remade(done.Log, c.at.Log) && done.Log.Epoch < at.Log.Epoch {
+			gap.From = max(gap.From, done.Offset)
+		}
+		if gap.From < gap.To {
+			r.leases.Report(gap, c.returned.Load())
+		}
+	}
+	return err
 }

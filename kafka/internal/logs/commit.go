@@ -27,7 +27,7 @@ func OutOfGroup(err error) bool {
 
 // Commit implements broker.Broker. The offsets are taken for the present logs', and the notes stay.
 func (c *Client) Commit(ctx context.Context, group string, offsets broker.Offsets) error {
-	return c.commitFromOutside(ctx, group, topicsOf(offsets), func(layout Layout) (broker.Checkpoint, error) {
+	return c.commitFromOutside(ctx, group, TopicsOf(offsets), func(layout Layout) (broker.Checkpoint, error) {
 		next, err := fetchOffsets(ctx, c.transport, group, layout, false)
 		clear(next.Positions)
 		for p, offset := range offsets {
@@ -39,7 +39,7 @@ func (c *Client) Commit(ctx context.Context, group string, offsets broker.Offset
 
 // CommitCheckpoint implements broker.Locator.
 func (c *Client) CommitCheckpoint(ctx context.Context, group string, next broker.Checkpoint) error {
-	return c.commitFromOutside(ctx, group, topicsOf(next.Positions), func(Layout) (broker.Checkpoint, error) { return next, nil })
+	return c.commitFromOutside(ctx, group, TopicsOf(next.Positions), func(Layout) (broker.Checkpoint, error) { return next, nil })
 }
 
 func (c *Client) commitFromOutside(ctx context.Context, group string, topics []string, prepare func(Layout) (broker.Checkpoint, error)) error {
@@ -87,7 +87,7 @@ func CommitLeases(ctx context.Context, t Transport, m Member, next map[*broker.L
 	if !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
-	layout, failure := Describe(ctx, t, topicsOf(all.Positions))
+	layout, failure := Describe(ctx, t, TopicsOf(all.Positions))
 	if failure != nil {
 		return failure
 	}

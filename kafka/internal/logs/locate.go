@@ -12,7 +12,7 @@ import (
 
 // Locate implements broker.Locator.
 func (c *Client) Locate(ctx context.Context, positions broker.Positions) (located broker.Positions, err error) {
-	err = c.withLayout(ctx, topicsOf(positions), func(layout Layout) (err error) {
+	err = c.withLayout(ctx, TopicsOf(positions), func(layout Layout) (err error) {
 		located, err = Locate(ctx, c.transport, layout, positions)
 		return err
 	})
@@ -22,7 +22,8 @@ func (c *Client) Locate(ctx context.Context, positions broker.Positions) (locate
 	return located, nil
 }
 
-func topicsOf[M ~map[broker.Partition]V, V any](entries M) (topics []string) {
+// TopicsOf returns the entries' topics, with repeats.
+func TopicsOf[M ~map[broker.Partition]V, V any](entries M) (topics []string) {
 	for p := range entries {
 		topics = append(topics, p.Topic)
 	}
