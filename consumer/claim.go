@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
@@ -95,12 +96,14 @@ func (c *Consumer) admits(ctx context.Context, q *question, n note, shared bool)
 	case same:
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.bound = w.bound || n.passed && proven
+		if w.bound = w.bound || n.passed && proven; n.tried > 0 && n.tried < w.tried.UnixMilli() {
+			w.tried = time.UnixMilli(n.tried)
+		}
 	case n.passed && n.args == q.argsID:
 		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, or a closure whose verdicts change, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	case n.passed:
 		return fmt.Errorf("%w: group %q was moved by a wait with other arguments; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
-	case shared && n.matcher != "":
+	case shared && n.matcher != "" && !n.idle:
 		return fmt.Errorf("%w: it has some partitions of group %q; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	}
 	return nil
@@ -122,7 +125,7 @@ func (c *Consumer) othersWaitToo(ctx context.Context) error {
 		delete(others, t.lease.Partition)
 	}
 	for p, ends := range others {
-		if n := parseNote(stored.Notes[p]); ends.First < ends.End+ends.Held && !c.waits.question.fits(n.matcher, n.args) {
+		if n := parseNote(stored.Notes[p]); ends.First < ends.End+ends.Held && (n.idle || !c.waits.question.fits(n.matcher, n.args)) {
 			return fmt.Errorf("%w: %s is with a member of group %q that isn't running this wait; %s", ErrOtherWait, p, c.cfg.Group, hubAdvice)
 		}
 	}

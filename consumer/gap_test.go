@@ -329,3 +329,12 @@ func TestADeadlineDoesNotHideWhatADeletedTopicHeld(t *testing.T) {
 		testbed.Is(b.T, err, broker.ErrGap)
 	})
 }
+
+func TestAPartitionThatTheNewTopicLacksIsAnError(t *testing.T) {
+	onBothBackends(t, 2, func(b *logBed) {
+		c := b.alone(consumer.Config{Partition: new(int32(1))})
+		b.admin.Remake(b.topic)
+		_, err := b.drain(c, 1)
+		testbed.Is(b.T, err, broker.ErrUnknownPartition)
+	})
+}

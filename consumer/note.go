@@ -16,6 +16,8 @@ type note struct {
 	// The wait that is using the group, as digests.
 	matcher, args string
 	passed        bool   // it has moved the group past messages that it didn't match
+	tried         int64  // until then, when it first ran, in Unix milliseconds
+	idle          bool   // and whether it has ended
 	witness       string // one of its matches, if the matcher's digest doesn't say all
 }
 
@@ -27,7 +29,8 @@ func parseNote(text string) note {
 		return note{}
 	}
 	since, _ := strconv.ParseInt(v.Get("t"), 10, 64) // 0 is unknown
-	return note{since, v.Get("s"), v.Get("m"), v.Get("a"), v.Has("p"), v.Get("w")}
+	tried, _ := strconv.ParseInt(v.Get("f"), 10, 64)
+	return note{since, v.Get("s"), v.Get("m"), v.Get("a"), v.Has("p"), tried, v.Has("i"), v.Get("w")}
 }
 
 func (n note) String() string {
@@ -40,11 +43,15 @@ func (n note) String() string {
 			v.Set(key, value)
 		}
 	}
-	if n.since != 0 {
-		v.Set("t", strconv.FormatInt(n.since, 10))
+	for key, millis := range map[string]int64{"t": n.since, "f": n.tried} {
+		if millis != 0 {
+			v.Set(key, strconv.FormatInt(millis, 10))
+		}
 	}
-	if n.passed {
-		v.Set("p", "1")
+	for key, set := range map[string]bool{"p": n.passed, "i": n.idle} {
+		if set {
+			v.Set(key, "1")
+		}
 	}
 	return v.Encode()
 }

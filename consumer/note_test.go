@@ -11,15 +11,18 @@ import (
 // Notes lie in users' clusters, so every later release must read this one.
 func TestNoteFormatVersion1(t *testing.T) {
 	const text = "a=e3b0c44298fc1c&m=ca978112ca1bbd&p=1&s=3e23e8160039e5&t=1798725600000&v=1&w=2e7d2c03a9507a.2.7.18ac3e7343f016"
-	want := note{1798725600000, "3e23e8160039e5", digest("a"), digest(""), true, witnessOf(&broker.Message{Topic: "c", Partition: 2, Offset: 7, Value: []byte("d")})}
+	want := note{1798725600000, "3e23e8160039e5", digest("a"), digest(""), true, 0, false, witnessOf(&broker.Message{Topic: "c", Partition: 2, Offset: 7, Value: []byte("d")})}
 	if got := parseNote(text); got != want || got.String() != text {
 		t.Fatalf("got %+v, written as %s; want %+v", got, got, want)
+	}
+	if got := parseNote("f=7&i=1&v=1"); got != (note{tried: 7, idle: true}) {
+		t.Fatalf("got %+v", got)
 	}
 }
 
 func TestTheLongestNoteFits(t *testing.T) {
 	id := digest("")
-	n := note{1 << 45, id, id, id, true, witnessOf(&broker.Message{Partition: math.MaxInt32, Offset: math.MaxInt64})}
+	n := note{1 << 45, id, id, id, true, 1 << 45, true, witnessOf(&broker.Message{Partition: math.MaxInt32, Offset: math.MaxInt64})}
 	if text := n.String(); len(text) > broker.MaxNoteBytes || strings.Contains(text, " ") {
 		t.Fatal(len(text), text)
 	}

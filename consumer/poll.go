@@ -156,10 +156,12 @@ func (c *Consumer) confirm(ctx context.Context, budget time.Duration) (granted b
 	case prompt.Err() != nil && budget <= answerTimeout:
 		return false, nil // MaxDuration is spent
 	case prompt.Err() != nil:
-		err = fmt.Errorf("%w: no answer in %v", broker.ErrUnavailable, answerTimeout)
+		// The cause is only quoted: our own time-out must not pass for the caller's.
+		err = fmt.Errorf("%w: the ends couldn't be read in %v: %s", broker.ErrUnavailable, answerTimeout, err.Error())
 	}
+	_, failure := c.fetch(ctx, 0) // the partitions that do answer needn't wait for another Poll
 	c.monitor.Fail(err)
-	return false, err
+	return false, cmp.Or(failure, err)
 }
 
 // take delivers up to count buffered messages: fewer if a lease has just ended.

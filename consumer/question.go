@@ -39,6 +39,9 @@ func (q *question) fits(matcherID, argsID string) bool {
 // certain reports whether fitting digests are proof enough.
 func (q *question) certain() bool { return q.complete || q.replaces }
 
+// anonymous reports whether what q waits for lies only in what a closure has captured.
+func (q *question) anonymous() bool { return !q.certain() && len(q.args) == 0 }
+
 // sameValue reports whether q has the very matcher of p.
 func (q *question) sameValue(p *question) bool {
 	if reflect.ValueOf(q.matcher).Comparable() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // start is what Open has found out about the group's beginning. It doesn't change afterwards.
@@ -66,6 +67,9 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 			return err
 		}
 	}
+	if !latest && member && c.cfg.Commit == None {
+		return nil // it keeps no position, so after a rebalance it would miss what it has read
+	}
 	if c.start.since = time.Now().UnixMilli(); !member {
 		c.start.notes = stored.Notes
 	}
@@ -78,6 +82,13 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 	starts, err := c.positionsAt(ctx, from, unstored)
 	if err == nil && latest && c.cfg.Commit != None {
 		err = c.saveStart(ctx, broker.Checkpoint{Positions: starts, Notes: map[broker.Partition]string{}}, stored)
+		if errors.Is(err, broker.ErrGroupActive) {
+			// A member that lost its positions with their topic is about to store new ones, which are older than ours.
+			if len(stored.Positions) == 0 && c.awaitPositions(ctx, bounds) {
+				return c.resolveGroupStart(ctx, bounds)
+			}
+			c.start.scope, err = "", ctx.Err() // each lease stores its own
+		}
 	}
 	if err != nil {
 		return err
@@ -121,11 +132,22 @@ func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoi
 		c.start.annotate(p, &n)
 		starts.Notes[p] = n.String()
 	}
-	err := checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
-	if errors.Is(err, broker.ErrGroupActive) {
-		c.start.scope, err = "", nil // each lease stores its own
+	return checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
+}
+
+// restoreTimeout is how long a running member takes to notice a new topic and store its start.
+const restoreTimeout = 10 * time.Second
+
+// awaitPositions reports whether the group soon has some.
+func (c *Consumer) awaitPositions(ctx context.Context, bounds extents) bool {
+	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
+	defer cancel()
+	for wait.Sleep(ctx, retryPause) == nil {
+		if stored, _ := c.broker.Committed(ctx, c.cfg.Group, bounds.topics()...); len(stored) > 0 {
+			return true
+		}
 	}
-	return err
+	return false
 }
 
 // startUnsaved reports whether Latest has a partition on which the next run would start at the end again.

@@ -164,3 +164,32 @@ func TestARebalanceDuringAPollRepeatsNoBatch(t *testing.T) {
 	b.close(first)
 	testbed.Is(t, testbed.Receive(t, done), broker.ErrClosed)
 }
+
+func TestLatestJoinsAGroupWhoseTopicWasJustMadeAnew(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		url := testbed.KafkaURL(t)
+		faulty, network := testbed.Faulty(t, onBackend(url))
+		b := bedOn(t, faulty, 1)
+		cfg := latest
+		cfg.CommitInterval = 100 * time.Millisecond
+		running := b.member(cfg)
+		b.expect(running, consumer.CaughtUp)
+		network.Withhold()
+		testbed.Admin(t, url).Remake(b.topic, testbed.Messages(b.topic, 0, "a", "b")...)
+		time.AfterFunc(500*time.Millisecond, network.Heal)
+		b.broker = testbed.Open(t, onBackend(url))
+		later := b.member(latest)
+		b.close(running)
+		b.expectAll(later, "a", "b")
+	})
+}
+
+func TestAnOffsetThatAToolCopiedFromAnotherClusterCounts(t *testing.T) {
+	onBothBackends(t, 1, func(b *logBed) {
+		b.put(0, "a", "b")
+		var copied kadm.Offsets
+		copied.Add(kadm.Offset{Topic: b.topic, At: 1, LeaderEpoch: -1, Metadata: "waybill/1 NG7xkeSPK6Zy5u0Bfizd1g t=1&v=1"})
+		testbed.OK(b.T, b.admin.CommitAllOffsets(b.ctx, b.group, copied))
+		b.runOnce(consumer.Config{Batch: noWait(10)}, "b")
+	})
+}

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/footprint"
@@ -30,14 +32,19 @@ type waits struct {
 	question *question // of the latest wait
 	witness  string    // its first match, as a note names it
 	match    *broker.Message
-	nonce    string // stands for the witness until there is one
-	passed   bool   // it has passed over a message
-	unsigned bool   // the notes, or what is due, lag behind it
-	bound    bool   // the group's notes say that it is this wait's
+	nonce    string    // stands for the witness until there is one
+	tried    time.Time // when it first ran, here or in the group
+	passed   bool      // it has passed over a message
+	unsigned bool      // the notes, or what is due, lag behind it
+	bound    bool      // the group's notes say that it is this wait's
 }
 
 // noncePrefix marks a witness that is only a random name for one consumer's wait.
 const noncePrefix = "_"
+
+// trial is how long a wait that finds nothing leaves its group where it is. By then it is
+// no typing mistake, and retention would in time take what it has read for a gap.
+const trial = time.Hour
 
 // ask admits a wait on this consumer.
 func (w *waits) ask(ctx context.Context, q *question) (err error) {
@@ -58,7 +65,7 @@ func (w *waits) ask(ctx context.Context, q *question) (err error) {
 		return fmt.Errorf("%w on this consumer: to repeat a wait, pass the same matcher and arguments; %s", ErrOtherWait, hubAdvice)
 	default:
 		w.match, w.witness, w.bound, w.cleared, w.proven = nil, "", false, nil, ""
-		w.nonce = noncePrefix + digest(rand.Text())
+		w.nonce, w.tried = noncePrefix+digest(rand.Text()), time.Now()
 	}
 	w.question = q
 	return nil
@@ -73,6 +80,9 @@ func (w *waits) passOver(r *run, n int) {
 		if w.passed = true; r.track.mode != None && !w.bound {
 			w.unsigned = true
 			r.track.hold(true)
+		}
+		if w.unsigned && !w.bound && !w.question.anonymous() && time.Since(w.tried) > trial {
+			w.bind()
 		}
 	}
 	r.skip(n)
@@ -94,9 +104,12 @@ func (w *waits) matched(m broker.Message) {
 func (w *waits) release() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.unsigned || w.match == nil && !w.bound {
-		return
+	if w.unsigned && (w.match != nil || w.bound) {
+		w.bind()
 	}
+}
+
+func (w *waits) bind() {
 	w.unsigned, w.bound = false, true
 	for _, t := range w.committer.all() {
 		t.editNote(w.sign)
@@ -120,11 +133,17 @@ func (w *waits) sign(n *note) {
 	if n.matcher != q.matcherID || n.args != q.argsID {
 		n.matcher, n.args, n.witness = q.matcherID, q.argsID, ""
 	}
+	n.tried, n.idle = w.tried.UnixMilli(), false
+	if n.passed || w.bound {
+		n.tried = 0
+	}
 	switch n.passed = n.passed || w.bound; {
 	case n.passed && w.witness != "":
 		n.witness = w.witness
-	case !n.passed && !q.certain() && len(q.args) == 0:
-		n.witness = w.nonce // what it waits for must lie in what it has captured
+	case !n.passed && q.anonymous():
+		n.witness = w.nonce
+	case strings.HasPrefix(n.witness, noncePrefix):
+		n.witness = ""
 	}
 }
 
@@ -138,7 +157,7 @@ func (w *waits) withdraw() {
 	for _, t := range w.committer.live() {
 		t.editNote(func(n *note) {
 			if !n.passed && w.question.fits(n.matcher, n.args) {
-				n.matcher, n.args, n.witness = "", "", ""
+				n.idle, n.witness = true, ""
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -231,4 +232,22 @@ func TestNoTimeOutWhileAMemberThatIsNotWaitingHasPartitions(t *testing.T) {
 	b.poll(b.member(consumer.Config{Commit: consumer.None}))
 	_, err := b.member(consumer.Config{}).AwaitUntil(b.ctx, time.Now(), prefixed, "Y1")
 	testbed.Is(t, err, consumer.ErrOtherWait)
+}
+
+func TestAWaitThatHasFoundNothingForAnHourMovesItsGroup(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "x", "y")
+	for range 2 {
+		b.fails(prefixed, "rare", context.DeadlineExceeded)
+		testbed.Equal(t, b.committed(0), 0)
+	}
+	locator := b.broker.(broker.Locator)
+	stored := testbed.Must(locator.Checkpoint(b.ctx, b.group, b.topic))(t)
+	for p, note := range stored.Notes {
+		stored.Notes[p] = regexp.MustCompile(`f=\d+`).ReplaceAllString(note, fmt.Sprint("f=", time.Now().Add(-61*time.Minute).UnixMilli()))
+	}
+	testbed.OK(t, locator.CommitCheckpoint(b.ctx, b.group, stored))
+	b.fails(prefixed, "rare", context.DeadlineExceeded)
+	testbed.Equal(t, b.committed(0), 2)
+	b.fails(prefixed, "x", consumer.ErrOtherWait)
 }

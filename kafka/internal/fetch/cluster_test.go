@@ -127,3 +127,25 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 		}))
 	}
 }
+
+func TestAPartitionWithoutALeaderIsAnOutage(t *testing.T) {
+	t.Parallel()
+	cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(2, topic))
+	layout := testbed.Must(kmsg.NewPtrMetadataRequest().RequestWith(testbed.Context(t), testbed.KafkaClient(t, url)))(t)
+	b := testbed.Open(t, testbed.OnKafkaGo(url)+"?refresh_interval=100ms")
+	r := testbed.Closing(t, testbed.Must(b.Subscribe(testbed.Context(t), broker.Subscription{Topics: []string{topic}}))(t))
+	orphan := &layout.Topics[0].Partitions[0]
+	orphan.Leader = -1
+	cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		reply := *layout
+		reply.Version = request.GetVersion()
+		return &reply, nil, true
+	})
+	var err error
+	for ctx := testbed.Context(t); err == nil; {
+		_, err = r.Fetch(ctx, 100*time.Millisecond)
+	}
+	testbed.Is(t, err, broker.ErrUnavailable)
+	testbed.Says(t, err, broker.Partition{Topic: topic, ID: orphan.Partition}.String())
+}

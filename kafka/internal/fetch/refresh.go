@@ -1,10 +1,13 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
@@ -30,12 +33,24 @@ func (r *Reader) keepRefreshing() {
 		} else if hurried > 1 {
 			r.pause(r.life, hurried-2)
 		}
-		err := r.refresh(r.life)
+		err := cmp.Or(r.refresh(r.life), r.leaderless())
 		if r.health.note(r.life, r, err); err != nil {
 			r.refreshSoon()
 		}
 		last = time.Now()
 	}
+}
+
+// leaderless names a partition that can't be read for lack of a leader. It has no source to say so.
+func (r *Reader) leaderless() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p, c := range r.cursors {
+		if c.leader.Node == logs.NoLeader && c.missed.IsZero() && c.leader.Log != (broker.Log{}) {
+			return fmt.Errorf("read %s: %w", p, logs.Code(kerr.LeaderNotAvailable.Code))
+		}
+	}
+	return nil
 }
 
 // refresh brings the cursors and the sources in line with the cluster.
@@ -97,7 +112,10 @@ func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) 
 		case r.cursors[p] != c:
 		case !exists:
 			// If the topic is there under another id, it has been made anew with fewer partitions.
-			r.miss(c, checkpoint.Remade(c.leader.Log, layout[broker.Partition{Topic: p.Topic}].Log))
+			shrunk := checkpoint.Remade(c.leader.Log, layout[broker.Partition{Topic: p.Topic}].Log)
+			if r.miss(c, shrunk); shrunk && len(r.sub.Partitions) > 0 {
+				r.leases.Fail(fmt.Errorf("read %s: %w, as the topic was made anew", p, broker.ErrUnknownPartition))
+			}
 		default:
 			// A gap must come before the next lease.
 			if r.lead(c, leader); !c.started && r.parted[p] == nil {

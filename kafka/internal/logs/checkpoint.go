@@ -58,7 +58,10 @@ func fetchOffsets(ctx context.Context, t Transport, group string, partitions Lay
 					continue
 				}
 				p, log := broker.Partition{Topic: topic.Topic, ID: entry.Partition}, logOf([16]byte{}, entry.LeaderEpoch)
-				log.ID, stored.Notes[p] = parseMetadata(entry.Metadata)
+				if log.ID, stored.Notes[p] = parseMetadata(entry.Metadata); log.Epoch == 0 {
+					// We store no id without an epoch. A tool has translated this offset, as MirrorMaker does for another cluster.
+					log.ID = ""
+				}
 				stored.Positions[p] = broker.Position{Offset: entry.Offset, Log: log}
 			}
 		}
