@@ -95,10 +95,10 @@ func (h *Hub) adopt(lease *broker.Lease) {
 	h.positions.reach(slot, lease.Start)
 }
 
-// follow notes a slot's log, and reports whether its topic was made anew.
-func (h *Hub) follow(slot int, log broker.Log) (remade bool) {
+// follow notes a slot's log. If that is another topic's, all the topic's slots start again.
+func (h *Hub) follow(slot int, log broker.Log) {
 	p := &h.positions
-	if remade = checkpoint.Remade(p.logs.live.at(slot), log); remade {
+	if checkpoint.Remade(p.logs.live.at(slot), log) {
 		for other, partition := range p.partitions {
 			if partition.Topic == p.partitions[slot].Topic && checkpoint.Remade(p.logs.live.at(other), log) {
 				h.cut(other, 0)
@@ -109,7 +109,6 @@ func (h *Hub) follow(slot int, log broker.Log) (remade bool) {
 	// While the hub reads again, its lease knows less than the waits that stand further on.
 	log.Epoch = max(log.Epoch, p.logs.live.at(slot).Epoch)
 	p.logs.set(slot, log)
-	return remade
 }
 
 // cut handles a partition whose offsets from first on are given out again, so that no waiter takes new messages for old ones.

@@ -43,8 +43,8 @@ func text(value string) *broker.Message {
 	return &broker.Message{Value: []byte(value), Time: time.UnixMilli(1)}
 }
 
-func read(batches []byte, from int64, aborted ...Rollback) ([]broker.Message, int64, error) {
-	return readBy(math.MaxInt32, batches, from, aborted...)
+func read(batches []byte, from int64) ([]broker.Message, int64, error) {
+	return readBy(math.MaxInt32, batches, from)
 }
 
 // readBy reads all, limit bytes at a time.
