@@ -3,6 +3,7 @@ package await_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -200,5 +201,15 @@ func TestATopicMadeAnewWithFewerPartitionsIsNoGap(t *testing.T) {
 		testbed.Is(b.T, err, context.DeadlineExceeded)
 		b.send("k")
 		b.expect(w, "k")
+	})
+}
+
+func TestACursorFromBeforeARestoreSkipsNothing(t *testing.T) {
+	onBothBackends(t, func(b *logBed) {
+		b.send("k", "1")
+		id := testbed.Must(b.direct.Bounds(b.ctx, b.topic))(b.T)[b.partition].Log.ID
+		cursor := parse(b.T, fmt.Sprintf(`{"version":2,"offsets":{%[1]q:[2]},"logs":{%[1]q:{"id":%[2]q,"epochs":[9]}}}`, b.topic, id))
+		h := b.open(nil)
+		b.expect(b.register(h, await.Wait{Key: "k", From: cursor}), "k")
 	})
 }

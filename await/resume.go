@@ -91,6 +91,9 @@ func (s *scanner) takeUp(w *Waiter, bounds map[broker.Partition]broker.Bounds, f
 			continue
 		}
 		at := found.locate(partition, w.saved[partition], ends)
+		if 0 < ends.Log.Epoch && ends.Log.Epoch < at.Log.Epoch {
+			at = broker.Position{Offset: ends.First, Log: ends.Log} // the server was restored from a backup: repeat, never skip
+		}
 		if at.Offset < ends.First {
 			gap := &broker.GapError{Partition: partition, From: at.Offset, To: ends.First}
 			missed[partition] = wider(missed[partition], gap)

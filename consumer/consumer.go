@@ -144,7 +144,11 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
 		defer cancel()
 		c.waits.withdraw()
-		if failure := c.committer.commit(last); failure != nil && c.committer.moved() {
+		failure := c.committer.commit(last)
+		if errors.Is(failure, context.Canceled) { // our own time limit, which must not pass for a clean shutdown
+			failure = fmt.Errorf("%w: %s", broker.ErrUnavailable, failure.Error())
+		}
+		if failure != nil && c.committer.moved() {
 			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
 		} else if failure != nil && c.startUnsaved() {
 			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)

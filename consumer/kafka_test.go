@@ -95,7 +95,11 @@ func TestAnOutageIsNeverAnEmptyTopic(t *testing.T) {
 	testbed.Is(t, match.Commit(testbed.Within(t, 200*time.Millisecond)), context.DeadlineExceeded)
 	_, err = c.Poll(b.ctx)
 	testbed.Is(t, err, broker.ErrUnavailable)
-	testbed.Promptly(t, func() { testbed.Says(t, c.Close(testbed.Within(t, 200*time.Millisecond)), "aren't committed") })
+	testbed.Promptly(t, func() {
+		err := c.Close(testbed.Within(t, 200*time.Millisecond))
+		testbed.Says(t, err, "aren't committed")
+		testbed.Is(t, err, broker.ErrUnavailable)
+	})
 	network.Heal()
 }
 

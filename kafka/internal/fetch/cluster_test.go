@@ -149,3 +149,18 @@ func TestAPartitionWithoutALeaderIsAnOutage(t *testing.T) {
 	testbed.Is(t, err, broker.ErrUnavailable)
 	testbed.Says(t, err, broker.Partition{Topic: topic, ID: orphan.Partition}.String())
 }
+
+func TestAClusterThatStaysAtAnEarlierEpochEndsTheReader(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		_, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, topic))
+		ctx, b, p := testbed.Context(t), testbed.Open(t, onBackend(url)+"?refresh_interval=50ms"), broker.Partition{Topic: topic}
+		later := testbed.Must(b.Bounds(ctx, topic))(t)[p].Log
+		later.Epoch += 2
+		r := testbed.Closing(t, testbed.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{topic}, Logs: map[broker.Partition]broker.Log{p: later}}))(t))
+		var err error
+		for err == nil {
+			_, err = r.Fetch(ctx, time.Second)
+		}
+		testbed.Says(t, err, "restore from a backup")
+	})
+}

@@ -15,12 +15,14 @@ type cursor struct {
 	partition broker.Partition
 
 	// These change under the Reader's lock, while no source has the cursor.
-	leader  logs.Leader
-	started bool      // a member's stored position has been read
-	missed  time.Time // when the partition was first not found; zero while it exists
-	deleted bool
-	former  string // the id of the topic before it was made anew
-	source  *source
+	leader    logs.Leader
+	started   bool      // a member's stored position has been read
+	missed    time.Time // when the partition was first not found; zero while it exists
+	deleted   bool
+	newest    broker.Log // the latest that the start or a server has named
+	regressed time.Time  // since when servers name an earlier epoch than that
+	former    string     // the id of the topic before it was made anew
+	source    *source
 
 	// A running source owns the rest.
 	lease  *broker.Lease   // nil until the position is located

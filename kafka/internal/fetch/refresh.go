@@ -87,7 +87,7 @@ func (r *Reader) start(ctx context.Context, unstarted logs.Layout, asked map[bro
 		// One that was revoked meanwhile has left r.cursors, and so is never read.
 		c := asked[p]
 		if at, ok := stored.Positions[p]; ok {
-			c.at, c.exact, c.stored, c.note = at, true, true, stored.Notes[p]
+			c.at, c.newest, c.exact, c.stored, c.note = at, at.Log, true, true, stored.Notes[p]
 		}
 		c.started = true
 	}
@@ -130,7 +130,7 @@ func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) 
 // lead tells a cursor of its leader, unless that is older news than it has.
 func (r *Reader) lead(c *cursor, leader logs.Leader) {
 	now := c.leader.Log
-	if id := leader.Log.ID; id != "" && (id == c.former || id == now.ID && leader.Log.Epoch < now.Epoch) {
+	if id := leader.Log.ID; id != "" && id == c.former || r.regressed(c, leader.Log) {
 		return
 	}
 	// A commit that doesn't find the topic revokes the lease.
@@ -149,6 +149,25 @@ func (r *Reader) lead(c *cursor, leader logs.Leader) {
 	}
 	c.leader, c.replicaEnds, c.missed, c.deleted = leader, time.Time{}, time.Time{}, false
 	r.share.setPending(c, c.lease == nil)
+}
+
+// regressedAfter is for how many refresh intervals a server may be out of date.
+const regressedAfter = 10
+
+// regressed reports whether the log is of an earlier epoch than is known. If that lasts, the
+// cluster has been restored from a backup, and nothing tells from where its log differs.
+func (r *Reader) regressed(c *cursor, log broker.Log) bool {
+	if log.ID == "" || log.ID != c.newest.ID || log.Epoch >= c.newest.Epoch {
+		c.newest, c.regressed = log, time.Time{}
+		return false
+	}
+	if c.regressed.IsZero() {
+		c.regressed = time.Now()
+	} else if time.Since(c.regressed) > regressedAfter*r.cfg.RefreshInterval {
+		r.Halt(fmt.Errorf("read %s: the position is of leader epoch %d, and the cluster stays at %d, as after a restore from a backup: "+
+			"open a new reader, and if that fails too, reset the group's offset", c.partition, logs.Epoch(c.newest), logs.Epoch(log)))
+	}
+	return true
 }
 
 // miss stops reading a partition that isn't there, and in time takes it for deleted.

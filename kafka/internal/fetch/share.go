@@ -59,7 +59,7 @@ func (r *Reader) Assign(partitions []broker.Partition) int {
 func (r *Reader) add(p broker.Partition) *cursor {
 	c := &cursor{reader: r, partition: p, leader: logs.Leader{Node: logs.NoLeader}, started: true}
 	c.at, c.exact = r.sub.StartOf(p)
-	r.cursors[p] = c
+	r.cursors[p], c.newest = c, c.at.Log
 	r.share.setPending(c, true)
 	return c
 }
