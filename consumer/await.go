@@ -36,7 +36,7 @@ func (m *Match) Commit(ctx context.Context) error {
 //
 // What a wait passes over is rejected only for its matcher and arguments. So once
 // it has passed over a message, the consumer refuses any other wait with
-// ErrOtherWait, and so does its group once a match is committed.
+// ErrOtherWait, and so does its group once the wait has moved it.
 //
 // It outlasts broker outages. If the matcher fails, the error is a
 // *matchers.Error, and the next wait starts with that message unless Skip is called.

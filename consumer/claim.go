@@ -100,7 +100,8 @@ func (c *Consumer) admits(ctx context.Context, q *question, n note, shared bool)
 			w.tried = time.UnixMilli(n.tried)
 		}
 	case n.passed && n.args == q.argsID:
-		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, or a closure whose verdicts change, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
+		return fmt.Errorf("%w: group %q was moved by another matcher; if this is a new version of it, "+
+			"or a closure whose verdicts change, set ReplaceMatcher; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	case n.passed:
 		return fmt.Errorf("%w: group %q was moved by a wait with other arguments; %s", ErrOtherWait, c.cfg.Group, hubAdvice)
 	case shared && n.matcher != "" && !n.idle:

@@ -59,6 +59,9 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 	if latest && len(bounds) == 0 && c.cfg.Commit != None {
 		return fmt.Errorf("%w: with reset latest, a group needs one to store its start in; create the topic first, or use earliest", broker.ErrUnknownTopic)
 	}
+	if !latest && member && c.cfg.Commit == None {
+		return nil // it keeps no position, so after a rebalance a start would make a gap of what it has read
+	}
 	var stored broker.Checkpoint
 	// A member is told its stored positions when it joins. It needs them now only to tell which partitions are new.
 	trimmed := slices.ContainsFunc(slices.Collect(maps.Values(bounds)), func(b broker.Bounds) bool { return b.First > 0 })
@@ -66,9 +69,6 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds extents) (err e
 		if stored, err = checkpoint.Read(ctx, c.broker, c.cfg.Group, bounds.topics()...); err != nil {
 			return err
 		}
-	}
-	if !latest && member && c.cfg.Commit == None {
-		return nil // it keeps no position, so after a rebalance it would miss what it has read
 	}
 	if c.start.since = time.Now().UnixMilli(); !member {
 		c.start.notes = stored.Notes
