@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -230,6 +231,44 @@ func TestNoPositionPassesAMessageThatACrashCanLose(t *testing.T) {
 			b = testbed.Open(t, url)
 			for topic, kept := range topics {
 				testbed.Equal(t, len(testbed.ReadAll(t, b, topic)), kept)
+			}
+		})
+	}
+}
+
+// What a crash takes from the server's memory was never stored, so a reader must not come to expect it.
+func TestACrashMakesNoGapOfMessagesThatWereNeverStored(t *testing.T) {
+	for env, flush := range flushMarkers {
+		t.Run(env, func(t *testing.T) {
+			t.Parallel()
+			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			b, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+			behind, joined, polled := testbed.Topic(t, b, 1), testbed.Topic(t, b, 1), testbed.Topic(t, b, 1)
+
+			stored := testbed.Numbers(0, 8)
+			testbed.PutValues(t, b, behind, 0, stored...)
+			slow := follow(t, b, oneByOne(alone(behind)))
+			slow.until("a message", func() bool { return len(slow.values) > 0 })
+			testbed.PutValues(t, careless, behind, 0, "seen from afar")
+			slow.until("some more", func() bool { return len(slow.values) > 3 })
+
+			testbed.PutValues(t, careless, joined, 0, "seen at the start")
+			idle := follow(t, b, alone(joined))
+
+			var killed atomic.Bool
+			deadly, beforeFlush := interrupted(t, url, flush)
+			unlucky := follow(t, deadly, alone(polled))
+			beforeFlush.Store(new(func() { server.Kill(); killed.Store(true) }))
+			testbed.PutValues(t, careless, polled, 0, "polled, and lost")
+			unlucky.until("the crash", killed.Load)
+			testbed.OK(t, server.Resume(testbed.Context(t)))
+			testbed.PutValues(t, testbed.Open(t, url), joined, 0, "new")
+
+			idle.expect("seen at the start", "new")
+			slow.expect(append(stored, "seen from afar")...)
+			unlucky.fetchFor(time.Second)
+			for _, tail := range []*tail{idle, slow, unlucky} {
+				tail.expectGaps(nil, nil)
 			}
 		})
 	}

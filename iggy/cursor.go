@@ -18,7 +18,7 @@ type cursor struct {
 	next  int64
 	exact bool  // false while next only stands for the oldest message kept
 	stamp int64 // the time of the message at next-1; 0 if there is none
-	end   int64 // the last known end of the lease's log
+	end   int64 // the last known end of the lease's log, up to which it survives a crash
 	// delivered is the offset after what Fetch has returned. The reader's handoff guards it.
 	delivered int64
 
@@ -27,8 +27,7 @@ type cursor struct {
 	lost    bool      // whether the log has changed
 	kept    int64     // and if so, its first replaced offset
 
-	pace    pace
-	written int64 // the offset below which the log is known to survive a crash
+	pace pace
 
 	stored int64  // the group's position, as last read or written
 	note   string // and its note
@@ -40,6 +39,19 @@ type cursor struct {
 // continues reports whether m, the first message from next-1 on, belongs to the log that c has read.
 func (c *cursor) continues(m *transport.Stamp) bool {
 	return m != nil && (m.Offset >= c.next || m.Time == c.stamp)
+}
+
+// reach moves c's end. A crash could take back one that isn't flushed, and that
+// would be a gap of messages that were never stored.
+func (r *reader) reach(ctx context.Context, conn transport.Conn, c *cursor, end int64) error {
+	if end <= c.end {
+		return nil
+	}
+	if err := r.broker.secure(ctx, conn, c.lease.Partition); err != nil {
+		return err
+	}
+	c.end = end
+	return nil
 }
 
 // inspect ends c's lease if a description of its topic shows that the log has changed.

@@ -70,9 +70,12 @@ func TestASilentConnectionIsGivenUp(t *testing.T) {
 	})
 }
 
+// flushMarkers are what only a flush request contains.
+var flushMarkers = map[string]string{testbed.IggyEnv: "\x00\x00\x00\x66\x00\x00\x00\x02", testbed.IggyHTTPEnv: "/messages/flush/"}
+
 func TestALostFlushIsUnknown(t *testing.T) {
 	t.Parallel()
-	for env, flush := range map[string]string{testbed.IggyEnv: "\x00\x00\x00\x66\x00\x00\x00\x02", testbed.IggyHTTPEnv: "/messages/flush/"} {
+	for env, flush := range flushMarkers {
 		b, network := testbed.FaultyIggy(t, testbed.Require(t, env))
 		m := &broker.Message{Topic: testbed.Topic(t, b, 1), Value: []byte("a")}
 		network.LoseReplyTo([]byte(flush))

@@ -23,11 +23,10 @@ func (r *reader) grant(ctx context.Context, book *ledger, topic topicInfo, id in
 	if start, c.stamp, err = locate(ctx, conn, p, topic.id, start); err != nil {
 		return err
 	}
-	c.next, c.delivered, c.end = start.Offset, start.Offset, max(start.Offset, topic.Partitions[id].End)
-	if c.next > 0 && !c.lease.Stored { // the caller may save this start, as a hub's cursors do
-		if err := r.broker.secure(ctx, conn, p); err != nil {
-			return err
-		}
+	c.next, c.delivered = start.Offset, start.Offset
+	// That flushes the start too, which the caller may save, as a hub's cursors do.
+	if err := r.reach(ctx, conn, c, max(c.next, topic.Partitions[id].End)); err != nil {
+		return err
 	}
 	// The server lowers an offset that a crash left past the end, but only in
 	// memory: unless it is stored again, the next restart brings it back.

@@ -98,11 +98,17 @@ func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end i
 	if !c.continues(page.First) {
 		return r.explain(ctx, conn, c)
 	}
-	c.era, c.checked, c.pinned, c.end = era, time.Now(), who.Group, max(c.end, page.End)
+	c.era, c.checked, c.pinned = era, time.Now(), who.Group
+	messages, shown := page.Messages, page.End
+	if len(messages) > 0 {
+		shown = max(shown, messages[len(messages)-1].Offset+1)
+	}
+	if err := r.reach(ctx, conn, c, shown); err != nil {
+		return piece{}, err
+	}
 	if page.First.Offset > c.next {
 		r.skip(c, page.First.Offset)
 	}
-	messages := page.Messages
 	if len(messages) == 0 {
 		if page.Cut {
 			c.pace.failed()
@@ -111,19 +117,13 @@ func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end i
 		return piece{}, nil
 	}
 	last := &messages[len(messages)-1]
-	if last.Offset >= c.written {
-		if err := r.broker.secure(ctx, conn, p); err != nil {
-			return piece{}, err
-		}
-		c.written = max(page.End, last.Offset+1)
-	}
 	size, log := 0, c.lease.Log()
 	for i := range messages {
 		size += messages[i].Size() + messageOverhead
 		log.Epoch = max(log.Epoch, messages[i].Time.UnixMicro())
 	}
 	c.lease.SetLog(log)
-	c.next, c.stamp, c.exact, c.end = last.Offset+1, last.Time.UnixMicro(), true, max(c.end, last.Offset+1)
+	c.next, c.stamp, c.exact = last.Offset+1, last.Time.UnixMicro(), true
 	c.pace.read(len(messages), size, last.Size()+messageOverhead, page.Cut)
 	return piece{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.end)}, c, size}, nil
 }

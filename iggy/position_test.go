@@ -158,14 +158,15 @@ func TestStoredMarksAreRead(t *testing.T) {
 	})
 }
 
-// interruptedConn runs a function just before it stores an offset.
+// interruptedConn runs a function once, just before it writes a request that has its marker.
 type interruptedConn struct {
 	net.Conn
+	marker string
 	before *atomic.Pointer[func()]
 }
 
 func (c interruptedConn) Write(request []byte) (int, error) {
-	if bytes.HasPrefix(request, []byte("PUT ")) {
+	if bytes.Contains(request, []byte(c.marker)) {
 		if f := c.before.Swap(nil); f != nil {
 			(*f)()
 		}
@@ -173,18 +174,25 @@ func (c interruptedConn) Write(request []byte) (int, error) {
 	return c.Conn.Write(request)
 }
 
+// interrupted returns a broker on such connections, and the place for their function.
+func interrupted(t *testing.T, url, marker string) (broker.Broker, *atomic.Pointer[func()]) {
+	cfg, before := testbed.IggyConfig(t, url), new(atomic.Pointer[func()])
+	cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return interruptedConn{conn, marker, before}, err
+	}
+	return testbed.Closing(t, testbed.Must(iggy.Open(testbed.Context(t), cfg))(t)), before
+}
+
 func TestACommitThatAPurgeOvertakesCountsForNothing(t *testing.T) {
 	t.Parallel()
 	url := testbed.Require(t, testbed.IggyHTTPEnv)
 	for _, refill := range [][]string{{"d"}, {"d", "e", "f", "g"}} {
-		direct, admin, cfg, before := openIggy(t, url), adminOf(t, url), testbed.IggyConfig(t, url), new(atomic.Pointer[func()])
-		cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			return interruptedConn{conn, before}, err
-		}
+		direct, admin := openIggy(t, url), adminOf(t, url)
+		b, before := interrupted(t, url, "PUT /")
 		topic := testbed.Topic(t, direct, 1)
 		testbed.PutValues(t, direct, topic, 0, "a", "b", "c")
-		reader := follow(t, testbed.Closing(t, testbed.Must(iggy.Open(testbed.Context(t), cfg))(t)), inGroup(topic))
+		reader := follow(t, b, inGroup(topic))
 		reader.expect("a", "b", "c")
 		before.Store(new(func() {
 			admin.purge(topic)
