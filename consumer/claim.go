@@ -13,6 +13,10 @@ import (
 	"github.com/waybill-go/waybill/internal/discovery"
 )
 
+// spareCheck is how often a wait with no partitions reads the group's notes. It has
+// none to sign, so a wait that starts later can't see it.
+const spareCheck = time.Second
+
 // clearWithGroup reports whether the wait may read its share of the group's
 // partitions. It isn't cleared before it has one, or during an outage.
 func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error) {
@@ -23,14 +27,15 @@ func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error
 	if !c.assigned && len(share) == 0 {
 		return false, nil
 	}
-	if w.cleared != nil && len(share) == len(w.cleared) && !slices.ContainsFunc(w.cleared, func(t *track) bool { return t.lease.Revoked() }) {
+	due := w.cleared == nil || len(share) == 0 && time.Since(w.clearedAt) > spareCheck
+	if !due && len(share) == len(w.cleared) && !slices.ContainsFunc(w.cleared, func(t *track) bool { return t.lease.Revoked() }) {
 		return true, nil
 	}
 	bounded, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	switch err := c.claim(bounded, q, share); {
 	case err == nil:
-		w.cleared = append([]*track{}, share...)
+		w.cleared, w.clearedAt = append([]*track{}, share...), time.Now()
 		return true, nil
 	case transient(err) && ctx.Err() == nil:
 		c.monitor.Fail(err)
@@ -41,7 +46,7 @@ func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error
 }
 
 // claim signs the share's notes, and only then reads the other members'. So of two
-// waits that start together, at least one sees the other.
+// waits with partitions that start together, at least one sees the other.
 func (c *Consumer) claim(ctx context.Context, q *question, share []*track) error {
 	shared := c.sub.Group != "" && !c.holdsAll(share)
 	own := map[broker.Partition]bool{}

@@ -25,8 +25,9 @@ type waits struct {
 	committer *committer
 
 	// Only the goroutine that reads touches these.
-	cleared []*track // the share for which the group was last checked; nil if it must be
-	proven  string   // the last witness that the question has matched
+	cleared   []*track // the share for which the group was last checked; nil if it must be
+	clearedAt time.Time
+	proven    string // the last witness that the question has matched
 
 	mu       sync.Mutex
 	question *question // of the latest wait

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/matchers"
 )
@@ -118,17 +120,49 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 			partitions := c.partitions
 			b := newBed(t, partitions)
 			b.needBalanced()
-			first := b.member(consumer.Config{})
-			found := testbed.Go(func() error { m, args := c.wait("Y1"); _, err := first.Await(b.ctx, m, args); return err })
-			testbed.Eventually(t, "the first has claimed the group", func() bool { return b.committed(0) == 0 })
-			second := b.member(consumer.Config{})
-			refused := testbed.Go(func() error { m, args := c.wait("Y2"); _, err := second.Await(b.ctx, m, args); return err })
-			testbed.Is(t, testbed.Receive(t, refused), consumer.ErrOtherWait)
-			b.close(second)
-			b.put(int32(partitions-1), "Y1")
-			testbed.OK(t, testbed.Receive(t, found))
+			ended := make(chan error, 2)
+			start := func(no string) {
+				member := b.member(consumer.Config{})
+				go func() {
+					m, args := c.wait(no)
+					_, err := member.Await(b.ctx, m, args)
+					ended <- errors.Join(err, member.Close(b.ctx))
+				}()
+			}
+			start("Y1")
+			testbed.Eventually(t, "the first has claimed the group", func() bool {
+				stored := testbed.Must(checkpoint.Read(b.ctx, b.broker, b.group, b.topic))(t)
+				return strings.Contains(stored.Notes[broker.Partition{Topic: b.topic}], "m=")
+			})
+			start("Y2")
+			// An only partition may be dealt to either.
+			testbed.Is(t, testbed.Receive(t, ended), consumer.ErrOtherWait)
+			b.put(int32(partitions-1), "Y1", "Y2")
+			testbed.OK(t, testbed.Receive(t, ended))
 		})
 	}
+}
+
+func TestAWaitWithNoPartitionsSeesOneThatStartsLater(t *testing.T) {
+	b := newBed(t, 1)
+	b.needBalanced()
+	holder, spare := b.member(consumer.Config{Batch: noWait(1)}), b.member(consumer.Config{Batch: noWait(1)})
+	testbed.Eventually(t, "one of the two has the partition", func() bool {
+		b.poll(holder)
+		b.poll(spare)
+		if len(spare.Health().Partitions) > 0 {
+			holder, spare = spare, holder
+		}
+		return spare.Health().Assigned && len(spare.Health().Partitions) == 0 && len(holder.Health().Partitions) == 1
+	})
+	_, err := spare.Await(testbed.Within(t, 300*time.Millisecond), prefixed, "Y2")
+	testbed.Is(t, err, context.DeadlineExceeded)
+
+	found := testbed.Go(func() error { _, err := holder.Await(b.ctx, prefixed, "Y1"); return err })
+	_, err = spare.Await(b.ctx, prefixed, "Y2")
+	testbed.Is(t, err, consumer.ErrOtherWait)
+	b.put(0, "Y1")
+	testbed.OK(t, testbed.Receive(t, found))
 }
 
 func TestADeadlineIsJudgedInTheLog(t *testing.T) {
