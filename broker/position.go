@@ -43,8 +43,8 @@ type Checkpoint struct {
 	Positions Positions
 	// Notes has a short ASCII text for each partition, which the backend keeps and
 	// doesn't read. Package consumer records in it when the group began, and which
-	// wait moved it. A backend may keep one for a whole topic, and a note may
-	// outlive its position.
+	// wait moved it. A note may outlive its position, and one that all of a topic's
+	// partitions share may also cover those that are added later.
 	Notes map[Partition]string
 }
 

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,10 +34,13 @@ func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error
 	}
 	bounded, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	switch err := c.claim(bounded, q, share); {
+	shared := c.sub.Group != "" && !c.holdsAll(share)
+	switch err := c.claim(bounded, q, share, shared); {
 	case err == nil:
 		w.cleared, w.clearedAt = append([]*track{}, share...), time.Now()
 		return true, nil
+	case errors.Is(err, ErrOtherWait) && shared && !c.assigned:
+		return false, nil // the other may have crashed, and its partitions be on their way here
 	case transient(err) && ctx.Err() == nil:
 		c.monitor.Fail(err)
 		return false, nil
@@ -47,11 +51,10 @@ func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error
 
 // claim signs the share's notes, and only then reads the other members'. So of two
 // waits with partitions that start together, at least one sees the other.
-func (c *Consumer) claim(ctx context.Context, q *question, share []*track) error {
-	shared := c.sub.Group != "" && !c.holdsAll(share)
+func (c *Consumer) claim(ctx context.Context, q *question, share []*track, shared bool) error {
 	own := map[broker.Partition]bool{}
 	for _, t := range share {
-		if err := c.admits(ctx, q, parseNote(t.lease.Note()), shared && c.assigned); err != nil {
+		if err := c.admits(ctx, q, parseNote(t.lease.Note()), shared); err != nil {
 			return err
 		}
 		own[t.lease.Partition] = true
@@ -67,7 +70,7 @@ func (c *Consumer) claim(ctx context.Context, q *question, share []*track) error
 	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, c.bounds.topics()...)
 	for p, text := range stored.Notes {
 		if err == nil && !own[p] && discovery.Covers(c.sub, p) {
-			err = c.admits(ctx, q, parseNote(text), c.assigned)
+			err = c.admits(ctx, q, parseNote(text), shared)
 		}
 	}
 	return err

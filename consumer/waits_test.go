@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,10 +131,7 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 				}()
 			}
 			start("Y1")
-			testbed.Eventually(t, "the first has claimed the group", func() bool {
-				stored := testbed.Must(checkpoint.Read(b.ctx, b.broker, b.group, b.topic))(t)
-				return strings.Contains(stored.Notes[broker.Partition{Topic: b.topic}], "m=")
-			})
+			b.untilClaimed()
 			start("Y2")
 			// An only partition may be dealt to either.
 			testbed.Is(t, testbed.Receive(t, ended), consumer.ErrOtherWait)
@@ -141,6 +139,61 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 			testbed.OK(t, testbed.Receive(t, ended))
 		})
 	}
+}
+
+func (b *bed) untilClaimed() {
+	b.Helper()
+	testbed.Eventually(b.T, "a wait has claimed the group", func() bool {
+		stored := testbed.Must(checkpoint.Read(b.ctx, b.broker, b.group, b.topic))(b.T)
+		return strings.Contains(stored.Notes[broker.Partition{Topic: b.topic}], "m=")
+	})
+}
+
+// dealing has readers that don't call their share complete while open is set.
+type dealing struct {
+	broker.Broker
+	broker.Locator
+	open *atomic.Bool
+}
+
+type dealingReader struct {
+	broker.Reader
+	open *atomic.Bool
+}
+
+func (d dealing) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
+	r, err := d.Broker.Subscribe(ctx, sub)
+	return dealingReader{r, d.open}, err
+}
+
+func (r dealingReader) Fetch(ctx context.Context, patience time.Duration) (broker.Fetched, error) {
+	fetched, err := r.Reader.Fetch(ctx, patience)
+	fetched.Assigned = fetched.Assigned && !r.open.Load()
+	return fetched, err
+}
+
+func TestAWaitIsRefusedThoughItsPartitionsComeInMidRebalance(t *testing.T) {
+	b, open := newBed(t, 2), new(atomic.Bool)
+	b.needBalanced()
+	locator, _ := b.broker.(broker.Locator)
+	b.broker = dealing{b.broker, locator, open}
+	cfg := consumer.Config{PollTimeout: 50 * time.Millisecond}
+	first := b.member(cfg)
+	found := testbed.Go(func() error { _, err := first.Await(b.ctx, prefixed, "Y1"); return err })
+	b.untilClaimed()
+
+	open.Store(true)
+	second := b.member(cfg)
+	refused := testbed.Go(func() error { _, err := second.Await(b.ctx, prefixed, "Y2"); return err })
+	testbed.Eventually(t, "each has a partition", func() bool {
+		return len(first.Health().Partitions) == 1 && len(second.Health().Partitions) == 1
+	})
+	b.put(second.Health().Partitions[0].ID, "Y1")
+	time.Sleep(300 * time.Millisecond) // time for the second to pass over it, which it must not
+	open.Store(false)
+	testbed.Is(t, testbed.Receive(t, refused), consumer.ErrOtherWait)
+	b.close(second)
+	testbed.OK(t, testbed.Receive(t, found))
 }
 
 func TestAWaitWithNoPartitionsSeesOneThatStartsLater(t *testing.T) {

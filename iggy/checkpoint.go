@@ -183,7 +183,7 @@ func (b *Broker) commitTopic(ctx context.Context, book *ledger, guest *guest, ch
 		}
 	}
 	// The notes go first, so that no offset is ever stored without its note.
-	if err := book.setNotes(ctx, notes, len(notes) == len(topic.Partitions)); err != nil {
+	if err := book.setNotes(ctx, topic, notes); err != nil {
 		return err
 	}
 	if err := book.markStarts(ctx, starts); err != nil {

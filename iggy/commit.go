@@ -80,7 +80,7 @@ func (r *reader) commit(ctx context.Context, book *ledger, due map[*broker.Lease
 		live[c] = what
 	}
 	maps.DeleteFunc(live, func(c *cursor, _ commitment) bool { return c.lease.Revoked() })
-	refused, err := r.store(ctx, book, live)
+	refused, err := r.store(ctx, book, topic, live)
 	for _, c := range refused {
 		r.leases.Revoke(c.lease.Partition)
 	}
@@ -88,7 +88,7 @@ func (r *reader) commit(ctx context.Context, book *ledger, due map[*broker.Lease
 }
 
 // store writes positions and notes. It refuses a cursor if someone else has had its partition, or its log has changed.
-func (r *reader) store(ctx context.Context, book *ledger, due map[*cursor]commitment) (refused []*cursor, err error) {
+func (r *reader) store(ctx context.Context, book *ledger, topic topicInfo, due map[*cursor]commitment) (refused []*cursor, err error) {
 	var starts []int32
 	notes, accepted := map[int32]string{}, map[*cursor]int64{} // the offsets that the server has
 	for c, what := range due {
@@ -110,7 +110,7 @@ func (r *reader) store(ctx context.Context, book *ledger, due map[*cursor]commit
 	}
 
 	// The notes go first, so that no offset is ever stored without its note.
-	marking := book.setNotes(ctx, notes, true)
+	marking := book.setNotes(ctx, topic, notes)
 	if marking == nil {
 		marking = book.markStarts(ctx, starts)
 	}

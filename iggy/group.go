@@ -181,7 +181,7 @@ func (r *reader) pin(ctx context.Context, conn transport.Conn, c *cursor, next i
 // handOver gives up a partition that is no longer this reader's. A member
 // commits what is finished, and lets the next owner begin there without waiting
 // for the rest.
-func (r *reader) handOver(ctx context.Context, book *ledger, c *cursor, s share) error {
+func (r *reader) handOver(ctx context.Context, book *ledger, topic topicInfo, c *cursor, s share) error {
 	p := c.lease.Partition
 	held := r.leases.Revoke(p) != nil
 	if _, member := r.member.joined[p.Topic]; !member && !s.lock.standby {
@@ -197,7 +197,7 @@ func (r *reader) handOver(ctx context.Context, book *ledger, c *cursor, s share)
 	}
 	err := r.pin(ctx, book.conn, c, what.next)
 	if err == nil {
-		_, err = r.store(ctx, book, map[*cursor]commitment{c: what})
+		_, err = r.store(ctx, book, topic, map[*cursor]commitment{c: what})
 	}
 	if moved(err) {
 		return nil

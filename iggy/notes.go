@@ -61,9 +61,9 @@ func (l *ledger) noteOf(id int32) string {
 	return newest.text
 }
 
-// setNotes writes the notes that differ from the stored ones. If whole is true, the
-// lowest partition's note becomes that of every partition that isn't given another.
-func (l *ledger) setNotes(ctx context.Context, notes map[int32]string, whole bool) error {
+// setNotes writes the notes that differ from the stored ones. If each partition is given
+// one, the lowest's becomes the topic's, so that a note that they share takes one mark.
+func (l *ledger) setNotes(ctx context.Context, topic topicInfo, notes map[int32]string) error {
 	if len(notes) == 0 {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (l *ledger) setNotes(ctx context.Context, notes map[int32]string, whole boo
 	}
 	ids := slices.Sorted(maps.Keys(notes))
 	differs := func(id int32) bool { return l.noteOf(id) != notes[id] }
-	if whole && slices.ContainsFunc(ids, differs) {
+	if len(ids) == len(topic.Partitions) && slices.ContainsFunc(ids, differs) {
 		if err := l.replaceNote(ctx, wholeTopic, notes[ids[0]]); err != nil {
 			return err
 		}

@@ -85,7 +85,7 @@ func (r *reader) surveyTopic(ctx context.Context, book *ledger, cursors []*curso
 	}
 	for _, c := range cursors {
 		if _, ours := ends[c.lease.Partition]; !ours {
-			if err := r.handOver(ctx, book, c, s); err != nil {
+			if err := r.handOver(ctx, book, topic, c, s); err != nil {
 				return s, fmt.Errorf("partition %d: %w", c.lease.Partition.ID, err)
 			}
 		}

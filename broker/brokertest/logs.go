@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -191,6 +192,17 @@ func notesAreKept(s *suite) {
 	}
 	s.ok(w.Commit(s.ctx, next))
 	expect(3, second)
+
+	// Members see each other by their notes, so one's must not replace another's.
+	own := w.leases()[0]
+	own.SetNote(first)
+	s.ok(w.Commit(s.ctx, map[*broker.Lease]int64{own: next[own]}))
+	want := map[broker.Partition]string{full: second, empty: second}
+	want[own.Partition] = first
+	got, err := locator.Checkpoint(s.ctx, group, topic)
+	if s.ok(err); !maps.Equal(got.Notes, want) {
+		s.Fatalf("after a commit on %s alone, the notes are %v, want %v", own.Partition, got.Notes, want)
+	}
 }
 
 func aGroupHasOneReaderPerPartition(s *suite) {
