@@ -3,6 +3,7 @@ package iggy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -66,13 +67,6 @@ func (r *reader) keepPlace() {
 		_ = r.take(func(ctx context.Context, conn transport.Conn) error {
 			if _, err := r.survey(ctx, conn); err != nil {
 				return err
-			}
-			for _, c := range r.cursors {
-				if !c.lease.Revoked() && !c.pinned && c.next > c.stored && r.pollAs(c).Group {
-					if err := r.pin(ctx, conn, c, c.next); err != nil {
-						return err
-					}
-				}
 			}
 			return r.member.conn.Ping(ctx)
 		})
@@ -169,6 +163,18 @@ func (r *reader) pollAs(c *cursor) transport.Consumer {
 		return r.who
 	}
 	return transport.Anyone
+}
+
+// pinFinished protects what was polled as anyone, once there is something to commit.
+func (r *reader) pinFinished(ctx context.Context, conn transport.Conn) error {
+	for _, c := range r.cursors {
+		if !c.lease.Revoked() && !c.pinned && c.next > c.stored && r.pollAs(c).Group {
+			if err := r.pin(ctx, conn, c, c.next); err != nil && !moved(err) {
+				return fmt.Errorf("%s: %w", c.lease.Partition, err)
+			}
+		}
+	}
+	return nil
 }
 
 // pin makes next the commit that the server waits for.

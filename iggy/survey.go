@@ -57,7 +57,7 @@ func (r *reader) survey(ctx context.Context, conn transport.Conn) (broker.Offset
 		waiting, active = waiting || s.waiting, active || err == nil && !s.lock.standby
 	}
 	r.leases.SetAssigned(active && !waiting)
-	return ends, nil
+	return ends, r.pinFinished(ctx, conn)
 }
 
 func (r *reader) surveyTopic(ctx context.Context, book *ledger, cursors []*cursor, ends broker.Offsets) (share, error) {
