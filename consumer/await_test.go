@@ -115,17 +115,9 @@ func TestAWaitSaysWhatIsWrong(t *testing.T) {
 }
 
 // shortPoll is a backend without a long poll.
-type shortPoll struct {
-	broker.Broker
-	fetches *atomic.Int64
-}
+type shortPoll struct{ broker.Broker }
 
 func (shortPoll) Caps() broker.Caps { return broker.Caps{} }
-
-func (s shortPoll) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
-	r, err := s.Broker.Subscribe(ctx, sub)
-	return shortReader{r, s.fetches}, err
-}
 
 type shortReader struct {
 	broker.Reader
@@ -140,7 +132,7 @@ func (r shortReader) Fetch(ctx context.Context, _ time.Duration) (broker.Fetched
 func TestWithoutALongPollItSleepsUpToTheLimit(t *testing.T) {
 	b := newBed(t, 1)
 	fetches := new(atomic.Int64)
-	b.broker = shortPoll{b.broker, fetches}
+	b.broker = wrapping{shortPoll{b.broker}, func(r broker.Reader) broker.Reader { return shortReader{r, fetches} }}
 	c := b.alone(consumer.Config{MaxIdleSleep: 100 * time.Millisecond})
 	_, err := c.Await(testbed.Within(t, 5*time.Second), prefixed, "m")
 	if testbed.Is(t, err, context.DeadlineExceeded); fetches.Load() > 70 || fetches.Load() < 16 {

@@ -38,6 +38,17 @@ func bedOn(t *testing.T, b broker.Broker, partitions int) *bed {
 	return &bed{t, testbed.Context(t), b, testbed.Topic(t, b, partitions), testbed.Name()}
 }
 
+// wrapping is a broker whose readers pass through wrap. It is no broker.Locator.
+type wrapping struct {
+	broker.Broker
+	wrap func(broker.Reader) broker.Reader
+}
+
+func (w wrapping) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
+	r, err := w.Broker.Subscribe(ctx, sub)
+	return w.wrap(r), err
+}
+
 func (b *bed) needBalanced() {
 	if !b.broker.Caps().Balanced {
 		b.Skip("SKIPPED: this backend's groups take one reader")

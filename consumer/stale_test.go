@@ -64,20 +64,10 @@ func TestAStoredOffsetPastTheEndIsNotCaughtUp(t *testing.T) {
 	b.expect(b.member(consumer.Config{Batch: noWait(10)}), consumer.CaughtUp, "a")
 }
 
-// refusing fails a member's commits while refuse is set.
-type refusing struct {
-	broker.Broker
-	refuse *atomic.Bool
-}
-
+// refusingReader fails its commits while refuse is set.
 type refusingReader struct {
 	broker.Reader
 	refuse *atomic.Bool
-}
-
-func (r refusing) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
-	reader, err := r.Broker.Subscribe(ctx, sub)
-	return refusingReader{reader, r.refuse}, err
 }
 
 func (r refusingReader) Commit(ctx context.Context, next map[*broker.Lease]int64) error {
@@ -92,7 +82,7 @@ func TestNoTransactionGetsABatchBeforeTheStartIsStored(t *testing.T) {
 	b.topic = testbed.Name()
 	plain, refuse := b.broker, new(atomic.Bool)
 	refuse.Store(true)
-	b.broker = refusing{plain, refuse}
+	b.broker = wrapping{plain, func(r broker.Reader) broker.Reader { return refusingReader{r, refuse} }}
 	c := b.member(consumer.Config{Commit: consumer.Transactional})
 	testbed.OK(t, broker.CreateTopic(b.ctx, plain, broker.Topic{Name: b.topic, Partitions: 1}))
 	b.put(0, "a")

@@ -149,21 +149,10 @@ func (b *bed) untilClaimed() {
 	})
 }
 
-// dealing has readers that don't call their share complete while open is set.
-type dealing struct {
-	broker.Broker
-	broker.Locator
-	open *atomic.Bool
-}
-
+// dealingReader doesn't call its share complete while open is set.
 type dealingReader struct {
 	broker.Reader
 	open *atomic.Bool
-}
-
-func (d dealing) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
-	r, err := d.Broker.Subscribe(ctx, sub)
-	return dealingReader{r, d.open}, err
 }
 
 func (r dealingReader) Fetch(ctx context.Context, patience time.Duration) (broker.Fetched, error) {
@@ -176,7 +165,10 @@ func TestAWaitIsRefusedThoughItsPartitionsComeInMidRebalance(t *testing.T) {
 	b, open := newBed(t, 2), new(atomic.Bool)
 	b.needBalanced()
 	locator, _ := b.broker.(broker.Locator)
-	b.broker = dealing{b.broker, locator, open}
+	b.broker = struct {
+		wrapping
+		broker.Locator
+	}{wrapping{b.broker, func(r broker.Reader) broker.Reader { return dealingReader{r, open} }}, locator}
 	cfg := consumer.Config{PollTimeout: 50 * time.Millisecond}
 	first := b.member(cfg)
 	found := testbed.Go(func() error { _, err := first.Await(b.ctx, prefixed, "Y1"); return err })
