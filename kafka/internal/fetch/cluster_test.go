@@ -2,6 +2,7 @@ package fetch_test
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -107,8 +108,12 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 	for id := range int32(2) {
 		testbed.OK(t, cluster.MoveTopicPartition(topic, id, id))
 	}
+	// kfake can deadlock if it is closed while a request sleeps, so the test ends when none does.
+	var sleeping sync.RWMutex
+	t.Cleanup(sleeping.Lock)
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if cluster.KeepControl(); cluster.CurrentNode() == 1 {
+		if cluster.KeepControl(); cluster.CurrentNode() == 1 && sleeping.TryRLock() {
+			defer sleeping.RUnlock()
 			cluster.SleepControl(func() { time.Sleep(30 * time.Millisecond) })
 		}
 		return nil, nil, false
