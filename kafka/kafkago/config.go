@@ -40,13 +40,7 @@ type settings struct {
 	cluster     cluster.Config
 	acks        segmentio.RequiredAcks
 	compression compress.Compression
-	balancers   []segmentio.GroupBalancer
-}
-
-var balancers = map[kafka.Assignor][]segmentio.GroupBalancer{
-	"":               {segmentio.RangeGroupBalancer{}, segmentio.RoundRobinGroupBalancer{}},
-	kafka.Range:      {segmentio.RangeGroupBalancer{}},
-	kafka.RoundRobin: {segmentio.RoundRobinGroupBalancer{}},
+	assignors   []kafka.Assignor // those on offer, the preferred one first
 }
 
 func (c Config) settings() (s settings, err error) {
@@ -63,7 +57,10 @@ func (c Config) settings() (s settings, err error) {
 	if what := c.unsupported(); what != "" {
 		return s, fmt.Errorf("%w on this backend: %s", errors.ErrUnsupported, what)
 	}
-	s.balancers, s.acks = balancers[c.Assignor], segmentio.RequireAll
+	s.assignors, s.acks = []kafka.Assignor{c.Assignor}, segmentio.RequireAll
+	if c.Assignor == "" {
+		s.assignors = []kafka.Assignor{kafka.Range, kafka.RoundRobin}
+	}
 	if s.Acks == kafka.Leader {
 		s.acks = segmentio.RequireOne
 	}
@@ -88,7 +85,7 @@ func (c Config) settings() (s settings, err error) {
 
 func (c Config) unsupported() string {
 	switch {
-	case balancers[c.Assignor] == nil:
+	case c.Assignor != "" && assignors[c.Assignor] == nil:
 		return fmt.Sprintf("assignor %s; use %s or %s", c.Assignor, kafka.Range, kafka.RoundRobin)
 	case c.Linger != 0:
 		return "linger; a batch is what piled up during the last request"

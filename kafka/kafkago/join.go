@@ -17,6 +17,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
+	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/kafka/internal/logs"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
@@ -71,8 +72,8 @@ func (m *member) enter(ctx context.Context, topics []string) (*joingroup.Respons
 		GroupID: m.sub.Group, ProtocolType: protocolType,
 		SessionTimeoutMS: millis(m.broker.cfg.SessionTimeout), RebalanceTimeoutMS: millis(rebalanceTimeout),
 	}
-	for _, b := range m.broker.cfg.balancers {
-		request.Protocols = append(request.Protocols, joingroup.RequestProtocol{Name: b.ProtocolName(), Metadata: subscription})
+	for _, assignor := range m.broker.cfg.assignors {
+		request.Protocols = append(request.Protocols, joingroup.RequestProtocol{Name: string(assignor), Metadata: subscription})
 	}
 	for {
 		request.MemberID = m.id
@@ -93,18 +94,17 @@ func (m *member) enter(ctx context.Context, topics []string) (*joingroup.Respons
 
 // divide is the leader's job: it shares out the partitions of every member's topics.
 func (m *member) divide(ctx context.Context, g *generation, joined *joingroup.Response) (assignments []syncgroup.RequestAssignment, err error) {
-	balancers := m.broker.cfg.balancers
-	chosen := slices.IndexFunc(balancers, func(b segmentio.GroupBalancer) bool { return b.ProtocolName() == joined.ProtocolName })
-	if chosen < 0 {
+	chosen := kafka.Assignor(joined.ProtocolName)
+	if !slices.Contains(m.broker.cfg.assignors, chosen) {
 		return nil, fmt.Errorf("the group chose the assignor %q: %w", joined.ProtocolName, errors.ErrUnsupported)
 	}
-	var members []segmentio.GroupMember
+	var members []*subscriber
 	for _, other := range joined.Members {
 		var subscription kmsg.ConsumerMemberMetadata
 		if err := readFromMember(other.Metadata, &subscription); err != nil {
 			return nil, fmt.Errorf("subscription of member %q: %w", other.MemberID, err)
 		}
-		members = append(members, segmentio.GroupMember{ID: other.MemberID, Topics: subscription.Topics})
+		members = append(members, &subscriber{id: other.MemberID, instanceID: other.GroupInstanceID, topics: subscription.Topics})
 		g.watched = append(g.watched, subscription.Topics...)
 	}
 	slices.Sort(g.watched)
@@ -112,17 +112,13 @@ func (m *member) divide(ctx context.Context, g *generation, joined *joingroup.Re
 	if g.divided, err = m.cluster.Leaders(ctx, g.watched...); err != nil {
 		return nil, err
 	}
-	var partitions []segmentio.Partition
-	for _, p := range slices.SortedFunc(maps.Keys(g.divided), broker.Partition.Compare) {
-		partitions = append(partitions, segmentio.Partition{Topic: p.Topic, ID: int(p.ID)})
-	}
-	shares := balancers[chosen].AssignGroups(members, partitions)
+	assign(chosen, members, slices.Collect(maps.Keys(g.divided)))
 	for _, other := range members {
-		share, err := writeShare(shares[other.ID])
+		share, err := writeShare(other.share)
 		if err != nil {
 			return nil, err
 		}
-		assignments = append(assignments, syncgroup.RequestAssignment{MemberID: other.ID, Assignment: share})
+		assignments = append(assignments, syncgroup.RequestAssignment{MemberID: other.id, Assignment: share})
 	}
 	return assignments, nil
 }

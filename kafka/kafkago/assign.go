@@ -1,0 +1,73 @@
+package kafkago
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/kafka"
+)
+
+// A subscriber is a member of the group, as its leader sees it.
+type subscriber struct {
+	id, instanceID string
+	topics         []string
+	share          map[string][]int
+}
+
+// assignors share out sorted partitions as Java's do, so that it doesn't matter who leads a
+// mixed group. kafka-go's round robin starts again at each topic, and its range favours the last members.
+var assignors = map[kafka.Assignor]func([]*subscriber, []broker.Partition){
+	kafka.Range:      assignRanges,
+	kafka.RoundRobin: assignRoundRobin,
+}
+
+// assign fills in the members' shares.
+func assign(assignor kafka.Assignor, members []*subscriber, partitions []broker.Partition) {
+	// Static members come first, by the id that outlives their restarts.
+	slices.SortFunc(members, func(a, b *subscriber) int {
+		if (a.instanceID == "") != (b.instanceID == "") {
+			return cmp.Compare(b.instanceID, a.instanceID)
+		}
+		return cmp.Or(cmp.Compare(a.instanceID, b.instanceID), cmp.Compare(a.id, b.id))
+	})
+	for _, m := range members {
+		m.share = map[string][]int{}
+		slices.Sort(m.topics)
+	}
+	partitions = slices.DeleteFunc(partitions, func(p broker.Partition) bool {
+		return !slices.ContainsFunc(members, func(m *subscriber) bool { return m.reads(p.Topic) })
+	})
+	slices.SortFunc(partitions, broker.Partition.Compare)
+	assignors[assignor](members, partitions)
+}
+
+func (s *subscriber) reads(topic string) bool {
+	_, found := slices.BinarySearch(s.topics, topic)
+	return found
+}
+
+// assignRanges cuts each topic into runs, and gives the longer ones to the first members.
+func assignRanges(members []*subscriber, partitions []broker.Partition) {
+	byTopic := map[string][]int{}
+	for _, p := range partitions {
+		byTopic[p.Topic] = append(byTopic[p.Topic], int(p.ID))
+	}
+	for topic, ids := range byTopic {
+		readers := slices.DeleteFunc(slices.Clone(members), func(m *subscriber) bool { return !m.reads(topic) })
+		for ; len(ids) > 0; readers = readers[1:] {
+			n := (len(ids) + len(readers) - 1) / len(readers)
+			readers[0].share[topic], ids = ids[:n], ids[n:]
+		}
+	}
+}
+
+// assignRoundRobin deals out the partitions of all topics in one round.
+func assignRoundRobin(members []*subscriber, partitions []broker.Partition) {
+	for turn := 0; len(partitions) > 0; turn++ {
+		if m, p := members[turn%len(members)], partitions[0]; m.reads(p.Topic) {
+			m.share[p.Topic] = append(m.share[p.Topic], int(p.ID))
+			partitions = partitions[1:]
+		}
+	}
+}
