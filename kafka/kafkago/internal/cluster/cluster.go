@@ -43,15 +43,16 @@ type Cluster struct {
 	readers sync.WaitGroup
 
 	mu           sync.Mutex
-	idle         map[string][]*conn // by address, the last used last
-	servers      []string           // whom to ask about the cluster, in order
-	nodes        map[int32]string   // the servers' addresses
-	coordinators map[string]string  // by group
+	idle         map[string][]*conn      // by address, the last used last
+	servers      []string                // whom to ask about the cluster, in order
+	nodes        map[int32]string        // the servers' addresses
+	coordinators map[string]string       // by group
+	throttles    map[throttled]time.Time // when each ends
 }
 
 // New connects to nothing yet.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, idle: map[string][]*conn{}, servers: cfg.Seeds, coordinators: map[string]string{}}
+	c := &Cluster{cfg: cfg, idle: map[string][]*conn{}, servers: cfg.Seeds, coordinators: map[string]string{}, throttles: map[throttled]time.Time{}}
 	c.life, c.stop = context.WithCancel(context.Background())
 	return c
 }
@@ -64,11 +65,15 @@ func (c *Cluster) Close() {
 	c.readers.Wait()
 }
 
-// Call sends a request once, and returns its reply. The server may wait for up
-// to hold before it answers. The error is ErrNoReply if the request may have arrived.
+// Call waits out any throttle time, sends a request once, and returns its reply. The server may
+// wait for up to hold before it answers. The error is ErrNoReply if the request may have arrived.
 func Call[Reply any](ctx context.Context, c *Cluster, address string, request protocol.Message, hold time.Duration) (*Reply, error) {
 	if address == "" {
 		return nil, errNoLeader
+	}
+	kind := throttled{address, request.ApiKey()}
+	if err := c.awaitThrottle(ctx, kind); err != nil {
+		return nil, c.explain(ctx, address, err)
 	}
 	conn, err := c.take(ctx, address)
 	if err != nil {
@@ -81,7 +86,7 @@ func Call[Reply any](ctx context.Context, c *Cluster, address string, request pr
 		conn.close()
 		return nil, c.explain(ctx, address, err)
 	}
-	c.release(address, conn)
+	c.release(kind, conn)
 	return reply, nil
 }
 
@@ -110,8 +115,11 @@ func (c *Cluster) take(ctx context.Context, address string) (*conn, error) {
 		return stale
 	})
 	var last *conn
-	if n := len(idle); n > 0 {
-		last, idle = idle[n-1], idle[:n-1]
+	for i, conn := range slices.Backward(idle) {
+		if !conn.mutedUntil.After(now) {
+			last, idle = conn, slices.Delete(idle, i, i+1)
+			break
+		}
 	}
 	c.idle[address] = idle
 	c.mu.Unlock()
@@ -121,11 +129,14 @@ func (c *Cluster) take(ctx context.Context, address string) (*conn, error) {
 	return c.connect(ctx, address)
 }
 
-func (c *Cluster) release(address string, conn *conn) {
+func (c *Cluster) release(kind throttled, conn *conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn.used = time.Now()
-	c.idle[address] = append(c.idle[address], conn)
+	c.idle[kind.address] = append(c.idle[kind.address], conn)
+	if conn.mutedUntil.After(c.throttles[kind]) {
+		c.throttles[kind] = conn.mutedUntil
+	}
 }
 
 func (c *Cluster) connect(ctx context.Context, address string) (*conn, error) {

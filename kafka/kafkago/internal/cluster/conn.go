@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A conn is one connection. Its goroutine reads even while it is idle, so that
@@ -24,10 +25,11 @@ type conn struct {
 	frames   chan []byte // whole replies
 
 	// The holder of the conn owns these.
-	versions  map[protocol.ApiKey]int16
-	requestID int32
-	used      time.Time
-	loginEnds time.Time // zero if never
+	versions   map[protocol.ApiKey]int16
+	requestID  int32
+	used       time.Time
+	loginEnds  time.Time // zero if never
+	mutedUntil time.Time // the end of the last throttle time
 }
 
 // A frame starts with its size and its request's ID.
@@ -96,7 +98,7 @@ func exchange[Reply any](ctx context.Context, c *conn, request protocol.Message)
 	if !answered {
 		return nil, fmt.Errorf("%w: %w", ErrNoReply, context.Cause(c.life))
 	}
-	reply, err := decode[Reply](f, request.ApiKey(), version, c.requestID)
+	reply, err := decode[Reply](c, f, request, version)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoReply, err)
 	}
@@ -110,16 +112,29 @@ func (c *conn) write(request protocol.Message, version int16) error {
 	return protocol.WriteRequest(c.socket, version, c.requestID, c.clientID, request)
 }
 
-func decode[Reply any](frame []byte, key protocol.ApiKey, version int16, requestID int32) (*Reply, error) {
-	if int32(binary.BigEndian.Uint32(frame[sizeField:])) != requestID {
+// decode also notes the reply's throttle time, which only kmsg's types have a common way to tell.
+func decode[Reply any](c *conn, frame []byte, request protocol.Message, version int16) (*Reply, error) {
+	key, body := request.ApiKey(), frame[framePrefix:]
+	if modern, ok := request.(modernRequest); ok {
+		version = modern.GetVersion()
+	}
+	modern := kmsg.ResponseForKey(int16(key))
+	modern.SetVersion(version)
+	if modern.IsFlexible() && key != protocol.ApiVersions {
+		body = bytes.TrimPrefix(body, []byte{0}) // the header's count of tags
+	}
+	if int32(binary.BigEndian.Uint32(frame[sizeField:])) != c.requestID || modern.ReadFrom(body) != nil {
 		return nil, errNotKafka
+	}
+	if pause := throttleTime(modern); pause > 0 {
+		c.mutedUntil = time.Now().Add(pause)
 	}
 	reply := new(Reply)
 	switch own := any(reply).(type) {
 	case *HeartbeatReply:
-		return reply, protocol.Unmarshal(frame[framePrefix:], version, own)
-	case *rawReply:
-		*own = frame[framePrefix:]
+		return reply, protocol.Unmarshal(body, version, own)
+	case *kmsg.Response:
+		*own = modern
 		return reply, nil
 	}
 	_, message, err := protocol.ReadResponse(bytes.NewReader(frame), key, version)

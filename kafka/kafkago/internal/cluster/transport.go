@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
@@ -26,31 +24,13 @@ func (r modernRequest) write(c *conn, version int16) error {
 	return err
 }
 
-// A rawReply is a reply's body, which is decoded where it lies.
-type rawReply []byte
-
-func (r rawReply) to(request kmsg.Request) (kmsg.Response, error) {
-	reply, body := request.ResponseKind(), []byte(r)
-	if reply.IsFlexible() {
-		body = bytes.TrimPrefix(body, []byte{0}) // the header's count of tags
-	}
-	if reply.ReadFrom(body) != nil {
-		return nil, errors.Join(kindOfFailure(errNotKafka), errNotKafka)
-	}
-	return reply, nil
-}
-
 // Metadata implements logs.Transport.
 func (c *Cluster) Metadata(ctx context.Context, request *kmsg.MetadataRequest) (*kmsg.MetadataResponse, error) {
-	raw, err := callAny[rawReply](ctx, c, modernRequest{request})
+	response, err := callAny[kmsg.Response](ctx, c, modernRequest{request})
 	if err != nil {
 		return nil, err
 	}
-	response, err := raw.to(request)
-	if err != nil {
-		return nil, err
-	}
-	reply := response.(*kmsg.MetadataResponse)
+	reply := (*response).(*kmsg.MetadataResponse)
 	c.learn(reply.Brokers)
 	return reply, nil
 }
@@ -61,21 +41,15 @@ func (c *Cluster) ToNode(ctx context.Context, node int32, request kmsg.Request) 
 	if fetch, ok := request.(*kmsg.FetchRequest); ok {
 		hold = time.Duration(fetch.MaxWaitMillis) * time.Millisecond
 	}
-	raw, err := Call[rawReply](ctx, c, c.addressOf(node), modernRequest{request}, hold)
+	reply, err := Call[kmsg.Response](ctx, c, c.addressOf(node), modernRequest{request}, hold)
 	if err != nil {
 		return nil, err
 	}
-	return raw.to(request)
+	return *reply, nil
 }
 
 // ToGroup implements logs.Transport.
 func (c *Cluster) ToGroup(ctx context.Context, group string, request kmsg.Request, read func(kmsg.Response) error) error {
-	_, err := callGroup(ctx, c, group, modernRequest{request}, 0, func(raw *rawReply) error {
-		reply, err := raw.to(request)
-		if err != nil {
-			return err
-		}
-		return read(reply)
-	})
+	_, err := callGroup(ctx, c, group, modernRequest{request}, 0, func(reply *kmsg.Response) error { return read(*reply) })
 	return err
 }
