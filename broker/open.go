@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,9 +82,39 @@ func ParseURL(rawURL string) (*url.URL, error) {
 		return nil, malformed
 	}
 	// u.Query would drop a pair that it can't read, and that may be the one that turns TLS on.
-	if _, err := url.ParseQuery(u.RawQuery); err != nil {
+	settings, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
 		return nil, malformed
+	}
+	if err := checkSecrets(u.Path, settings); err != nil {
+		return nil, fmt.Errorf("broker URL: %w", err)
 	}
 	u.Host = hosts
 	return u, nil
+}
+
+var (
+	secretSetting = regexp.MustCompile(`(?i)(^|[^a-z])(password|token)(_env|_file)?\s*=`)
+	variableName  = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+)
+
+// checkSecrets refuses a secret that has slipped into a part of the URL which errors and reports quote.
+func checkSecrets(path string, settings url.Values) error {
+	quoted := []string{path}
+	for name, values := range settings {
+		quoted = append(quoted, strings.Replace(name, ":", "=", 1))
+		for _, value := range values {
+			_, set := os.LookupEnv(value)
+			if (name == "password_env" || name == "token_env") && value != "" && !set && !variableName.MatchString(value) {
+				return fmt.Errorf("%s takes the name of an environment variable that is set, and not the secret itself", name)
+			}
+			if name != "token" {
+				quoted = append(quoted, value)
+			}
+		}
+	}
+	if slices.ContainsFunc(quoted, secretSetting.MatchString) {
+		return errors.New("a password or token is out of place: write settings as ?name=value&name=value")
+	}
+	return nil
 }

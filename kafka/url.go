@@ -2,11 +2,11 @@ package kafka
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"strings"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/lines"
 	"github.com/waybill-go/waybill/internal/urlconfig"
 )
 
@@ -63,8 +63,11 @@ func saslFromURL(u *url.URL, s *urlconfig.Settings) SASL {
 		sasl.User, sasl.Password = user, password
 	case tokenFile != "":
 		sasl.Token = func(context.Context) (string, error) {
-			text, err := lines.ReadFile(tokenFile)
-			return strings.TrimSpace(string(text)), err
+			text, err := urlconfig.ReadSecret(tokenFile)
+			if err != nil {
+				return "", fmt.Errorf("token_file: %w", err)
+			}
+			return strings.TrimSpace(string(text)), nil
 		}
 	case token != "":
 		sasl.Token = func(context.Context) (string, error) { return token, nil }

@@ -2,11 +2,41 @@ package main
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/secret"
 )
+
+var urlArgument = regexp.MustCompile(`^(--[\w-]+=)?\W*([\w+.-]+)://`)
+
+// refuseStrayURL stops a broker URL with a secret that isn't given to --broker.
+// As a topic, a group or a file, it would show in results and on the server.
+func refuseStrayURL(args []string) error {
+	for i, arg := range args {
+		parts := urlArgument.FindStringSubmatch(arg)
+		if parts == nil || parts[1] == "--broker=" || i > 0 && args[i-1] == "--broker" {
+			continue
+		}
+		if slices.Contains(broker.Schemes(), strings.ToLower(parts[2])) && secret.InArgument(arg) {
+			return usage("argument %d is a broker URL: give it to --broker, or put it in $WAYBILL_BROKER", i+1)
+		}
+	}
+	return nil
+}
+
+// withoutSecrets is the text of the parser's error, which quotes the argument that it can't place.
+func withoutSecrets(err error, args []string) string {
+	text := err.Error()
+	for _, arg := range args {
+		if secret.InArgument(arg) {
+			text = strings.ReplaceAll(text, arg, secret.Hidden)
+		}
+	}
+	return text
+}
 
 // A pair is a flag's name=value.
 type pair struct{ name, value string }
@@ -14,7 +44,7 @@ type pair struct{ name, value string }
 func (p *pair) UnmarshalText(text []byte) error {
 	var found bool
 	if p.name, p.value, found = strings.Cut(string(text), "="); !found {
-		return usage("%q has no =", text)
+		return usage("want name=value, and there is no =") // the text may be a secret header
 	}
 	return nil
 }

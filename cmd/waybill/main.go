@@ -19,6 +19,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/secret"
 )
 
 const (
@@ -68,18 +69,21 @@ func main() {
 
 	a := &app{ctx: ctx, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	if err := a.run(os.Args[1:]); err != nil {
-		fmt.Fprintln(a.stderr, "waybill:", printable(err.Error()))
+		fmt.Fprintln(a.stderr, "waybill:", printable(secret.Redact(err.Error())))
 		os.Exit(exitCode(err))
 	}
 }
 
 func (a *app) run(args []string) error {
+	if err := refuseStrayURL(args); err != nil {
+		return err
+	}
 	var cli commands
 	parser := kong.Must(&cli, kong.Name("waybill"), kong.Vars{"version": version()},
 		kong.Description("Send, consume and await messages on Kafka and Iggy."))
 	command, err := parser.Parse(args)
 	if err != nil {
-		return usage("%w (see waybill --help)", err)
+		return usage("%s (see waybill --help)", withoutSecrets(err, args))
 	}
 	a.globals = cli.globals
 	a.log = newLogger(a.stderr, a.Debug)

@@ -1,4 +1,4 @@
-// Package secret keeps credentials out of reports on the configuration.
+// Package secret keeps credentials out of printed values, errors and reports on the configuration.
 package secret
 
 import (

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -87,7 +88,7 @@ func (s *Settings) env(setting, standard string) string {
 	name := s.String(setting)
 	value := os.Getenv(cmp.Or(name, standard))
 	if name != "" && value == "" {
-		s.Fail("%s: $%s is not set", setting, name)
+		s.Fail("%s: the variable that it names is not set", setting) // the name may be the secret itself
 	}
 	return value
 }
@@ -114,15 +115,29 @@ func (s *Settings) TLS() (config *tls.Config, declined bool) {
 		}
 	}
 	if cert != "" || key != "" {
-		certPEM, certErr := lines.ReadFile(cert)
-		keyPEM, keyErr := lines.ReadFile(cmp.Or(key, cert))
+		certPEM, certErr := ReadSecret(cert)
+		keyPEM, keyErr := ReadSecret(cmp.Or(key, cert))
 		pair, err := tls.X509KeyPair(certPEM, keyPEM)
-		if err = cmp.Or(certErr, keyErr, err); err != nil {
+		switch {
+		case certErr != nil:
+			s.Fail("tls_cert: %w", certErr)
+		case keyErr != nil:
+			s.Fail("tls_key: %w", keyErr)
+		case err != nil:
 			s.Fail("tls_cert and tls_key: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, false
+}
+
+// ReadSecret reads a file. Its error leaves out the path, in whose place the secret itself may stand.
+func ReadSecret(path string) ([]byte, error) {
+	text, err := lines.ReadFile(path)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("%s the file that it names: %w", failure.Op, failure.Err)
+	}
+	return text, err
 }
 
 // Fail records a mistake.

@@ -1,0 +1,69 @@
+package secret
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/waybill-go/waybill/broker"
+)
+
+// Fields is the LogValue of a struct: its exported fields that are set, without their
+// secrets. Those are texts with a telling name, headers' values, TLS, and the fields in hide.
+func Fields(of any, hide ...string) slog.Value {
+	var attrs []slog.Attr
+	for field, value := range reflect.ValueOf(of).Fields() {
+		switch kind := value.Kind(); {
+		case !field.IsExported() || value.IsZero():
+		case slices.Contains(hide, field.Name), (kind == reflect.String || kind == reflect.Map) && telling.MatchString(field.Name):
+			attrs = append(attrs, slog.String(field.Name, Hidden))
+		default:
+			attrs = append(attrs, slog.Attr{Key: field.Name, Value: shown(value)})
+		}
+	}
+	return slog.GroupValue(attrs...)
+}
+
+func shown(value reflect.Value) slog.Value {
+	switch v := value.Interface().(type) {
+	case slog.LogValuer:
+		return v.LogValue()
+	case *tls.Config:
+		return slog.StringValue(Hidden)
+	case []broker.Header:
+		headers := make([]slog.Attr, len(v))
+		for i, h := range v {
+			headers[i] = slog.String(h.Key, Hidden)
+		}
+		return slog.GroupValue(headers...)
+	case *int, *int32:
+		return slog.Int64Value(value.Elem().Int())
+	}
+	switch value.Kind() {
+	case reflect.Struct:
+		return Fields(value.Interface())
+	case reflect.Pointer, reflect.Interface, reflect.Func: // a dialer or a tracer can hold anything
+		return slog.StringValue("(set)")
+	}
+	return slog.AnyValue(value.Interface())
+}
+
+// Format prints v's LogValue. It is the same for every verb, since fmt
+// answers a verb that doesn't suit a field by printing all that is behind it.
+func Format(f fmt.State, v slog.LogValuer) {
+	fmt.Fprint(f, strings.TrimPrefix(fmt.Sprintf("%T", v), "*"), text(v.LogValue()))
+}
+
+func text(v slog.Value) string {
+	if v = v.Resolve(); v.Kind() != slog.KindGroup {
+		return v.String()
+	}
+	var fields []string
+	for _, a := range v.Group() {
+		fields = append(fields, a.Key+":"+text(a.Value))
+	}
+	return "{" + strings.Join(fields, " ") + "}"
+}
