@@ -63,6 +63,9 @@ func (r *reader) watchGroup() {
 					"give each its own instance_id (group.instance.id): %w", r.sub.Group, r.broker.cfg.InstanceID, err))
 				r.client.abort()
 				return
+			case isAny(err, kerr.InconsistentGroupProtocol):
+				r.fetcher.Fail(fmt.Errorf("read as group %q: its members don't offer the assignor %s; set assignor (partition.assignment.strategy) "+
+					"to theirs, which for librdkafka is range by default: %w", r.sub.Group, r.broker.cfg.Assignor, err))
 			case isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID),
 				logs.OutOfGroup(err): // the leases tell of it
 			default:

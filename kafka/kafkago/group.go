@@ -72,6 +72,9 @@ func (m *member) run(ctx context.Context) {
 }
 
 func (m *member) note(ctx context.Context, err error) {
+	if errors.Is(err, segmentio.InconsistentGroupProtocol) {
+		err = fmt.Errorf("the setting assignor (partition.assignment.strategy): %w", err)
+	}
 	m.fetcher.Note(ctx, m, during(err, "read as group %q", m.sub.Group))
 }
 
