@@ -36,7 +36,7 @@ func (r *reader) connection() kafka.Config {
 		DialTimeout:     r.millis("socket.connection.setup.timeout.ms", standard.DialTimeout, time.Millisecond, forever),
 		RequestTimeout:  r.millis("request.timeout.ms", standard.RequestTimeout, 100*time.Millisecond, 15*time.Minute),
 		RetryBackoff:    r.millis("retry.backoff.ms", standard.RetryBackoff, 0, forever),
-		RefreshInterval: r.millis("metadata.max.age.ms", standard.RefreshInterval, 10*time.Millisecond, time.Hour),
+		RefreshInterval: r.refreshInterval(),
 	}
 	p := choice(r, protocolKey, "PLAINTEXT", protocols)
 	if p.tls {
@@ -51,16 +51,33 @@ func (r *reader) connection() kafka.Config {
 			r.fail(key, "without %s, nothing would be encrypted or authenticated: set it, if only to PLAINTEXT", protocolKey)
 		}
 	}
-	r.confine(serversKey, credentialKeys...)
+	if !r.needsBroker {
+		r.confine(serversKey, credentialKeys...)
+	}
 	r.confine(tokenURLKey, jaasKey, clientSecretKey)
 	return cfg
+}
+
+func (r *reader) refreshInterval() time.Duration {
+	const key = "metadata.max.age.ms"
+	if r.is(key, "-1") { // librdkafka's "never"
+		r.note(key, "new topics and partitions are still looked for once an hour")
+		return time.Hour
+	}
+	return r.millis(key, standard.RefreshInterval, 10*time.Millisecond, time.Hour)
 }
 
 // listenerName is what both clients allow before an address, as in SASL_SSL://host:9093.
 var listenerName = regexp.MustCompile(`^[\w-]+://`)
 
+const maxServers = 1000
+
 func (r *reader) servers() []string {
 	servers := list(r.text(serversKey, nil))
+	if len(servers) > maxServers {
+		r.fail(serversKey, "it has more than %d addresses", maxServers)
+		return nil
+	}
 	for i := range servers {
 		servers[i] = listenerName.ReplaceAllString(servers[i], "")
 		if u, err := broker.ParseURL("kafka://" + servers[i]); err != nil || u.Host != servers[i] {

@@ -46,14 +46,17 @@ func (r *reader) consumer() *Consumer {
 	k.Rack = r.text("client.rack", nil)
 	k.SessionTimeout = r.millis("session.timeout.ms", standard.SessionTimeout, 100*time.Millisecond, forever)
 	session, _ := kafka.Config{SessionTimeout: k.SessionTimeout}.WithDefaults()
-	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, session.SessionTimeout-time.Millisecond)
+	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, forever)
+	if k.HeartbeatInterval >= session.SessionTimeout {
+		r.fail("heartbeat.interval.ms", "want milliseconds from 1 to %d, within session.timeout.ms", session.SessionTimeout.Milliseconds()-1)
+	}
 	k.FetchMinBytes = r.number("fetch.min.bytes", standard.FetchMinBytes, 0, math.MaxInt32)
 	k.FetchMaxBytes = r.number("fetch.max.bytes", standard.FetchMaxBytes, 1, math.MaxInt32)
 	k.FetchPartitionBytes = r.number("max.partition.fetch.bytes", standard.FetchPartitionBytes, 1, math.MaxInt32)
 
 	c := consumer.Config{
 		Group:          r.text("group.id", nil),
-		CommitInterval: r.millis("auto.commit.interval.ms", 5*time.Second, time.Millisecond, forever),
+		CommitInterval: r.commitInterval(),
 		PollTimeout:    r.millis("fetch.max.wait.ms", time.Second, time.Millisecond, forever),
 		Batch:          consumer.Limits{MaxMessages: r.number("max.poll.records", 10, 1, math.MaxInt32)},
 	}
@@ -63,6 +66,16 @@ func (r *reader) consumer() *Consumer {
 		c.Commit = consumer.Manual
 	}
 	return &Consumer{Kafka: k, Consumer: c}
+}
+
+// commitInterval reads a key whose 0 is "always" to Java, and "never" to librdkafka.
+func (r *reader) commitInterval() time.Duration {
+	const key = "auto.commit.interval.ms"
+	if r.dialect.librdkafka != nil && r.dialect.java == nil && r.is(key, "0") {
+		r.note(key, "no timer, so commits come at a rebalance and on closing: "+r.dialect.reason())
+		return forever
+	}
+	return r.millis(key, 5*time.Second, time.Millisecond, forever)
 }
 
 // reset reads auto.offset.reset. To Kafka's clients it also says what to do when the
@@ -91,6 +104,11 @@ var assignors = map[string]kafka.Assignor{
 // assignor takes the first of the list, which is the one a group prefers.
 func (r *reader) assignor() (first kafka.Assignor) {
 	const key = "partition.assignment.strategy"
+	if r.dialect.librdkafka != nil && !r.has(key) {
+		r.text(key, kafka.Range)
+		r.note(key, r.dialect.reason())
+		return kafka.Range
+	}
 	for i, name := range list(r.text(key, standard.Assignor)) {
 		assignor, ok := assignors[strings.TrimPrefix(name, "org.apache.kafka.clients.consumer.")]
 		if !ok {

@@ -2,15 +2,17 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
 )
 
-// jaas returns the options of the JAAS line, which must be for the given module.
-func (r *reader) jaas(module string) map[string]string {
+// jaas returns the options of the JAAS line, which must be for one of the modules.
+func (r *reader) jaas(modules []string) map[string]string {
 	text := r.text(jaasKey, nil)
 	if text == "" {
 		return nil
@@ -24,12 +26,13 @@ func (r *reader) jaas(module string) map[string]string {
 	class, options, err := parseJAAS(written)
 	if err != nil {
 		r.fail(jaasKey, "%v", err)
-	} else if !strings.HasSuffix(class, ".kafka.common.security."+module) {
-		r.fail(jaasKey, "this %s needs org.apache.kafka.common.security.%s", mechanismKey, module)
+	} else if _, module, _ := strings.Cut(class, ".kafka.common.security."); !slices.Contains(modules, module) {
+		r.fail(jaasKey, "this %s needs org.apache.kafka.common.security.%s", mechanismKey, modules[0])
 	}
+	var env conftext.Expander
 	for name, value := range options {
 		if !whole {
-			options[name], _, _ = conftext.Expand(value) // text has reported any fault
+			options[name], _, _ = env.Expand(value) // text has reported any fault
 		}
 		if strings.HasPrefix(value, "encrypted:") {
 			r.fail(jaasKey, encrypted)
@@ -38,34 +41,67 @@ func (r *reader) jaas(module string) map[string]string {
 	return options
 }
 
+// These follow java.io.StreamTokenizer, which Kafka reads the line with. Any slash outside quotes
+// starts a comment, and the end of a line closes a quote. A bare word may have more signs than in Java.
 var (
-	jaasHead   = regexp.MustCompile(`^([\w.$]+)\s+(?i:required|requisite|sufficient|optional)\b\s*`)
-	jaasOption = regexp.MustCompile(`^([\w.-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.${}:-]+)(?:\s+|;$|$)`)
-	jaasEscape = regexp.MustCompile(`\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)`)
+	jaasLexeme = regexp.MustCompile(`(?s)/\*.*?(?:\*/|$)|/[^\r\n]*|"((?:[^"\\\r\n]|\\.)*)("?)|'((?:[^'\\\r\n]|\\.)*)('?)|[=;]|[^\x00- "'/=;]+`)
+	jaasEscape = regexp.MustCompile(`(?s)\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)`)
+	jaasFlag   = regexp.MustCompile(`^(?i:required|requisite|sufficient|optional)$`)
 )
+
+const maxJAASTokens = 1000
+
+// A jaasToken is a word, a quoted text, or the sign = or ;.
+type jaasToken struct {
+	text         string
+	sign, quoted bool
+}
+
+// scanJAAS also reports whether the text ends in a comment or an open quote, which may have swallowed the rest.
+func scanJAAS(text string) (tokens []jaasToken, cut bool) {
+	matches := jaasLexeme.FindAllStringSubmatch(text, maxJAASTokens+1)
+	if len(matches) > maxJAASTokens {
+		return nil, true
+	}
+	for _, match := range matches {
+		cut = false
+		switch match[0][0] {
+		case '/':
+			cut = true
+		case '"', '\'':
+			tokens = append(tokens, jaasToken{text: jaasEscape.ReplaceAllStringFunc(match[1]+match[3], unescapeJAAS), quoted: true})
+			cut = match[2]+match[4] == ""
+		default:
+			tokens = append(tokens, jaasToken{text: match[0], sign: match[0] == "=" || match[0] == ";"})
+		}
+	}
+	return tokens, cut
+}
 
 // parseJAAS reads one login module. Its errors quote nothing, since any part may be a password.
 func parseJAAS(text string) (class string, options map[string]string, err error) {
-	head := jaasHead.FindStringSubmatch(text)
-	if head == nil {
-		return "", nil, errors.New(`want <login module> required name="value" ...;`)
+	equals, semicolon := jaasToken{text: "=", sign: true}, jaasToken{text: ";", sign: true}
+	tokens, cut := scanJAAS(text)
+	if len(tokens) < 2 || !jaasFlag.MatchString(tokens[1].text) {
+		return "", nil, fmt.Errorf(`want <login module> required name="value" ...; in up to %d words`, maxJAASTokens)
 	}
-	options = map[string]string{}
-	for text = text[len(head[0]):]; text != ";" && text != ""; {
-		option := jaasOption.FindStringSubmatch(text)
-		if option == nil {
-			return "", nil, errors.New(`after option ` + strconv.Itoa(len(options)) + `, want name="value" in straight quotes, or a final ;`)
+	class, tokens, options = tokens[0].text, tokens[2:], map[string]string{}
+	for ; len(tokens) > 0 && tokens[0] != semicolon; tokens = tokens[3:] {
+		if len(tokens) < 3 || tokens[0].sign || tokens[1] != equals || tokens[2].sign ||
+			!tokens[2].quoted && strings.ContainsAny(tokens[2].text, "“”„‘’") {
+			return "", nil, fmt.Errorf(`after option %d, want name="value" in straight quotes, or a final ;`, len(options))
 		}
-		value := option[2]
-		if value[0] == '"' || value[0] == '\'' {
-			value = jaasEscape.ReplaceAllStringFunc(value[1:len(value)-1], unescapeJAAS)
-		}
-		options[option[1]], text = value, text[len(option[0]):]
+		options[tokens[0].text] = tokens[2].text
 	}
-	return head[1], options, nil
+	switch {
+	case len(tokens) > 1:
+		return "", nil, errors.New("there is text after the first ;, and a client has only one login module")
+	case len(tokens) == 0 && cut:
+		return "", nil, errors.New("there is no final ;: close the last quote, or put a value with / in quotes, since / starts a comment")
+	}
+	return class, options, nil
 }
 
-// unescapeJAAS follows java.io.StreamTokenizer, which Kafka reads the line with.
 func unescapeJAAS(escape string) string {
 	if code, err := strconv.ParseUint(escape[1:], 8, 8); err == nil {
 		return string(rune(code))

@@ -26,6 +26,19 @@ var aliases = map[string]string{
 	"ssl.ca.pem":                         "ssl.truststore.certificates",
 	"ssl.certificate.pem":                "ssl.keystore.certificate.chain",
 	"ssl.key.pem":                        "ssl.keystore.key",
+
+	// librdkafka takes a topic's keys with this prefix too.
+	"topic.acks":                    "acks",
+	"topic.request.required.acks":   "acks",
+	"topic.request.timeout.ms":      "request.timeout.ms",
+	"topic.message.timeout.ms":      "delivery.timeout.ms",
+	"topic.delivery.timeout.ms":     "delivery.timeout.ms",
+	"topic.partitioner":             partitionerKey,
+	"topic.compression.codec":       "compression.type",
+	"topic.auto.offset.reset":       "auto.offset.reset",
+	"topic.auto.commit.enable":      "enable.auto.commit",
+	"topic.enable.auto.commit":      "enable.auto.commit",
+	"topic.auto.commit.interval.ms": "auto.commit.interval.ms",
 }
 
 func canonical(key string) string { return cmp.Or(aliases[key], key) }
@@ -57,36 +70,55 @@ func unless(harmless string) func(string) bool {
 	return func(value string) bool { return !pattern.MatchString(value) }
 }
 
+// otherRoleKeys are the keys with a rule that a role's client would never read. One file often serves both.
+var otherRoleKeys = map[role]keySet{
+	producerRole: "key.deserializer* value.deserializer* deserializer.encoding isolation.level exclude.internal.topics group.protocol.type offset.store.method",
+	consumerRole: "key.serializer* value.serializer* serializer.* partitioner.* queuing.strategy enable.gapless.guarantee transaction.two.phase.commit.enable",
+}
+
+const (
+	// plainSerializers leave the bytes alone. A package before Kafka's own is a shaded copy.
+	plainSerializers = `(\w+\.)*org\.apache\.kafka\.common\.serialization\.(String|ByteArray|ByteBuffer|Bytes|UUID)(Des|S)erializer|` +
+		`kafka\.serializer\.(String|Default)Encoder`
+	// monitors only count messages.
+	monitors = `((io\.confluent\.monitoring\.clients\.interceptor\.Monitoring(Producer|Consumer)Interceptor|monitoring-interceptor)[,;\s]*)+`
+)
+
 // rules go from the particular to the general.
 var rules = []rule{
-	{"key.serializer value.serializer key.deserializer value.deserializer", "keys and values are bytes, sent and read as they are",
-		regexp.MustCompile(`Avro|Protobuf|JsonSchema|\.(Short|Integer|Long|Float|Double)(Des|S)erializer$`).MatchString},
+	{"key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class",
+		"keys and values are sent and read as they are, as by Kafka's String and ByteArray classes; " +
+			"for another class, do its work in your program and remove the line", unless(plainSerializers)},
+	{"interceptor.classes plugin.library.paths", "interceptors can't be loaded; for one that does more than monitor, do its work in your program and remove the line",
+		unless(monitors)},
 	{"key.serializer.encoding value.serializer.encoding serializer.encoding key.deserializer.encoding value.deserializer.encoding deserializer.encoding",
 		"keys and values are bytes, and text is UTF-8", unless(`UTF-?8`)},
 	{"isolation.level", "only committed messages are read", unless("read_committed")},
-	{"allow.auto.create.topics", "topics are created only on request", unless("false")},
+	{"allow.auto.create.topics", "topics are created only on request", never},
 	{"exclude.internal.topics", "patterns never match internal topics", unless("true")},
 	{"topic.blacklist", "a consumer names its topics, or a pattern", unless("")},
 	{"partitioner.class", "keys are placed by the hash that the key partitioner names", unless(`.*\.DefaultPartitioner`)},
 	{"partitioner.ignore.keys", "a key always decides the partition", unless("false")},
-	{"group.protocol", "groups use the classic protocol", unless("classic")},
+	{"group.protocol group.remote.assignor share.*", "members use the classic protocol, which a group of the newer one admits too", never},
 	{"group.protocol.type", "groups are of the type consumer", unless("consumer")},
-	{"group.remote.assignor share.*", "groups use the classic protocol", unless("")},
 	{"offset.store.method", "offsets are stored on the broker", unless("broker")},
 	{"offset.store.path offset.store.sync.interval.ms", "offsets are stored on the broker", never},
 	{"queuing.strategy", "messages are sent in order", unless("fifo")},
 	{"enable.gapless.guarantee", "a failed message doesn't stop later ones; a transaction does", unless("false")},
 	{"transaction.two.phase.commit.enable", "a SQL transaction sends through the outbox", unless("false")},
-	{"interceptor.classes plugin.library.paths security.providers ssl.engine.factory.class ssl.engine.location ssl.engine.id " +
-		"sasl.login.class sasl.client.callback.handler.class", "Java classes and C plug-ins can't be loaded", unless("")},
+	{"security.providers ssl.engine.factory.class ssl.engine.location sasl.login.class sasl.client.callback.handler.class",
+		"Java classes and C plug-ins can't be loaded", unless("")},
 	{"sasl.login.callback.handler.class", "tokens come from " + tokenURLKey, unless(`org\.apache\.kafka\..*\.OAuthBearerLoginCallbackHandler`)},
-	{"sasl.oauthbearer.method", "tokens come from " + tokenURLKey, unless("oidc")},
+	{"sasl.oauthbearer.method", "tokens come from " + tokenURLKey, unless("oidc|default")},
+	{"sasl.oauthbearer.grant.type sasl.oauthbearer.metadata.authentication.type", "tokens come from " + tokenURLKey + ", for a client id and secret",
+		unless("client_credentials|none")},
 	{"sasl.oauthbearer.jwt.retriever.class", "tokens come from " + tokenURLKey, unless(`.*\.(Default|ClientCredentials|File)JwtRetriever`)},
-	{"sasl.oauthbearer.config enable.sasl.oauthbearer.unsecure.jwt sasl.oauthbearer.assertion.*", "tokens come from " + tokenURLKey +
-		", for a client id and secret", unless("false")},
+	{"sasl.oauthbearer.config enable.sasl.oauthbearer.unsecure.jwt sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.private.key.*",
+		"tokens come from " + tokenURLKey + ", for a client id and secret", unless("false")},
+	{"sasl.oauthbearer.assertion.*", "it concerns only a signed assertion", never},
 	{"ssl.crl.location ssl.curves.list ssl.sigalgs.list", "Go's TLS chooses curves and signatures, and reads no revocation list", unless("")},
-	{"broker.address.family", "both IPv4 and IPv6 are tried", unless("any")},
-	{"client.dns.lookup", "every address of a name is tried", unless("use_all_dns_ips|default")},
+	{"broker.address.family", "both IPv4 and IPv6 are tried", never},
+	{"client.dns.lookup", "every address of a name is tried", never},
 	{"config.providers config.providers.*", "${NAME} and ${env:NAME} work without a provider", never},
 
 	{"batch.size batch.num.messages sticky.partitioning.linger.ms queue.buffering.backpressure.threshold buffer.memory.allocation.strategy " +
@@ -94,7 +126,7 @@ var rules = []rule{
 		"a batch is what is waiting, up to max.request.size", never},
 	{"max.in.flight.requests.per.connection max.in.flight", "as many requests are in flight as keeps the order", never},
 	{"compression.level compression.gzip.level compression.lz4.level compression.zstd.level", "each codec runs at its default level", never},
-	{"max.block.ms default.api.timeout.ms socket.timeout.ms bootstrap.resolve.timeout.ms", "each call's context bounds its wait", never},
+	{"max.block.ms default.api.timeout.ms socket.timeout.ms metadata.request.timeout.ms bootstrap.resolve.timeout.ms", "each call's context bounds its wait", never},
 	{"max.poll.interval.ms", "a member keeps its place however long it works", never},
 	{"check.crcs", "checksums are always checked", never},
 	{"delivery.report.only.error produce.offset.report enable.partition.eof", "every send has a result, and batches can report the end", never},
@@ -104,15 +136,18 @@ var rules = []rule{
 		"fetch.error.backoff.ms fetch.queue.backoff.ms send.buffer.bytes receive.buffer.bytes socket.send.buffer.bytes socket.receive.buffer.bytes " +
 		"socket.keepalive.enable socket.nagle.disable socket.max.fails socket.blocking.max.ms socket.connection.setup.timeout.max.ms " +
 		"broker.address.ttl coordinator.query.interval.ms metadata.max.idle.ms metadata.recovery.* metadata.cluster.check.enable " +
-		"topic.metadata.refresh.fast.* topic.metadata.refresh.sparse topic.metadata.propagation.max.ms",
+		"topic.metadata.refresh.fast.* topic.metadata.refresh.sparse topic.metadata.propagation.max.ms enable.sparse.connections",
 		"the client manages its connections itself", never},
 	{"api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback", "versions are always negotiated", never},
 	{"metric.reporters metrics.* enable.metrics.push auto.include.jmx.reporter statistics.interval.ms debug log_level log.* " +
-		"internal.throw.on.fetch.stable.offset.unsupported internal.termination.signal enable.random.seed builtin.features", "it concerns another client's logs, metrics or runtime", never},
-	{"ssl.provider ssl.providers ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.ca.certificate.stores",
+		"internal.throw.on.fetch.stable.offset.unsupported internal.termination.signal enable.random.seed builtin.features enabled_events client.software.*",
+		"it concerns another client's logs, metrics or runtime", never},
+	{"ssl.provider ssl.providers ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.ca.certificate.stores ssl.engine.id",
 		"TLS is Go's own", never},
+	{"ssl.client.auth ssl.principal.mapping.rules security.inter.broker.protocol sasl.enabled.mechanisms sasl.mechanism.inter.broker.protocol " +
+		"sasl.mechanism.controller.protocol sasl.server.*", "it is a broker's key", never},
 	{"sasl.kerberos.*", "it concerns only the mechanism GSSAPI", never},
-	{"sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.oauthbearer.header.urlencode " +
+	{"sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms sasl.login.read.timeout.ms " +
 		"sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.jwks.* " +
 		"sasl.oauthbearer.expected.* sasl.oauthbearer.allow.unverified.* sasl.oauthbearer.jwt.validator.class", "a token is fetched when one is needed, and the server checks it", never},
 }

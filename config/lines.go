@@ -17,22 +17,32 @@ type line struct {
 	garbled    bool // an escape or a character can't be read
 }
 
-// readLines returns the entries of a properties file. The library gets them one
-// by one, because it tells no line numbers and stops at another product's fault.
-func readLines(file, text string) (lines []line) {
-	for number, logical := range logicalLines(text) {
+// maxLines limits the entries of a file. Sterling's largest have a few thousand.
+const maxLines = 50_000
+
+// readLines returns the entries of a properties file, and stops at the first past maxLines. The library
+// gets them one by one, because it tells no line numbers and stops at another product's fault.
+func readLines(file, text string, d dialect) (lines []line) {
+	for number, logical := range logicalLines(text, d) {
 		l := line{source: Source{File: file, Line: number}}
 		var ok bool
 		if l.key, l.value, ok = unescape(logical); !ok {
-			l.key, l.garbled = logical[:strings.IndexAny(logical+"=", "=: \t\f")], true
+			l.key, l.garbled = keyOf(logical), true
 		}
-		lines = append(lines, l)
+		if lines = append(lines, l); len(lines) > maxLines {
+			break
+		}
 	}
 	return lines
 }
 
+func keyOf(logical string) string { return logical[:strings.IndexAny(logical+"=", "=: \t\f")] }
+
+// kcatToJava escapes each backslash but the two that kcat, too, takes for escapes.
+var kcatToJava = strings.NewReplacer(`\:`, ":", `\=`, "=", `\`, `\\`)
+
 // logicalLines joins continued lines, and gives each the number of its first.
-func logicalLines(text string) iter.Seq2[int, string] {
+func logicalLines(text string, d dialect) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		var joined strings.Builder
 		first := 0
@@ -41,6 +51,9 @@ func logicalLines(text string) iter.Seq2[int, string] {
 			if joined.Len() == 0 {
 				if first = i + 1; physical == "" || physical[0] == '#' || physical[0] == '!' {
 					continue
+				}
+				if d.verbatim(keyOf(physical)) {
+					physical = kcatToJava.Replace(physical)
 				}
 			}
 			if backslashes := len(physical) - len(strings.TrimRight(physical, `\`)); backslashes%2 == 1 {

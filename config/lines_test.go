@@ -50,7 +50,7 @@ func TestLinesAgreeWithJava(t *testing.T) {
 	theirs := strings.Split(strings.ReplaceAll(string(testbed.Must(exec.CommandContext(t.Context(), "java", files...).Output())(t)), "\r", ""), "\n")
 	for i, file := range files[1:] {
 		text, last := testbed.Must(conftext.Read(file))(t), map[string]string{}
-		for _, l := range readLines(file, text) {
+		for _, l := range readLines(file, text, dialect{}) {
 			last[l.key] = l.value
 		}
 		delete(last, "")

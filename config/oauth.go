@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,7 +19,9 @@ import (
 )
 
 // tokens returns the source of bearer tokens: a file, or an OAuth server.
-func (r *reader) tokens(id, secret, scope string) func(context.Context) (string, error) {
+func (r *reader) tokens(options map[string]string) func(context.Context) (string, error) {
+	value := func(key, option string) string { return strings.TrimSpace(r.either(key, options, option)) }
+	id, secret, scope := value(clientIDKey, "clientId"), value(clientSecretKey, "clientSecret"), value(scopeKey, "scope")
 	endpoint, err := url.Parse(r.text(tokenURLKey, nil))
 	switch {
 	case err == nil && endpoint.Scheme == "file" && endpoint.Path != "":
@@ -28,33 +32,73 @@ func (r *reader) tokens(id, secret, scope string) func(context.Context) (string,
 	case err != nil || endpoint.Scheme != "https" && endpoint.Scheme != "http":
 		r.fail(tokenURLKey, "OAUTHBEARER needs an https, http or file URL to get tokens from")
 		return nil
-	case (id == "" || secret == "") && r.sound(saslKeys...):
-		r.fail(tokenURLKey, "it needs a clientId and a clientSecret, in %s or in keys of their own", jaasKey)
+	case id == "" || secret == "":
+		r.missing(tokenURLKey, options, "clientId", "clientSecret", "keys of their own")
 	}
-	client := &oauthClient{lock: wait.NewMutex(), config: clientcredentials.Config{
-		ClientID: id, ClientSecret: secret, Scopes: strings.Fields(scope), TokenURL: endpoint.String(), AuthStyle: oauth2.AuthStyleInHeader,
-	}}
+	// Against RFC 6749, Java and librdkafka send all three as they are written.
+	if r.flag(urlEncodeKey, false) {
+		id, secret = url.QueryEscape(id), url.QueryEscape(secret)
+	} else if decoded, err := url.QueryUnescape(scope); err == nil {
+		scope = decoded // the library encodes it again
+	}
+	// It keeps no connection, which would outlive the broker's Close.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	if endpoint.Scheme == "https" {
+		transport.TLSClientConfig = r.tokenTLS(options)
+	}
+	client := &oauthClient{
+		lock:   wait.NewMutex(),
+		config: clientcredentials.Config{Scopes: strings.Fields(scope), TokenURL: endpoint.String(), AuthStyle: oauth2.AuthStyleInHeader},
+		http: &http.Client{
+			Transport: basicAuth{id, secret, transport},
+			// The secret goes to no address but the one that was configured.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
 	return client.token
+}
+
+// tokenTLS reads the OAuth server's own TLS settings: Java's ssl. options, and librdkafka's https.ca
+// keys. As in both, the broker's don't count, and the server's name is always checked.
+func (r *reader) tokenTLS(options map[string]string) *tls.Config {
+	inner := newReader(r.role)
+	for name, value := range options {
+		if strings.HasPrefix(name, "ssl.") && name != hostCheckKey {
+			inner.put(line{key: name, value: strings.ReplaceAll(value, "${", "$${"), source: r.entries[jaasKey].source})
+		}
+	}
+	cfg := inner.tls()
+	for _, m := range inner.mistakes {
+		r.fail(jaasKey, "%s", m.Reason)
+	}
+	cfg.RootCAs = cmp.Or(r.roots("https.ca.location", "https.ca.pem"), cfg.RootCAs)
+	return cfg
+}
+
+// basicAuth sets the header itself, because the library always URL-encodes it.
+type basicAuth struct {
+	id, secret string
+	next       http.RoundTripper
+}
+
+func (b basicAuth) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.SetBasicAuth(b.id, b.secret)
+	return b.next.RoundTrip(request)
 }
 
 // An oauthClient keeps its token until shortly before that expires.
 type oauthClient struct {
 	config clientcredentials.Config
+	http   *http.Client
 	lock   wait.Mutex
 	last   *oauth2.Token
-}
-
-// tokenHTTP keeps no connection, which would outlive the broker's Close, and
-// takes the secret to no address but the one that was configured.
-var tokenHTTP = &http.Client{
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
 func (c *oauthClient) token(ctx context.Context) (token string, err error) {
 	err = c.lock.Do(ctx, func() (err error) {
 		if !c.last.Valid() || c.last.Expiry.IsZero() {
-			if c.last, err = c.config.Token(context.WithValue(ctx, oauth2.HTTPClient, tokenHTTP)); err != nil {
+			if c.last, err = c.config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.http)); err != nil {
 				return err
 			}
 		}

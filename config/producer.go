@@ -52,6 +52,7 @@ var (
 	acks   = map[string]kafka.Acks{"all": kafka.AllReplicas, "-1": kafka.AllReplicas, "1": kafka.Leader, "0": kafka.Leader}
 	codecs = map[string]kafka.Compression{
 		"none": kafka.NoCompression, "gzip": kafka.Gzip, "snappy": kafka.Snappy, "lz4": kafka.LZ4, "zstd": kafka.Zstd,
+		"inherit": kafka.NoCompression,
 	}
 )
 
@@ -61,10 +62,10 @@ func (r *reader) producer() *Producer {
 	k.Compression = choice(r, "compression.type", string(standard.Compression), codecs)
 	k.Linger = r.millis("linger.ms", standard.Linger, 0, time.Minute)
 	k.MaxMessageBytes = r.number("max.request.size", standard.MaxMessageBytes, 512, 1<<29)
-	if k.MaxMessageBytes > standard.MaxMessageBytes {
+	if k.MaxMessageBytes > standard.MaxMessageBytes && k.MaxMessageBytes < 1<<29 {
 		r.note("max.request.size", "batches grow to this size too, or without compression to the topic's max.message.bytes if that is less")
 	}
-	if r.has("delivery.timeout.ms") && r.text("delivery.timeout.ms", nil) == "0" {
+	if r.is("delivery.timeout.ms", "0") {
 		k.DeliveryTimeout = forever
 	} else {
 		k.DeliveryTimeout = r.millis("delivery.timeout.ms", standard.DeliveryTimeout, time.Second, forever)
@@ -72,7 +73,10 @@ func (r *reader) producer() *Producer {
 	r.guarantees(k)
 
 	p.Sender.Hash = r.partitioner()
-	p.Sender.MaxQueuedMessages = r.number("queue.buffering.max.messages", nil, 1, math.MaxInt32)
+	p.Sender.MaxQueuedMessages = math.MaxInt32
+	if !r.is("queue.buffering.max.messages", "0") { // which is no limit
+		p.Sender.MaxQueuedMessages = r.number("queue.buffering.max.messages", nil, 1, math.MaxInt32)
+	}
 	p.Sender.MaxQueuedBytes = r.number("buffer.memory", nil, 1, math.MaxInt)
 	if kbytes := r.number("queue.buffering.max.kbytes", nil, 1, math.MaxInt>>10); kbytes > 0 {
 		r.exclusive("buffer.memory", "queue.buffering.max.kbytes")

@@ -31,7 +31,9 @@ const (
 type Properties struct {
 	file   string
 	groups map[string]map[role][]line
-	plain  []line // set if the file is one client's, without groups
+
+	plain   bool // the file is one client's, without groups
+	dialect dialect
 
 	flows       []string
 	flowsSource Source
@@ -43,8 +45,8 @@ var (
 )
 
 // Load reads a properties file of up to 4 MiB, and passes over the lines of
-// other products. A file that has no groups, but has a key bootstrap.servers, is
-// one client's: its lines are the global group.
+// other products. A file that has no groups is one client's, such as a
+// client.properties: its lines are the global group.
 //
 // A group's keys are checked, and its secrets and stores read, only when it is
 // asked for. If the file can be read, the error is [Mistakes].
@@ -59,7 +61,11 @@ func Load(path string) (*Properties, error) {
 func parse(path, text string) (*Properties, error) {
 	p := &Properties{file: path, groups: map[string]map[role][]line{}}
 	var mistakes Mistakes
-	lines := readLines(path, text)
+	lines := readLines(path, text, dialect{})
+	if len(lines) > maxLines {
+		mistakes.add(lines[maxLines].source, "the file has more than %d entries", maxLines)
+		return nil, mistakes
+	}
 	for _, l := range lines {
 		// In Sterling's customer_overrides.properties, a key starts with the name of
 		// the file it overrides, also when that gives yfs.yfs.
@@ -83,8 +89,13 @@ func parse(path, text string) (*Properties, error) {
 			mistakes.add(l.source, "%s", conftext.Unknown("key", l.key, []string{flowsKey}))
 		}
 	}
-	if len(p.groups) == 0 && slices.ContainsFunc(lines, func(l line) bool { return canonical(l.key) == serversKey }) {
-		p.plain, p.groups[Global] = lines, map[role][]line{producerRole: lines, consumerRole: lines}
+	if len(p.groups) == 0 && (len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return tellsOfKafka(l.key) })) {
+		p.plain, p.dialect = true, dialectOf(lines)
+		if p.dialect.librdkafka != nil {
+			lines = readLines(path, text, p.dialect)
+		}
+		lines = slices.DeleteFunc(lines, func(l line) bool { return foreign(l.key) })
+		p.groups[Global] = map[role][]line{producerRole: lines, consumerRole: lines}
 	}
 	if err := mistakes.Err(); err != nil {
 		return nil, err
@@ -97,8 +108,12 @@ func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf
 
 // resembles reports whether word is one of the choices but for a slip of the hand.
 func resembles(word string, choices ...string) bool {
-	_, edits := conftext.Nearest(word, choices)
-	return edits <= 2
+	const slip = 2
+	near := slices.DeleteFunc(slices.Clone(choices), func(choice string) bool {
+		return max(len(choice)-len(word), len(word)-len(choice)) > 2*slip // an edit may be of a wide character
+	})
+	_, edits := conftext.Nearest(word, near)
+	return edits <= slip
 }
 
 // Groups returns the sorted ids of the groups.
@@ -118,6 +133,14 @@ func (p *Properties) Roles(group string) (sends, reads bool) {
 	return len(lines[producerRole]) > 0, len(lines[consumerRole]) > 0
 }
 
+// NeedsBroker reports whether the file is one client's and has no bootstrap.servers,
+// as is usual for Kafka's own tools. An [Override] of that key then gives the address.
+func (p *Properties) NeedsBroker() bool {
+	return p != nil && p.plain && !slices.ContainsFunc(p.groups[Global][producerRole], func(l line) bool {
+		return canonical(l.key) == serversKey && strings.TrimSpace(l.value) != ""
+	})
+}
+
 // JSONFlows returns the services that xmljson.usejson.out.forflows lists, and where it does.
 func (p *Properties) JSONFlows() ([]string, Source) {
 	if p == nil {
@@ -133,7 +156,7 @@ func (p *Properties) reader(group string, as role, overrides []Override) (*reade
 		return nil, Mistakes{{File: p.file, Reason: conftext.Unknown("config group", group, p.Groups())}}
 	}
 	r := newReader(as)
-	r.file, r.group, r.plain = p.file, group, p.plain
+	r.file, r.group, r.dialect, r.needsBroker = p.file, group, p.dialect, p.NeedsBroker()
 	for _, l := range p.groups[group][as] {
 		r.put(l)
 	}

@@ -22,7 +22,9 @@ const (
 type reader struct {
 	role        role
 	file, group string
-	plain       []line // all of a file without groups
+	dialect     dialect
+	needsBroker bool // so its credentials belong to no address yet
+	env         conftext.Expander
 
 	entries  map[string]*entry // by canonical key
 	replaced []*entry          // by a later line or an override
@@ -74,7 +76,7 @@ func (r *reader) text(key string, standard any) string {
 		return e.text
 	}
 	e.taken = true
-	text, env, err := conftext.Expand(e.value)
+	text, env, err := r.env.Expand(e.value)
 	switch text = strings.TrimSpace(text); {
 	case e.garbled:
 		r.fail(key, garbled)
@@ -87,6 +89,9 @@ func (r *reader) text(key string, standard any) string {
 	}
 	return e.text
 }
+
+// is reports whether the key has exactly that value.
+func (r *reader) is(key, value string) bool { return r.has(key) && r.text(key, nil) == value }
 
 // fail records a mistake at the key's line, unless it has one. It must not quote the value.
 func (r *reader) fail(key, format string, args ...any) {
@@ -131,12 +136,25 @@ func (r *reader) note(key, note string) {
 // number returns a whole number from least to most, or 0.
 func (r *reader) number(key string, standard any, least, most int) int {
 	text := r.text(key, standard)
+	if text == "" {
+		return 0
+	}
 	n, err := strconv.ParseInt(text, 10, 64)
-	if text != "" && (err != nil || n < int64(least) || n > int64(most)) {
+	if err != nil || n < 0 {
 		r.fail(key, "want a whole number from %d to %d", least, most)
 		return 0
 	}
-	return int(n)
+	return int(clamp(r, key, n, int64(least), int64(most)))
+}
+
+// clamp moves a size or a time into Waybill's range, since the other clients' are wider.
+func clamp[T int64 | float64](r *reader, key string, n, least, most T) T {
+	if n < least {
+		r.note(key, fmt.Sprintf("raised to %d, the least that Waybill works with", int64(least)))
+	} else if n > most {
+		r.note(key, fmt.Sprintf("lowered to %d, the most that Waybill works with", int64(most)))
+	}
+	return min(max(n, least), most)
 }
 
 // forever is the longest time that Kafka's protocol can express.
@@ -145,12 +163,16 @@ const forever = math.MaxInt32 * time.Millisecond
 // millis returns a duration from least to most, or 0. librdkafka allows fractions.
 func (r *reader) millis(key string, standard, least, most time.Duration) time.Duration {
 	text := r.text(key, standard.Milliseconds())
-	d, err := time.ParseDuration(text + "ms")
-	if text != "" && (err != nil || d < least || d > most || strings.Trim(text, "0123456789.") != "") {
+	if text == "" {
+		return 0
+	}
+	ms, err := strconv.ParseFloat(text, 64)
+	if err != nil || strings.Trim(text, "+0123456789.") != "" {
 		r.fail(key, "want milliseconds from %d to %d", least.Milliseconds(), most.Milliseconds())
 		return 0
 	}
-	return d
+	ms = clamp(r, key, ms, float64(least.Milliseconds()), float64(most.Milliseconds()))
+	return time.Duration(ms * float64(time.Millisecond))
 }
 
 // choice returns the meaning of the key's value in any case, or else of standard.
@@ -167,7 +189,7 @@ func choice[T any](r *reader, key, standard string, meanings map[string]T) T {
 	return meanings[standard]
 }
 
-var truths = map[string]bool{"true": true, "false": false, "1": true, "0": false}
+var truths = map[string]bool{"true": true, "false": false, "t": true, "f": false, "1": true, "0": false}
 
 func (r *reader) flag(key string, standard bool) bool {
 	return choice(r, key, strconv.FormatBool(standard), truths)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -33,18 +34,32 @@ var knownKeys = sync.OnceValue(func() []string {
 	return slices.Sorted(slices.Values(slices.DeleteFunc(keys, func(key string) bool { return strings.HasSuffix(key, "*") })))
 })
 
+// tellsOfKafka reports whether a key is one that a Kafka client has, and other products don't.
+func tellsOfKafka(key string) bool {
+	_, listed := slices.BinarySearch(knownKeys(), key)
+	return listed && key != "debug" || strings.HasPrefix(key, "sasl.")
+}
+
+// foreign reports whether a key in a file without groups is another product's.
+func foreign(key string) bool {
+	_, ruled := ruleFor(key)
+	return !ruled && !securityKey.MatchString(key) && !resembles(key, knownKeys()...)
+}
+
 // finish accounts for the lines that nobody asked for, and reports on all.
 func (r *reader) finish() ([]Setting, error) {
-	for key, e := range r.entries {
-		if !e.taken {
+	for _, key := range slices.Sorted(maps.Keys(r.entries)) {
+		if len(r.mistakes) >= conftext.MaxMistakes {
+			r.mistakes.add(Source{File: r.file}, conftext.TooManyMistakes)
+			break
+		}
+		if e := r.entries[key]; !e.taken {
 			r.account(key, e)
 		}
 	}
 	var settings []Setting
 	for _, e := range slices.AppendSeq(r.replaced, maps.Values(r.entries)) {
-		if r.entries[canonical(e.key)] != nil {
-			settings = append(settings, Setting{Key: e.key, Value: e.shown(), Source: e.source, Ignored: e.ignored, Note: e.note})
-		}
+		settings = append(settings, Setting{Key: e.key, Value: e.shown(), Source: e.source, Ignored: e.ignored, Note: e.note})
 	}
 	settings = append(settings, r.defaults...)
 	slices.SortStableFunc(settings, func(a, b Setting) int { return cmp.Compare(canonical(a.Key), canonical(b.Key)) })
@@ -53,10 +68,14 @@ func (r *reader) finish() ([]Setting, error) {
 
 func (r *reader) account(key string, e *entry) {
 	e.text, e.ignored = strings.TrimSpace(e.value), true
-	if text, env, err := conftext.Expand(e.text); err == nil {
+	if text, env, err := r.env.Expand(e.text); err == nil {
 		e.text, e.source.Env = text, env
+	} else if errors.Is(err, conftext.ErrExpansion) {
+		r.fail(key, "%v", err)
 	}
 	switch rule, ruled := ruleFor(key); {
+	case otherRoleKeys[r.role].has(key):
+		e.note = "a " + string(r.role) + " has no use for it"
 	case ruled && rule.refuses(e.text):
 		r.fail(key, "not supported: %s", rule.reason)
 	case ruled:
@@ -67,8 +86,6 @@ func (r *reader) account(key string, e *entry) {
 		e.note = "security.protocol has no SASL, or sasl.mechanism doesn't need it"
 	case roleKeys()[producerRole][key] || roleKeys()[consumerRole][key]:
 		e.note = "a " + string(r.role) + " has no use for it"
-	case r.plain != nil && !e.source.Override && !securityKey.MatchString(key) && !resembles(key, knownKeys()...):
-		delete(r.entries, key) // another product's
 	default:
 		r.mistakes.add(e.source, "%s", conftext.Unknown("key", e.key, knownKeys()))
 	}

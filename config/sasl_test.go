@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,12 +28,16 @@ func TestJAASValues(t *testing.T) {
 	t.Setenv("PASSWORD", `a"b\n${c}; `)
 	t.Setenv("WHOLE", `org.apache.kafka.common.security.plain.PlainLoginModule required username="me" password="${x}";`)
 	for line, want := range map[string]string{
-		plainModule + `username=me password=bare-1.2;`:                 "bare-1.2",
-		plainModule + `username = 'me'  password = 'a "b"; c=d' ;`:     `a "b"; c=d`,
-		plainModule + `username="me" password="a\\"b\\\\c\\t\\101"`:    "a\"b\\c\tA",
-		plainModule + `username="me" password="$ConnectionString$${";`: "$ConnectionString${",
-		plainModule + `username="me" password="${PASSWORD}";`:          `a"b\n${c}; `,
-		"sasl.jaas.config=${WHOLE}":                                    "${x}",
+		plainModule + `username=me password=bare-1.2;`:                                                 "bare-1.2",
+		plainModule + `username = 'me'  password = 'a "b"; c=d' ;`:                                     `a "b"; c=d`,
+		plainModule + `username="me" password="a\\"b\\\\c\\t\\101"`:                                    "a\"b\\c\tA",
+		plainModule + `username="me" password="$ConnectionString$${";`:                                 "$ConnectionString${",
+		plainModule + `username="me" password="${PASSWORD}";`:                                          `a"b\n${c}; `,
+		plainModule + `/* desk */ debug=true username="me"password="a//b";`:                            "a//b",
+		plainModule + `// one\n username=me / two\r password=p@ss+w!é#; // 3`:                          "p@ss+w!é#",
+		jaas + `scram.ScramLoginModule "Sufficient" 'username'=me password=1 password=007;`:            "007",
+		plainModule + `username=me password=same;` + "\nkafka.cgrp.global.producer.sasl.password=same": "same",
+		"sasl.jaas.config=${WHOLE}":                                                                    "${x}",
 	} {
 		sasl := producer(t, saslSSL, "sasl.mechanism=PLAIN", line).Kafka.SASL
 		testbed.Equal(t, []string{sasl.User, sasl.Password}, []string{"me", want})
@@ -41,14 +46,17 @@ func TestJAASValues(t *testing.T) {
 
 func TestSASLMistakes(t *testing.T) {
 	for _, c := range [][3]string{
-		{"PLAIN", plainModule + `username="me" password="s3cr3t;`, "3 after option 1"},
+		{"PLAIN", plainModule + `username="me" password="s3cr3t;`, "3 close the last quote"},
+		{"PLAIN", plainModule + `username="me" password=s3cr3t/2;`, "3 / starts a comment"},
+		{"PLAIN", plainModule + `username="me" password=s3cr3t==;`, "3 after option 2"},
+		{"PLAIN", plainModule + `username="me" password="x"; Other required password="s3cr3t";`, "3 only one login module"},
+		{"PLAIN", plainModule + strings.Repeat("a=b ", 1000), "3 up to 1000 words"},
 		{"PLAIN", plainModule + `username="me" password=“s3cr3t”;`, "3 straight quotes"},
 		{"PLAIN", plainModule + `username="me" pasword="s3cr3t";`, `3 the nearest is "password"`},
-		{"PLAIN", plainModule + `username="me" password="x"s3cr3t="y";`, "3 after option 1"},
 		{"PLAIN", plainModule + `username="me" password="encrypted:s3cr3t";`, "3 only Sterling"},
 		{"PLAIN", plainModule + `username="me";`, "2 needs a username and a password"},
 		{"PLAIN", "sasl.jaas.config=s3cr3t", "3 want <login module>"},
-		{"SCRAM-SHA-256", plainModule + `username="me" password="s3cr3t";`, "3 scram.ScramLoginModule"},
+		{"SCRAM-SHA-256", oauthModule + `username="me" password="s3cr3t";`, "3 scram.ScramLoginModule"},
 		{"GSSAPI", "sasl.kerberos.service.name=kafka", "2 want one of OAUTHBEARER, PLAIN"},
 		{"", "sasl.username=me", "2 GSSAPI"},
 		{"OAUTHBEARER", oauthModule + ";", "0 sasl.oauthbearer.token.endpoint.url"},

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,8 +18,7 @@ import (
 )
 
 // roots returns nil for the system's.
-func (r *reader) roots() *x509.CertPool {
-	const location, inline = "ssl.truststore.location", "ssl.truststore.certificates"
+func (r *reader) roots(location, inline string) *x509.CertPool {
 	if r.text(location, nil) == "probe" { // librdkafka's word for the system's
 		return nil
 	}
@@ -44,7 +45,9 @@ func (r *reader) identities() []tls.Certificate {
 	}
 	password := r.text("ssl.keystore.password", nil)
 	identities, err := keystores.Identities(private, password, cmp.Or(r.text("ssl.key.password", nil), password))
-	if err != nil && r.sound("ssl.keystore.password", "ssl.key.password", cmp.Or(chainKey, key)) {
+	if errors.Is(err, keystores.ErrNoKey) && key == "ssl.keystore.location" && chainKey == "" {
+		r.note(key, "it has no private key, so no client certificate is sent") // many files name their trust store twice
+	} else if err != nil && r.sound("ssl.keystore.password", "ssl.key.password", cmp.Or(chainKey, key)) {
 		r.fail(cmp.Or(key, chainKey), "%v", err)
 	}
 	return identities
@@ -68,7 +71,7 @@ func (r *reader) material(keys ...string) (key string, data []byte) {
 	}
 	data, err := readStore(r.path(key))
 	if errors.Is(err, fs.ErrNotExist) {
-		r.fail(key, `there is no file %q (in a properties file, write a backslash as \\ or /)`, r.path(key))
+		r.fail(key, `there is no file %q (in Java's properties, write a backslash as \\ or /)`, r.path(key))
 	} else if err != nil {
 		r.fail(key, "%v", err)
 	}
@@ -87,8 +90,15 @@ func readStore(path string) ([]byte, error) {
 	}
 	var all []byte
 	for _, file := range files {
-		if data, err := conftext.ReadFile(filepath.Join(path, file.Name())); err == nil && strings.Contains(string(data), "-----BEGIN") {
+		name := filepath.Join(path, file.Name())
+		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+			continue // a pipe or a terminal would never end
+		}
+		if data, err := conftext.ReadFile(name); err == nil && bytes.Contains(data, []byte("-----BEGIN")) {
 			all = append(append(all, data...), '\n')
+		}
+		if len(all) > conftext.MaxSize {
+			return nil, fmt.Errorf("the PEM files in %s are larger than %d MiB", path, conftext.MaxSize>>20)
 		}
 	}
 	return all, nil

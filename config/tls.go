@@ -23,7 +23,7 @@ func (r *reader) tls() *tls.Config {
 			choice(r, key, "", map[string]bool{"JKS": true, "PKCS12": true, "PEM": true})
 		}
 	}
-	cfg := &tls.Config{RootCAs: r.roots(), Certificates: r.identities()}
+	cfg := &tls.Config{RootCAs: r.roots("ssl.truststore.location", "ssl.truststore.certificates"), Certificates: r.identities()}
 	r.versions(cfg)
 	r.ciphers(cfg)
 
@@ -77,9 +77,12 @@ func (r *reader) versions(cfg *tls.Config) {
 	}
 }
 
+// opensslName turns a suite's IANA name into the one that librdkafka takes.
+var opensslName = strings.NewReplacer("TLS_", "", "WITH_", "", "AES_", "AES", "CBC_", "", "POLY1305_SHA256", "POLY1305", "_", "-")
+
 func (r *reader) ciphers(cfg *tls.Config) {
 	const key = "ssl.cipher.suites"
-	names := list(r.text(key, nil))
+	names := list(strings.ReplaceAll(r.text(key, nil), ":", ","))
 	if len(names) == 0 {
 		return
 	}
@@ -90,6 +93,9 @@ func (r *reader) ciphers(cfg *tls.Config) {
 			r.note(key, "under TLS 1.3, Go offers all of its suites")
 		} else if listed {
 			cfg.CipherSuites = append(cfg.CipherSuites, suite.ID)
+		} else if slices.Contains(names, opensslName.Replace(suite.Name)) {
+			// OpenSSL's list concerns only TLS 1.2.
+			cfg.CipherSuites, modern = append(cfg.CipherSuites, suite.ID), true
 		}
 	}
 	r.restrict(cfg, key, cfg.CipherSuites != nil, modern)
@@ -104,6 +110,6 @@ func (r *reader) restrict(cfg *tls.Config, key string, allows12, allows13 bool) 
 		cfg.MaxVersion = tls.VersionTLS12
 	}
 	if cfg.MinVersion == tls.VersionTLS13 && cfg.MaxVersion == tls.VersionTLS12 {
-		r.fail(key, "it leaves neither TLSv1.2 nor TLSv1.3 with a secure suite (suites have their IANA names)")
+		r.fail(key, "it leaves neither TLSv1.2 nor TLSv1.3 with a secure suite (list suites by their IANA or OpenSSL names)")
 	}
 }

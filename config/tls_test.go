@@ -74,6 +74,8 @@ func TestPEMInEveryForm(t *testing.T) {
 		{"ssl.truststore.certificates=" + continued(ca), "ssl.keystore.certificate.chain=" + continued(cert), "ssl.keystore.key=" + continued(key)},
 		{"ssl.ca.pem=" + escaped(ca), "ssl.certificate.pem=" + escaped(cert), "ssl.key.pem=" + escaped(key),
 			"ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"},
+		{"ssl.ca.pem=" + continued(ca), "ssl.certificate.pem=" + escaped(cert), "ssl.key.pem=" + continued(key),
+			"ssl.cipher.suites=ECDHE-RSA-AES128-SHA:ECDHE-ECDSA-AES256-GCM-SHA384", "ssl.enabled.protocols=TLSv1.2"},
 	} {
 		testbed.OK(t, sendThrough(t, address, strings.Join(lines, "\n\n"), "", "security.protocol=SSL"))
 	}
@@ -90,6 +92,7 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 	for _, command := range []string{
 		"openssl pkcs12 -export -in client.crt -inkey client.key -name client -out openssl.p12 -passout pass:s3cr3t",
 		"openssl pkcs8 -topk8 -in client.key -out pkcs8.key -passout pass:s3cr3t",
+		"openssl pkcs8 -topk8 -scrypt -in client.key -out scrypt.key -passout pass:s3cr3t",
 		"openssl ec -aes256 -in client.key -out legacy.key -passout pass:s3cr3t",
 		"keytool -importcert -noprompt -alias ca -file ca.crt -keystore trust.jks -storetype JKS -storepass s3cr3t",
 		"keytool -importcert -noprompt -alias ca -file ca.crt -keystore trust.p12 -storetype PKCS12 -storepass s3cr3t",
@@ -116,15 +119,18 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 		"truststore.location=trust.p12 keystore.location=openssl.p12 keystore.type=pkcs12" + passwords,
 		"truststore.location=both.p12 keystore.location=both.p12" + passwords,
 		"truststore.location=trust.jks key.location=pkcs8.key certificate.location=client.crt key.password=s3cr3t",
+		"ca.location=ca.crt key.location=scrypt.key certificate.location=client.crt key.password=s3cr3t",
 		"ca.location=ca.crt key.location=legacy.key certificate.location=client.crt key.password=s3cr3t",
 	} {
 		testbed.OK(t, connect(lines))
 	}
+	twice := producer(t, "security.protocol=SSL", "ssl.keystore.location="+dir+"/trust.jks")
+	testbed.Equal(t, setting(t, twice.Settings, "ssl.keystore.location").Note, "it has no private key, so no client certificate is sent")
 	for lines, want := range map[string]string{
 		"truststore.location=trust.jks truststore.password=s3cr3t!": "store's password is wrong",
 		"truststore.location=trust.p12":                             "store's password is wrong",
 		"keystore.location=key.jks" + passwords:                     "key's password is wrong",
-		"keystore.location=trust.jks" + passwords:                   "no private key",
+		"key.location=client.crt":                                   "no private key",
 		"key.location=pkcs8.key certificate.location=client.crt":    "key's password is wrong",
 		"key.location=legacy.key certificate.location=client.crt":   "key's password is wrong",
 		"key.location=client.key certificate.location=ca.crt":       "no certificate for the private key",

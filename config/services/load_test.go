@@ -1,6 +1,7 @@
 package services_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -224,10 +225,36 @@ func TestMistakesInTheFileAsAWhole(t *testing.T) {
 		"# é " + strings.Repeat("-", 2000) + "\nproperties: p\nsenders:\n  A: {topic: a, key: caf\xe9} #! one encoding",
 		"\ufeffproperties: p\nsenders:\n  A: {topic: a, key: caf\xe9} #! one encoding",
 		"properties: none #! none\nsenders:\n  A: {topic: a, config_group: x, json: {keep_root: true}}",
-		"senders:\n  A: &a {<<: *a, topic: a, broker: kafka://localhost}\n--- #! second YAML document\na: b",
+		"senders:\n  A: {topic: a, broker: kafka://localhost}\n--- #! second YAML document\na: b",
+		"senders:\n  A: &a {<<: *a, topic: a} #! part of",
 	} {
 		wantMistakes(t, text)
 	}
+}
+
+func TestAFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
+	t.Setenv("LONG", strings.Repeat("x", 1000))
+	many := func(n int, format string) string {
+		var text strings.Builder
+		for i := range n {
+			text.WriteString(strings.NewReplacer("#", fmt.Sprint(i+1), "@", fmt.Sprint(i)).Replace(format))
+		}
+		return text.String()
+	}
+	const head, grows = "properties: p\n", "grows past 32 MiB"
+	for _, c := range []struct{ text, properties, want string }{
+		{"x-l: &l [" + many(1000, "a,") + "]\nx-h: &h {" + many(1000, "h#: *l,") + "}\nx-s: &s {topic: a, headers: *h}\nsenders:\n" +
+			many(1000, "  S#: *s\n"), "", grows},
+		{"x-0: &m0 {topic: a}\n" + many(80, "x-#: &m# {<<: [*m@, *m@]}\n") + "senders: {A: *m80}", "", grows},
+		{"x-v: &v " + strings.Repeat("v", 1<<20) + "\nsenders: {A: {topic: a, overrides: {client.id: [" + many(9000, "*v,") + "]}}}", "", grows},
+		{"senders: &s\n" + many(1000, "  S#: *s\n"), "", "part of"},
+		{"x-v: &v ${LONG}\nsenders: {A: {topic: a, headers: {a: [" + many(9000, "*v,") + "]}}}", "", "more than 1 MiB"},
+	} {
+		_, err := load(t, head+c.text, cmp.Or(c.properties, properties))
+		testbed.Says(t, err, c.want)
+	}
+	large := "x-s: &s {topic: a, headers: {" + many(10, "h#: v,") + "}}\nsenders:\n" + many(2000, "  S#: {<<: *s, key: k#}\n")
+	testbed.Equal(t, len(testbed.Must(load(t, head+large, properties))(t).Names()), 2000)
 }
 
 func FuzzLoad(f *testing.F) {

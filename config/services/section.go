@@ -30,7 +30,7 @@ func (d *document) section(of field, prefix string, settings *[]config.Setting, 
 	for _, f := range d.fields(of) {
 		if slices.Contains(known, f.name) {
 			s.given[f.name] = field{prefix + f.name, f.line, f.value}
-		} else if !strings.HasPrefix(f.name, "x-") { // a place for anchors
+		} else if !strings.HasPrefix(f.name, "x-") && !d.exhausted() { // x- is a place for anchors
 			d.fail(f.line, "%s", conftext.Unknown("field", f.name, known))
 		}
 	}
@@ -67,7 +67,7 @@ func (s section) report(key, value string, source config.Source) {
 
 // scalar returns a value as it is written, with the environment's filled in.
 func (d *document) scalar(f field) (string, config.Source, bool) {
-	text, env, err := conftext.Expand(f.value.Value)
+	text, env, err := d.env.Expand(f.value.Value)
 	switch {
 	case f.value.Kind != yaml.ScalarNode:
 		d.fail(f.line, "%s: want one value; put it in quotes if it has { } [ ] or a colon", f.name)

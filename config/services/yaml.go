@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/waybill-go/waybill/config"
+	"github.com/waybill-go/waybill/config/internal/conftext"
 )
 
 // A document walks YAML nodes and collects the mistakes. Decoding into structs
@@ -18,6 +20,8 @@ import (
 type document struct {
 	file     string
 	mistakes config.Mistakes
+	env      conftext.Expander
+	size     int // with every alias written out, and then each sender's settings
 }
 
 // A field is a key with its value.
@@ -28,7 +32,42 @@ type field struct {
 }
 
 func (d *document) fail(line int, format string, args ...any) {
-	d.mistakes = append(d.mistakes, config.Mistake{File: d.file, Line: line, Reason: fmt.Sprintf(format, args...)})
+	if !d.exhausted() {
+		d.mistakes = append(d.mistakes, config.Mistake{File: d.file, Line: line, Reason: fmt.Sprintf(format, args...)})
+	}
+}
+
+// exhausted reports whether there are so many mistakes that checking on helps nobody.
+func (d *document) exhausted() bool { return len(d.mistakes) >= conftext.MaxMistakes }
+
+// maxSize limits what a file may grow to, counting nodeSize for each name or value besides its
+// text. It has room for thousands of senders.
+const maxSize, nodeSize = 32 << 20, 64
+
+// grow adds to the document's size, and reports whether that is still within the limit.
+func (d *document) grow(line, bytes int) bool {
+	if d.size <= maxSize && d.size+bytes > maxSize {
+		d.fail(line, "with each alias and each sender's settings written out, the file grows past %d MiB here", maxSize>>20)
+	}
+	d.size += bytes
+	return d.size <= maxSize
+}
+
+// measure walks the nodes as if each alias were written out, and reports whether that ends within the limit.
+func (d *document) measure(n *yaml.Node, line int, open map[*yaml.Node]bool) bool {
+	if n = resolve(n); open[n] {
+		d.fail(line, "an alias refers to a value that it is part of")
+		return false
+	}
+	if !d.grow(line, nodeSize+len(n.Value)) {
+		return false
+	}
+	if n.Anchor != "" {
+		open[n] = true
+		defer delete(open, n)
+	}
+	// An anchor comes before its aliases, so the greater line is the one being written out.
+	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !d.measure(child, max(line, child.Line), open) })
 }
 
 var (
@@ -47,6 +86,8 @@ func (d *document) root(text string) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			if root == nil {
 				d.fail(1, "the file is empty: want senders")
+			} else if !d.measure(root, root.Line, map[*yaml.Node]bool{}) {
+				return nil
 			}
 			return root
 		case err != nil:
@@ -87,17 +128,13 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 // fields returns the fields of a mapping in order, then those that it merges with <<.
 func (d *document) fields(of field) (fields []field) {
-	taken, visited := map[string]bool{}, map[*yaml.Node]bool{}
+	taken := map[string]bool{}
 	var visit func(n *yaml.Node, line int)
 	visit = func(n *yaml.Node, line int) {
 		if n.Kind != yaml.MappingNode {
 			d.fail(line, "%s: want lines of name: value, indented below it", of.name)
 			return
 		}
-		if visited[n] {
-			return
-		}
-		visited[n] = true
 		lines := map[string]int{}
 		var merged []*yaml.Node
 		for i := 0; i < len(n.Content); i += 2 {

@@ -22,6 +22,12 @@ import (
 // MaxSize limits every file that is read.
 const MaxSize = 4 << 20
 
+// MaxMistakes is where a check gives up, and reports TooManyMistakes.
+const (
+	MaxMistakes     = 100
+	TooManyMistakes = "the check stops here, after too many mistakes"
+)
+
 // ReadFile is os.ReadFile within MaxSize.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -73,24 +79,41 @@ func Beside(file, path string) string {
 
 var reference = regexp.MustCompile(`\$\$\{|\$\{(?:(?:env:)?([A-Za-z_]\w*)\})?`)
 
+// maxExpansion is several times the largest variable that an operating system passes on.
+const maxExpansion = 1 << 20
+
+// ErrExpansion is the error of an Expander that has reached its limit.
+var ErrExpansion = fmt.Errorf("the environment variables here and in the other values add up to more than %d MiB", maxExpansion>>20)
+
+// An Expander fills in environment variables, up to a limit on all its calls together.
+type Expander struct{ added int }
+
 // Expand replaces each ${NAME} and ${env:NAME} with that environment variable,
 // and returns their names. $${ stands for ${.
-func Expand(text string) (expanded string, names []string, err error) {
-	expanded = reference.ReplaceAllStringFunc(text, func(match string) string {
-		name := reference.FindStringSubmatch(match)[1]
-		value := os.Getenv(name)
-		switch {
-		case match == "$${":
-			return "${"
-		case name == "":
-			err = errors.New("${ starts no ${NAME} of an environment variable: for the characters themselves write $${")
-		case strings.TrimSpace(value) == "":
-			err = fmt.Errorf("the environment variable %s is not set", name)
+func (e *Expander) Expand(text string) (expanded string, names []string, err error) {
+	var done strings.Builder
+	for {
+		at := reference.FindStringSubmatchIndex(text)
+		if at == nil {
+			return done.String() + text, names, nil
 		}
-		names = append(names, name)
-		return value
-	})
-	return expanded, names, err
+		value := "${"
+		if text[at[0]:at[1]] != "$${" {
+			if at[2] < 0 {
+				return "", nil, errors.New("${ starts no ${NAME} of an environment variable: for the characters themselves write $${")
+			}
+			name := text[at[2]:at[3]]
+			if value = os.Getenv(name); strings.TrimSpace(value) == "" {
+				return "", nil, fmt.Errorf("the environment variable %s is not set", name)
+			}
+			if e.added += len(value); e.added > maxExpansion {
+				return "", nil, ErrExpansion
+			}
+			names = append(names, name)
+		}
+		done.WriteString(text[:at[0]] + value)
+		text = text[at[1]:]
+	}
 }
 
 // Nearest returns the choice that is spelled most like word, and how many edits apart they are.

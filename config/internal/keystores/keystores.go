@@ -18,6 +18,9 @@ type contents struct {
 	certs []*x509.Certificate
 }
 
+// ErrNoKey is the error for a store that has only certificates.
+var ErrNoKey = errors.New("there is no private key")
+
 var errPassword = errors.New("the store's password is wrong or missing, or the store is damaged")
 
 // Roots returns the certificates in a store.
@@ -47,7 +50,7 @@ func Identities(data []byte, password, keyPassword string) (identities []tls.Cer
 		identities = append(identities, tls.Certificate{PrivateKey: key, Leaf: c.certs[leaf], Certificate: chain(leaf, slices.Clone(c.certs))})
 	}
 	if identities == nil {
-		return nil, errors.New("there is no private key")
+		return nil, ErrNoKey
 	}
 	return identities, nil
 }
@@ -84,6 +87,9 @@ func read(data []byte, password string, keyPassword *string) (contents, error) {
 func readDER(data []byte, password string) (contents, error) {
 	if certs, err := x509.ParseCertificates(data); err == nil { // as Windows exports a .cer
 		return contents{certs: certs}, nil
+	}
+	if tooCostly(data, 0) {
+		return contents{}, errCost
 	}
 	if certs, err := pkcs12.DecodeTrustStore(data, password); err == nil {
 		return contents{certs: certs}, nil

@@ -69,6 +69,9 @@ func decryptPKCS8(der, password []byte) (key crypto.PrivateKey, err error) {
 			key, err = nil, errKeyPassword
 		}
 	}()
+	if tooCostly(der, 0) {
+		return nil, errCost
+	}
 	key, err = pkcs8.ParsePKCS8PrivateKey(der, password)
 	switch {
 	case err == nil:
