@@ -66,29 +66,29 @@ func (c *configCmd) settings(a *app) ([]settingLine, error) {
 	if c.Services+c.Service != "" {
 		return c.serviceSettings(a)
 	}
-	properties, err := a.properties()
+	file, err := a.clientFile()
 	if err != nil {
 		return nil, err
 	}
-	if properties == nil {
+	if file == nil {
 		return a.urlSettings()
 	}
 	var (
 		lines []settingLine
 		errs  []error
 	)
-	sends, reads := properties.Roles(a.ConfigGroup)
+	sends, reads := file.Roles(a.ConfigGroup)
 	if c.Role != "" {
 		sends, reads = c.Role == "producer", c.Role == "consumer"
 	}
 	if sends || !reads { // for a group without lines, this says so
-		p, err := properties.Producer(a.ConfigGroup)
+		p, err := file.Producer(a.ConfigGroup, file.address...)
 		if errs = append(errs, err); err == nil {
 			lines = append(lines, linesOf("producer", p.Settings)...)
 		}
 	}
 	if reads {
-		p, err := properties.Consumer(a.ConfigGroup)
+		p, err := file.Consumer(a.ConfigGroup, file.address...)
 		if errs = append(errs, err); err == nil {
 			lines = append(lines, linesOf("consumer", p.Settings)...)
 		}
@@ -121,12 +121,7 @@ func (a *app) urlSettings() ([]settingLine, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := "default"
-	if a.Broker != "" {
-		source = "--broker"
-	} else if os.Getenv("WAYBILL_BROKER") != "" {
-		source = "$WAYBILL_BROKER"
-	}
+	source := a.urlSource()
 	lines := []settingLine{{Scope: "url", Key: "broker", Value: u.Scheme + "://" + u.Host + u.Path, Source: source}}
 	add := func(key, value, source string) {
 		if secret.InURL(key) {

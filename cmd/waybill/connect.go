@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -14,7 +15,7 @@ import (
 	_ "github.com/waybill-go/waybill/iggy" // iggy:// and iggy+http://
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka"
-	_ "github.com/waybill-go/waybill/kafka/kafkago" // kafkago://
+	"github.com/waybill-go/waybill/kafka/kafkago"
 )
 
 const (
@@ -27,23 +28,71 @@ const (
 
 type globals struct {
 	Broker      string `placeholder:"URL" help:"The broker. Default: $WAYBILL_BROKER, then kafka://127.0.0.1:9092."`
-	Properties  string `placeholder:"FILE" help:"Take the broker and its settings from a Java properties file."`
+	Properties  string `placeholder:"FILE" help:"Take the settings from a Java or librdkafka properties file, and the broker if it names one."`
 	ConfigGroup string `placeholder:"ID" help:"The config group in --properties. Default: global."`
 	Debug       bool   `help:"Log details, such as each message's key and partition."`
 }
 
 func (g globals) url() string { return cmp.Or(g.Broker, os.Getenv("WAYBILL_BROKER"), defaultBroker) }
 
+func (g globals) urlSource() string {
+	switch {
+	case g.Broker != "":
+		return "--broker"
+	case os.Getenv("WAYBILL_BROKER") != "":
+		return "$WAYBILL_BROKER"
+	}
+	return "default"
+}
+
 // properties returns nil without --properties.
 func (g globals) properties() (*config.Properties, error) {
-	switch {
-	case g.Properties == "":
+	if g.Properties == "" {
 		return nil, nil
-	case g.Broker != "":
-		// Mixing them would send one cluster's credentials to another.
-		return nil, usage("--broker and --properties both name a broker: give one")
 	}
 	return config.Load(g.Properties)
+}
+
+// A clientFile is --properties with the address that it may lack.
+type clientFile struct {
+	*config.Properties
+	address []config.Override
+	kafkago bool
+}
+
+// clientFile returns nil without --properties.
+func (g globals) clientFile() (*clientFile, error) {
+	properties, err := g.properties()
+	switch {
+	case properties == nil:
+		return nil, err
+	case len(properties.Groups()) == 0:
+		return nil, fmt.Errorf("%s has no config group and no key of a Kafka client, such as bootstrap.servers or security.protocol", g.Properties)
+	case !properties.NeedsBroker() && g.Broker != "":
+		// Mixing them would send one cluster's credentials to another.
+		return nil, usage("--broker and --properties both name a broker: give one, or a file without config groups and bootstrap.servers")
+	case !properties.NeedsBroker():
+		return &clientFile{Properties: properties}, nil
+	case g.urlSource() == "default":
+		return nil, usage("%s has no bootstrap.servers: give --broker kafka://HOST:PORT, or set $WAYBILL_BROKER", g.Properties)
+	}
+	u, err := broker.ParseURL(g.url())
+	if err != nil {
+		return nil, err
+	}
+	if u.Scheme != "kafka" && u.Scheme != "kafkago" || u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != "" {
+		return nil, usage("with --properties, %s gives only the address, as kafka://HOST:PORT: put its other settings in the file", g.urlSource())
+	}
+	return &clientFile{properties, []config.Override{{Key: "bootstrap.servers", Value: u.Host, File: g.urlSource()}}, u.Scheme == "kafkago"}, nil
+}
+
+func (f *clientFile) dialer(cfg kafka.Config) dialer {
+	if f.kafkago {
+		return func(ctx context.Context) (broker.Broker, error) {
+			return kafkago.Open(ctx, kafkago.Config{Config: cfg})
+		}
+	}
+	return func(ctx context.Context) (broker.Broker, error) { return kafka.Open(ctx, cfg) }
 }
 
 // A dialer connects to a broker.
@@ -61,34 +110,30 @@ func (dial dialer) patiently(ctx context.Context) (broker.Broker, error) {
 
 func (a *app) dialURL(ctx context.Context) (broker.Broker, error) { return broker.Open(ctx, a.url()) }
 
-func dialKafka(cfg kafka.Config) dialer {
-	return func(ctx context.Context) (broker.Broker, error) { return kafka.Open(ctx, cfg) }
-}
-
 // producerSettings returns the config group's settings for sending, which are empty with a URL.
 func (a *app) producerSettings() (dialer, *config.Producer, error) {
-	properties, err := a.properties()
-	if properties == nil {
+	file, err := a.clientFile()
+	if file == nil {
 		return a.dialURL, new(config.Producer), err
 	}
-	p, err := properties.Producer(a.ConfigGroup)
+	p, err := file.Producer(a.ConfigGroup, file.address...)
 	if err != nil {
 		return nil, nil, err
 	}
-	return dialKafka(p.Kafka), p, nil
+	return file.dialer(p.Kafka), p, nil
 }
 
 // consumerSettings returns the config group's settings for reading, which are empty with a URL.
 func (a *app) consumerSettings() (dialer, consumer.Config, error) {
-	properties, err := a.properties()
-	if properties == nil {
+	file, err := a.clientFile()
+	if file == nil {
 		return a.dialURL, consumer.Config{}, err
 	}
-	c, err := properties.Consumer(a.ConfigGroup)
+	c, err := file.Consumer(a.ConfigGroup, file.address...)
 	if err != nil {
 		return nil, consumer.Config{}, err
 	}
-	return dialKafka(c.Kafka), c.Consumer, nil
+	return file.dialer(c.Kafka), c.Consumer, nil
 }
 
 // readerSettings is consumerSettings for a command that moves a group. The file's group
