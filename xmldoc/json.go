@@ -60,10 +60,13 @@ func (c *Converter) Convert(doc []byte) ([]byte, error) {
 }
 
 // AppendJSON appends what [Converter.Convert] returns to dst. It fails only if
-// d was released.
+// d was released, or uses an entity of its external DTD.
 func (c *Converter) AppendJSON(dst []byte, d *Document) ([]byte, error) {
 	if d.tree == nil {
 		return dst, errReleased
+	}
+	if fault := d.tree.FirstUnknown(); fault != nil {
+		return dst, (*SyntaxError)(fault)
 	}
 	return xmljson.Append(dst, d.tree, &c.shapes, c.keepRoot), nil
 }

@@ -3,6 +3,7 @@ package xmldoc
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/antchfx/xmlquery"
@@ -38,7 +39,8 @@ func (p *Path) String() string { return p.source }
 
 // Key returns the string value of the expression with white space trimmed, or
 // nil if it is missing or blank. The key shares no memory with doc. A document
-// that is malformed anywhere gives a [*SyntaxError].
+// that is malformed anywhere gives a [*SyntaxError], and so does one in which
+// the key could depend on an entity of the external DTD.
 func (p *Path) Key(doc []byte) ([]byte, error) { return nilIfBlank(p.AppendKey(nil, doc)) }
 
 // DocumentKey is [Path.Key] for a document that is already parsed.
@@ -115,6 +117,9 @@ func (p *Path) Test(ctx context.Context, d *Document) (bool, error) {
 func (p *Path) wrap(err error) error {
 	if err == nil {
 		return nil
+	}
+	if fault, ok := errors.AsType[*xmltree.Error](err); ok {
+		err = (*SyntaxError)(fault)
 	}
 	return fmt.Errorf("XPath %.200q: %w", p.source, err)
 }

@@ -4,7 +4,9 @@ import "github.com/waybill-go/waybill/internal/xmltree"
 
 type axis struct {
 	// walk offers s the nodes along the axis, nearest first.
-	walk       func(s *step, from xmltree.ID)
+	walk func(s *step, from xmltree.ID)
+	// unknown says why the walk could miss nodes. It is nil if no entity can add any.
+	unknown    func(t *xmltree.Tree, from xmltree.ID) *xmltree.Error
 	inward     bool // it stays within the context's subtree
 	reverse    bool
 	overlaps   bool // two contexts can reach the same node
@@ -16,17 +18,21 @@ type axis struct {
 var axes = map[string]axis{
 	"self":               {walk: func(s *step, n xmltree.ID) { s.offer(n) }, inward: true},
 	"attribute":          {walk: attributes, inward: true},
-	"child":              {walk: children, inward: true},
-	"descendant":         {walk: descendants, inward: true, overlaps: true},
-	"descendant-or-self": {walk: orSelf(descendants), inward: true, overlaps: true},
-	"following":          {walk: following, overlaps: true},
-	"following-sibling":  {walk: followingSiblings, overlaps: true},
+	"child":              {walk: children, unknown: (*xmltree.Tree).UnknownChild, inward: true},
+	"descendant":         {walk: descendants, unknown: (*xmltree.Tree).UnknownValue, inward: true, overlaps: true},
+	"descendant-or-self": {walk: orSelf(descendants), unknown: (*xmltree.Tree).UnknownValue, inward: true, overlaps: true},
+	"following":          {walk: following, unknown: unknownNode, overlaps: true},
+	"following-sibling":  {walk: followingSiblings, unknown: unknownSibling, overlaps: true},
 	"parent":             {walk: parent, reverse: true, overlaps: true},
 	"ancestor":           {walk: ancestors, reverse: true, overlaps: true},
 	"ancestor-or-self":   {walk: orSelf(ancestors), reverse: true, overlaps: true},
-	"preceding":          {walk: preceding, reverse: true, overlaps: true, lastCovers: true},
-	"preceding-sibling":  {walk: precedingSiblings, reverse: true, overlaps: true},
+	"preceding":          {walk: preceding, unknown: unknownNode, reverse: true, overlaps: true, lastCovers: true},
+	"preceding-sibling":  {walk: precedingSiblings, unknown: unknownSibling, reverse: true, overlaps: true},
 }
+
+func unknownNode(t *xmltree.Tree, _ xmltree.ID) *xmltree.Error { return t.UnknownValue(0) }
+
+func unknownSibling(t *xmltree.Tree, n xmltree.ID) *xmltree.Error { return t.UnknownChild(t.Parent(n)) }
 
 func orSelf(walk func(*step, xmltree.ID)) func(*step, xmltree.ID) {
 	return func(s *step, n xmltree.ID) {

@@ -44,9 +44,17 @@ type focus struct {
 
 // value returns the string value of n, and pays for reading it.
 func (f *focus) value(n xmltree.ID) string {
+	haltOn(f.tree.UnknownValue(n))
 	text := f.tree.Value(n)
 	f.meter.spend(int(f.tree.End(n)-n) + len(text))
 	return text
+}
+
+// haltOn ends an evaluation whose result could depend on the external DTD.
+func haltOn(unknown *xmltree.Error) {
+	if unknown != nil {
+		panic(halt{unknown})
+	}
 }
 
 // Compile compiles expr. With no namespaces, names match as they are spelled.
@@ -77,6 +85,7 @@ func (e *Expr) AppendString(dst []byte, tree *xmltree.Tree, limits Limits) (_ []
 		if p.text != nil {
 			dst, found = append(dst, p.text.evaluate(f).(string)...), true
 		} else if nodes := p.nodes.from(f); len(nodes) > 0 {
+			haltOn(tree.UnknownValue(nodes[0]))
 			dst, found = tree.AppendValue(dst, nodes[0]), true
 		}
 	})

@@ -34,6 +34,9 @@ func (s *step) take(f focus, contexts []xmltree.ID) []xmltree.ID {
 	}
 	s.tree, s.nodes, s.prune = tree, s.nodes[:0], overlap && !s.counts
 	for _, context := range contexts {
+		if tree.NeedsDTD() && s.axis.unknown != nil {
+			haltOn(s.axis.unknown(tree, context))
+		}
 		start := len(s.nodes)
 		s.room = s.limit
 		s.axis.walk(s, context)

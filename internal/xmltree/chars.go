@@ -132,7 +132,8 @@ func (p *parser) char(i int) (int, *Error) {
 	return i + size, nil
 }
 
-func (p *parser) reference(i int) (int, *Error) {
+// reference reads a reference in holder, an element's text or an attribute.
+func (p *parser) reference(i int, holder ID) (int, *Error) {
 	switch r, size := reference(p.src[i:]); {
 	case isChar(r):
 		return i + size, nil
@@ -140,12 +141,12 @@ func (p *parser) reference(i int) (int, *Error) {
 		p.refuseAtEnd(i, "a control character, which only XML 1.1 allows")
 		return i + size, nil
 	}
-	if end := i + 1 + NameLen(p.src[i+1:]); end > i+1 && p.has(end, ";") {
-		if !p.externalDTD {
+	if end := p.entityNameEnd(i); end > i+1 && p.has(end, ";") {
+		if !p.externalDTD || p.standalone {
 			return 0, p.malformed(i, "unknown entity %q", p.src[i+1:end])
 		}
-		// Refused at once, since nothing can decode a value that holds it.
-		return 0, p.refused(i, "entity %q needs the external DTD, which is never fetched", p.src[i+1:end])
+		p.noteUnknown(i, holder)
+		return end + 1, nil
 	}
 	if p.has(i, "&#") {
 		return 0, p.malformed(i, "invalid character reference")

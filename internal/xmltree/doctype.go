@@ -15,8 +15,7 @@ func (p *parser) doctype(start int) (int, *Error) {
 	r.name()
 	if r.sees("SYSTEM") || r.sees("PUBLIC") {
 		r.space()
-		r.externalID(true)
-		p.externalDTD = true
+		p.dtd, p.externalDTD = r.externalID(true), true
 	}
 	if r.skipSpace(); r.accept("[") {
 		for r.skipSpace(); r.err == nil && !r.accept("]"); r.skipSpace() {
@@ -32,7 +31,7 @@ func (r *reader) end() {
 	r.expect(">")
 }
 
-func (r *reader) externalID(needsSystem bool) {
+func (r *reader) externalID(needsSystem bool) (system string) {
 	if r.accept("PUBLIC") {
 		r.space()
 		at := r.i
@@ -40,13 +39,13 @@ func (r *reader) externalID(needsSystem bool) {
 			r.err = r.p.malformed(at, "invalid public identifier")
 		}
 		if !needsSystem && r.sees(">") {
-			return
+			return ""
 		}
 	} else {
 		r.expect("SYSTEM")
 	}
 	r.space()
-	r.literal()
+	return r.literal()
 }
 
 func notInPublicID(c rune) bool { return c > 'z' || strings.ContainsRune("\t\"&<>[\\]^`", c) }

@@ -23,13 +23,13 @@ func (e *Error) Error() string {
 }
 
 // malformed reports a fault at offset at. Any string in args is a name.
-func (p *parser) malformed(at int, format string, args ...any) *Error {
+func (t *Tree) malformed(at int, format string, args ...any) *Error {
 	for i, arg := range args {
 		if name, ok := arg.(string); ok {
 			args[i] = fmt.Sprintf("%.80s", name)
 		}
 	}
-	before := p.src[:at]
+	before := t.src[:at]
 	return &Error{
 		Line:   1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n"),
 		Column: 1 + utf8.RuneCountInString(before[strings.LastIndexAny(before, "\r\n")+1:]),
@@ -38,8 +38,8 @@ func (p *parser) malformed(at int, format string, args ...any) *Error {
 }
 
 // refused is malformed for what XML allows and this parser does not.
-func (p *parser) refused(at int, format string, args ...any) *Error {
-	err := p.malformed(at, format, args...)
+func (t *Tree) refused(at int, format string, args ...any) *Error {
+	err := t.malformed(at, format, args...)
 	err.Refused = true
 	return err
 }

@@ -126,7 +126,9 @@ func (p *parser) declare(id ID) {
 	if n.name.prefixed() {
 		b.prefix = p.Local(id)
 	}
-	switch {
+	switch entity, unknown := p.unknown[id]; {
+	case unknown && p.refusal == nil:
+		p.refusal = p.needsDTD(entity)
 	case b.prefix == "xmlns" || b.space == xmlnsSpaceID || (b.prefix == "xml") != (b.space == xmlSpaceID):
 		p.refuseAtEnd(int(n.name.from), "%s binds a reserved prefix or namespace", p.Name(id))
 	case b.prefix != "" && b.space == noSpaceID:

@@ -24,6 +24,7 @@ type parser struct {
 	types map[string]attributeTypes // from the DOCTYPE, by element name
 
 	externalDTD bool // it may declare entities
+	standalone  bool // but the document says that it needs none
 	xml11       bool
 	refusal     *Error // see refuseAtEnd
 }
@@ -35,7 +36,7 @@ func Parse(doc []byte) (*Tree, *Error) {
 	p := parsers.Get().(*parser)
 	p.src, p.owner = unsafe.String(unsafe.SliceData(doc), len(doc)), p
 	p.nodes = append(p.nodes[:0], node{kind: Root})
-	p.open, p.depth, p.externalDTD, p.xml11, p.refusal = 0, 0, false, false, nil
+	p.open, p.depth, p.externalDTD, p.standalone, p.xml11, p.refusal = 0, 0, false, false, false, nil
 	p.spaces = append(p.spaces[:0], "", XMLSpace, xmlnsSpace)
 	if err := p.document(); err != nil {
 		p.Release()
@@ -48,7 +49,7 @@ func Parse(doc []byte) (*Tree, *Error) {
 // Release recycles the tree, which must not be used again.
 func (t *Tree) Release() {
 	p := t.owner
-	p.src, p.types = "", nil
+	p.src, p.types, p.dtd, p.unknown = "", nil, "", nil
 	clear(p.spaces)
 	p.scope.reset()
 	if cap(p.nodes) > maxPooled {
@@ -122,7 +123,7 @@ func (p *parser) text(start int) (int, *Error) {
 			i, escaped = i+1, true
 		case s[i] == '&':
 			escaped = true
-			i, err = p.reference(i)
+			i, err = p.reference(i, p.open)
 		case s[i] == '<':
 			if !p.has(i, cdataOpen) {
 				return 0, p.expected(i, cdataOpen)

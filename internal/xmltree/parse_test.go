@@ -164,6 +164,7 @@ func TestManyAttributesAndNamespaces(t *testing.T) {
 // elements and text from any document that both accept.
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample))
+	f.Add([]byte(`<!DOCTYPE a SYSTEM "a.dtd"><a x="&e;"><b>&f;</b>&g;</a>`))
 	for doc := range faults {
 		f.Add([]byte(doc))
 	}
@@ -180,6 +181,9 @@ func FuzzParse(f *testing.F) {
 		for n := range tree.End(0) {
 			if value := tree.Value(n); value != string(tree.AppendValue(nil, n)) {
 				t.Errorf("Value and AppendValue differ on node %d", n)
+			}
+			if strings.Contains(tree.Value(n), "\x00") && tree.Kind(n) != xmltree.Text && tree.UnknownValue(n) == nil {
+				t.Errorf("node %d has an entity in it, and passes for known", n)
 			}
 			if tree.Kind(n) == xmltree.Element {
 				names = append(names, tree.Local(n))

@@ -84,7 +84,7 @@ func (p *parser) attribute(start int) (int, *Error) {
 			err = p.malformed(i, "< in the value of %s: close the quotes or write &lt;", p.spelled(key))
 		case s[i] == '&':
 			escaped = true
-			i, err = p.reference(i)
+			i, err = p.reference(i, p.next())
 		default:
 			escaped = escaped || s[i] < ' '
 			i, err = p.char(i)

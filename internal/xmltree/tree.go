@@ -59,6 +59,9 @@ type Tree struct {
 	nodes  []node
 	spaces []string // namespace names, each once
 	owner  *parser
+
+	dtd     string               // the system identifier of the external DTD
+	unknown map[ID]unknownEntity // nil in nearly every document
 }
 
 // Kind returns the type of node n.
