@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
@@ -51,45 +52,43 @@ func (c Charset) Decode(src string) (text string, ok bool) {
 	return text, true
 }
 
-// decodeEach gives the library one character at a time, since a correction needs its bytes.
+// decodeEach goes one character at a time, since a correction needs its bytes.
 func (c Charset) decodeEach(src []byte) (text string, ok bool) {
-	var out strings.Builder
-	out.Grow(len(src) + len(src)/2)
-	decoder, room := c.table.NewDecoder(), make([]byte, 32)
+	out := make([]byte, 0, len(src)+len(src)/2)
+	decoder, room := c.table.NewDecoder().Transformer, make([]byte, 32)
 	page, _ := c.table.(*charmap.Charmap)
 	// In ISO-2022-JP, an escape sequence changes what the bytes of ASCII mean.
 	keepsASCII := c.table != japanese.ISO2022JP && (page == nil || page.DecodeByte('<') == '<')
-	for len(src) > 0 {
-		plain := 0
-		for keepsASCII && plain < len(src) && src[plain] < utf8.RuneSelf {
-			plain++
+	for size := 0; len(src) > 0; src = src[size:] {
+		for size = 0; keepsASCII && size < len(src) && src[size] < utf8.RuneSelf; {
+			size++
 		}
-		if plain > 0 {
-			out.Write(src[:plain])
-			src = src[plain:]
+		if size > 0 {
+			out = append(out, src[:size]...)
 			continue
 		}
-		var written, size int
+		var written int
 		if page != nil {
 			written, size = utf8.EncodeRune(room, page.DecodeByte(src[0])), 1
 		}
-		for offered := 1; size == 0 && offered <= len(src); offered++ {
+		// Two bytes may be two characters, but then neither has a correction.
+		for offered := min(2, len(src)); size == 0; offered++ {
+			if offered > len(src) {
+				return string(out), false
+			}
 			written, size, _ = decoder.Transform(room, src[:offered], false)
-		}
-		if size == 0 {
-			return out.String(), false
 		}
 		var code uint32
 		for _, b := range src[:size] {
 			code = code<<8 | uint32(b)
 		}
-		for _, r := range string(room[:written]) {
+		for chars := room[:written]; len(chars) > 0; {
+			r, length := utf8.DecodeRune(chars)
 			if r = c.correct(code, r); r == unassigned {
-				return out.String(), false
+				return string(out), false
 			}
-			out.WriteRune(r)
+			out, chars = utf8.AppendRune(out, r), chars[length:]
 		}
-		src = src[size:]
 	}
-	return out.String(), true
+	return unsafe.String(unsafe.SliceData(out), len(out)), true
 }
