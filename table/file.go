@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/text/encoding"
@@ -98,12 +99,13 @@ func (f *File) mend(format Format) error {
 		return err
 	}
 	_, noMarker := os.Stat(f.marker)
+	var inQuotes bool
 	if format == CSV {
 		var text io.Reader = io.NewSectionReader(f.file, 0, total)
 		if noMarker != nil { // a spreadsheet may have saved it in another encoding, but a crash can split a character
 			text = transform.NewReader(text, encoding.UTF8Validator)
 		}
-		if f.size, err = endOfLastRecord(text); errors.Is(err, encoding.ErrInvalidUTF8) {
+		if f.size, inQuotes, err = endOfLastRecord(text); errors.Is(err, encoding.ErrInvalidUTF8) {
 			return errors.New("can't append to it: it isn't UTF-8")
 		}
 	} else {
@@ -112,16 +114,14 @@ func (f *File) mend(format Format) error {
 	if err != nil || f.size == total {
 		return err
 	}
-	tail, err := io.ReadAll(io.NewSectionReader(f.file, f.size, total-f.size))
-	if err != nil {
-		return err
-	}
-	if string(tail) == byteOrderMark { // an empty file, as some editors save it
+	tail := io.NewSectionReader(f.file, f.size, total-f.size)
+	start := make([]byte, len(byteOrderMark)+1)
+	if n, _ := tail.ReadAt(start, 0); string(start[:n]) == byteOrderMark { // an empty file, as some editors save it
 		f.size = total
 		return nil
 	}
 	if noMarker != nil {
-		if format == CSV && bytes.Count(tail, []byte(`"`))%2 != 0 {
+		if inQuotes {
 			return errors.New("it ends inside a quoted cell")
 		}
 		f.size = total + 1
@@ -132,7 +132,7 @@ func (f *File) mend(format Format) error {
 	if err != nil {
 		return err
 	}
-	_, err = torn.Write(append(tail, '\n'))
+	_, err = io.Copy(torn, io.MultiReader(tail, strings.NewReader("\n")))
 	if err := errors.Join(err, torn.Sync(), torn.Close()); err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func endOfLastLine(r io.ReaderAt, end int64) (int64, error) {
 }
 
 // endOfLastRecord reads it all, because only the quotes before a line feed tell whether it is inside a cell.
-func endOfLastRecord(r io.Reader) (end int64, err error) {
+func endOfLastRecord(r io.Reader) (end int64, endsInQuotes bool, err error) {
 	block, at, quotes := make([]byte, 256<<10), int64(0), 0
 	for {
 		n, err := r.Read(block)
@@ -166,10 +166,10 @@ func endOfLastRecord(r io.Reader) (end int64, err error) {
 			}
 		}
 		if errors.Is(err, io.EOF) {
-			return end, nil
+			return end, quotes%2 != 0, nil
 		}
 		if err != nil {
-			return 0, err
+			return 0, false, err
 		}
 	}
 }

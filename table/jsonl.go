@@ -2,12 +2,16 @@ package table
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/go-faster/jx"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonline"
@@ -24,96 +28,128 @@ var jsonLayout = layout{
 // Absent is the partition or offset of a row that has none.
 const Absent = -1
 
-// ReadJSONL calls use for each row, with its line number. A row needs only a
-// value; one that is a JSON object, array or number stands for its own text.
+// ReadJSONL calls use for each row, with the line on which it starts. Rows may
+// also span lines, or be in an array. A row needs only a value; one that is a
+// JSON object, array or number stands for its own text.
 func ReadJSONL(r io.Reader, use func(line int, m broker.Message) error) error {
-	return lines.Each(r, func(number int, line []byte) error {
-		m, err := parseRow(line)
+	return eachJSONRow(lines.Text(r), func(r *jsonRows) error {
+		m, err := r.message()
+		if err == nil {
+			err = r.checkEnd()
+		}
 		if err != nil {
 			return err
 		}
-		return use(number, m)
+		return use(r.line, m)
 	})
+}
+
+func (r *jsonRows) message() (broker.Message, error) {
+	m := broker.Message{Partition: Absent, Offset: Absent}
+	var (
+		p       pair
+		payload pair // what waybill await found, or kcat's name for the value
+		kcat    bool
+	)
+	err := r.fields(func(name string) error {
+		switch name {
+		case "topic", "partition", "offset", "timestamp", "ts":
+			if name == "topic" && r.Next() != jx.String && r.Next() != jx.Null {
+				return errors.New("the topic isn't a string")
+			}
+			text, err := r.text(name)
+			if kcat = kcat || name == "ts"; err != nil || text == "" {
+				return err
+			}
+			return setPlace(&m, name, text)
+		case "headers":
+			return r.headers(&m)
+		case "payload":
+			return payload.read(r, "value")
+		case "payload_base64", "tstype", "broker":
+			return r.skip()
+		}
+		return p.read(r, name)
+	})
+	if kcat && !p.hasValue {
+		p.value, p.hasValue = payload.value, payload.hasValue
+	}
+	m.Key, m.Value = p.key, p.value
+	return m, cmp.Or(err, p.check())
+}
+
+func setPlace(m *broker.Message, name, text string) (err error) {
+	switch name {
+	case "topic":
+		m.Topic = text
+	case "partition":
+		var id int64
+		id, err = wholeNumber(name, text, 31)
+		m.Partition = int32(id)
+	case "offset":
+		if text[0] != '-' { // some backends report none
+			m.Offset, err = wholeNumber(name, text, 63)
+		}
+	default:
+		m.Time, err = parseTime(text)
+	}
+	return err
+}
+
+// timeLayouts are RFC 3339, and the offsets that Java and PostgreSQL write.
+var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"}
+
+// parseTime reads a time with its zone, or Kafka's milliseconds. Only their 13 digits tell them from another unit.
+func parseTime(text string) (time.Time, error) {
+	if len(text) == 13 {
+		if millis, err := strconv.ParseUint(text, 10, 63); err == nil {
+			return time.UnixMilli(int64(millis)).UTC(), nil
+		}
+	}
+	for _, layout := range timeLayouts {
+		if stamp, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return stamp, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("the timestamp is %.40q, want one such as 2026-03-01T12:00:00Z, or milliseconds since 1970", text)
 }
 
 // A pair is the key and the value of a row or a header.
 type pair struct {
-	Key         json.RawMessage `json:"key"`
-	KeyBase64   []byte          `json:"key_base64"`
-	Value       json.RawMessage `json:"value"`
-	ValueBase64 []byte          `json:"value_base64"`
+	key, value []byte
+	hasValue   bool
 }
 
-type row struct {
-	Topic     string    `json:"topic"`
-	Partition *uint32   `json:"partition"`
-	Offset    *int64    `json:"offset"`
-	Timestamp time.Time `json:"timestamp"`
-	Headers   []pair    `json:"headers"`
-	pair
-
-	// waybill await prints these, and they aren't part of the message.
-	Payload       json.RawMessage `json:"payload"`
-	PayloadBase64 json.RawMessage `json:"payload_base64"`
-}
-
-func parseRow(line []byte) (m broker.Message, err error) {
-	if !utf8.Valid(line) {
-		return m, errors.New("not UTF-8: save the file as UTF-8, and put binary data in value_base64")
+// read reads the field with this name, and refuses one that isn't a pair's.
+func (p *pair) read(r *jsonRows, name string) error {
+	field, plain := &p.key, "key"
+	switch name {
+	case "key", "key_base64":
+	case "value", "value_base64":
+		field, plain = &p.value, "value"
+	default:
+		return fmt.Errorf("not a row: unknown field %q", name)
 	}
-	var r row
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&r); err != nil {
-		return m, fmt.Errorf("not a row: %w", err)
-	}
-	if len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0 {
-		return m, errors.New("not a row: text follows the JSON object")
-	}
-	m = broker.Message{Topic: r.Topic, Time: r.Timestamp, Partition: Absent, Offset: Absent}
-	if r.Partition != nil {
-		if m.Partition = int32(*r.Partition); m.Partition < 0 {
-			return m, fmt.Errorf("partition %d is out of range", *r.Partition)
-		}
-	}
-	if r.Offset != nil {
-		m.Offset = *r.Offset
-	}
-	if m.Key, m.Value, err = r.bytes(); err != nil {
-		return m, err
-	}
-	for _, h := range r.Headers {
-		key, value, err := h.bytes()
-		if err == nil && key == nil {
-			err = errors.New("no key")
-		}
-		if err != nil {
-			return m, fmt.Errorf("header: %w", err)
-		}
-		m.Headers = append(m.Headers, broker.Header{Key: string(key), Value: value})
-	}
-	return m, nil
-}
-
-func (p *pair) bytes() (key, value []byte, err error) {
-	if p.Value == nil && p.ValueBase64 == nil {
-		return nil, nil, errors.New(`no value; for none, write "value": null`)
-	}
-	key, keyErr := field("key", p.Key, p.KeyBase64)
-	value, valueErr := field("value", p.Value, p.ValueBase64)
-	return key, value, errors.Join(keyErr, valueErr)
-}
-
-func field(name string, raw json.RawMessage, binary []byte) ([]byte, error) {
+	content, err := r.bytes()
+	p.hasValue = p.hasValue || name == "value" || plain == "value" && content != nil
 	switch {
-	case raw == nil || string(raw) == "null":
-		return binary, nil
-	case binary != nil:
-		return nil, fmt.Errorf("both %s and %s_base64", name, name)
-	case raw[0] != '"':
-		return raw, nil
+	case err != nil || content == nil:
+		return err
+	case *field != nil:
+		return fmt.Errorf("%s is there twice, or as both %[1]s and %[1]s_base64", plain)
+	case name == plain:
+		*field = content
+	default:
+		if *field, err = base64.StdEncoding.AppendDecode([]byte{}, content); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
 	}
-	var text string
-	err := json.Unmarshal(raw, &text)
-	return []byte(text), err
+	return nil
+}
+
+func (p *pair) check() error {
+	if !p.hasValue {
+		return errors.New(`no value; for none, write "value": null`)
+	}
+	return nil
 }

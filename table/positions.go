@@ -2,12 +2,10 @@ package table
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/csv"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +17,8 @@ import (
 
 // Positions reads a table in any Format, and returns for each partition the
 // offset after its highest row: what to commit once the rows are processed.
-// Only the columns topic, partition and offset count, in any order.
+// Only the columns topic, partition and offset count, in any order. Lines above
+// the header row, such as a title, are passed over.
 func Positions(r io.Reader) (broker.Offsets, error) {
 	rows, err := LastRows(r)
 	if err != nil {
@@ -36,39 +35,45 @@ func Positions(r io.Reader) (broker.Offsets, error) {
 type LastRow struct {
 	Offset int64
 	// Time tells the row from a message that has taken its offset since. It is zero
-	// unless the row has a timestamp in RFC 3339.
+	// unless the row has a timestamp with a zone, or in milliseconds.
 	Time time.Time
 }
 
 // LastRows reads a table as Positions does.
 func LastRows(r io.Reader) (map[broker.Partition]LastRow, error) {
-	in, p := bufio.NewReader(lines.Text(r)), positions{last: map[broker.Partition]LastRow{}}
-	front, _ := in.Peek(512)
-	var err error
-	switch front = bytes.TrimSpace(front); {
-	case len(front) == 0 || front[0] == '{':
-		err = lines.Each(in, func(_ int, line []byte) error { return p.addJSON(line) })
-	case bytes.HasPrefix(front, []byte(textLayout.start)):
-		err = lines.Each(in, func(_ int, line []byte) error { return p.addCells(strings.Fields(string(line))) })
-	default:
-		err = p.addCSV(in, front)
+	in := bufio.NewReaderSize(lines.Text(r), maxFrontBytes)
+	front, err := in.Peek(maxFrontBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	last := positions{}
+	if jsonStart.Match(front) {
+		err = eachJSONRow(in, last.addJSON)
+	} else {
+		err = last.addTable(in, front)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return p.last, nil
+	return last, nil
 }
 
-type positions struct {
-	last map[broker.Partition]LastRow
+// jsonStart matches the start of JSON rows, and text that is blank. A title may start with a bracket too.
+var jsonStart = regexp.MustCompile(`^\s*(\{|\[\s*[{\]]|\[?\s*$)`)
 
-	// From the header row. width is 0 before it, and timestamp -1 without that column.
-	width, topic, partition, offset, timestamp int
-}
+const (
+	maxPartitions = 100_000
+	maxTopic      = 255 // bytes, on any broker
+)
 
-func (p *positions) add(topic, partition, offset, timestamp string) error {
+type positions map[broker.Partition]LastRow
+
+func (p positions) add(topic, partition, offset, timestamp string) error {
 	if topic == "" {
 		return errors.New("the row has no topic")
+	}
+	if len(topic) > maxTopic {
+		return fmt.Errorf("the topic is longer than %d bytes", maxTopic)
 	}
 	id, err := wholeNumber("partition", partition, 31)
 	if err != nil {
@@ -79,9 +84,12 @@ func (p *positions) add(topic, partition, offset, timestamp string) error {
 		return err
 	}
 	at := broker.Partition{Topic: topic, ID: int32(id)}
-	if last >= p.last[at].Offset {
-		stamp, _ := time.Parse(time.RFC3339, strings.TrimSpace(timestamp)) // an editor may have rewritten it
-		p.last[at] = LastRow{last, stamp}
+	if last >= p[at].Offset {
+		stamp, _ := parseTime(strings.TrimSpace(timestamp)) // an editor may have rewritten it
+		p[at] = LastRow{last, stamp}
+	}
+	if len(p) > maxPartitions {
+		return fmt.Errorf("the rows are of more than %d partitions", maxPartitions)
 	}
 	return nil
 }
@@ -95,67 +103,66 @@ func wholeNumber(name, text string, bits int) (int64, error) {
 	return int64(n), nil
 }
 
-func (p *positions) addJSON(line []byte) error {
-	var row struct {
-		Topic             string
-		Partition, Offset json.Number
-		Timestamp         json.RawMessage
-	}
-	if err := json.Unmarshal(line, &row); err != nil {
-		return fmt.Errorf("not a row: %w", err)
-	}
-	return p.add(row.Topic, string(row.Partition), string(row.Offset), strings.Trim(string(row.Timestamp), `"`))
-}
-
-func (p *positions) addCells(cells []string) error {
-	column := func(name string) int {
-		return slices.IndexFunc(cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
-	}
-	switch {
-	case p.width == 0:
-		p.width, p.topic, p.partition, p.offset = len(cells), column("topic"), column("partition"), column("offset")
-		if p.timestamp = column("timestamp"); min(p.topic, p.partition, p.offset) < 0 {
-			return errors.New("want a JSON object a line, or first a header row with topic, partition and offset")
+func (p positions) addJSON(r *jsonRows) error {
+	var topic, partition, offset, timestamp string
+	err := r.fields(func(name string) (err error) {
+		switch name {
+		case "topic":
+			topic, err = r.text(name)
+		case "partition":
+			partition, err = r.text(name)
+		case "offset":
+			offset, err = r.text(name)
+		case "timestamp", "ts":
+			timestamp, err = r.text(name)
+		default:
+			err = r.skip()
 		}
-		return nil
-	case len(cells) < p.width:
-		return fmt.Errorf("the row has %d cells, and the header %d", len(cells), p.width)
-	case column("offset") == p.offset:
-		return nil // joined outputs have several header rows
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	timestamp := ""
-	if p.timestamp >= 0 {
-		timestamp = cells[p.timestamp]
-	}
-	return p.add(strings.TrimPrefix(strings.TrimSpace(cells[p.topic]), "'"), cells[p.partition], cells[p.offset], timestamp)
+	return p.add(strings.TrimSpace(topic), partition, offset, timestamp)
 }
 
-func (p *positions) addCSV(in io.Reader, front []byte) error {
-	// encoding/csv would take the whole of such a file for its header row.
-	if header, _, _ := bytes.Cut(front, []byte("\n")); bytes.Contains(bytes.TrimSpace(header), []byte("\r")) {
-		return errors.New("line 1 ends in a bare carriage return: save the file with LF or CRLF line ends")
+// addTable reads CSV or aligned text, of which front is the start.
+func (p positions) addTable(in *bufio.Reader, front []byte) error {
+	header, err := findColumns(front)
+	if err == nil {
+		_, err = in.Discard(header.start)
 	}
-	reader := csv.NewReader(in)
-	reader.ReuseRecord, reader.FieldsPerRecord = true, -1
-	// A spreadsheet saves with its locale's separator.
-	if i := bytes.IndexAny(front, ",;\t"); i >= 0 {
-		reader.Comma = rune(front[i])
+	if err != nil {
+		return err
 	}
-	reader.TrimLeadingSpace = reader.Comma != '\t'
-	for {
-		cells, err := reader.Read()
+	for rows := newCellReader(in, header.separator); ; {
+		cells, err := rows.row()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if err == nil {
+			err = p.addCells(header, cells)
+		}
 		if err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }) {
-			continue
-		}
-		if err := p.addCells(cells); err != nil {
-			line, _ := reader.FieldPos(0)
-			return fmt.Errorf("line %d: %w", line, err)
+			return fmt.Errorf("line %d: %w", header.line-1+rows.line, err)
 		}
 	}
+}
+
+func (p positions) addCells(header columns, cells []string) error {
+	switch {
+	case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
+		return nil
+	case len(cells) < header.width:
+		return fmt.Errorf("the row has %d cells, and the header %d", len(cells), header.width)
+	case strings.EqualFold(strings.TrimSpace(cells[header.offset]), "offset"):
+		if again, _ := columnsOf(cells); again.topic == header.topic && again.partition == header.partition {
+			return nil // the header row, of which joined outputs have several
+		}
+	}
+	timestamp := ""
+	if header.timestamp >= 0 {
+		timestamp = cells[header.timestamp]
+	}
+	return p.add(strings.TrimPrefix(strings.TrimSpace(cells[header.topic]), "'"), cells[header.partition], cells[header.offset], timestamp)
 }

@@ -28,7 +28,7 @@ func (f *File) copyRows(to *File) error {
 	rows := bufio.NewReader(io.NewSectionReader(f.file, 0, f.size))
 	var err error
 	if f.writer.layout.header != "" {
-		_, err = rows.ReadString('\n')
+		err = skipLine(rows)
 	} else if front, _ := rows.Peek(len(byteOrderMark)); string(front) == byteOrderMark {
 		_, err = rows.Discard(len(front))
 	}
@@ -37,4 +37,18 @@ func (f *File) copyRows(to *File) error {
 	}
 	_, err = rows.WriteTo(to.file)
 	return err
+}
+
+// skipLine reads past the next LF, CRLF or CR.
+func skipLine(in *bufio.Reader) error {
+	for afterCR := false; ; {
+		c, err := in.ReadByte()
+		if err != nil || c == '\n' {
+			return err
+		}
+		if afterCR {
+			return in.UnreadByte()
+		}
+		afterCR = c == '\r'
+	}
 }

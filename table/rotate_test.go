@@ -3,6 +3,7 @@ package table_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/waybill-go/waybill/internal/testbed"
@@ -26,4 +27,14 @@ func TestRotateKeepsEveryRow(t *testing.T) {
 		testbed.Equal(t, read(path), render(format, sample[len(sample)-1:]))
 		testbed.OK(t, f.Close())
 	}
+}
+
+func TestRotateKeepsRowsThatEndInACarriageReturn(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rows")
+	testbed.OK(t, os.WriteFile(path, []byte(strings.ReplaceAll(render(table.CSV, sample[1:]), "\n", "\r")), 0o600))
+	f := testbed.Must(table.OpenFile(path, table.CSV))(t)
+	defer f.Close()
+	testbed.OK(t, f.Rotate())
+	kept := strings.ReplaceAll(string(testbed.Must(os.ReadFile(path+".old"))(t)), "\r", "\n")
+	testbed.Equal(t, kept, render(table.CSV, sample[1:])+"\n")
 }

@@ -111,7 +111,7 @@ func TestReadJSONL(t *testing.T) {
 		`{"key":"a"}`:                           "no value",
 		`{"value":"a","heders":[]}`:             "heders",
 		`{"value":"a","value_base64":"YQ=="}`:   "both",
-		`{"value":"a"}{"value":"b"}`:            "text follows",
+		`{"value":"a"},"key":"b"}`:              "text follows",
 		"{\"value\":\"M\xfcller\"}":             "not UTF-8",
 		`{"value":"a","partition":-1}`:          "partition",
 		`{"value":"a","headers":[{"value":1}]}`: "header: no key",
@@ -127,7 +127,7 @@ func TestPositionsOfAFileThatASpreadsheetSaved(t *testing.T) {
 	testbed.Equal(t, testbed.Must(table.Positions(strings.NewReader(saved)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
 	for _, bad := range []string{
 		strings.Replace(saved, ";9;", ";9E+15;", 1), strings.Replace(saved, "offset", "place", 1),
-		"orders,1,9,t,,[],a\n", "topic,partition,offset,value\rorders,1,9,a\r", saved + "orders;1;10", `{"value":"a"}`,
+		"orders,1,9,t,,[],a\n", saved + "orders;1;10", `{"value":"a"}`,
 	} {
 		_, err := table.Positions(strings.NewReader(bad))
 		testbed.Says(t, err, "line ")

@@ -44,11 +44,24 @@ func spoken(name string) string {
 	return name
 }
 
+var errTooLarge = fmt.Errorf("larger than %d MiB", maxFileSize>>20)
+
+// checkSize refuses, unread, a file that readFile would refuse. A pipe has no size to go by.
+func checkSize(name string) error {
+	if info, err := os.Stat(name); name != "-" && err == nil && info.Size() > maxFileSize {
+		return named(name, errTooLarge)
+	}
+	return nil
+}
+
 // readFile returns the whole of a file.
 func (a *app) readFile(name string) (content []byte, err error) {
+	if err := checkSize(name); err != nil {
+		return nil, err
+	}
 	err = a.withFile(name, func(r io.Reader) (err error) {
 		if content, err = io.ReadAll(io.LimitReader(r, maxFileSize+1)); len(content) > maxFileSize {
-			return fmt.Errorf("larger than %d MiB", maxFileSize>>20)
+			return errTooLarge
 		}
 		return cmp.Or(err, a.ctx.Err())
 	})

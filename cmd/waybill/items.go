@@ -21,7 +21,7 @@ type item struct {
 // eachItem reads the files. An item's bytes are valid during the call.
 func (c *sendCmd) eachItem(a *app, cfg *sender.Config, use func(item) error) error {
 	key := optionalBytes(c.Key)
-	if !c.Lines && c.Format != "jsonl" {
+	if c.wholeFiles() {
 		return a.eachFile(c.Files, func(name string, value []byte) error {
 			return use(item{name, 0, cfg.Topic, sender.Message{Key: key, Value: value}})
 		})

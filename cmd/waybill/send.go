@@ -54,7 +54,7 @@ type sendCmd struct {
 	Partitions int  `placeholder:"N" help:"The partitions of a created topic. Default: the server's."`
 
 	Lines  bool     `help:"Send a message for each line that isn't blank."`
-	Format string   `enum:"raw,jsonl" default:"raw" placeholder:"raw|jsonl" help:"jsonl reads the rows that consume writes."`
+	Format string   `enum:"raw,jsonl" default:"raw" placeholder:"raw|jsonl" help:"jsonl reads the rows that consume writes, also in a JSON array."`
 	Files  []string `arg:"" name:"file" sep:"none" help:"A message each; - is standard input."`
 }
 
@@ -71,13 +71,16 @@ func (c *sendCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	// A mistyped name shouldn't leave half of the files sent.
+	// A mistyped name or a file that is too large shouldn't leave half of the files sent.
 	for i, name := range c.Files {
 		if name == "-" && slices.Contains(c.Files[:i], name) {
 			return usage("standard input can be read only once")
 		}
 		if info, err := os.Stat(name); name != "-" && (err != nil || info.IsDir()) {
 			return cmp.Or(err, fmt.Errorf("%s is a folder", name))
+		}
+		if err := checkSize(name); err != nil && c.wholeFiles() {
+			return err
 		}
 	}
 	return a.withBroker(p.dial, func(b broker.Broker) error {
@@ -93,6 +96,8 @@ func (c *sendCmd) Run(a *app) error {
 		return s.oneByOne()
 	})
 }
+
+func (c *sendCmd) wholeFiles() bool { return !c.Lines && c.Format != "jsonl" }
 
 func (c *sendCmd) setsKey() bool { return c.Key != nil || c.KeyXPath+c.KeyJSONPath != "" }
 

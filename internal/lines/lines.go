@@ -2,21 +2,22 @@
 package lines
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
-	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// maxLength is the longest line, which is above any broker's message limit even in base64.
-const maxLength = 128 << 20
+const (
+	maxLineMiB = 128 // above any broker's message limit
+	maxFileMiB = 8   // far above a system's whole list of certificates
+)
 
 // Text returns r without its byte-order mark, and as UTF-8 if that marks it as UTF-16.
 func Text(r io.Reader) io.Reader {
@@ -34,51 +35,33 @@ func (p prompt) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err erro
 // Each calls use for every line that isn't blank, without its LF, CRLF or CR. The
 // line is valid during the call, and an error gains its number.
 func Each(r io.Reader, use func(number int, line []byte) error) error {
-	scanner := bufio.NewScanner(Text(r))
-	scanner.Buffer(make([]byte, 64<<10), maxLength)
-	var afterCR bool // its LF isn't waited for, so that a line on a pipe is used at once
-	searched := 0    // so that a long line that comes in pieces is searched once
-	scanner.Split(func(data []byte, atEOF bool) (advance int, line []byte, err error) {
-		if afterCR && bytes.HasPrefix(data, []byte("\n")) {
-			advance, data = 1, data[1:]
+	in := NewReader(Text(r))
+	var pieces [][]byte // of a line that the buffer doesn't hold at once
+	for more := true; more; {
+		if len(pieces) == 0 {
+			in.Limit("the line", maxLineMiB)
 		}
-		afterCR = afterCR && advance+len(data) == 0
-		if end := searched + lineEnd(data[searched:]); end < len(data) {
-			afterCR, searched = data[end] == '\r', 0
-			return advance + end + 1, data[:end], nil
+		line, err := in.next(math.MaxInt)
+		switch more = err == nil; {
+		case in.Err() != nil: // the pieces are half a line
+			return fmt.Errorf("line %d: %w", max(1, in.Line()), err)
+		case more && !in.AtLineEnd():
+			pieces = append(pieces, bytes.Clone(line))
+			continue
+		case more:
+			line = line[:len(line)-1]
 		}
-		if atEOF && scanner.Err() == nil { // after a failed read, the rest is half a line
-			return 0, data, bufio.ErrFinalToken
+		if len(pieces) > 0 {
+			line, pieces = bytes.Join(append(pieces, line), nil), nil
 		}
-		searched = len(data)
-		return advance, nil, nil
-	})
-	number := 1
-	for ; scanner.Scan(); number++ {
-		if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
-		if err := use(number, scanner.Bytes()); err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
+		if err := use(in.Line(), line); err != nil {
+			return fmt.Errorf("line %d: %w", in.Line(), err)
 		}
 	}
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than %d MiB", number, maxLength>>20)
-	}
-	return scanner.Err()
-}
-
-// lineEnd returns the index of the first CR or LF, or else len(data). It goes by
-// blocks, because bytes.IndexAny is slow, and one of the two may never come.
-func lineEnd(data []byte) (end int) {
-	for block := range slices.Chunk(data, 512) {
-		before, _, lf := bytes.Cut(block, []byte("\n"))
-		before, _, cr := bytes.Cut(before, []byte("\r"))
-		if end += len(before); lf || cr {
-			break
-		}
-	}
-	return end
+	return nil
 }
 
 // ReadFile returns the lines of a small file, such as a certificate or a token,
@@ -89,9 +72,11 @@ func ReadFile(name string) (text []byte, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	err = Each(file, func(_ int, line []byte) error {
+	in := NewReader(file)
+	in.Limit(name, maxFileMiB)
+	err = Each(in, func(_ int, line []byte) error {
 		text = append(append(text, bytes.TrimSpace(line)...), '\n')
 		return nil
 	})
-	return text, err
+	return text, cmp.Or(in.Err(), err)
 }

@@ -3,6 +3,7 @@ package lines_test
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -42,6 +43,18 @@ func TestAShortFirstLineDoesNotWaitForMore(t *testing.T) {
 	ended := testbed.Go(func() error { return lines.Each(r, func(int, []byte) error { return io.ErrShortWrite }) })
 	testbed.Must(io.WriteString(w, "a\n"))(t)
 	testbed.Is(t, testbed.Receive(t, ended), io.ErrShortWrite)
+}
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	if _, err := os.Stat("/dev/zero"); err != nil {
+		t.Skip(err)
+	}
+	_, err := lines.ReadFile("/dev/zero")
+	testbed.Says(t, err, "/dev/zero is longer than 8 MiB")
+	zeros := testbed.Must(os.Open("/dev/zero"))(t)
+	defer zeros.Close()
+	_, err = read(io.MultiReader(strings.NewReader("a\n"), zeros))
+	testbed.Says(t, err, "line 2: the line is longer than 128 MiB")
 }
 
 func FuzzEach(f *testing.F) {
