@@ -117,7 +117,7 @@ func (r *jsonRows) invalid(err error) error {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("not JSON: the text ends early")
 	}
-	return fmt.Errorf("not JSON: %.200s", err) // its chain is as long as the nesting is deep
+	return fmt.Errorf("not JSON: %.200s", err.Error()) // its chain is as long as the nesting is deep
 }
 
 // members calls read at the value of each member of an object.

@@ -3,6 +3,7 @@ package lines
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -40,7 +41,7 @@ func (r *Reader) AtLineEnd() bool { return r.last == '\n' || r.last == '\r' }
 
 // Err returns the error that ended reading, unless that is io.EOF.
 func (r *Reader) Err() error {
-	if r.err == io.EOF {
+	if errors.Is(r.err, io.EOF) {
 		return nil
 	}
 	return r.err
