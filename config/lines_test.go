@@ -89,7 +89,7 @@ func FuzzJAAS(f *testing.F) {
 	f.Add(`a"b\'; c=d`, `x.Module required a="\101" b='c' d=e;`)
 	f.Fuzz(func(t *testing.T, password, line string) {
 		_, _, _ = parseJAAS(line) // must not panic
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(password)
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace(password)
 		if _, options, err := parseJAAS(`M required password="` + quoted + `";`); err != nil || options["password"] != password {
 			t.Fatalf("got %q, %v", options, err)
 		}
