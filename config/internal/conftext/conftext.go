@@ -100,7 +100,8 @@ func (e *Expander) Expand(text string) (expanded string, names []string, err err
 		value := "${"
 		if text[at[0]:at[1]] != "$${" {
 			if at[2] < 0 {
-				return "", nil, errors.New("${ starts no ${NAME} of an environment variable: for the characters themselves write $${")
+				return "", nil, errors.New("${ starts no ${NAME} of an environment variable, and providers such as ${file:…} aren't read: " +
+					"put the value in the environment, or for the characters themselves write $${")
 			}
 			name := text[at[2]:at[3]]
 			if value = os.Getenv(name); strings.TrimSpace(value) == "" {
