@@ -50,23 +50,6 @@ type Broker interface {
 	Close(ctx context.Context) error
 }
 
-// Caps is what differs between backends. The conformance suite tests each claim.
-type Caps struct {
-	// Balanced: the members of a group share its partitions. Otherwise a group
-	// is only a name for stored offsets, and takes one reader at a time.
-	Balanced bool
-	// LongPoll: Fetch waits at the end of the log and wakes when a message
-	// arrives. Otherwise it returns at once, and the caller sleeps.
-	LongPoll bool
-	// Idempotent: a retried send is never stored twice.
-	Idempotent bool
-	// Offsets: a stored message's offset is always known.
-	Offsets bool
-	// ClientTime: a message keeps the Time it was sent with. Otherwise the
-	// server stamps it.
-	ClientTime bool
-}
-
 // UnknownOffset is the offset of a stored message when the backend can't tell it.
 const UnknownOffset = -1
 
@@ -93,7 +76,7 @@ type TopicLister interface {
 // CreateTopic creates the topic unless it exists. If b is no TopicCreator, the
 // error is errors.ErrUnsupported.
 func CreateTopic(ctx context.Context, b Broker, topic Topic) error {
-	creator, ok := b.(TopicCreator)
+	creator, ok := As[TopicCreator](b)
 	if !ok {
 		return fmt.Errorf("create topic %q: %w", topic.Name, errors.ErrUnsupported)
 	}

@@ -40,6 +40,9 @@ const (
 	Unknown           // sending again can double the message
 )
 
+// Queued stands for the outcome of a send that hasn't ended. Only a receipt can tell it.
+const Queued = Unknown + 1
+
 // OutcomeOf tells the outcome of a send from its error. An error that comes after
 // the send can state it, with a method Outcome() Outcome.
 func OutcomeOf(err error) Outcome {
@@ -57,13 +60,15 @@ func OutcomeOf(err error) Outcome {
 	}
 }
 
-// String returns "stored", "not stored" or "unknown".
+// String returns "stored", "not stored", "queued" or "unknown".
 func (o Outcome) String() string {
 	switch o {
 	case Stored:
 		return "stored"
 	case NotStored:
 		return "not stored"
+	case Queued:
+		return "queued"
 	default:
 		return "unknown"
 	}

@@ -15,6 +15,16 @@ type Route struct {
 	Partition *int32
 	// Hash, if set, replaces the backend's own.
 	Hash KeyHash
+	// Destination is for a transaction that keeps the message and sends it later. A Broker ignores it.
+	Destination *Destination
+}
+
+// A Destination says which Broker a message was meant for.
+type Destination struct {
+	// Name is the sender's, and empty if it has none.
+	Name string
+	// Caps are those of the sender's Broker.
+	Caps Caps
 }
 
 // A KeyHash is a way to map keys to partitions. All producers of a topic must

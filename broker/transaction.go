@@ -15,8 +15,9 @@ var (
 	ErrTxTimeout = errors.New("transaction timed out")
 )
 
-// A Transactor is a Broker with transactions. They need Caps.Idempotent, and
-// without it are refused with errors.ErrUnsupported.
+// A Transactor is a Broker with transactions. Their messages are stored once and
+// on every replica in sync, whatever the Broker's settings for other sends. One
+// that can't do that under its settings returns errors.ErrUnsupported.
 type Transactor interface {
 	// OpenTxProducer takes the transactional id. When it returns, the id's earlier
 	// holder is fenced, and a transaction that it left open has been rolled back.

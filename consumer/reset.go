@@ -108,7 +108,7 @@ func (c *Consumer) unstoredStart(stored broker.Checkpoint) Start {
 			c.start.since, opened = min(c.start.since, n.since), true
 		}
 	}
-	switch _, keepsNotes := c.broker.(broker.Locator); {
+	switch _, keepsNotes := broker.As[broker.Locator](c.broker); {
 	case complete: // they came later, and all their messages count, whatever times those bear
 		return fromBounds(func(broker.Bounds) int64 { return 0 })
 	case c.cfg.Reset == Earliest, !keepsNotes && len(stored.Positions) > 0:

@@ -8,6 +8,7 @@ package iggy
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"sync"
@@ -63,7 +64,13 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 }
 
 // Caps implements broker.Broker. Only Iggy 0.9 tells a stored message's offset.
-func (b *Broker) Caps() broker.Caps { return broker.Caps{Balanced: b.cfg.Groups == Balanced} }
+func (b *Broker) Caps() broker.Caps {
+	caps := broker.Caps{Balanced: b.cfg.Groups == Balanced, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cfg.Address + "/" + b.cfg.Stream}
+	if b.cfg.Transport == HTTP {
+		caps.MaxMessageBytes = base64.StdEncoding.DecodedLen(caps.MaxMessageBytes)
+	}
+	return caps
+}
 
 // Subscribe implements broker.Broker.
 func (b *Broker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {

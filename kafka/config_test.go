@@ -1,7 +1,6 @@
 package kafka_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -72,10 +71,17 @@ func TestWithoutIdempotenceOnlyAskedForRetriesDouble(t *testing.T) {
 	}
 }
 
-func TestTheLeadersAckRulesOutTransactions(t *testing.T) {
+func TestATransactionIsNotWeakenedByTheLeadersAck(t *testing.T) {
 	t.Parallel()
-	_, err := sender.NewTransactions(testbed.Context(t), testbed.Open(t, testbed.KafkaURL(t)+"?acks=leader"), sender.TxConfig{ID: testbed.Name()})
-	testbed.Is(t, err, errors.ErrUnsupported)
+	ctx, value := testbed.Context(t), []byte("an order whose reply is lost")
+	b, network := testbed.FaultyKafka(t, testbed.KafkaURL(t)+"?acks=leader&retries=1")
+	topic := testbed.Topic(t, b, 1)
+	s := testbed.Closing(t, testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t))
+	transactions := testbed.Closing(t, testbed.Must(sender.NewTransactions(ctx, b, sender.TxConfig{ID: testbed.Name(), Concurrency: 1}))(t))
+	network.LoseReplyTo(value)
+	testbed.OK(t, transactions.Do(ctx, func(tx *sender.Tx) error { return s.SendIn(ctx, tx, sender.Message{Value: value}) }))
+	testbed.Eventually(t, "the commit shows", func() bool { return len(testbed.ReadAll(t, b, topic)) > 0 })
+	testbed.Equal(t, []int{network.Lost(), len(testbed.ReadAll(t, b, topic))}, []int{1, 1})
 }
 
 func TestAStaticMemberKeepsItsPlaceAndPosition(t *testing.T) {

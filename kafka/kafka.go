@@ -23,6 +23,7 @@ import (
 type Broker struct {
 	*positions
 	cfg        Config
+	cluster    string
 	producer   *producer
 	successors successors
 	admin      *kadm.Client
@@ -51,11 +52,15 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	if err := p.client.Ping(ctx); err != nil {
+	var cluster string
+	if err = p.client.Ping(ctx); err == nil {
+		cluster, err = logs.ClusterID(ctx, transport{p.client})
+	}
+	if err != nil {
 		p.client.close(ctx)
 		return nil, fmt.Errorf("kafka: connect to %s: %w", strings.Join(cfg.Brokers, ","), classify(err))
 	}
-	b := &Broker{cfg: cfg, producer: p, admin: kadm.NewClient(p.client.Client), dependents: map[dependent]struct{}{}}
+	b := &Broker{cfg: cfg, cluster: cluster, producer: p, admin: kadm.NewClient(p.client.Client), dependents: map[dependent]struct{}{}}
 	b.positions = logs.New(transport{p.client}, cfg.RetryBackoff)
 	p.topicGone = b.replace
 	return b, nil
@@ -63,7 +68,10 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 
 // Caps implements broker.Broker.
 func (b *Broker) Caps() broker.Caps {
-	return broker.Caps{Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true}
+	return broker.Caps{
+		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true,
+		Transactions: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cluster,
+	}
 }
 
 // Produce implements broker.Broker.

@@ -36,10 +36,7 @@ type txProducer struct {
 
 // OpenTxProducer implements broker.Transactor.
 func (b *Broker) OpenTxProducer(ctx context.Context, id string, timeout time.Duration) (broker.TxProducer, error) {
-	if !b.Caps().Idempotent {
-		return nil, fmt.Errorf("transactions need idempotence and all acknowledgements: %w", errors.ErrUnsupported)
-	}
-	p, err := newProducer(b.cfg, kgo.TransactionalID(id), kgo.TransactionTimeout(timeout),
+	p, err := newProducer(b.cfg.forTransactions(), kgo.TransactionalID(id), kgo.TransactionTimeout(timeout),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond), kgo.ProducerLinger(max(b.cfg.Linger, txLinger)))
 	if err != nil {
 		return nil, fmt.Errorf("transactional id %q: %w", id, err)
@@ -54,6 +51,14 @@ func (b *Broker) OpenTxProducer(ctx context.Context, id string, timeout time.Dur
 		return nil, errors.Join(fmt.Errorf("transactional id %q: %w", id, classify(err)), t.Close(ctx))
 	}
 	return t, nil
+}
+
+// forTransactions leaves out the settings that would weaken them.
+func (c Config) forTransactions() Config {
+	if c.DisableIdempotence {
+		c.Acks, c.DisableIdempotence, c.Retries = AllReplicas, false, nil
+	}
+	return c
 }
 
 // Begin implements broker.TxProducer.

@@ -43,6 +43,10 @@ type Config struct {
 	JSON *xmldoc.JSONOptions
 	// Transactional makes it an error to send without a parent transaction.
 	Transactional bool
+	// Destination is a lasting name for the Sender's Broker. An outbox stores it with
+	// each message, and only the relay for that name takes the message. Senders that
+	// share an outbox and not a cluster need one each.
+	Destination string
 
 	// MaxQueuedMessages and MaxQueuedBytes bound what is sent but not yet
 	// reported. At either limit, sending waits. Defaults 50,000 and 32 MiB.

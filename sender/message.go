@@ -40,6 +40,15 @@ type Receipt struct {
 	Key []byte
 }
 
+// Outcome tells how the send that returned r and err stands. Unlike broker.OutcomeOf
+// it knows a send that didn't wait, whose message is broker.Queued and not yet stored.
+func (r Receipt) Outcome(err error) broker.Outcome {
+	if err == nil && r.Partition < 0 {
+		return broker.Queued
+	}
+	return broker.OutcomeOf(err)
+}
+
 // A Result is how one send of a batch ended. broker.OutcomeOf(Err) tells
 // whether it is safe to send again.
 type Result struct {

@@ -31,7 +31,7 @@ func (s *Sender) SendIn(ctx context.Context, parent Parent, m Message) error {
 		endTrace := s.trace(ctx, &m)
 		err = parent.Stage(ctx,
 			&broker.Message{Topic: s.cfg.Topic, Key: key, Value: m.Value, Headers: slices.Concat(s.cfg.Headers, m.Headers), Time: m.Time},
-			broker.Route{Partition: cmp.Or(m.Partition, s.cfg.Partition), Hash: s.cfg.Hash})
+			broker.Route{Partition: cmp.Or(m.Partition, s.cfg.Partition), Hash: s.cfg.Hash, Destination: s.destination()})
 		if endTrace != nil {
 			endTrace(Receipt{Topic: s.cfg.Topic, Partition: -1, Offset: -1, Key: key}, err)
 		}
@@ -42,6 +42,14 @@ func (s *Sender) SendIn(ctx context.Context, parent Parent, m Message) error {
 	s.staged.Add(1)
 	s.cfg.Logger.Debug("send in a transaction", "topic", s.cfg.Topic, "expression", s.keys.expression, "key", key)
 	return nil
+}
+
+func (s *Sender) destination() *broker.Destination {
+	to := &broker.Destination{Name: s.cfg.Destination}
+	if s.broker != nil { // a program that only stages needs none
+		to.Caps = s.broker.Caps()
+	}
+	return to
 }
 
 func (s *Sender) checkParent(parent Parent) error {

@@ -53,7 +53,7 @@ type slot struct {
 // replica left open. On a backend without transactions the error is errors.ErrUnsupported.
 func NewTransactions(ctx context.Context, b broker.Broker, cfg TxConfig) (*Transactions, error) {
 	cfg.Concurrency, cfg.Timeout = cmp.Or(cfg.Concurrency, 4), cmp.Or(cfg.Timeout, time.Minute)
-	switch _, able := b.(broker.Transactor); {
+	switch _, able := broker.As[broker.Transactor](b); {
 	case !able:
 		return nil, fmt.Errorf("transactions on this backend: %w; the outbox works on all", errors.ErrUnsupported)
 	case cfg.ID == "":
@@ -83,7 +83,8 @@ func (t *Transactions) connect(ctx context.Context, s *slot) (err error) {
 	defer cancel()
 	defer context.AfterFunc(t.life, cancel)()
 	if s.producer == nil {
-		s.producer, err = t.broker.(broker.Transactor).OpenTxProducer(ctx, s.id, t.cfg.Timeout)
+		transactor, _ := broker.As[broker.Transactor](t.broker)
+		s.producer, err = transactor.OpenTxProducer(ctx, s.id, t.cfg.Timeout)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func patternsAndLateTopics(s *suite) {
 	}
 	for _, group := range []string{"", newName()} {
 		sub := broker.Subscription{Pattern: regexp.MustCompile("^" + base + `-\d$`), Group: group}
-		if _, lists := s.broker.(broker.TopicLister); lists {
+		if _, lists := broker.As[broker.TopicLister](s.broker); lists {
 			watchers = append(watchers, s.subscribe(s.broker, sub))
 		} else {
 			_, err := s.broker.Subscribe(s.ctx, sub)

@@ -9,7 +9,7 @@ import (
 )
 
 func (s *suite) locator() broker.Locator {
-	locator, ok := s.broker.(broker.Locator)
+	locator, ok := broker.As[broker.Locator](s.broker)
 	if !ok {
 		s.Skip("SKIPPED: the backend is no broker.Locator")
 	}

@@ -49,14 +49,14 @@ func boundsAndTimes(s *suite) {
 func createAndListTopics(s *suite) {
 	topic := s.topic(2)
 	err := broker.CreateTopic(s.ctx, s.broker, broker.Topic{Name: topic, Partitions: 7})
-	if _, creates := s.broker.(broker.TopicCreator); creates {
+	if _, creates := broker.As[broker.TopicCreator](s.broker); creates {
 		s.ok(err)
 	} else {
 		s.is(err, errors.ErrUnsupported)
 	}
 	s.expectBounds(map[broker.Partition]broker.Bounds{{Topic: topic}: {}, {Topic: topic, ID: 1}: {}}, topic)
 
-	if lister, lists := s.broker.(broker.TopicLister); lists {
+	if lister, lists := broker.As[broker.TopicLister](s.broker); lists {
 		names, err := lister.Topics(s.ctx)
 		if s.ok(err); !slices.IsSorted(names) || !slices.Contains(names, topic) || slices.Contains(names, "__consumer_offsets") {
 			s.Fatalf("topics are %q: want them sorted, with %s, and without the server's own", names, topic)

@@ -8,14 +8,12 @@ import (
 )
 
 func transactions(s *suite) {
-	transactor, able := s.broker.(broker.Transactor)
+	transactor, able := broker.As[broker.Transactor](s.broker)
+	if !able && s.broker.Caps().Transactions {
+		s.Fatal("Caps.Transactions is set, but the backend is no broker.Transactor")
+	}
 	if !able {
 		s.Skip("SKIPPED: the backend is no broker.Transactor")
-	}
-	if !s.broker.Caps().Idempotent {
-		_, err := transactor.OpenTxProducer(s.ctx, newName(), time.Minute)
-		s.is(err, errors.ErrUnsupported)
-		return
 	}
 	topic, group, id := s.topic(1), newName(), newName()
 	progress := func(next int64) broker.Consumed {
@@ -23,6 +21,9 @@ func transactions(s *suite) {
 	}
 	open := func() broker.TxProducer {
 		p, err := transactor.OpenTxProducer(s.ctx, id, time.Minute)
+		if errors.Is(err, errors.ErrUnsupported) && !s.broker.Caps().Idempotent {
+			s.Skip("SKIPPED: the backend has no transactions without idempotence")
+		}
 		s.ok(err)
 		return p
 	}

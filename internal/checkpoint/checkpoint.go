@@ -20,7 +20,7 @@ func Of(next map[*broker.Lease]int64) broker.Checkpoint {
 
 // Read returns what the group has stored for the topics.
 func Read(ctx context.Context, b broker.Broker, group string, topics ...string) (broker.Checkpoint, error) {
-	if locator, ok := b.(broker.Locator); ok {
+	if locator, ok := broker.As[broker.Locator](b); ok {
 		return locator.Checkpoint(ctx, group, topics...)
 	}
 	offsets, err := b.Committed(ctx, group, topics...)
@@ -33,7 +33,7 @@ func Read(ctx context.Context, b broker.Broker, group string, topics ...string) 
 
 // Commit stores c for a group from outside it.
 func Commit(ctx context.Context, b broker.Broker, group string, c broker.Checkpoint) error {
-	if locator, ok := b.(broker.Locator); ok {
+	if locator, ok := broker.As[broker.Locator](b); ok {
 		return locator.CommitCheckpoint(ctx, group, c)
 	}
 	return b.Commit(ctx, group, c.Positions.Offsets())
@@ -41,7 +41,7 @@ func Commit(ctx context.Context, b broker.Broker, group string, c broker.Checkpo
 
 // Locate returns where the positions lie in the present logs.
 func Locate(ctx context.Context, b broker.Broker, positions broker.Positions) (broker.Positions, error) {
-	if locator, ok := b.(broker.Locator); ok && len(positions) > 0 {
+	if locator, ok := broker.As[broker.Locator](b); ok && len(positions) > 0 {
 		return locator.Locate(ctx, positions)
 	}
 	return positions, nil

@@ -33,7 +33,7 @@ func Topics(ctx context.Context, b broker.Broker, sub broker.Subscription) ([]st
 	if sub.Pattern == nil {
 		return named(sub), nil
 	}
-	lister, ok := b.(broker.TopicLister)
+	lister, ok := broker.As[broker.TopicLister](b)
 	if !ok {
 		return nil, fmt.Errorf("topic pattern: %w", errors.ErrUnsupported)
 	}

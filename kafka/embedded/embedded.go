@@ -5,6 +5,8 @@ package embedded
 
 import (
 	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"os"
@@ -53,6 +55,7 @@ func Start(cfg Config) (_ *Server, err error) {
 	address := net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)
 	opts := []kfake.Opt{
 		kfake.NumBrokers(1),
+		kfake.ClusterID(clusterID(cfg.DataDir)),
 		kfake.DefaultNumPartitions(1),
 		kfake.GroupMinSessionTimeout(time.Second),
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, address) }),
@@ -75,6 +78,14 @@ func Start(cfg Config) (_ *Server, err error) {
 		}
 	}
 	return s, nil
+}
+
+// clusterID tells servers apart. It stays the same for one that starts again on its data.
+func clusterID(dataDir string) string {
+	if dataDir == "" {
+		return rand.Text()
+	}
+	return fmt.Sprintf("%.11x", sha256.Sum256([]byte(dataDir)))
 }
 
 // claim locks the folder: two servers would overwrite each other's logs.

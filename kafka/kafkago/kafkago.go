@@ -32,9 +32,10 @@ func init() {
 // A Broker is a connection to a Kafka cluster. Its senders and readers share one pool of connections.
 type Broker struct {
 	*positions
-	cfg     settings
-	cluster *cluster.Cluster
-	batcher *batcher.Batcher
+	cfg       settings
+	cluster   *cluster.Cluster
+	clusterID string
+	batcher   *batcher.Batcher
 
 	life    context.Context // ends when Close is called
 	stop    context.CancelFunc
@@ -59,7 +60,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, fmt.Errorf("kafkago: %w", err)
 	}
 	b := &Broker{cfg: s, cluster: cluster.New(s.cluster)}
-	if _, err := b.cluster.Leaders(ctx); err != nil {
+	if b.clusterID, err = logs.ClusterID(ctx, b.cluster); err != nil {
 		b.cluster.Close()
 		return nil, fmt.Errorf("kafkago: %w", err)
 	}
@@ -70,8 +71,8 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 }
 
 // Caps implements broker.Broker.
-func (*Broker) Caps() broker.Caps {
-	return broker.Caps{Balanced: true, LongPoll: true, Offsets: true, ClientTime: true}
+func (b *Broker) Caps() broker.Caps {
+	return broker.Caps{Balanced: true, LongPoll: true, Offsets: true, ClientTime: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID}
 }
 
 // Produce implements broker.Broker.

@@ -80,6 +80,15 @@ func metadata(ctx context.Context, t Transport, request *kmsg.MetadataRequest) (
 	return reply, err
 }
 
+// ClusterID returns the name that the cluster has for itself, or "" if it has none.
+func ClusterID(ctx context.Context, transport Transport) (string, error) {
+	reply, err := transport.Metadata(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+	if err != nil || reply.ClusterID == nil {
+		return "", err
+	}
+	return *reply.ClusterID, nil
+}
+
 // Topics implements broker.TopicLister.
 func (c *Client) Topics(ctx context.Context) (names []string, err error) {
 	var reply *kmsg.MetadataResponse

@@ -1,0 +1,43 @@
+package broker
+
+// Caps is what differs between backends and their settings. The conformance suite tests each claim.
+type Caps struct {
+	// Balanced: the members of a group share its partitions. Otherwise a group
+	// is only a name for stored offsets, and takes one reader at a time.
+	Balanced bool
+	// LongPoll: Fetch waits at the end of the log and wakes when a message
+	// arrives. Otherwise it returns at once, and the caller sleeps.
+	LongPoll bool
+	// Idempotent: a retried send is never stored twice.
+	Idempotent bool
+	// Offsets: a stored message's offset is always known.
+	Offsets bool
+	// ClientTime: a message keeps the Time it was sent with. Otherwise the
+	// server stamps it.
+	ClientTime bool
+	// Transactions: the backend is a Transactor. A wrapper that hides that still
+	// passes this on, so a caller can tell.
+	Transactions bool
+
+	// MaxMessageBytes is the size above which Produce refuses a message, or 0 if that is unknown.
+	MaxMessageBytes int
+	// Cluster is the same for Brokers that reach the same topics, or empty if it is unknown.
+	Cluster string
+}
+
+// As returns b as a T, such as a Transactor. If b is none, it tries the Broker
+// that b wraps: a wrapper keeps its capabilities with a method Unwrap() Broker.
+// Calls on the result then pass the wrapper by.
+func As[T any](b Broker) (T, bool) {
+	for {
+		if found, ok := b.(T); ok {
+			return found, true
+		}
+		wrapper, ok := b.(interface{ Unwrap() Broker })
+		if !ok {
+			var none T
+			return none, false
+		}
+		b = wrapper.Unwrap()
+	}
+}
