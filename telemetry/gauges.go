@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/waybill-go/waybill/await"
@@ -38,17 +39,26 @@ func (t *Telemetry) WatchHub(name string, h *await.Hub) (stop func()) {
 	}, t.waiters, t.hubMissed)
 }
 
-// WatchOutbox reports the rows not yet sent, and the age of the oldest pending one.
+// WatchOutbox reports the rows not yet sent, and the age of the oldest pending one, by destination.
 func (t *Telemetry) WatchOutbox(name string, box *outbox.Outbox) (stop func()) {
 	return t.watch(func(ctx context.Context, o metric.Observer) error {
-		stats, err := box.Stats(ctx)
+		all, err := box.StatsByDestination(ctx)
 		if err != nil {
 			return err
 		}
-		for state, count := range map[string]int64{"pending": stats.Pending, "parked": stats.Parked, "held": stats.Held} {
-			o.ObserveInt64(t.outboxRows, count, metric.WithAttributes(nameKey.String(name), stateKey.String(state)))
+		if len(all) == 0 {
+			all[""] = outbox.Stats{}
 		}
-		o.ObserveFloat64(t.outboxAge, stats.Oldest.Seconds(), metric.WithAttributes(nameKey.String(name)))
+		for destination, stats := range all {
+			queue := []attribute.KeyValue{nameKey.String(name)}
+			if destination != "" {
+				queue = append(queue, destinationKey.String(destination))
+			}
+			for state, count := range map[string]int64{"pending": stats.Pending, "parked": stats.Parked, "held": stats.Held} {
+				o.ObserveInt64(t.outboxRows, count, metric.WithAttributes(queue...), metric.WithAttributes(stateKey.String(state)))
+			}
+			o.ObserveFloat64(t.outboxAge, stats.Oldest.Seconds(), metric.WithAttributes(queue...))
+		}
 		return nil
 	}, t.outboxRows, t.outboxAge)
 }

@@ -23,15 +23,16 @@ const scope = "github.com/waybill-go/waybill"
 
 // The attributes, as OpenTelemetry's conventions for messaging name them.
 const (
-	topicKey     = attribute.Key("messaging.destination.name")
-	partitionKey = attribute.Key("messaging.destination.partition.id")
-	groupKey     = attribute.Key("messaging.consumer.group.name")
-	operationKey = attribute.Key("messaging.operation.type")
-	countKey     = attribute.Key("messaging.batch.message_count")
-	offsetKey    = attribute.Key("waybill.offset")
-	outcomeKey   = attribute.Key("waybill.outcome")
-	nameKey      = attribute.Key("waybill.name")
-	stateKey     = attribute.Key("waybill.state")
+	topicKey       = attribute.Key("messaging.destination.name")
+	partitionKey   = attribute.Key("messaging.destination.partition.id")
+	groupKey       = attribute.Key("messaging.consumer.group.name")
+	operationKey   = attribute.Key("messaging.operation.type")
+	countKey       = attribute.Key("messaging.batch.message_count")
+	offsetKey      = attribute.Key("waybill.offset")
+	outcomeKey     = attribute.Key("waybill.outcome")
+	nameKey        = attribute.Key("waybill.name")
+	stateKey       = attribute.Key("waybill.state")
+	destinationKey = attribute.Key("waybill.outbox.destination")
 )
 
 // Config says where to report. The zero Config uses the global providers.

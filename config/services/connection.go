@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -41,8 +42,14 @@ func (p *parser) readGroup(s section, service *Service, topic string) {
 	producer, err := p.properties.Producer(group, overrides...)
 	if p.adopt(line, err); err == nil {
 		service.producer, service.servers, service.noTransactions = producer, producer.Kafka.Brokers, producer.Kafka.DisableIdempotence
+		service.knowLimits(producer.Kafka)
 		service.Sender, service.Transactions = producer.Sender, producer.Transactions
 	}
+}
+
+func (s *Service) knowLimits(cfg kafka.Config) {
+	cfg, _ = cfg.WithDefaults() // its error is reported elsewhere
+	s.maxBytes, s.deliveryTimeout = cfg.MaxMessageBytes, cfg.DeliveryTimeout
 }
 
 // superseded marks the group's keys that the service has fields for.
@@ -76,7 +83,10 @@ func readURL(s section, service *Service, topic string) {
 		s.check("broker", fmt.Errorf("unknown scheme %q (imported backends: %v)", u.Scheme, known))
 		return
 	}
-	service.url, service.servers = strings.TrimSpace(text), strings.Split(u.Host, ",")
+	service.url, service.deliveryTimeout = strings.TrimSpace(text), 2*time.Minute
+	for host := range strings.SplitSeq(u.Host, ",") {
+		service.servers = append(service.servers, host+strings.TrimSuffix(u.Path, "/")) // each Iggy stream has topics of its own
+	}
 	s.report("broker", withoutSecrets(*u), source)
 	if u.Scheme == "kafka" || u.Scheme == "kafkago" {
 		checkKafkaTopic(s, topic)
@@ -84,6 +94,7 @@ func readURL(s section, service *Service, topic string) {
 		if err == nil {
 			cfg, err = cfg.WithDefaults()
 		}
+		service.knowLimits(cfg)
 		service.noTransactions = cfg.DisableIdempotence || u.Scheme == "kafkago"
 		s.check("broker", err)
 	}

@@ -1,33 +1,43 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
 )
 
 // Senders are the open services of a file. They are safe for concurrent use.
 type Senders struct {
 	byName map[string]*Sender
+	links  *links
 }
 
 // A Sender is an open service. Its Send follows the service's wait setting.
 type Sender struct {
 	*sender.Sender
-	service      Service
-	broker       broker.Broker
-	transactions *sender.Transactions
+	service Service
+	link    *link
+	pool    *pool // nil without a transactional id
 }
+
+// openTimeout is how long Open waits for a cluster that doesn't answer.
+const openTimeout = 5 * time.Second
 
 // Open connects the named services, or all if none is named. Those with the
 // same connection settings share a broker, and so can share a transaction.
+//
+// A refused login or a wrong setting is an error. A cluster that is down is only
+// logged: its services stage in an outbox as usual, and connect when they next need to.
 //
 // A transactional service with a transactional id takes that id now, which
 // rolls back what an earlier run left open.
@@ -35,40 +45,61 @@ func (f *File) Open(ctx context.Context, names ...string) (*Senders, error) {
 	if len(names) == 0 {
 		names = f.Names()
 	}
-	ss := &Senders{byName: map[string]*Sender{}}
+	ss := &Senders{byName: map[string]*Sender{}, links: f.links()}
 	for _, name := range names {
 		service, err := f.Service(name)
 		if err == nil && ss.byName[name] == nil {
-			err = ss.open(ctx, service)
+			err = ss.add(service)
 		}
 		if err != nil {
 			return nil, errors.Join(err, ss.Close(ctx))
 		}
 	}
+	patience := openTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	connecting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := sideBySide(ss.all(), func(s *Sender) error { return s.connect(connecting) }); err != nil {
+		return nil, errors.Join(err, ss.Close(ctx))
+	}
 	return ss, nil
 }
 
-func (ss *Senders) open(ctx context.Context, service *Service) (err error) {
-	s := &Sender{service: *service}
-	pooled := service.Sender.Transactional && service.Transactions.ID != ""
-	for _, other := range ss.byName {
-		if service.sameConnection(&other.service) {
-			s.broker = other.broker
-			if pooled && other.transactions != nil && other.service.Transactions.ID == service.Transactions.ID {
-				s.transactions = other.transactions
+func (ss *Senders) add(service *Service) (err error) {
+	s := &Sender{service: *service, link: ss.links.byService[service.Name]}
+	cfg := service.Sender
+	cfg.Destination = service.destination()
+	if s.Sender, err = sender.New(s.link, cfg); err != nil {
+		return service.wrap(err)
+	}
+	if service.Sender.Transactional && service.Transactions.ID != "" {
+		s.pool = &pool{link: s.link, cfg: service.Transactions, opening: wait.NewMutex()}
+		for _, other := range ss.byName {
+			if other.link == s.link && other.pool != nil && other.pool.cfg.ID == s.pool.cfg.ID {
+				s.pool = other.pool
 			}
 		}
 	}
-	if s.broker == nil {
-		if s.broker, err = service.Connect(ctx); err != nil {
-			return err
-		}
+	ss.byName[service.Name] = s
+	return nil
+}
+
+func (s *Sender) connect(ctx context.Context) error {
+	_, err := s.link.connect(ctx)
+	if err == nil && s.pool != nil {
+		_, err = s.pool.open(ctx)
 	}
-	ss.byName[service.Name] = s // from here on, Close undoes what there is
-	if s.Sender, err = sender.New(s.broker, service.Sender); err == nil && pooled && s.transactions == nil {
-		s.transactions, err = sender.NewTransactions(ctx, s.broker, service.Transactions)
+	if outage(err) {
+		cmp.Or(s.service.Sender.Logger, slog.Default()).Warn("service is open, but its cluster can't be reached", "service", s.service.Name, "error", err)
+		return nil
 	}
-	return service.wrap(err)
+	return s.service.wrap(err)
+}
+
+func (ss *Senders) all() []*Sender {
+	return slices.SortedFunc(maps.Values(ss.byName), func(a, b *Sender) int { return cmp.Compare(a.service.Name, b.service.Name) })
 }
 
 // Sender returns the open service of that name. The error suggests the nearest.
@@ -83,37 +114,19 @@ func (ss *Senders) Sender(name string) (*Sender, error) {
 // closes the brokers. Its error has the failures of sends that didn't wait. It
 // is idempotent.
 func (ss *Senders) Close(ctx context.Context) error {
-	var errs []error
-	var mu sync.Mutex
-	// Side by side, so that a cluster that is down doesn't use up another's time.
-	each := func(step func(*Sender) error) {
-		var group sync.WaitGroup
-		for _, s := range ss.byName {
-			group.Go(func() {
-				err := s.service.wrap(step(s))
-				mu.Lock()
-				defer mu.Unlock()
-				errs = append(errs, err)
-			})
+	err := sideBySide(ss.all(), func(s *Sender) error {
+		err := s.Close(ctx)
+		if s.pool != nil {
+			err = errors.Join(err, s.pool.close(ctx))
 		}
-		group.Wait()
-	}
-	each(func(s *Sender) (err error) {
-		if s.Sender != nil {
-			err = s.Close(ctx)
-		}
-		if s.transactions != nil {
-			err = errors.Join(err, s.transactions.Close(ctx))
-		}
-		return err
+		return s.service.wrap(err)
 	})
-	each(func(s *Sender) error { return s.broker.Close(ctx) })
-	return errors.Join(errs...)
+	return errors.Join(err, ss.links.close(ctx))
 }
 
-// Send returns when the broker has stored m. If the service doesn't wait, it
-// returns once m is queued, with -1 for the partition and the offset, and the
-// next Flush or Close reports a failure.
+// Send returns when the broker has stored m. If the service doesn't wait, it returns
+// once m is queued, and the next Flush or Close reports a failure. The receipt then
+// has -1 for the partition and the offset, and its Outcome is broker.Queued.
 func (s *Sender) Send(ctx context.Context, m sender.Message) (sender.Receipt, error) {
 	if s.service.Wait {
 		return s.Sender.Send(ctx, m)
@@ -121,14 +134,20 @@ func (s *Sender) Send(ctx context.Context, m sender.Message) (sender.Receipt, er
 	return sender.Receipt{Topic: s.service.Sender.Topic, Partition: -1, Offset: -1}, s.SendAsync(ctx, m, nil)
 }
 
-// Broker returns the connection, for an outbox relay or a consumer. [Senders.Close] closes it.
-func (s *Sender) Broker() broker.Broker { return s.broker }
+// Broker returns the connection, for a consumer or for the outbox relay of its
+// cluster. broker.As finds its capabilities, and [Senders.Close] closes it.
+func (s *Sender) Broker() broker.Broker { return s.link }
 
 // Transactions returns where to begin a parent for SendIn. Services with the
 // same transactional id share it, and any that shares the broker can join.
+//
+// If the cluster was down at Open, it connects first, and may fail with broker.ErrUnavailable.
 func (s *Sender) Transactions() (*sender.Transactions, error) {
-	if s.transactions == nil {
+	if s.pool == nil {
 		return nil, s.service.wrap(fmt.Errorf("broker transactions need transactional: true, and transactions.id or the key transactional.id: %w", errors.ErrUnsupported))
 	}
-	return s.transactions, nil
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	defer cancel()
+	transactions, err := s.pool.open(ctx)
+	return transactions, s.service.wrap(err)
 }

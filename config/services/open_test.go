@@ -65,25 +65,15 @@ func TestWaitDecidesWhetherSendBlocks(t *testing.T) {
   Sound: {topic: %[1]s, broker: %[2]q, wait: false}`, topic, url))
 	testbed.Equal(t, get("Waits").Broker() == get("Sound").Broker(), true)
 
-	_, err := get("Waits").Send(ctx, order)
+	refused, err := get("Waits").Send(ctx, order)
 	testbed.Is(t, err, broker.ErrUnknownPartition)
-	testbed.Equal(t, testbed.Must(get("Hurries").Send(ctx, order))(t).Offset, -1)
+	testbed.Equal(t, refused.Outcome(err), broker.NotStored)
+	queued, err := get("Hurries").Send(ctx, order)
+	testbed.Equal(t, []any{queued.Offset, queued.Outcome(err)}, []any{int64(-1), broker.Queued})
 	testbed.Must(get("Sound").Send(ctx, order))(t)
 	err = all.Close(ctx)
 	testbed.Is(t, err, broker.ErrUnknownPartition)
 	testbed.Says(t, err, `service "Hurries"`)
 	testbed.Equal(t, len(testbed.ReadAll(t, b, topic)), 1)
 	testbed.OK(t, all.Close(ctx))
-}
-
-func TestOnlyOpeningNeedsABroker(t *testing.T) {
-	t.Parallel()
-	ctx, server, network := testbed.Context(t), testbed.Embedded(t), testbed.Network(t)
-	front := testbed.Must(network.Front(server.Addr()))(t)
-	network.Down()
-	file := testbed.Must(load(t, fmt.Sprintf("senders:\n  Up: {topic: a, broker: %q}\n  Down: {topic: a, overrides: {bootstrap.servers: %q}}", server.URL(), front), ""))(t)
-	_, err := file.Open(ctx)
-	testbed.Says(t, err, `service "Down"`)
-	_, err = testbed.Closing(t, testbed.Must(file.Open(ctx, "Up"))(t)).Sender("Down")
-	testbed.Says(t, err, "unknown open service")
 }

@@ -2,7 +2,6 @@ package services
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -40,7 +39,8 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 	for _, declared := range p.fields(top.field("senders")) {
 		service := p.service(declared)
 		p.checkFencing(service, f.services)
-		f.services = append(f.services, service)
+		p.checkOutbox(service, f.services)
+		service.file, f.services = f, append(f.services, service)
 	}
 	if len(f.services) == 0 && len(p.mistakes) == 0 {
 		p.fail(max(top.field("senders").line, root.Line), "the file declares no senders")
@@ -81,8 +81,7 @@ func (p *parser) checkFencing(s *Service, earlier []*Service) {
 		return
 	}
 	for _, other := range earlier {
-		sameCluster := slices.ContainsFunc(s.servers, func(server string) bool { return slices.Contains(other.servers, server) })
-		if sameCluster && other.Sender.Transactional && other.Transactions.ID == s.Transactions.ID &&
+		if s.sharesServer(other) && other.Sender.Transactional && other.Transactions.ID == s.Transactions.ID &&
 			(other.Transactions != s.Transactions || !s.sameConnection(other)) {
 			p.fail(s.source.Line, "%.100q has the transactional id of %.100q but other settings, so each would fence the other: "+
 				"give them the same settings, or different ids", s.Name, other.Name)

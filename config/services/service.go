@@ -17,7 +17,7 @@ import (
 
 var serviceFields = []string{
 	"topic", "config_group", "overrides", "broker", "partition", "key", "key_xpath", "namespaces", "key_json_path",
-	"require_key", "key_hash", "wait", "transactional", "transactions", "headers", "format", "json",
+	"require_key", "key_hash", "wait", "transactional", "transactions", "headers", "format", "json", "outbox",
 }
 
 func (p *parser) service(declared field) *Service {
@@ -42,6 +42,7 @@ func (p *parser) service(declared field) *Service {
 	readKey(s, cfg)
 	service.Wait, cfg.Transactional = s.flag("wait", true), s.flag("transactional", false)
 	readTransactions(s, service)
+	readOutbox(s, service)
 	cfg.Headers = readHeaders(s)
 	p.readFormat(s, service)
 	if service.producer != nil {
@@ -104,6 +105,26 @@ func readTransactions(s section, service *Service) {
 		s.check("transactions", errors.New("it needs transactional: true"))
 	case t.has("id") && service.noTransactions:
 		t.check("id", errors.New("transactions need the backend kafka, with acks=all and idempotence"))
+	}
+}
+
+func readOutbox(s section, service *Service) {
+	if s.has("outbox") {
+		o := s.below("outbox", "destination", "at_least_once", "unnamed_rows")
+		service.Sender.Destination = o.text("destination", service.Name)
+		service.atLeastOnce, service.unnamedRows = o.flag("at_least_once", false), o.flag("unnamed_rows", false)
+	}
+}
+
+// checkOutbox refuses rows that two relays would have to share.
+func (p *parser) checkOutbox(s *Service, earlier []*Service) {
+	for _, other := range earlier {
+		switch {
+		case s.unnamedRows && other.unnamedRows:
+			p.fail(s.source.Line, "%.100q and %.100q both have unnamed_rows", other.Name, s.Name)
+		case s.destination() == other.destination() && (s.atLeastOnce != other.atLeastOnce || !s.sameConnection(other)):
+			p.fail(s.source.Line, "%.100q has the outbox destination of %.100q, but other settings", s.Name, other.Name)
+		}
 	}
 }
 

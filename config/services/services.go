@@ -14,10 +14,12 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
@@ -41,12 +43,18 @@ type Service struct {
 	// Settings lists the service's fields, then the keys of its config group.
 	Settings []config.Setting
 
+	file     *File
 	source   config.Source
 	servers  []string
 	url      string // or else producer
 	producer *config.Producer
 
-	noTransactions bool
+	// What is known of the connection before it is made. maxBytes may be 0.
+	maxBytes        int
+	deliveryTimeout time.Duration
+	noTransactions  bool
+
+	atLeastOnce, unnamedRows bool
 }
 
 // Load reads a services file of up to 4 MiB. Config groups come from properties,
@@ -81,16 +89,26 @@ func (f *File) Service(name string) (*Service, error) {
 
 // Connect opens a broker of the caller's own with the service's settings.
 // [File.Open] shares brokers among services.
-func (s *Service) Connect(ctx context.Context) (b broker.Broker, err error) {
+func (s *Service) Connect(ctx context.Context) (broker.Broker, error) {
+	l := ownLink{s.file.links().byService[s.Name]}
+	if _, err := l.connect(ctx); err != nil {
+		return nil, errors.Join(s.wrap(err), l.Close(ctx))
+	}
+	return l, nil
+}
+
+func (s *Service) dial(ctx context.Context) (broker.Broker, error) {
 	if s.producer == nil {
-		b, err = broker.Open(ctx, s.url)
-	} else {
-		b, err = kafka.Open(ctx, s.producer.Kafka)
+		return broker.Open(ctx, s.url)
 	}
-	if err != nil {
-		return nil, s.wrap(err)
-	}
-	return b, nil
+	return kafka.Open(ctx, s.producer.Kafka)
+}
+
+// destination is what the service's rows are called in an outbox.
+func (s *Service) destination() string { return cmp.Or(s.Sender.Destination, s.Name) }
+
+func (s *Service) sharesServer(other *Service) bool {
+	return slices.ContainsFunc(s.servers, func(server string) bool { return slices.Contains(other.servers, server) })
 }
 
 func (s *Service) sameConnection(other *Service) bool {

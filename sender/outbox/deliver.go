@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
@@ -13,8 +14,11 @@ import (
 
 // A courier is one way to send rows.
 type courier interface {
-	// ready connects if need be, and settles what an earlier turn left behind.
+	// ready connects if need be, and hangUp undoes that.
 	ready(ctx context.Context) error
+	hangUp(ctx context.Context)
+	// settle closes the note of a batch that an earlier turn left behind.
+	settle(ctx context.Context, n note) error
 	// send tries the rows once, and lets none overtake an earlier one in its lane.
 	// It deletes those that are stored and sets their sent, and sets err in those that
 	// failed. It may leave the ends of lanes untried. Its own error is for failures
@@ -28,20 +32,14 @@ type answer struct {
 	err   error
 }
 
-// A delivery sends a batch, and parks the rows that are refused.
+// A delivery sends rows over one link, and parks those that are refused.
 type delivery struct {
 	*turn
-	courier
-	partitions map[string]int32 // of the topics that are known to exist
-	blocked    map[int64]bool   // the lanes in which a row of this batch stays behind
+	*link
+	blocked map[int64]bool // the lanes in which a row of this batch stays behind
 }
 
 func (d *delivery) deliver(ctx context.Context, rows []*row) error {
-	d.blocked = map[int64]bool{}
-	held, rows := split(rows, func(r *row) bool { return r.held })
-	if err := d.setAside(ctx, held, sql.NullString{}); err != nil {
-		return err
-	}
 	if err := d.screen(ctx, rows); err != nil {
 		return err
 	}
@@ -62,15 +60,16 @@ func (d *delivery) deliver(ctx context.Context, rows []*row) error {
 	if err := d.narrow(ctx, sound); err != nil {
 		return err
 	}
-	return d.park(ctx, doomed)
+	if err := d.park(ctx, doomed); err != nil {
+		return err
+	}
+	maps.Copy(d.blocked, ended)
+	return nil
 }
 
 // screen gives an error to each row whose topic or partition is missing or out of
 // reach for good. That is quicker than a send, and costs the batch no rollback.
 func (d *delivery) screen(ctx context.Context, rows []*row) error {
-	if d.partitions == nil {
-		d.partitions = map[string]int32{}
-	}
 	asked := map[string]error{}
 	for _, r := range rows {
 		topic, need := r.message.Topic, *cmp.Or(r.route.Partition, new(int32))
@@ -94,12 +93,12 @@ func (d *delivery) screen(ctx context.Context, rows []*row) error {
 func (d *delivery) lookUp(ctx context.Context, topic string) (refusal, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	bounds, err := d.broker.Bounds(ctx, topic)
+	bounds, err := d.Broker.Bounds(ctx, topic)
 	if refused(err) { // as in blame, it counts only if it comes again
 		if err := d.confirm(ctx, err); err != nil {
 			return nil, err
 		}
-		bounds, err = d.broker.Bounds(ctx, topic)
+		bounds, err = d.Broker.Bounds(ctx, topic)
 	}
 	d.partitions[topic] = int32(len(bounds))
 	switch {
@@ -135,6 +134,9 @@ func (d *delivery) narrow(ctx context.Context, rows []*row) error {
 
 	cause, topic := left[first].err, left[first].message.Topic
 	suspects, others := split(left, func(r *row) bool { return r.message.Topic == topic })
+	if !isAny(cause, broker.ErrTooLarge, broker.ErrAuth) && dropInsertTimes(suspects) { // the topic may take no old messages
+		return d.narrow(ctx, left)
+	}
 	var parts [][]*row
 	switch oneTopic := !slices.ContainsFunc(rows, func(r *row) bool { return r.message.Topic != topic }); {
 	case len(rows) == 1, oneTopic && errors.Is(cause, broker.ErrAuth): // a right is to a whole topic
@@ -185,7 +187,7 @@ func (d *delivery) confirm(ctx context.Context, refusal error) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	lister, ok := d.broker.(broker.TopicLister)
+	lister, ok := broker.As[broker.TopicLister](d.Broker)
 	switch {
 	case ok:
 		if _, err := lister.Topics(ctx); err != nil {
@@ -210,10 +212,11 @@ func (d *delivery) park(ctx context.Context, rows []*row) error {
 		if err := d.setAside(ctx, rows, sql.NullString{String: reason, Valid: true}); err != nil {
 			return err
 		}
-		d.Logger.Error("outbox rows parked", "rows", len(rows), "first", rows[0].id, "topic", rows[0].message.Topic, "reason", reason)
+		d.Logger.Error("outbox rows parked", "rows", len(rows), "first", rows[0].id,
+			"destination", rows[0].destination, "topic", rows[0].message.Topic, "reason", reason)
 		for _, r := range rows {
 			if d.OnParked != nil {
-				d.OnParked(Row{ID: r.id, Message: r.message, Route: r.route, Reason: reason})
+				d.OnParked(Row{ID: r.id, Destination: r.destination, Message: r.message, Route: r.route, Reason: reason})
 			}
 		}
 	}

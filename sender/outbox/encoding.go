@@ -16,7 +16,10 @@ import (
 // a format byte, then varints and fields: seconds, nanoseconds, partition or -1,
 // hash, key, value, the number of headers, and a name and a value for each. A field
 // is its length, or -1 for nil, and its bytes.
-const format = 1
+//
+// Format 1 is laid out alike, but has the time of the insert in a message that had
+// none. A relay that knows only that one takes no later row, whose destination it can't see.
+const format = 2
 
 func encode(m *broker.Message, route broker.Route) []byte {
 	partition := int64(-1)
@@ -52,7 +55,7 @@ var errDamaged = errors.New("the stored message is damaged")
 // decode returns a message that shares its bytes with data. After an error it has only its topic.
 func decode(topic string, data []byte) (broker.Message, broker.Route, error) {
 	m, route := broker.Message{Topic: topic}, broker.Route{}
-	if len(data) == 0 || data[0] != format {
+	if len(data) == 0 || data[0] < 1 || data[0] > format {
 		return m, route, fmt.Errorf("%w, or in a newer format than %d", errDamaged, format)
 	}
 	d := decoder{rest: data[1:]}

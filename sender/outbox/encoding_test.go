@@ -12,13 +12,13 @@ import (
 
 const formatOne = "\x01" + "\x02\x04" + "\x00" + "\x0acrc32" + "\x02k" + "\x01" + "\x04" + "\x02h\x00" + "\x02h\x02v"
 
-func TestFormatOneStaysAsItIs(t *testing.T) {
+func TestTheFormatsStayAsTheyAre(t *testing.T) {
 	m := broker.Message{
 		Topic: "orders", Key: []byte("k"), Time: time.Unix(1, 2),
 		Headers: []broker.Header{{Key: "h", Value: []byte{}}, {Key: "h", Value: []byte("v")}},
 	}
 	route := broker.Route{Partition: new(int32), Hash: broker.CRC32}
-	testbed.Equal(t, string(encode(&m, route)), formatOne)
+	testbed.Equal(t, string(encode(&m, route)), "\x02"+formatOne[1:])
 	got, gotRoute, err := decode("orders", []byte(formatOne))
 	testbed.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
 	testbed.Equal(t, laneOf(&m, route), -8919117472635917110)
@@ -29,7 +29,7 @@ func TestFormatOneStaysAsItIs(t *testing.T) {
 		_, _, err := decode("orders", []byte(formatOne[:n]))
 		testbed.Is(t, err, errDamaged)
 	}
-	_, _, err = decode("orders", []byte("\x02"+formatOne[1:]))
+	_, _, err = decode("orders", []byte("\x03"+formatOne[1:]))
 	testbed.Says(t, err, "newer format")
 }
 

@@ -3,20 +3,15 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
 )
-
-// ErrInDoubt ends a relay that can't tell whether a batch was published. It
-// takes a crash during a commit, and then a broker that has lost the batch's
-// number, as Kafka does after 7 days. Call Resolve to go on.
-var ErrInDoubt = errors.New("a batch may or may not have been published")
 
 // numberLife is how long a stored number is relied on to be there still. It is far below any retention of offsets.
 const numberLife = 10 * time.Minute
@@ -26,6 +21,8 @@ const numberLife = 10 * time.Minute
 // crash the offset is that number if they were stored, and the one before if not.
 type exact struct {
 	*turn
+	Target
+	id         string // of the transactions and the group
 	transactor broker.Transactor
 	producer   broker.TxProducer // nil until ready, and after a failure
 
@@ -33,63 +30,47 @@ type exact struct {
 	stored int64
 	topic  string
 	since  time.Time
-
-	lastTopic string // under which a batch was last noted, by any relay
 }
 
-// ready fences first, so that no earlier relay can commit after the number is read.
-// A relay that has lost its turn can fence the rightful one here, but gets no further.
-func (e *exact) ready(ctx context.Context) error {
-	if e.producer != nil {
-		return nil
+// ready takes the transactional id. A relay that has lost its turn can fence the
+// rightful one here, but gets no further.
+func (e *exact) ready(ctx context.Context) (err error) {
+	if e.producer == nil {
+		e.producer, err = e.fence(ctx, e.id)
 	}
+	return err
+}
+
+func (e *exact) fence(ctx context.Context, id string) (broker.TxProducer, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	producer, err := e.transactor.OpenTxProducer(ctx, e.ID, patience)
-	if err != nil {
-		return err
+	producer, err := e.transactor.OpenTxProducer(ctx, id, patience)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		return nil, fmt.Errorf("%w: %w", ErrNoTransactions, err)
+	case err != nil:
+		return nil, fmt.Errorf("prepare to send exactly once: %w", err)
 	}
-	e.producer = producer
-	return e.settle(ctx)
+	return producer, nil
 }
 
-// settle finds out what became of the batch that is noted, if there is one.
-func (e *exact) settle(ctx context.Context) error {
-	var (
-		rows         sql.NullString
-		number       int64
-		group, topic string
-	)
-	err := e.guarded(ctx, "read the last batch", func(tx session) error {
-		return tx.get(e.sql.noted).Scan(&rows, &number, &group, &topic)
-	})
-	if e.lastTopic = topic; err != nil || !rows.Valid {
-		return err
-	}
-	if group != e.ID { // the setting has changed
-		earlier, err := e.transactor.OpenTxProducer(ctx, group, patience)
-		if err != nil {
-			return err
-		}
-		briefly(ctx, earlier.Close)
-	}
-	offsets, err := e.broker.Committed(ctx, group, topic)
+// settle fences first, so that the batch's relay can't commit after the number is read.
+func (e *exact) settle(ctx context.Context, n note) error {
+	producer, err := e.fence(ctx, n.group)
 	if err != nil {
 		return err
 	}
-	found, kept := offsets[broker.Partition{Topic: topic}]
-	switch {
-	case kept && found == number:
-		return e.finish(ctx, rows.String)
-	case kept && found == number-1:
-		return e.finish(ctx, list(nil))
-	}
-	// The guard keeps a relay whose turn is over from taking its successor's numbers for a loss.
-	if err := e.guarded(ctx, "mark the batch", func(tx session) error { return tx.exec(e.sql.doubt) }); err != nil {
+	briefly(ctx, producer.Close)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	offsets, err := e.Broker.Committed(ctx, n.group, n.topic)
+	if err != nil {
 		return err
 	}
-	return fmt.Errorf("%w: group %q has lost its number for topic %q; see whether the rows in batch_rows of %s arrived, and call Resolve",
-		ErrInDoubt, group, topic, e.sql.stateName)
+	if found, kept := offsets[broker.Partition{Topic: n.topic}]; kept && (found == n.number || found == n.number-1) {
+		return e.closeNote(ctx, n, found == n.number)
+	}
+	return e.doubt(ctx, n)
 }
 
 func (e *exact) send(ctx context.Context, rows []*row) error {
@@ -100,15 +81,17 @@ func (e *exact) send(ctx context.Context, rows []*row) error {
 	defer cancel()
 	if time.Since(e.since) > numberLife {
 		if err := e.startNumbers(ctx, rows); err != nil {
-			return fmt.Errorf("store the batch number as an offset of group %q: %w", e.ID, err)
+			return fmt.Errorf("store the batch number as an offset of group %q: %w", e.id, err)
 		}
 	}
-	ids := idsOf(rows)
+	n := note{owner: e.Destinations[0], rows: idsOf(rows), number: e.stored + 1}
 	err := e.produce(ctx, rows)
 	if err == nil && firstError(rows) == nil {
-		err = e.guarded(ctx, "note the batch", func(tx session) error { return tx.exec(e.sql.note, ids, e.stored+1, e.ID, e.topic) })
+		err = e.guarded(ctx, "note the batch", func(tx session) error {
+			return tx.exec(e.sql.note, n.owner, n.rows, list(e.Destinations), n.number, e.id, e.topic)
+		})
 		if err == nil {
-			return e.publish(ctx, rows, ids)
+			return e.publish(ctx, rows, n)
 		}
 	}
 	briefly(ctx, e.producer.Abort)
@@ -123,7 +106,11 @@ func (e *exact) send(ctx context.Context, rows []*row) error {
 // do, so one row's forbidden topic must not stop the others.
 func (e *exact) startNumbers(ctx context.Context, rows []*row) (refusal error) {
 	tried := map[string]bool{"": true}
-	for _, topic := range append(topicsOf(rows), e.lastTopic) {
+	topics := topicsOf(rows)
+	if i := slices.IndexFunc(e.notes, func(n note) bool { return n.owner == e.Destinations[0] }); i >= 0 {
+		topics = append(topics, e.topic, e.notes[i].topic)
+	}
+	for _, topic := range topics {
 		if tried[topic] {
 			continue
 		}
@@ -164,22 +151,22 @@ func (e *exact) produce(ctx context.Context, rows []*row) error {
 }
 
 // publish commits a batch that is noted. If the outcome is unknown, the next turn settles it.
-func (e *exact) publish(ctx context.Context, rows []*row, ids string) error {
-	switch err := e.commit(ctx, e.stored+1); broker.OutcomeOf(err) {
+func (e *exact) publish(ctx context.Context, rows []*row, n note) error {
+	switch err := e.commit(ctx, n.number); broker.OutcomeOf(err) {
 	case broker.Unknown:
 		return err
 	case broker.NotStored: // perhaps because the number's topic is gone, so don't leave this to settle
-		return errors.Join(err, e.finish(ctx, list(nil)))
+		return errors.Join(err, e.closeNote(ctx, n, false))
 	}
 	for _, r := range rows {
 		r.sent = true
 	}
-	return e.finish(ctx, ids)
+	return e.closeNote(ctx, n, true)
 }
 
 func (e *exact) commit(ctx context.Context, number int64) error {
 	began := time.Now()
-	err := e.producer.Commit(ctx, broker.Consumed{Group: e.ID, Offsets: broker.Offsets{{Topic: e.topic}: number}})
+	err := e.producer.Commit(ctx, broker.Consumed{Group: e.id, Offsets: broker.Offsets{{Topic: e.topic}: number}})
 	if err == nil {
 		e.stored, e.since = number, began
 	}
@@ -191,21 +178,4 @@ func (e *exact) hangUp(ctx context.Context) {
 		briefly(ctx, e.producer.Close)
 		e.producer = nil
 	}
-}
-
-// Resolve ends ErrInDoubt. If published is true the batch's rows are deleted,
-// and otherwise the next relay sends them again.
-func (o *Outbox) Resolve(ctx context.Context, published bool) error {
-	return o.failed("resolve", o.edit(ctx, func(tx session) error {
-		var rows string
-		switch err := tx.get(o.sql.resolve).Scan(&rows); {
-		case errors.Is(err, sql.ErrNoRows):
-			return errors.New("no batch is in doubt")
-		case err != nil:
-			return err
-		case !published:
-			rows = list(nil)
-		}
-		return o.closeBatch(tx, rows)
-	}))
 }

@@ -15,11 +15,13 @@ import (
 )
 
 // crashAt runs a relay up to a step of its first batch, and leaves the outcome unknown.
-func (f *fixture) crashAt(at step) {
+func (f *fixture) crashAt(at step) { f.crashWith(at, "") }
+
+func (f *fixture) crashWith(at step, destinations ...string) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
 	crashing := withHook(f.broker, onceAt(at, func() error { cancel(); return broker.ErrOutcomeUnknown }))
-	testbed.OK(f, f.box.Relay(ctx, crashing, f.cfg))
+	testbed.OK(f, f.box.RelayTo(ctx, f.cfg, to(crashing, destinations...)))
 	testbed.OK(f, f.ctx.Err())
 }
 
@@ -65,7 +67,7 @@ func TestAFrozenReplicaThatWakesDoesNoHarm(t *testing.T) {
 				sleeper, asleep, wakeSleeper := freeze(at)
 				stopSleeper := f.start(sleeper)
 				testbed.Receive(f, asleep)
-				f.exec(`UPDATE waybill_outbox_state SET turn_ends = 0`)
+				f.exec(`UPDATE waybill_outbox_relays SET turn_ends = 0`)
 
 				// It wakes when its successor has committed a batch, and has yet to delete the rows.
 				f.send(keyed("a2")...)

@@ -117,9 +117,17 @@ func (f *fixture) exact() bool {
 
 // start runs a relay on b until stop is called or the test ends.
 func (f *fixture) start(b broker.Broker) (stop func()) {
+	return f.startTo(to(b, ""))
+}
+
+func to(b broker.Broker, destinations ...string) outbox.Target {
+	return outbox.Target{Broker: b, Destinations: destinations}
+}
+
+func (f *fixture) startTo(targets ...outbox.Target) (stop func()) {
 	ctx, cancel := context.WithCancel(f.Context())
-	cfg := f.cfg
-	result := testbed.Go(func() error { return f.box.Relay(ctx, b, cfg) })
+	box, cfg := f.box, f.cfg
+	result := testbed.Go(func() error { return box.RelayTo(ctx, cfg, targets...) })
 	stop = sync.OnceFunc(func() { cancel(); testbed.OK(f, testbed.Receive(f, result)) })
 	f.Cleanup(stop)
 	return stop
@@ -137,7 +145,7 @@ func keyed(values ...string) (messages []sender.Message) {
 func (f *fixture) stage(cfg sender.Config, messages ...sender.Message) *sql.Tx {
 	f.Helper()
 	cfg.Topic, cfg.Transactional = cmp.Or(cfg.Topic, f.topic), true
-	s := testbed.Must(sender.New(f.broker, cfg))(f)
+	s := testbed.Must(sender.New(nil, cfg))(f)
 	tx := testbed.Must(f.db.BeginTx(f.ctx, nil))(f)
 	for _, m := range messages {
 		testbed.OK(f, s.SendIn(f.ctx, f.box.In(tx), m))
@@ -148,6 +156,12 @@ func (f *fixture) stage(cfg sender.Config, messages ...sender.Message) *sql.Tx {
 func (f *fixture) send(messages ...sender.Message) {
 	f.Helper()
 	testbed.OK(f, f.stage(sender.Config{}, messages...).Commit())
+}
+
+// sendTo stages a message for each value, for a destination.
+func (f *fixture) sendTo(destination string, values ...string) {
+	f.Helper()
+	testbed.OK(f, f.stage(sender.Config{Destination: destination}, keyed(values...)...).Commit())
 }
 
 func (f *fixture) exec(statement string) {

@@ -10,8 +10,9 @@ import (
 )
 
 func TestPausesGrowUntilASendCutsThemShort(t *testing.T) {
-	ctx, o := testbed.Context(t), &Outbox{sql: new(statements), cfg: Config{MaxMessageBytes: 1000}, staged: make(chan struct{}, 1)}
-	idler := turn{relay: &relay{Outbox: o}}
+	ctx, o := testbed.Context(t), &Outbox{sql: new(statements), cfg: Config{MaxMessageBytes: 1000}}
+	idler := turn{relay: &relay{Outbox: o, staged: make(chan struct{}, 1)}}
+	o.listeners.Store("", idler.staged)
 	testbed.Equal(t, testbed.Must(idler.idle(ctx, 2*time.Millisecond))(t), 3*time.Millisecond)
 
 	p := parent[int]{o, func(context.Context, string, ...any) (int, error) { return 1, nil }}

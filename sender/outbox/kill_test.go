@@ -118,7 +118,7 @@ func TestARelayKilled50TimesLosesAndDoublesNothing(t *testing.T) {
 		})
 		writing.Wait()
 		var committing int
-		testbed.OK(t, f.db.QueryRowContext(f.ctx, `SELECT count(batch_rows) FROM waybill_outbox_state`).Scan(&committing))
+		testbed.OK(t, f.db.QueryRowContext(f.ctx, `SELECT count(batch_rows) FROM waybill_outbox_relays`).Scan(&committing))
 		noted += committing
 	}
 	t.Logf("%d kills left a commit to settle, and %d rows are pending after the last", noted, f.stats().Pending)

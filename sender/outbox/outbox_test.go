@@ -2,10 +2,8 @@ package outbox_test
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -97,32 +95,14 @@ func TestMistakenSettingsAreNamed(t *testing.T) {
 	testbed.Says(t, err, "busy timeout")
 }
 
-func TestTablesOfVersionOneStayUsable(t *testing.T) {
-	onEachDatabase(t, func(t *testing.T, d database) {
-		f := newFixture(t, d)
-		f.exec(`DROP TABLE waybill_outbox; DROP TABLE waybill_outbox_held; DROP TABLE waybill_outbox_state`)
-		f.exec(string(testbed.Must(os.ReadFile("testdata/v1-" + d.driver + ".sql"))(t)))
-		// Key a and value a0. Only the time varies, as the broker's retention would delete an old message.
-		parked := "\x01" + string(binary.AppendVarint(nil, time.Now().Unix())) + "\x00\x01\x00" + "\x02a" + "\x04a0" + "\x00"
-		testbed.Must(f.db.ExecContext(f.ctx, `INSERT INTO waybill_outbox_held VALUES (99, 7, 0, $1, 'refused', $2)`, f.topic, []byte(parked)))(t)
-
-		f.box = testbed.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: d.dialect}))(t)
-		f.send(keyed("b0")...)
-		testbed.OK(t, f.box.RetryAll(f.ctx))
-		f.start(f.broker)
-		f.settles(0, 0)
-		f.holds("a0", "b0")
-	})
-}
-
 func TestANewerTableIsRefused(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
 		f.send(keyed("a")...)
-		f.exec(`UPDATE waybill_outbox_state SET version = 2`)
+		f.exec(`UPDATE waybill_outbox_state SET version = 3`)
 		_, err := outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect})
 		testbed.Is(t, err, outbox.ErrVersion)
-		testbed.Says(t, err, "version 2")
+		testbed.Says(t, err, "version 3")
 		testbed.Is(t, f.box.Relay(f.ctx, f.broker, f.cfg), outbox.ErrVersion)
 		testbed.Is(t, f.box.RetryAll(f.ctx), outbox.ErrVersion)
 		f.holds()
@@ -157,8 +137,8 @@ func TestKeyAndSizeAreCheckedAtInsert(t *testing.T) {
 
 func TestAPgxTransactionIsAParent(t *testing.T) {
 	f := newFixture(t, postgres(t))
-	// The second mode is for poolers that know no prepared statements.
-	for _, mode := range []string{"cache_statement", "simple_protocol"} {
+	// The later modes are for poolers that know no prepared statements.
+	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
 		pool := testbed.Must(pgxpool.New(f.ctx, f.source+"&default_query_exec_mode="+mode))(t)
 		t.Cleanup(pool.Close)
 		db := stdlib.OpenDBFromPool(pool)
@@ -174,7 +154,7 @@ func TestAPgxTransactionIsAParent(t *testing.T) {
 		f.settles(0, 0)
 		stop()
 	}
-	f.holds("b", "b")
+	f.holds("b", "b", "b")
 }
 
 func TestStatsCountCommittedRowsAndTheOldestsAge(t *testing.T) {

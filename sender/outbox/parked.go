@@ -17,6 +17,8 @@ var ErrNotParked = errors.New("no such parked row")
 // with its topic and key wait until it is retried or discarded.
 type Row struct {
 	ID int64
+	// Destination is its sender's.
+	Destination string
 	// Message has only its Topic if the row is damaged.
 	Message broker.Message
 	Route   broker.Route
@@ -50,7 +52,7 @@ func (o *Outbox) parkedAfter(ctx context.Context, id int64) (page []Row, err err
 		data  []byte
 	)
 	err = o.read(ctx, func(tx session) error {
-		return tx.each([]any{&r.ID, &topic, &r.Reason, &data}, func() {
+		return tx.each([]any{&r.ID, &r.Destination, &topic, &r.Reason, &data}, func() {
 			r.Message, r.Route, _ = decode(topic, data) // Reason says so if it is damaged
 			page = append(page, r)
 		}, o.sql.parked, id)
@@ -66,7 +68,7 @@ func (o *Outbox) Retry(ctx context.Context, ids ...int64) error {
 
 // RetryAll retries every parked row.
 func (o *Outbox) RetryAll(ctx context.Context) error {
-	return o.failed("retry", o.release(ctx, func(tx session) ([]int64, error) { return tx.numbers(o.sql.retryAll) }))
+	return o.failed("retry", o.release(ctx, func(tx session) ([]int64, error) { return column[int64](tx, o.sql.retryAll) }))
 }
 
 // Discard deletes parked rows, and lets the rows that they held back go on. If
@@ -78,7 +80,7 @@ func (o *Outbox) Discard(ctx context.Context, ids ...int64) error {
 func byID(query string, ids []int64) func(session) ([]int64, error) {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	return func(tx session) ([]int64, error) {
-		lanes, err := tx.numbers(query, list(ids))
+		lanes, err := column[int64](tx, query, list(ids))
 		if err == nil && len(lanes) < len(ids) {
 			err = fmt.Errorf("%w: found %d of %d", ErrNotParked, len(lanes), len(ids))
 		}
@@ -88,24 +90,17 @@ func byID(query string, ids []int64) func(session) ([]int64, error) {
 
 // release moves the lanes that find returns back among the pending rows. They keep their ids, and so their order.
 func (o *Outbox) release(ctx context.Context, find func(session) (lanes []int64, err error)) error {
-	return o.edit(ctx, func(tx session) error {
+	return o.write(ctx, func(tx session) error {
 		lanes, err := find(tx)
 		if err != nil {
+			return err
+		}
+		if err := tx.exec(o.sql.countEdit); err != nil {
 			return err
 		}
 		if err := tx.exec(o.sql.copyBack, list(lanes)); err != nil {
 			return err
 		}
 		return tx.exec(o.sql.removeBack, list(lanes))
-	})
-}
-
-// edit runs f while no relay writes.
-func (o *Outbox) edit(ctx context.Context, f func(session) error) error {
-	return o.write(ctx, func(tx session) error {
-		if err := tx.update(ErrVersion, o.sql.lock); err != nil {
-			return err
-		}
-		return f(tx)
 	})
 }

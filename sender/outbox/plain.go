@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -15,11 +16,15 @@ const roundTime = 500 * time.Millisecond
 // can fail one message and store the next, and only a transaction could undo that.
 type plain struct {
 	*turn
-	stop context.Context // once it ends, no further message leaves
+	broker broker.Broker
+	stop   context.Context // once it ends, no further message leaves
 }
 
-// ready drops the note of a transactional relay's last batch, whose rows are then sent again.
-func (p *plain) ready(ctx context.Context) error { return p.finish(ctx, list(nil)) }
+func (*plain) ready(context.Context) error { return nil }
+func (*plain) hangUp(context.Context)      {}
+
+// settle drops the note of a transactional relay's last batch, whose rows are then sent again.
+func (p *plain) settle(ctx context.Context, n note) error { return p.closeNote(ctx, n, false) }
 
 func (p *plain) send(ctx context.Context, rows []*row) error {
 	round, cancel := context.WithTimeout(p.stop, roundTime)
@@ -54,7 +59,8 @@ func (p *plain) send(ctx context.Context, rows []*row) error {
 		}
 	}
 	if len(sent) > 0 {
-		if err := p.finish(ctx, idsOf(sent)); err != nil {
+		err := p.guarded(ctx, "delete sent rows", func(tx session) error { return tx.exec(p.sql.remove, idsOf(sent)) })
+		if err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,8 @@ import (
 type RelayConfig struct {
 	// ID is the transactional id and the group that exactly-once uses. It is the same
 	// for all replicas, and differs between outboxes. The default is
-	// "waybill-outbox-" and a random name that is kept in the tables.
+	// "waybill-outbox-" and a random name that is kept in the tables. A Target
+	// whose destinations all have names adds a hyphen and the first of them.
 	ID string
 	// AtLeastOnce does without broker transactions where the backend has them.
 	AtLeastOnce bool
@@ -48,13 +49,20 @@ const (
 type relay struct {
 	*Outbox
 	RelayConfig
-	broker  broker.Broker
+	targets []Target
+	names   []string      // of all their destinations
+	staged  chan struct{} // hears of a row that is about to commit in this process
 	backoff time.Duration // the pause after the next failure
 	most    int           // rows in the next batch
+
+	audited       time.Time
+	auditInterval time.Duration
 }
 
 // Relay takes committed rows to b, and deletes them, until ctx ends. Then it
-// finishes the batch under way, for at most a few seconds, and returns nil.
+// finishes the batch under way, for at most a few seconds, and returns nil. It takes
+// the rows without a destination, and if b is from a services file, also those of
+// the services on b's cluster.
 //
 // Every replica can run it: one works, and the others stand by. On a backend with
 // transactions, read-committed consumers see each message exactly once. Elsewhere
@@ -62,8 +70,20 @@ type relay struct {
 // unless their SQL transactions overlapped.
 //
 // It logs and rides out failures of the broker and the database. It gives up
-// only with ErrInDoubt, ErrVersion or broker.ErrClosed.
+// only with ErrInDoubt, ErrVersion, broker.ErrClosed, or for a mistake in its
+// settings, such as ErrNoTransactions and ErrTwoClusters.
 func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) error {
+	return o.RelayTo(ctx, cfg, targetsOf(b)...)
+}
+
+// RelayTo is Relay for the rows of the targets' destinations, and no others. Call it
+// once for each cluster. Order holds across the targets of one call, and an outage
+// of one delays them all. Separate calls don't delay each other.
+func (o *Outbox) RelayTo(ctx context.Context, cfg RelayConfig, targets ...Target) error {
+	targets, names, err := checkTargets(targets, cfg.AtLeastOnce)
+	if err != nil {
+		return o.failed("relay", err)
+	}
 	cfg.ID = cmp.Or(cfg.ID, "waybill-outbox-"+o.name)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 100*time.Millisecond)
 	cfg.Takeover = cmp.Or(cfg.Takeover, 10*time.Second)
@@ -71,8 +91,11 @@ func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) er
 	if cfg.PollInterval < time.Millisecond || cfg.Takeover < time.Millisecond {
 		return o.failed("relay", errors.New("the poll interval or the takeover time is under a millisecond"))
 	}
-	r := &relay{Outbox: o, RelayConfig: cfg, broker: b, backoff: firstBackoff, most: batchRows}
-	for last := int64(-1); ; {
+	r := &relay{
+		Outbox: o, RelayConfig: cfg, targets: targets, names: names, staged: make(chan struct{}, 1),
+		backoff: firstBackoff, most: batchRows, audited: time.Now(), auditInterval: cfg.Takeover,
+	}
+	for began, last := time.Now(), int64(-1); ; {
 		t, err := r.take(ctx, last)
 		if t != nil {
 			last, err = t.number, t.run(ctx)
@@ -81,11 +104,12 @@ func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) er
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case isAny(err, ErrInDoubt, ErrVersion, broker.ErrClosed):
+		case isAny(err, ErrInDoubt, ErrVersion, ErrNoTransactions, ErrTwoClusters, broker.ErrClosed),
+			errors.Is(err, errUnclaimed) && time.Since(began) > cfg.Takeover: // their relay may start beside this one
 			return o.failed("relay", err)
 		case err != nil:
 			pause, r.backoff = r.backoff, min(2*r.backoff, lastBackoff)
-			r.Logger.Warn("outbox relay failed, and will try again", "error", err, "pause", pause)
+			r.Logger.Warn("outbox relay failed, and will try again", "destinations", names, "error", explainPooler(err), "pause", pause)
 		}
 		if wait.Sleep(ctx, pause) != nil {
 			return nil
@@ -94,19 +118,18 @@ func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) er
 }
 
 // drain sends batch after batch until stop ends. work lasts a little longer.
-func (t *turn) drain(stop, work context.Context, c courier) error {
-	if err := c.ready(stop); err != nil {
-		return err
-	}
-	d := delivery{turn: t, courier: c}
+func (t *turn) drain(stop, work context.Context) error {
 	for pause := shortestPause; ; {
+		if err := cmp.Or(t.audit(stop), t.raiseFloor(stop)); err != nil {
+			return err
+		}
 		rows, err := t.pending(stop)
 		if err != nil {
 			return err
 		}
 		if rows = rows[:min(len(rows), t.most)]; len(rows) > 0 {
 			began := time.Now()
-			err := d.deliver(work, rows)
+			err := t.deliver(work, rows)
 			if t.resize(len(rows), time.Since(began), err); err != nil {
 				return err
 			}

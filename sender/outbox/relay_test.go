@@ -137,7 +137,7 @@ func TestReplicasThatKeepTakingOverKeepOrder(t *testing.T) {
 				for i, m := range keyed(sequence(string(key), each)...) {
 					f.send(m)
 					if time.Sleep(20 * time.Millisecond); key == 'a' && i%4 == 0 {
-						f.exec(`UPDATE waybill_outbox_state SET turn_ends = 0`)
+						f.exec(`UPDATE waybill_outbox_relays SET turn_ends = 0`)
 					}
 				}
 			})

@@ -4,16 +4,19 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 )
 
 // A row is a pending message, and how its latest send ended.
 type row struct {
-	id, lane int64
-	held     bool // its lane has a parked row
-	message  broker.Message
-	route    broker.Route
+	id, lane    int64
+	held        bool // its lane has a parked row
+	destination string
+	message     broker.Message
+	route       broker.Route
+	insertTime  bool // the message's time seems to be that of its insert, and not its own
 
 	sent   bool
 	err    error
@@ -28,37 +31,45 @@ func idsOf(rows []*row) string {
 	return list(ids)
 }
 
+// clockSkew is how far the application's clock may have been from the database's.
+const clockSkew = 5 * time.Minute
+
 // pending returns the next batch, in order. A damaged row comes with its error.
 func (t *turn) pending(ctx context.Context) (rows []*row, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var (
-		r     row
-		topic string
-		data  []byte
+		r       row
+		created int64
+		topic   string
+		data    []byte
 	)
+	args := []any{list(t.names)}
+	if t.sql.lastID != "" {
+		args = append(args, t.floor.epoch, t.floor.id)
+	}
 	err = t.read(ctx, func(tx session) error {
-		return tx.each([]any{&r.id, &r.lane, &r.held, &topic, &data}, func() {
+		return tx.each([]any{&r.id, &r.lane, &created, &r.destination, &topic, &data, &r.held}, func() {
 			r.message, r.route, r.err = decode(topic, data)
+			r.insertTime = r.err == nil && data[0] == 1 && r.message.Time.Sub(time.UnixMilli(created)).Abs() < clockSkew
 			rows = append(rows, new(r))
-		}, t.sql.pending)
+		}, t.sql.pending, args...)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read pending rows: %w", err)
 	}
+	t.floor.polled(rows)
 	return rows, nil
 }
 
-// finish deletes the rows that are sent, which may be none, and the note of their batch with them.
-func (t *turn) finish(ctx context.Context, sent string) error {
-	return t.guarded(ctx, "delete sent rows", func(tx session) error { return t.closeBatch(tx, sent) })
-}
-
-func (o *Outbox) closeBatch(tx session, sent string) error {
-	if err := tx.exec(o.sql.remove, sent); err != nil {
-		return err
+// dropInsertTimes lets the broker give the rows their time, and reports whether that changes any.
+func dropInsertTimes(rows []*row) (changed bool) {
+	for _, r := range rows {
+		if r.insertTime {
+			r.message.Time, r.insertTime, changed = time.Time{}, false, true
+		}
 	}
-	return tx.exec(o.sql.forget)
+	return changed
 }
 
 // setAside moves rows out of the pending table: parked if there is a reason, and otherwise held.
@@ -67,7 +78,7 @@ func (t *turn) setAside(ctx context.Context, rows []*row, reason sql.NullString)
 		return nil
 	}
 	return t.guarded(ctx, "set rows aside", func(tx session) error {
-		moved, err := tx.numbers(t.sql.copyAside, idsOf(rows), reason)
+		moved, err := column[int64](tx, t.sql.copyAside, idsOf(rows), reason, t.number)
 		if err != nil {
 			return err
 		}

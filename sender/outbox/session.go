@@ -16,10 +16,19 @@ func (o *Outbox) read(ctx context.Context, f func(session) error) error {
 	return o.transact(ctx, true, f)
 }
 
-// write commits what f does. f must begin with a write: SQLite doesn't wait for
-// the lock once a transaction has read.
+// write commits what f does, while no other relay or operator writes. It begins with
+// the lock, since SQLite doesn't wait for one once a transaction has read.
 func (o *Outbox) write(ctx context.Context, f func(session) error) error {
-	return o.transact(ctx, false, f)
+	return o.transact(ctx, false, func(tx session) error {
+		var found int
+		if err := tx.get(o.sql.lockState).Scan(&found); err != nil {
+			return err
+		}
+		if err := checkVersion(found); err != nil {
+			return err
+		}
+		return f(tx)
+	})
 }
 
 func (o *Outbox) transact(ctx context.Context, readOnly bool, f func(session) error) error {
@@ -82,14 +91,15 @@ func (s session) each(dest []any, f func(), query string, args ...any) error {
 	return rows.Err()
 }
 
-func (s session) numbers(query string, args ...any) (all []int64, err error) {
-	var n int64
-	err = s.each([]any{&n}, func() { all = append(all, n) }, query, args...)
+// column returns the only value of every row.
+func column[T any](s session, query string, args ...any) (all []T, err error) {
+	var value T
+	err = s.each([]any{&value}, func() { all = append(all, value) }, query, args...)
 	return all, err
 }
 
-// list writes numbers as a JSON array, which every driver can pass.
-func list(numbers []int64) string {
-	text, _ := json.Marshal(append([]int64{}, numbers...)) // numbers can't fail, and nil would be "null"
+// list writes a JSON array, which every driver can pass.
+func list[T int64 | string](values []T) string {
+	text, _ := json.Marshal(append([]T{}, values...)) // these can't fail, and nil would be "null"
 	return string(text)
 }

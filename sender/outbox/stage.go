@@ -1,12 +1,12 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
@@ -47,18 +47,18 @@ type parent[Result any] struct {
 func (p parent[Result]) Stage(ctx context.Context, m *broker.Message, route broker.Route) error {
 	staged := *m
 	staged.Headers = append(slices.Clip(m.Headers), broker.Header{Key: IDHeader, Value: []byte(rand.Text())})
-	if staged.Time.IsZero() {
-		staged.Time = time.Now()
-	}
-	if err := p.check(&staged, route); err != nil {
+	to := cmp.Or(route.Destination, new(broker.Destination))
+	if err := p.check(&staged, route, to); err != nil {
 		return p.failed("insert", err)
 	}
-	if _, err := p.exec(ctx, p.sql.insert, laneOf(m, route), m.Topic, encode(&staged, route)); err != nil {
+	if _, err := p.exec(ctx, p.sql.insert, laneOf(m, route), m.Topic, encode(&staged, route), to.Name); err != nil {
 		return p.failed("insert", err)
 	}
-	select {
-	case p.staged <- struct{}{}:
-	default:
+	if staged, ok := p.listeners.Load(to.Name); ok {
+		select {
+		case staged.(chan struct{}) <- struct{}{}:
+		default:
+		}
 	}
 	return nil
 }
@@ -69,14 +69,18 @@ const (
 	headerFraming  = 10
 )
 
-func (o *Outbox) check(m *broker.Message, route broker.Route) error {
+func (o *Outbox) check(m *broker.Message, route broker.Route, to *broker.Destination) error {
+	either := cmp.Or(o.cfg.MaxMessageBytes, to.Caps.MaxMessageBytes, 1<<20)
+	limit := min(either, cmp.Or(to.Caps.MaxMessageBytes, either))
 	switch size := m.Size() + messageFraming + headerFraming*len(m.Headers); {
-	case size > o.cfg.MaxMessageBytes:
-		return fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, o.cfg.MaxMessageBytes)
+	case size > limit:
+		return fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit)
 	case m.Topic == "" || !plainText(m.Topic):
 		return fmt.Errorf("%q is no name for a topic", m.Topic)
 	case route.Partition != nil && *route.Partition < 0:
 		return fmt.Errorf("%w: %d", broker.ErrUnknownPartition, *route.Partition)
+	case to.Name == "":
+		return cmp.Or(route.Hash.Check(), o.claimUnnamed(to.Caps.Cluster))
 	}
-	return route.Hash.Check()
+	return cmp.Or(route.Hash.Check(), checkName(to.Name))
 }

@@ -2,46 +2,68 @@ package outbox
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
-	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
 var errTurnOver = errors.New("another replica has taken over")
 
-// A turn is the time in which one relay holds the lock. Clocks decide only when
-// the next may start. Every write checks the turn's number, so a relay that wakes
-// from a pause changes nothing. Any failure ends the turn, which also voids
-// a write of its own that is still on its way.
+// errUnclaimed holds back every other relay, whose rows might overtake those of version 1.
+var errUnclaimed = errors.New("the tables come from version 1, whose rows name no destination, and no relay has taken those: " +
+	`add "" to the Destinations of the broker that relayed them, or in a services file give outbox.unnamed_rows to a service on it`)
+
+// A turn is the time in which one relay holds the locks of all its destinations.
+// Clocks decide only when the next may start. Every write checks the turn's number,
+// so a relay that wakes from a pause changes nothing. Any failure ends the turn,
+// which also voids a write of its own that is still on its way.
 type turn struct {
 	*relay
 	number int64
+	links  map[string]*link // by destination
+	notes  []note           // as the turn found them
+	floor  floor
 }
 
-// take returns nil while another relay has its turn. last is this relay's latest.
+// take returns nil while another relay has one of the destinations. last is this relay's latest turn.
 func (r *relay) take(ctx context.Context, last int64) (*turn, error) {
+	for _, target := range r.targets {
+		if target.Destinations[0] != "" {
+			continue
+		}
+		if err := r.claimUnnamed(target.Broker.Caps().Cluster); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	t := &turn{relay: r}
-	err := r.write(ctx, func(tx session) error { return tx.get(r.sql.take, last, r.Takeover.Milliseconds()).Scan(&t.number) })
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		_, err = r.identify(ctx)
-		return nil, err
-	case err != nil:
-		if _, cause := r.identify(ctx); errors.Is(cause, ErrVersion) {
-			return nil, cause
+	t := &turn{relay: r, links: map[string]*link{}}
+	var taken, unclaimed bool
+	err := r.write(ctx, func(tx session) error {
+		if err := tx.get(r.sql.obstacles, list(r.names), last).Scan(&taken, &unclaimed); err != nil || taken {
+			return err
 		}
+		if unclaimed {
+			return errUnclaimed
+		}
+		if err := tx.get(r.sql.nextTurn).Scan(&t.number); err != nil {
+			return err
+		}
+		return tx.exec(r.sql.take, list(r.names), t.number, r.Takeover.Milliseconds())
+	})
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("take the lock: %w", err)
+	case taken:
+		return nil, nil
 	}
 	return t, nil
 }
 
-// run relays until ctx ends or something fails. It gives the lock up either way,
+// run relays until ctx ends or something fails. It gives the locks up either way,
 // since another replica may be able to reach the broker.
 func (t *turn) run(ctx context.Context) error {
 	defer briefly(ctx, func(ctx context.Context) error {
@@ -55,42 +77,51 @@ func (t *turn) run(ctx context.Context) error {
 	defer cancel()
 	renewing.Go(func() { end(t.keep(stop)) })
 
-	var c courier = &plain{turn: t, stop: stop}
-	transactor, exactly := t.broker.(broker.Transactor)
-	if exactly = exactly && t.broker.Caps().Idempotent && !t.AtLeastOnce; exactly {
-		e := &exact{turn: t, transactor: transactor}
-		defer e.hangUp(ctx)
-		c = e
+	for _, target := range t.targets {
+		l, err := t.newLink(stop, target)
+		if err != nil {
+			return err
+		}
+		defer l.hangUp(ctx)
+		for _, name := range target.Destinations {
+			t.links[name] = l
+			t.listeners.Store(name, t.staged)
+		}
+		_, exactly := l.courier.(*exact)
+		t.Logger.Info("outbox relay has the lock", "turn", t.number, "destinations", target.Destinations, "exactly_once", exactly)
 	}
-	t.Logger.Info("outbox relay has the lock", "turn", t.number, "exactly_once", exactly)
-	err := t.drain(stop, work, c)
+	err := t.settleNotes(stop)
+	if err == nil {
+		err = t.drain(stop, work)
+	}
 	if stop.Err() != nil {
 		return context.Cause(stop)
 	}
 	return err
 }
 
-// keep renews the lock until ctx ends or the lock is lost.
+// keep renews the locks until ctx ends or one is lost.
 func (t *turn) keep(ctx context.Context) error {
 	for wait.Sleep(ctx, t.Takeover/4) == nil {
-		attempt, cancel := context.WithTimeout(ctx, patience)
-		err := t.write(attempt, func(tx session) error {
-			return tx.update(errTurnOver, t.sql.renew, t.number, t.Takeover.Milliseconds())
-		})
-		if cancel(); errors.Is(err, errTurnOver) {
+		err := t.guarded(ctx, "renew the lock", func(tx session) error { return tx.exec(t.sql.renew, t.number, t.Takeover.Milliseconds()) })
+		if isAny(err, errTurnOver, ErrVersion) {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// guarded commits what f does only if this is still the latest turn.
+// guarded commits what f does only if this turn still has all its locks.
 func (t *turn) guarded(ctx context.Context, action string, f func(session) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := t.write(ctx, func(tx session) error {
-		if err := tx.update(errTurnOver, t.sql.guard, t.number); err != nil {
+		var locks int
+		if err := tx.get(t.sql.guard, t.number).Scan(&locks); err != nil {
 			return err
+		}
+		if locks != len(t.names) {
+			return errTurnOver
 		}
 		return f(tx)
 	})
@@ -98,4 +129,29 @@ func (t *turn) guarded(ctx context.Context, action string, f func(session) error
 		return fmt.Errorf("%s: %w", action, err)
 	}
 	return nil
+}
+
+const (
+	// A destination is an orphan when no relay has had it for this long.
+	orphanAge = time.Minute
+	// Audits start after Takeover, and the time between them doubles up to this.
+	longestAudit = 10 * time.Minute
+)
+
+// audit reports rows that no relay takes, as after a sender has been renamed.
+func (t *turn) audit(ctx context.Context) error {
+	if time.Since(t.audited) < t.auditInterval {
+		return nil
+	}
+	t.audited, t.auditInterval = time.Now(), min(2*t.auditInterval, longestAudit)
+	t.floor = floor{} // it can't see a sequence that it may not read being set back
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return t.read(ctx, func(tx session) error {
+		orphans, err := column[string](tx, t.sql.orphans, orphanAge.Milliseconds())
+		if len(orphans) > 0 {
+			t.Logger.Error("outbox rows wait for destinations that no relay takes: see RelayTo, or Senders.Relay of a services file", "destinations", orphans)
+		}
+		return err
+	})
 }
