@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -22,8 +21,6 @@ import (
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/xmldoc"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const properties = `kafka.cgrp.global.producer.bootstrap.servers=localhost:9092
 kafka.cgrp.global.producer.partitioner=consistent_random

@@ -57,3 +57,13 @@ func ClosePostgres() {
 		sharedPostgres.server.Close()
 	}
 }
+
+// ThenClosePostgres returns tests that end with ClosePostgres, for a leak check to run.
+func ThenClosePostgres(m *testing.M) interface{ Run() int } { return thenClosePostgres{m} }
+
+type thenClosePostgres struct{ *testing.M }
+
+func (m thenClosePostgres) Run() int {
+	defer ClosePostgres()
+	return m.M.Run()
+}

@@ -28,14 +28,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childDatabaseEnv) != "" {
 		runChild()
 	}
-	goleak.VerifyTestMain(thenClosePostgres{m})
-}
-
-type thenClosePostgres struct{ *testing.M }
-
-func (m thenClosePostgres) Run() int {
-	defer testbed.ClosePostgres()
-	return m.M.Run()
+	goleak.VerifyTestMain(testbed.ThenClosePostgres(m))
 }
 
 // A database is an empty one of the test's own.
