@@ -3,7 +3,6 @@ package services
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -13,13 +12,28 @@ import (
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
+// flows are the names that the properties list for JSON.
+type flows struct {
+	listed    map[string]bool
+	byEssence map[string]string
+	source    config.Source
+}
+
+func flowsOf(properties *config.Properties) *flows {
+	names, source := properties.JSONFlows()
+	f := &flows{map[string]bool{}, map[string]string{}, source}
+	for _, name := range names {
+		f.listed[name], f.byEssence[essence(name)] = true, name
+	}
+	return f
+}
+
 func (p *parser) readFormat(s section, service *Service) {
-	flows, source := p.properties.JSONFlows()
-	toJSON := slices.Contains(flows, service.Name)
+	toJSON, source := p.flows.listed[service.Name], p.flows.source
 	// Other flows are none of this file's business, but a slip would send XML where JSON is expected.
-	if i := slices.IndexFunc(flows, func(flow string) bool { return essence(flow) == essence(service.Name) }); i >= 0 && !toJSON && !s.has("format") {
+	if flow, alike := p.flows.byEssence[essence(service.Name)]; alike && !toJSON && !s.has("format") {
 		p.mistakes = append(p.mistakes, config.Mistake{File: source.File, Line: source.Line,
-			Reason: fmt.Sprintf("the flow %.100q is almost the service %.100q: spell them alike, or give the service a format", flows[i], service.Name)})
+			Reason: fmt.Sprintf("the flow %.100q is almost the service %.100q: spell them alike, or give the service a format", flow, service.Name)})
 	}
 	if toJSON && !s.has("format") {
 		s.report("format", "json", source)

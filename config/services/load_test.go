@@ -246,6 +246,9 @@ func TestAFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
 		{"x-v: &v " + strings.Repeat("v", 1<<20) + "\nsenders: {A: {topic: a, overrides: {client.id: [" + many(9000, "*v,") + "]}}}", "", grows},
 		{"senders: &s\n" + many(1000, "  S#: *s\n"), "", "part of"},
 		{"x-v: &v ${LONG}\nsenders: {A: {topic: a, headers: {a: [" + many(9000, "*v,") + "]}}}", "", "more than 1 MiB"},
+		{"senders:\n" + many(9000, "  S#: {topic: a}\n"), "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nbootstrap.servers=a\n" +
+			"sasl.username=a\nsasl.password=" + many(1000, "${LONG}"), grows},
+		{"senders:\n" + many(9000, "  S#: {topik: a}\n"), "", "too many mistakes"},
 	} {
 		_, err := load(t, head+c.text, cmp.Or(c.properties, properties))
 		testbed.Says(t, err, c.want)

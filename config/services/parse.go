@@ -15,6 +15,7 @@ type parser struct {
 	properties *config.Properties
 	// blind is set when the properties can't be loaded, so that what follows from that goes unreported.
 	blind bool
+	flows *flows
 }
 
 func parse(path, text string, properties *config.Properties) (*File, error) {
@@ -35,9 +36,18 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 		p.loadProperties(top)
 	}
 
+	p.flows = flowsOf(p.properties)
+
 	f := new(File)
 	for _, declared := range p.fields(top.field("senders")) {
+		if p.exhausted() {
+			p.mistakes = append(p.mistakes, config.Mistake{File: path, Line: declared.line, Reason: conftext.TooManyMistakes})
+			break
+		}
 		service := p.service(declared)
+		if !p.grow(declared.line, sizeOf(service.Settings)) {
+			break
+		}
 		p.checkFencing(service, f.services)
 		p.checkOutbox(service, f.services)
 		service.file, f.services = f, append(f.services, service)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -51,6 +52,17 @@ func (d *document) grow(line, bytes int) bool {
 	}
 	d.size += bytes
 	return d.size <= maxSize
+}
+
+// sizeOf is what a sender's settings hold, the secrets from the environment included.
+func sizeOf(settings []config.Setting) (size int) {
+	for _, s := range settings {
+		size += nodeSize + len(s.Key) + len(s.Value)
+		for _, name := range s.Source.Env {
+			size += len(os.Getenv(name))
+		}
+	}
+	return size
 }
 
 // measure walks the nodes as if each alias were written out, and reports whether that ends within the limit.
