@@ -4,6 +4,8 @@ package connect
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -28,7 +30,23 @@ func Secure(ctx context.Context, conn net.Conn, address string, config *tls.Conf
 	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("TLS handshake: %w", err)
+		return nil, fmt.Errorf("TLS handshake: %w", explainName(err))
 	}
 	return secure, nil
+}
+
+// explainName gives the cure for a certificate that has only a Common Name, which Java and OpenSSL accept.
+func explainName(err error) error {
+	wrong, ok := errors.AsType[x509.HostnameError](err)
+	if !ok || wrong.Certificate.Subject.CommonName == "" || len(wrong.Certificate.DNSNames)+len(wrong.Certificate.IPAddresses) > 0 {
+		return err
+	}
+	kind := "DNS"
+	if net.ParseIP(wrong.Host) != nil {
+		kind = "IP"
+	}
+	return fmt.Errorf("the server's certificate has only the Common Name %.100q, which Java accepts and Go doesn't: "+
+		"have it issued again with subjectAltName=%s:%s. Until then, if your own authority signed it, "+
+		"ssl.endpoint.identification.algorithm=none in a Kafka properties file checks the chain alone: %w",
+		wrong.Certificate.Subject.CommonName, kind, wrong.Host, err)
 }
