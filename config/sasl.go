@@ -55,9 +55,7 @@ func (r *reader) sasl() kafka.SASL {
 		return sasl
 	}
 	sasl.User, sasl.Password = r.credential("sasl.username", options, "username"), r.credential("sasl.password", options, "password")
-	if m.Mechanism != kafka.Plain && strings.EqualFold(options["tokenauth"], "true") {
-		r.fail(jaasKey, "delegation tokens are not supported")
-	}
+	sasl.DelegationToken = m.Mechanism != kafka.Plain && strings.EqualFold(options["tokenauth"], "true")
 	if sasl.User == "" || sasl.Password == "" {
 		r.missing(mechanismKey, options, "username", "password", "sasl.username and sasl.password")
 	}

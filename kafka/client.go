@@ -68,9 +68,9 @@ func (c Config) dial(ctx context.Context, network, address string) (net.Conn, er
 func (s SASL) mechanism() sasl.Mechanism {
 	switch s.Mechanism {
 	case ScramSHA256:
-		return scram.Auth{User: s.User, Pass: s.Password}.AsSha256Mechanism()
+		return scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}.AsSha256Mechanism()
 	case ScramSHA512:
-		return scram.Auth{User: s.User, Pass: s.Password}.AsSha512Mechanism()
+		return scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}.AsSha512Mechanism()
 	case OAuthBearer:
 		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 			token, err := s.Token(ctx)

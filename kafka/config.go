@@ -87,6 +87,9 @@ type Config struct {
 type SASL struct {
 	Mechanism      Mechanism
 	User, Password string
+	// DelegationToken says that User and Password are the id and the HMAC of a
+	// delegation token. It needs a SCRAM mechanism.
+	DelegationToken bool
 	// Token returns a bearer token for OAuthBearer. It is called for each new
 	// connection and each re-authentication, so it can renew the token.
 	Token func(context.Context) (string, error)
@@ -206,6 +209,8 @@ func (c Config) checkSASL() error {
 		return errors.New("SASL oauthbearer needs a token")
 	case s.Mechanism != OAuthBearer && (s.User == "" || s.Password == ""):
 		return fmt.Errorf("SASL %s needs a user and a password", s.Mechanism)
+	case s.DelegationToken && s.Mechanism != ScramSHA256 && s.Mechanism != ScramSHA512:
+		return errors.New("a delegation token needs a SCRAM mechanism")
 	case exposed && !s.AllowCleartext:
 		return fmt.Errorf("SASL %s would send its secret unencrypted: turn TLS on, "+
 			"or accept that with tls=false in the URL or SASL.AllowCleartext", s.Mechanism)

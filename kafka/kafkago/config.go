@@ -78,9 +78,9 @@ func (c Config) settings() (s settings, err error) {
 		s.cluster.Seeds = append(s.cluster.Seeds, withPort(address))
 	}
 	if own.SASL == nil {
-		s.cluster.SASL, err = mechanism(s.SASL)
+		s.cluster.SASL = mechanism(s.SASL)
 	}
-	return s, errors.Join(err, s.compression.UnmarshalText([]byte(s.Compression)))
+	return s, s.compression.UnmarshalText([]byte(s.Compression))
 }
 
 func (c Config) unsupported() string {

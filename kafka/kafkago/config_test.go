@@ -112,7 +112,6 @@ func TestContradictoryAndUnsafeSettingsAreRefused(t *testing.T) {
 		"TransactionalID": {Dialer: &segmentio.Dialer{DialFunc: noDial, TransactionalID: "a"}},
 		"TLS is set both": {Config: kafka.Config{TLS: new(tls.Config)}, Transport: &segmentio.Transport{Dial: noDial, TLS: new(tls.Config)}},
 		"unencrypted":     {Transport: &segmentio.Transport{Dial: noDial, SASL: plain.Mechanism{Username: "a", Password: "hunter2"}}},
-		"SCRAM forbids":   {Config: kafka.Config{Dial: noDial, SASL: kafka.SASL{Mechanism: kafka.ScramSHA256, User: "a", Password: "hunter2\x07"}}},
 	} {
 		cfg.Brokers = []string{"kafka.invalid"}
 		_, err := kafkago.Open(testbed.Context(t), cfg)

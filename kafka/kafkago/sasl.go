@@ -2,36 +2,47 @@ package kafkago
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
+	franz "github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/kafka"
 )
 
 // mechanism returns nil for the zero SASL.
-func mechanism(s kafka.SASL) (sasl.Mechanism, error) {
-	algorithm := scram.SHA256
+func mechanism(s kafka.SASL) sasl.Mechanism {
+	account := scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}
 	switch s.Mechanism {
-	case "":
-		return nil, nil
 	case kafka.Plain:
-		return plain.Mechanism{Username: s.User, Password: s.Password}, nil
+		return plain.Mechanism{Username: s.User, Password: s.Password}
 	case kafka.OAuthBearer:
-		return bearer{s.Token, s.Extensions}, nil
+		return bearer{s.Token, s.Extensions}
+	case kafka.ScramSHA256:
+		return scramMechanism{account.AsSha256Mechanism()}
 	case kafka.ScramSHA512:
-		algorithm = scram.SHA512
+		return scramMechanism{account.AsSha512Mechanism()}
 	}
-	m, err := scram.Mechanism(algorithm, s.User, s.Password)
-	if err != nil { // its text quotes the password
-		return nil, errors.New("the user or password has a character that SCRAM forbids")
-	}
-	return m, nil
+	return nil
+}
+
+// scramMechanism is franz-go's SCRAM. kafka-go's knows no delegation tokens, and
+// normalizes a password, which the server doesn't.
+type scramMechanism struct{ franz.Mechanism }
+
+func (m scramMechanism) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
+	session, first, err := m.Authenticate(ctx, "")
+	return scramSession{session}, first, err
+}
+
+type scramSession struct{ franz.Session }
+
+func (s scramSession) Next(_ context.Context, challenge []byte) (done bool, response []byte, err error) {
+	return s.Challenge(challenge)
 }
 
 // bearer is OAUTHBEARER (RFC 7628), which kafka-go lacks.
