@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,87 +18,106 @@ import (
 
 var _ broker.Transactor = (*Broker)(nil)
 
-// txLinger gathers a transaction's messages, since each request that reaches new partitions
-// waits for the coordinator. Commit ends the wait, and no reader sees a message before that.
-const txLinger = time.Millisecond
-
 // A txProducer holds one transactional id.
 type txProducer struct {
-	*producer
 	broker  *Broker
 	id      string
 	timeout time.Duration
-	byHand  *client
+	clients atomic.Pointer[txClients] // replaced when the id has expired
 
-	began   time.Time
-	sent    atomic.Bool
-	failure atomic.Pointer[error] // of the first message that wasn't stored
-	offsets bool                  // whether the server may hold offsets of this transaction
+	life       context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+
+	// gate keeps new messages from overtaking those that a renewal sends again.
+	gate   sync.RWMutex
+	paused bool
+
+	// The rest is about the current transaction.
+	mu       sync.Mutex
+	renewal  *renewal
+	began    time.Time
+	sent     atomic.Uint64
+	accepted atomic.Bool           // whether the server has taken a message or a group
+	failure  atomic.Pointer[error] // of the first message that wasn't stored
+	offsets  bool                  // whether the server may hold offsets
 }
 
 // OpenTxProducer implements broker.Transactor.
 func (b *Broker) OpenTxProducer(ctx context.Context, id string, timeout time.Duration) (broker.TxProducer, error) {
-	p, err := newProducer(b.cfg.forTransactions(), kgo.TransactionalID(id), kgo.TransactionTimeout(timeout),
-		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond), kgo.ProducerLinger(max(b.cfg.Linger, txLinger)))
+	clients, err := openTxClients(ctx, b.cfg, id, timeout)
 	if err != nil {
 		return nil, fmt.Errorf("transactional id %q: %w", id, err)
 	}
-	t := &txProducer{producer: p, broker: b, id: id, timeout: timeout}
-	if t.byHand, err = newByHandClient(b.cfg, p); err != nil {
-		return nil, errors.Join(fmt.Errorf("transactional id %q: %w", id, err), p.close(ctx))
-	}
-	// A cluster's first transactional id waits for the topic that holds them.
-	err = retry(ctx, func() error { _, _, err := p.client.ProducerID(ctx); return err }, kerr.IsRetriable)
-	if err = cmp.Or(err, b.adopt(t)); err != nil {
-		return nil, errors.Join(fmt.Errorf("transactional id %q: %w", id, classify(err)), t.Close(ctx))
+	t := &txProducer{broker: b, id: id, timeout: timeout}
+	t.clients.Store(clients)
+	t.life, t.stop = context.WithCancel(context.Background())
+	t.background.Go(t.watchHolder)
+	if err := b.adopt(t); err != nil {
+		return nil, errors.Join(fmt.Errorf("transactional id %q: %w", id, err), t.Close(ctx))
 	}
 	return t, nil
 }
 
-// forTransactions leaves out the settings that would weaken them.
-func (c Config) forTransactions() Config {
-	if c.DisableIdempotence {
-		c.Acks, c.DisableIdempotence, c.Retries = AllReplicas, false, nil
-	}
-	return c
-}
-
 // Begin implements broker.TxProducer.
 func (t *txProducer) Begin() error {
-	t.began, t.offsets = time.Now(), false
-	t.sent.Store(false)
+	t.mu.Lock()
+	t.began, t.offsets, t.renewal = time.Now(), false, nil
+	t.mu.Unlock()
+	t.sent.Store(0)
+	t.accepted.Store(false)
 	t.failure.Store(nil)
-	return t.explain(t.client.BeginTransaction())
+	return t.explain(t.clients.Load().client.BeginTransaction())
 }
 
 // Produce implements broker.TxProducer.
 func (t *txProducer) Produce(m *broker.Message, route broker.Route, done func(error)) {
-	t.sent.Store(true)
-	t.produce(m, route, func(err error) {
-		if err != nil {
-			err = t.explain(err)
-			t.failure.CompareAndSwap(nil, new(err))
+	t.gate.RLock()
+	defer t.gate.RUnlock()
+	s := txSend{t.sent.Add(1), m, route, done}
+	if !t.paused || !t.renewFor(s) {
+		t.send(s)
+	}
+}
+
+func (t *txProducer) send(s txSend) {
+	t.clients.Load().produce(s.message, s.route, func(err error) {
+		// The embedded broker's answer to a message with an expired id is "invalid state".
+		stale := expired(err) || errors.Is(err, kerr.InvalidTxnState) && !t.accepted.Load()
+		if !stale || !t.renewFor(s) {
+			t.finish(s, err)
 		}
-		done(err)
 	})
+}
+
+func (t *txProducer) finish(s txSend, err error) {
+	if err == nil {
+		t.accepted.Store(true)
+	} else {
+		err = notStored(t.explain(err)) // the transaction can no longer commit
+		t.failure.CompareAndSwap(nil, new(err))
+	}
+	s.done(err)
 }
 
 // Commit implements broker.TxProducer.
 func (t *txProducer) Commit(ctx context.Context, consumed ...broker.Consumed) error {
 	if err := t.prepare(ctx, consumed); err != nil {
-		_ = t.Abort(ctx) // if this fails too, the time-out or the id's next holder rolls back
-		return fmt.Errorf("transaction %q rolled back: %w", t.id, certain{t.explain(err)})
+		return t.rollBack(ctx, err)
 	}
-	err := t.end(ctx, kgo.TryCommit)
+	c := t.clients.Load()
+	err := t.end(ctx, c, kgo.TryCommit)
 	switch {
 	case err == nil:
 		return nil
 	case isAny(err, kerr.OperationNotAttempted, kerr.TransactionAbortable):
-		_, _, cause := t.client.ProducerID(ctx)
-		_ = t.Abort(ctx) // as above
-		return fmt.Errorf("transaction %q rolled back: %w", t.id, t.explain(cmp.Or(cause, err)))
-	case t.ends.Load() <= 1 && (fenced(err) || isAny(err, kerr.InvalidProducerIDMapping, kerr.TransactionalIDAuthorizationFailed)):
+		_, _, cause := c.client.ProducerID(ctx)
+		return t.rollBack(ctx, cmp.Or(cause, err))
+	case c.ends.Load() > 1:
 		// Only the answer to a first try is proof: an earlier one may have committed.
+	case expired(err):
+		return t.rollBack(ctx, err)
+	case fenced(err), isAny(err, kerr.TransactionalIDAuthorizationFailed):
 		return fmt.Errorf("transaction %q rolled back: %w", t.id, t.explain(err))
 	}
 	return fmt.Errorf("transaction %q: %w: %w", t.id, broker.ErrOutcomeUnknown, classify(err))
@@ -104,7 +125,7 @@ func (t *txProducer) Commit(ctx context.Context, consumed ...broker.Consumed) er
 
 // prepare does all that comes before the commit request.
 func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) error {
-	if err := t.client.Flush(ctx); err != nil {
+	if err := t.withLiveID(ctx, func(c *txClients) error { return c.drain(ctx) }); err != nil {
 		return err
 	}
 	if failure := t.failure.Load(); failure != nil {
@@ -121,31 +142,50 @@ func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) er
 	return ctx.Err()
 }
 
+// drain waits until every message has its result.
+func (c *txClients) drain(ctx context.Context) error { return c.client.Flush(ctx) }
+
+// rollBack ends a commit that can't succeed. If it fails too, the time-out or the id's next holder rolls back.
+func (t *txProducer) rollBack(ctx context.Context, cause error) error {
+	if expired(cause) {
+		t.renewFor() // it finds out who holds the id
+	}
+	if err := t.abort(ctx); errors.Is(err, errTakenWhileIdle) || err != nil && expired(cause) {
+		cause = err
+	}
+	return fmt.Errorf("transaction %q rolled back: %w", t.id, t.explain(cause))
+}
+
 // Abort implements broker.TxProducer.
 func (t *txProducer) Abort(ctx context.Context) error {
-	err := t.client.AbortBufferedRecords(ctx)
-	if err == nil {
-		err = t.end(ctx, kgo.TryAbort)
-	}
-	if err == nil {
-		// After some failures the producer id is renewed on next use. Begin has no deadline for that.
-		_, _, err = t.client.ProducerID(ctx)
-	}
-	if err != nil {
+	if err := t.abort(ctx); err != nil {
 		return fmt.Errorf("roll back transaction %q: %w", t.id, t.explain(err))
 	}
 	return nil
 }
 
-func (t *txProducer) end(ctx context.Context, how kgo.TransactionEndTry) error {
-	t.ends.Store(0)
-	if t.offsets && !t.sent.Load() {
+func (t *txProducer) abort(ctx context.Context) error {
+	err := t.withLiveID(ctx, func(c *txClients) error { return c.client.AbortBufferedRecords(ctx) })
+	if err == nil {
+		err = t.withLiveID(ctx, func(c *txClients) error { return t.end(ctx, c, kgo.TryAbort) })
+	}
+	if err == nil {
+		// After some failures the producer id is renewed on next use. Begin has no deadline for that.
+		_, _, err = t.clients.Load().client.ProducerID(ctx)
+	}
+	return err
+}
+
+func (t *txProducer) end(ctx context.Context, c *txClients, how kgo.TransactionEndTry) error {
+	c.ends.Store(0)
+	if t.offsets && t.sent.Load() == 0 {
 		// Without a message franz-go believes that no transaction began.
-		if err := t.endByHand(ctx, bool(how)); err != nil {
+		if err := t.endByHand(ctx, c, bool(how)); err != nil {
 			return err
 		}
+		t.offsets = false
 	}
-	return t.client.EndTransaction(ctx, how)
+	return c.client.EndTransaction(ctx, how)
 }
 
 func fenced(err error) bool {
@@ -163,17 +203,30 @@ func (t *txProducer) explain(err error) error {
 	return fmt.Errorf("%w: %w", broker.ErrFenced, err)
 }
 
-// certain hides ErrOutcomeUnknown: a message in doubt is not stored once its transaction isn't.
-type certain struct{ error }
+// notStored takes the doubt out of a message's error: it is not stored once its transaction isn't.
+func notStored(err error) error {
+	if errors.Is(err, broker.ErrOutcomeUnknown) {
+		return certain{err}
+	}
+	return err
+}
+
+type certain struct{ cause error }
+
+func (c certain) Error() string {
+	return strings.ReplaceAll(c.cause.Error(), broker.ErrOutcomeUnknown.Error()+": ", "")
+}
 
 func (c certain) Is(target error) bool {
-	return target != broker.ErrOutcomeUnknown && errors.Is(c.error, target)
+	return target != broker.ErrOutcomeUnknown && errors.Is(c.cause, target)
 }
 
 // Close implements broker.TxProducer.
 func (t *txProducer) Close(ctx context.Context) error {
 	t.broker.forget(t)
-	err := t.close(ctx)
-	t.byHand.close(ctx)
-	return err
+	t.mu.Lock() // so that no renewal starts after the wait
+	t.stop()
+	t.mu.Unlock()
+	t.background.Wait()
+	return t.clients.Load().close(ctx)
 }

@@ -35,9 +35,11 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	case c.Reader != nil && !ours:
 		return fmt.Errorf("offsets of another backend's reader: %w", errors.ErrUnsupported)
 	}
-	if err := t.addGroup(ctx, c.Group); err != nil {
+	if err := t.withLiveID(ctx, func(clients *txClients) error { return t.addGroup(ctx, clients, c.Group) }); err != nil {
 		return err
 	}
+	t.accepted.Store(true)
+	clients := t.clients.Load()
 	request := kmsg.NewPtrTxnOffsetCommitRequest()
 	request.TransactionalID, request.Group = t.id, c.Group
 	byTopic := map[string][]kmsg.TxnOffsetCommitRequestTopicPartition{}
@@ -56,7 +58,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	for topic, partitions := range byTopic {
 		request.Topics = append(request.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: topic, Partitions: partitions})
 	}
-	return t.request(ctx, func(id int64, epoch int16) error {
+	return clients.request(ctx, func(id int64, epoch int16) error {
 		request.ProducerID, request.ProducerEpoch = id, epoch
 		if ours {
 			// Generation first, then the leases, for the reason given in reader.Commit.
@@ -65,7 +67,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 		if slices.ContainsFunc(c.Leases, (*broker.Lease).Revoked) {
 			return broker.ErrRevoked
 		}
-		response, err := request.RequestWith(ctx, t.byHand)
+		response, err := request.RequestWith(ctx, clients.byHand)
 		if err != nil {
 			return err
 		}
@@ -81,13 +83,13 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	})
 }
 
-func (t *txProducer) addGroup(ctx context.Context, group string) error {
+func (t *txProducer) addGroup(ctx context.Context, clients *txClients, group string) error {
 	t.offsets = true
 	request := kmsg.NewPtrAddOffsetsToTxnRequest()
 	request.TransactionalID, request.Group = t.id, group
-	return t.request(ctx, func(id int64, epoch int16) error {
+	return clients.request(ctx, func(id int64, epoch int16) error {
 		request.ProducerID, request.ProducerEpoch = id, epoch
-		response, err := request.RequestWith(ctx, t.byHand)
+		response, err := request.RequestWith(ctx, clients.byHand)
 		if err != nil {
 			return err
 		}
@@ -96,8 +98,8 @@ func (t *txProducer) addGroup(ctx context.Context, group string) error {
 }
 
 // request sends under the producer's id, and waits out the last transaction's markers or a rebalance.
-func (t *txProducer) request(ctx context.Context, send func(id int64, epoch int16) error) error {
-	id, epoch, err := t.client.ProducerID(ctx)
+func (c *txClients) request(ctx context.Context, send func(id int64, epoch int16) error) error {
+	id, epoch, err := c.client.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
@@ -106,12 +108,12 @@ func (t *txProducer) request(ctx context.Context, send func(id int64, epoch int1
 	})
 }
 
-func (t *txProducer) endByHand(ctx context.Context, commit bool) error {
+func (t *txProducer) endByHand(ctx context.Context, clients *txClients, commit bool) error {
 	request := kmsg.NewPtrEndTxnRequest()
 	request.TransactionalID, request.Commit = t.id, commit
-	return t.request(ctx, func(id int64, epoch int16) error {
+	return clients.request(ctx, func(id int64, epoch int16) error {
 		request.ProducerID, request.ProducerEpoch = id, epoch
-		response, err := request.RequestWith(ctx, t.byHand)
+		response, err := request.RequestWith(ctx, clients.byHand)
 		if err != nil {
 			return err
 		}
