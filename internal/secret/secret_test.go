@@ -42,7 +42,7 @@ func hides(t *testing.T, what, printed, secret string) {
 	t.Helper()
 	raw := []byte(secret)
 	for _, form := range []string{
-		secret, fmt.Sprintf("%x", raw), strings.Trim(fmt.Sprint(raw), "[]"),
+		secret, fmt.Sprintf("%x", raw), strings.Trim(fmt.Sprintf("%d", raw), "[]"),
 		strings.Trim(fmt.Sprintf("%#v", raw)[len("[]byte"):], "{}"), base64.StdEncoding.EncodeToString(raw),
 	} {
 		if strings.Contains(printed, form) {
