@@ -121,6 +121,7 @@ func TestNoWayOfPrintingShowsASecret(t *testing.T) {
 		headers, override, *properties, *testbed.Must(properties.Producer(""))(t), *testbed.Must(properties.Consumer(""))(t),
 		*file, *testbed.Must(file.Service("ByGroup"))(t), *testbed.Must(file.Service("ByURL"))(t),
 		senders, testbed.Must(senders.Sender("ByGroup"))(t), testbed.Must(senders.Sender("ByURL"))(t),
+		testbed.Must(senders.Sender("ByURL"))(t).Broker(), testbed.Closing(t, testbed.Must(testbed.Must(file.Service("ByGroup"))(t).Connect(ctx))(t)),
 		testbed.Closing(t, testbed.Must(sender.New(b, headers))(t)), pool, testbed.Must(pool.Begin(ctx))(t),
 		testbed.Must(b.(broker.Transactor).OpenTxProducer(ctx, "own", time.Minute))(t),
 		testbed.Closing(t, testbed.Must(await.Open(ctx, b, await.Config{Topics: []string{testbed.Topic(t, b, 1)}}))(t)),
