@@ -24,6 +24,13 @@ type Broker interface {
 	// and Time if that was zero. m is the backend's until then, and no longer.
 	// done must not block, and may run before Produce returns. It does for a
 	// message over the backend's own size limit.
+	//
+	// With Caps.Guards a failure leaves no hole in a key. Nothing later is stored
+	// in the failed message's partition until its done has returned, and then only
+	// what its Route.Guard, asked after that, lets pass. Without a Guard, the
+	// messages that were queued behind it with its key, or with none and for that
+	// very partition, fail with ErrEarlierFailed. The exception is what was on the
+	// wire with a message whose outcome is unknown: that is stored only if it is.
 	Produce(m *Message, route Route, done func(error))
 
 	// Subscribe opens a reader. Its topics needn't exist yet.

@@ -15,6 +15,9 @@ type Caps struct {
 	// ClientTime: a message keeps the Time it was sent with. Otherwise the
 	// server stamps it.
 	ClientTime bool
+	// Guards: Produce obeys Route.Guard. Otherwise a sender keeps its keys free of
+	// holes by having one message of each in flight.
+	Guards bool
 	// Transactions: the backend is a Transactor. A wrapper that hides that still
 	// passes this on, so a caller can tell.
 	Transactions bool

@@ -18,6 +18,9 @@ var (
 	ErrUnknownPartition = errors.New("no such partition")
 	// ErrTooLarge: the message exceeds the client's or the server's limit.
 	ErrTooLarge = errors.New("message too large")
+	// ErrEarlierFailed: the message wasn't sent, since an earlier one of its key
+	// failed. Nothing is known to be wrong with it.
+	ErrEarlierFailed = errors.New("not sent, to keep the order after an earlier message failed")
 	// ErrRevoked: the partition was assigned anew, and its next owner reads the
 	// uncommitted messages again.
 	ErrRevoked = errors.New("partition revoked")

@@ -17,6 +17,16 @@ type Route struct {
 	Hash KeyHash
 	// Destination is for a transaction that keeps the message and sends it later. A Broker ignores it.
 	Destination *Destination
+	// Guard, if set, can stop the message after an earlier one has failed.
+	Guard Guard
+}
+
+// A Guard decides whether one message may still be stored. Only the caller of
+// Produce knows whether it had heard of a failure when it queued that message.
+type Guard interface {
+	// Check returns nil, or the error that the message is to fail with. It may be
+	// called often and under the backend's locks, so it must be quick.
+	Check() error
 }
 
 // A Destination says which Broker a message was meant for.

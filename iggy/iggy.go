@@ -65,7 +65,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 
 // Caps implements broker.Broker. Only Iggy 0.9 tells a stored message's offset.
 func (b *Broker) Caps() broker.Caps {
-	caps := broker.Caps{Balanced: b.cfg.Groups == Balanced, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cfg.Address + "/" + b.cfg.Stream}
+	caps := broker.Caps{Balanced: b.cfg.Groups == Balanced, Guards: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cfg.Address + "/" + b.cfg.Stream}
 	if b.cfg.Transport == HTTP {
 		caps.MaxMessageBytes = base64.StdEncoding.DecodedLen(caps.MaxMessageBytes)
 	}

@@ -48,8 +48,8 @@ type Config struct {
 	// Linger is how long a batch waits for more messages. With the default of 0,
 	// a batch is what piled up while earlier requests were in flight.
 	Linger time.Duration
-	// MaxMessageBytes limits a message, and a batch of them. With compression it
-	// must not exceed the topic's max.message.bytes. Default 1,048,588, as on the server.
+	// MaxMessageBytes limits a message, a batch and a request, as Java's max.request.size does.
+	// Batches also shrink to what each topic takes. Default 1,048,588, as on the server.
 	MaxMessageBytes int
 	// DeliveryTimeout is when a queued message is given up. One whose reply was
 	// lost is retried beyond it, until the server says what happened. Default 2 min.
@@ -147,6 +147,8 @@ const (
 	RoundRobin        Assignor = "roundrobin"
 )
 
+const defaultMaxMessageBytes = 1_048_588
+
 // WithDefaults checks the settings, and returns them with each default filled in.
 func (c Config) WithDefaults() (Config, error) {
 	c.ClientID = cmp.Or(c.ClientID, "waybill")
@@ -158,7 +160,7 @@ func (c Config) WithDefaults() (Config, error) {
 		c.Retries = new(0)
 	}
 	c.Compression = cmp.Or(c.Compression, NoCompression)
-	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, 1_048_588)
+	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, defaultMaxMessageBytes)
 	c.DeliveryTimeout = cmp.Or(c.DeliveryTimeout, 2*time.Minute)
 	c.Assignor = cmp.Or(c.Assignor, CooperativeSticky)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 45*time.Second)

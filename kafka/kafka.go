@@ -69,7 +69,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 // Caps implements broker.Broker.
 func (b *Broker) Caps() broker.Caps {
 	return broker.Caps{
-		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true,
+		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true, Guards: true,
 		Transactions: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cluster,
 	}
 }

@@ -16,6 +16,8 @@ func (c Config) producerOptions() []kgo.Opt {
 		kgo.ProducerLinger(c.Linger),
 		kgo.ProducerBatchCompression(codecs[c.Compression]),
 		kgo.RecordDeliveryTimeout(c.DeliveryTimeout),
+		kgo.ProducerBatchMaxBytes(int32(c.MaxMessageBytes)),
+		kgo.BrokerMaxWriteBytes(int32(c.maxRequestBytes())),
 	}
 	if c.Acks == Leader {
 		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()))
@@ -27,6 +29,18 @@ func (c Config) producerOptions() []kgo.Opt {
 		opts = append(opts, kgo.RecordRetries(*c.Retries))
 	}
 	return opts
+}
+
+// requestOverhead is the most that a request has around one batch, apart from names and ids.
+const requestOverhead = 64
+
+// maxRequestBytes keeps strictly to a lowered MaxMessageBytes, which may be all that the server
+// reads. Otherwise it leaves room for the largest message, and for logins and commits.
+func (c Config) maxRequestBytes() int {
+	if c.MaxMessageBytes < defaultMaxMessageBytes {
+		return max(c.MaxMessageBytes, 64<<10)
+	}
+	return c.MaxMessageBytes + 1<<10
 }
 
 // maxReplyBytes is twice a fetch, or twice the largest message that is sent.

@@ -21,11 +21,11 @@ func (partitioner) RequiresConsistency(r *kgo.Record) bool {
 
 func (p partitioner) Partition(r *kgo.Record, partitions int) int {
 	s := r.Context.(*send)
+	s.topic.grow(partitions)
 	id, err := p.router.Pick(s.message, s.route, int32(partitions))
 	if err != nil {
 		s.routeErr = err
 		return -1
 	}
-	s.routed = true
 	return int(id)
 }

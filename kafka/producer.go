@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,127 +11,95 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A producer sends records, and watches the wire to tell "not stored" from "unknown".
 type producer struct {
-	client   *client
-	maxBytes int
-	limits   sync.Map // each topic's largest batch, as an int32
-	closed   atomic.Bool
+	client          *client
+	maxBytes        int
+	roomInRequest   int // for one batch and its topic's name
+	deliveryTimeout time.Duration
+	topics          sync.Map // of *topicQueue, by name
+	closed          atomic.Bool
+	// dropping, if set, is the error for all that the topics hold.
+	dropping atomic.Pointer[error]
 	// topicGone, if set, hears of a topic that this producer has known and that was deleted.
 	topicGone func(*producer, string)
 
+	held       atomic.Int64  // messages that a topic has held, and that have no result yet
 	written    atomic.Uint32 // produce requests that reached a socket
 	unanswered atomic.Uint32 // those among them whose reply was lost
 	ends       atomic.Uint32 // requests to end the current transaction
 }
 
+var errClosed = fmt.Errorf("broker %w", broker.ErrClosed)
+
 func newProducer(cfg Config, extra ...kgo.Opt) (p *producer, err error) {
-	p = &producer{maxBytes: cfg.MaxMessageBytes}
-	limit := kgo.ProducerBatchMaxBytesFn(p.batchLimit)
-	if cfg.Compression != NoCompression {
-		limit = kgo.ProducerBatchMaxBytes(int32(p.maxBytes)) // the topic's limit is on the compressed size, which we can't know yet
-	}
+	p = &producer{maxBytes: cfg.MaxMessageBytes, deliveryTimeout: cfg.DeliveryTimeout}
 	p.client, err = newClient(cfg, slices.Concat(cfg.producerOptions(), extra, []kgo.Opt{
-		limit,
 		kgo.WithHooks(p),
 		kgo.RecordPartitioner(partitioner{}),
 		kgo.MaxBufferedRecords(math.MaxInt32), // Produce must not block; its callers bound their queues
 	})...)
-	return p, err
+	if err != nil {
+		return nil, err
+	}
+	txID, _ := p.client.OptValue(kgo.TransactionalID).(string)
+	p.roomInRequest = cfg.maxRequestBytes() - requestOverhead - len(cfg.ClientID) - len(txID)
+	return p, nil
 }
-
-// A send is one message on its way. It is its record's context, which is the
-// only thing that franz-go carries through to the partitioner and the promise.
-type send struct {
-	endless
-	record kgo.Record
-
-	producer *producer
-	message  *broker.Message
-	route    broker.Route
-	done     func(error)
-
-	routed              bool
-	routeErr            error
-	written, unanswered uint32 // the producer's counts when it was queued
-}
-
-// endless is a context without state, which takes no room in a send.
-type endless struct{}
-
-func (*endless) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (*endless) Done() <-chan struct{}       { return nil }
-func (*endless) Err() error                  { return nil }
-func (*endless) Value(any) any               { return nil }
 
 func (p *producer) produce(m *broker.Message, route broker.Route, done func(error)) {
 	if p.closed.Load() {
-		done(fmt.Errorf("broker %w", broker.ErrClosed))
+		done(errClosed)
 		return
 	}
 	// franz-go would say so too, but only after later messages have been queued.
-	if size := batchSize(m); size > p.maxBytes {
-		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, p.maxBytes))
+	if size, limit := batchSize(m), min(p.maxBytes, p.roomInRequest-len(m.Topic)); size > limit {
+		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit))
 		return
 	}
-	s := &send{producer: p, message: m, route: route, done: done, written: p.written.Load(), unanswered: p.unanswered.Load()}
-	r := &s.record
-	r.Context, r.Topic, r.Key, r.Value, r.Timestamp = s, m.Topic, m.Key, m.Value, m.Time
-	r.Headers = castHeaders[kgo.RecordHeader](m.Headers)
-	p.client.Produce(context.Background(), r, finishSend)
+	s := &send{producer: p, message: m, route: route, done: done}
+	for {
+		if t := p.topic(m.Topic); t.pass(s) || t.hold(s) {
+			return
+		}
+	}
 }
 
-// batchSize is the size on the wire of a batch that holds only m.
-func batchSize(m *broker.Message) int {
-	const batchHeader, recordHeader = 65, 3
-	prefix := func(length int) int { return kbin.VarlongLen(int64(length)) }
-	record := recordHeader + m.Size() + prefix(len(m.Key)) + prefix(len(m.Value)) + prefix(len(m.Headers))
-	for _, h := range m.Headers {
-		record += prefix(len(h.Key)) + prefix(len(h.Value))
+// noteGone follows a failure's callbacks, since a successor would store what comes after it.
+func (p *producer) noteGone(topic string, failure error) {
+	if p.topicGone != nil && errors.Is(failure, kerr.UnknownTopicID) {
+		p.topicGone(p, topic)
 	}
-	return batchHeader + prefix(record) + record
 }
 
-func finishSend(r *kgo.Record, err error) {
-	s := r.Context.(*send)
-	if err == nil {
-		s.message.Partition, s.message.Offset, s.message.Time = r.Partition, r.Offset, r.Timestamp
-	} else {
-		err = s.failure(err)
+// flush waits until every message has its result, and cuts lingering short meanwhile.
+func (p *producer) flush(ctx context.Context) error {
+	for {
+		if err := p.client.Flush(ctx); err != nil || p.held.Load() == 0 {
+			return err
+		}
+		if err := wait.Sleep(ctx, 200*time.Microsecond); err != nil {
+			return err
+		}
 	}
-	s.done(err)
 }
 
-// failure decides the outcome. franz-go reports only the last attempt, and an
-// earlier one may have been stored, so "not stored" needs proof.
-func (s *send) failure(err error) error {
-	if s.routeErr != nil {
-		s.producer.client.ForceMetadataRefresh() // the partition may be new
-		return s.routeErr
+// abort fails what hasn't been sent, and waits for the rest.
+func (p *producer) abort(ctx context.Context) error {
+	p.dropping.Store(&kgo.ErrAborting)
+	if err := cmp.Or(p.client.AbortBufferedRecords(ctx), p.flush(ctx)); err != nil {
+		return err
 	}
-	if p := s.producer; s.routed && p.topicGone != nil && isAny(err, kerr.UnknownTopicID) {
-		p.topicGone(p, s.record.Topic)
-	}
-	requests := s.producer.written.Load() - s.written
-	neverSent := requests == 0 && !isAny(err, kgo.ErrClientClosed) // Close can cut into a write
-	// A retry follows even an answered attempt, such as one whose replicas were slow.
-	// So the reason must be one that held then too, or there was no earlier attempt.
-	lasting := isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp,
-		kerr.InvalidTopicException, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
-	firstTry := requests == 1 && isAny(err, kerr.TopicAuthorizationFailed, kerr.CorruptMessage)
-	refused := (lasting || firstTry) && s.producer.unanswered.Load() == s.unanswered
-	if !s.routed || neverSent || refused {
-		return classify(err)
-	}
-	return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, classify(err))
+	p.dropping.CompareAndSwap(&kgo.ErrAborting, nil)
+	return nil
 }
 
 // OnBrokerWrite implements kgo.HookBrokerWrite.
@@ -153,11 +123,12 @@ func (p *producer) close(ctx context.Context) error {
 	if p.closed.Swap(true) {
 		return nil
 	}
-	err := p.client.Flush(ctx)
-	left := p.client.BufferedProduceRecords()
+	err := p.flush(ctx)
+	left := max(p.client.BufferedProduceRecords(), p.held.Load())
+	p.dropping.Store(&errClosed)
 	p.client.close(ctx)
 	// Closing has failed what was left; this waits for those callbacks.
-	_ = p.client.Flush(context.WithoutCancel(ctx))
+	_ = p.flush(context.WithoutCancel(ctx))
 	if err != nil && left > 0 {
 		return fmt.Errorf("kafka: closed with %d messages unconfirmed: %w", left, err)
 	}

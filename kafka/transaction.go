@@ -125,7 +125,7 @@ func (t *txProducer) Commit(ctx context.Context, consumed ...broker.Consumed) er
 
 // prepare does all that comes before the commit request.
 func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) error {
-	if err := t.withLiveID(ctx, func(c *txClients) error { return c.drain(ctx) }); err != nil {
+	if err := t.withLiveID(ctx, func(c *txClients) error { return c.flush(ctx) }); err != nil {
 		return err
 	}
 	if failure := t.failure.Load(); failure != nil {
@@ -141,9 +141,6 @@ func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) er
 	}
 	return ctx.Err()
 }
-
-// drain waits until every message has its result.
-func (c *txClients) drain(ctx context.Context) error { return c.client.Flush(ctx) }
 
 // rollBack ends a commit that can't succeed. If it fails too, the time-out or the id's next holder rolls back.
 func (t *txProducer) rollBack(ctx context.Context, cause error) error {
@@ -165,7 +162,7 @@ func (t *txProducer) Abort(ctx context.Context) error {
 }
 
 func (t *txProducer) abort(ctx context.Context) error {
-	err := t.withLiveID(ctx, func(c *txClients) error { return c.client.AbortBufferedRecords(ctx) })
+	err := t.withLiveID(ctx, func(c *txClients) error { return c.abort(ctx) })
 	if err == nil {
 		err = t.withLiveID(ctx, func(c *txClients) error { return t.end(ctx, c, kgo.TryAbort) })
 	}

@@ -97,7 +97,7 @@ func (t *txProducer) renew(r *renewal) {
 
 // replacement takes the id again, unless another producer has had it.
 func (t *txProducer) replacement(ctx context.Context, old *txClients) (*txClients, error) {
-	if err := old.drain(ctx); err != nil {
+	if err := old.flush(ctx); err != nil {
 		return nil, err
 	}
 	err := retry(ctx, func() error { return old.refreshHolder(ctx, t.id) }, func(err error) bool {

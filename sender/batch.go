@@ -15,10 +15,12 @@ var errBatchRefused = errors.New("another message of the batch was refused")
 
 // SendBatch sends the messages in order, and waits for all of them. If one has
 // no valid key, none is sent, and none is sent after one that is too large.
+// A failure stops the later messages of its key.
 // Beyond that it isn't atomic: there is a Result for each message, and if any
 // failed, the error wraps an *UndeliveredError. Its outcome is "not stored" only
 // if that is true of every message.
 func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, error) {
+	began := s.queue.failures.reports.Load()
 	messages = slices.Clone(messages)
 	results := make([]Result, len(messages))
 	for i := range messages {
@@ -41,7 +43,7 @@ func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, e
 	queued := 0
 	for i := range messages {
 		report := func(r Receipt, err error) { answers <- answer{i, Result{r, err}} }
-		if err := s.enqueue(ctx, &messages[i], results[i].Key, true, report); err != nil {
+		if err := s.enqueue(ctx, &messages[i], results[i].Key, began, true, report); err != nil {
 			results[i] = s.refuse(results[i].Key, err)
 			if errors.Is(err, broker.ErrTooLarge) {
 				err = errBatchRefused
@@ -66,7 +68,7 @@ func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, e
 			results[i] = s.queue.failed(results[i].Key, unanswered(ctx))
 		}
 		if err := results[i].Err; err != nil {
-			failures.add(err)
+			failures.add(i, err)
 		}
 	}
 	switch failures.NotStored + failures.Unknown {

@@ -19,6 +19,7 @@ type envelope struct {
 
 	// Guarded by queue.mu.
 	seq        uint64
+	stoppedBy  *failedKey // set at admission, if its key had failed by then
 	prev, next *envelope
 	settled    bool
 
@@ -27,13 +28,16 @@ type envelope struct {
 }
 
 // produce hands the message to b. After an error it is no longer in the queue.
-func (e *envelope) produce(b broker.Broker, route broker.Route) error {
+func (e *envelope) produce(b producer, route broker.Route) error {
 	b.Produce(&e.message, route, e.answer)
 	if err := e.refusal.collect(); err != nil && e.queue.withdraw(e) {
 		return err
 	}
 	return nil
 }
+
+// Check implements broker.Guard.
+func (e *envelope) Check() error { return e.queue.check(e) }
 
 func (e *envelope) answer(err error) {
 	if !e.refusal.catch(err) {

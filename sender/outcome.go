@@ -7,7 +7,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// An UndeliveredError sums up failed sends. It wraps the first error of each outcome.
+// An UndeliveredError sums up failed sends. It wraps the first error of each outcome,
+// with the number of its message: the index in a batch, or the count of those queued up to it.
 type UndeliveredError struct {
 	NotStored int // safe to send again
 	Unknown   int // may or may not be stored
@@ -15,13 +16,13 @@ type UndeliveredError struct {
 	causes []error
 }
 
-func (e *UndeliveredError) add(err error) {
+func (e *UndeliveredError) add(number int, err error) {
 	count := &e.NotStored
 	if broker.OutcomeOf(err) == broker.Unknown {
 		count = &e.Unknown
 	}
 	if *count++; *count == 1 {
-		e.causes = append(e.causes, err)
+		e.causes = append(e.causes, fmt.Errorf("message %d: %w", number, err))
 	}
 }
 

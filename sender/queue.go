@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A queue tracks each message from admission until its result has been reported.
@@ -23,6 +25,7 @@ type queue struct {
 	admitted   uint64
 	closed     bool
 	flushes    []flush
+	failures   failedKeys
 	unreported UndeliveredError // failures that had no callback
 	stats      Stats
 }
@@ -33,12 +36,15 @@ type flush struct {
 	done chan struct{}
 }
 
-// admit returns the space for e's copy, or nil if the queue is closed.
-func (q *queue) admit(e *envelope, size int) (copies space) {
+// admit returns the space for e's copy. began is the count of reports when e's call began.
+func (q *queue) admit(e *envelope, size int, began uint64) (copies space, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return nil
+		return nil, errClosed
+	}
+	if err := q.screen(e, began); err != nil {
+		return nil, err
 	}
 	e.loan, copies = q.slabs.lend(size)
 	q.admitted++
@@ -50,7 +56,7 @@ func (q *queue) admit(e *envelope, size int) (copies space) {
 		q.tail.next = e
 	}
 	q.tail = e
-	return copies
+	return copies, nil
 }
 
 // withdraw takes back a refused message, unless Close has given it a result.
@@ -104,8 +110,12 @@ func (q *queue) record(s *settlement) (first bool) {
 	}
 	e.settled = true
 	q.stats.count(err)
-	if err != nil && (e.report == nil || s.abandoned) {
-		q.unreported.add(err)
+	if err == nil {
+		return true
+	}
+	s.failedKey = q.noteFailure(e, err)
+	if e.report == nil || s.abandoned {
+		q.unreported.add(int(e.seq), err)
 	}
 	return true
 }
@@ -127,6 +137,7 @@ func (q *queue) report(s *settlement) {
 	e.ticket.release()
 	q.retire(e)
 	if e.report != nil {
+		q.reopen(s.failedKey)
 		e.report(r.Receipt, r.Err)
 	}
 }
@@ -173,6 +184,24 @@ func (q *queue) drained() <-chan struct{} {
 	return f.done
 }
 
+// answered waits until every message has its result, though perhaps not its callback.
+func (q *queue) answered(ctx context.Context) error {
+	for {
+		q.mu.Lock()
+		e := q.tail
+		for e != nil && e.settled {
+			e = e.prev
+		}
+		q.mu.Unlock()
+		if e == nil {
+			return nil
+		}
+		if err := wait.Sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
 func (q *queue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -185,7 +214,7 @@ func (q *queue) abandon(cause error) {
 	var left []settlement
 	q.mu.Lock()
 	for e := q.head; e != nil; e = e.next {
-		if s := (settlement{e, q.failed(e.message.Key, err), true}); q.record(&s) {
+		if s := (settlement{envelope: e, result: q.failed(e.message.Key, err), abandoned: true}); q.record(&s) {
 			left = append(left, s)
 		}
 	}
@@ -199,6 +228,7 @@ func (q *queue) abandon(cause error) {
 func (q *queue) takeFailures() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.reopenUnflushed()
 	failures := q.unreported
 	if q.unreported = (UndeliveredError{}); failures.NotStored+failures.Unknown == 0 {
 		return nil

@@ -2,13 +2,15 @@
 //
 // A send ends in one of three ways, which broker.OutcomeOf tells apart: stored,
 // not stored, or unknown. Messages with one key, sent from one goroutine, are
-// stored in the order of the calls.
+// stored in the order of the calls. After one of them fails, none is stored that
+// was queued before the caller could know: those fail with broker.ErrEarlierFailed.
 package sender
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 // A Sender is safe for concurrent use. Any number of them can share a Broker.
 type Sender struct {
 	broker    broker.Broker
+	guarded   func() producer // for messages with a key
 	cfg       Config
 	keys      keySource
 	converter *xmldoc.Converter // nil unless values become JSON
@@ -49,18 +52,20 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 	closed, shut := context.WithCancel(context.Background())
 	return &Sender{
 		broker: b, cfg: cfg, keys: keys, converter: converter, shut: shut,
-		room:  newRoom(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes),
-		queue: queue{topic: cfg.Topic, expression: keys.expression, log: cfg.Logger, slabs: slabs{limit: cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4}},
+		guarded: sync.OnceValue(func() producer { return withGuards(b) }),
+		room:    newRoom(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes),
+		queue:   queue{topic: cfg.Topic, expression: keys.expression, log: cfg.Logger, slabs: slabs{limit: cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4}},
 	}, nil
 }
 
 // Send returns when the broker has stored m. If ctx ends after m was queued,
 // the outcome is unknown: m stays queued, and may still be stored.
 func (s *Sender) Send(ctx context.Context, m Message) (Receipt, error) {
+	began := s.queue.failures.reports.Load()
 	key, err := s.prepare(&m)
 	if err == nil {
 		answer := make(chan Result, 1)
-		if err = s.enqueue(ctx, &m, key, true, func(r Receipt, err error) { answer <- Result{r, err} }); err == nil {
+		if err = s.enqueue(ctx, &m, key, began, true, func(r Receipt, err error) { answer <- Result{r, err} }); err == nil {
 			if r, err := wait.For(ctx, answer); err == nil {
 				return r.Receipt, r.Err
 			}
@@ -75,14 +80,17 @@ func (s *Sender) Send(ctx context.Context, m Message) (Receipt, error) {
 // SendAsync queues m, waiting for room if need be; ctx covers only that. If it
 // returns nil, done is called exactly once, with the result. If done is nil,
 // the next Flush or Close reports a failure. A message over the backend's size
-// limit is an error here.
+// limit is an error here. So is one without done whose key has a failure that the
+// caller hasn't heard of.
 //
-// A Sender's callbacks run one at a time, in order per partition. They may send.
+// A Sender's callbacks run one at a time, in order per key. They may send.
 func (s *Sender) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
+	began := s.queue.failures.reports.Load()
 	key, err := s.prepare(&m)
 	if err == nil {
-		err = s.enqueue(ctx, &m, key, false, done)
+		err = s.enqueue(ctx, &m, key, began, false, done)
 	}
+	s.queue.callbacks.awaitPause(ctx, began)
 	if err != nil {
 		return s.refuse(key, err).Err
 	}
@@ -112,8 +120,12 @@ const callbackGrace = 100 * time.Millisecond
 func (s *Sender) Close(ctx context.Context) error {
 	s.queue.close()
 	s.shut()
-	if inCallback() {
-		return errors.New("close: called from a callback, which it would wait for")
+	// A callback that has outlasted the grace may be the caller.
+	if inCallback() && s.queue.callbacks.stuck(callbackGrace) {
+		if err := s.queue.answered(ctx); err != nil {
+			s.queue.abandon(err)
+		}
+		return errors.Join(errors.New("close: flushed, but a callback can't wait for those that are left"), s.queue.takeFailures())
 	}
 	if _, err := wait.For(ctx, s.queue.drained()); err != nil {
 		s.queue.abandon(err)
@@ -153,7 +165,7 @@ func (s *Sender) Stats() Stats {
 }
 
 // enqueue hands a copy of m to the backend. After an error, report is never called.
-func (s *Sender) enqueue(ctx context.Context, m *Message, key []byte, direct bool, report func(Receipt, error)) (err error) {
+func (s *Sender) enqueue(ctx context.Context, m *Message, key []byte, began uint64, direct bool, report func(Receipt, error)) (err error) {
 	if s.cfg.Transactional {
 		return ErrNoParent
 	}
@@ -179,16 +191,20 @@ func (s *Sender) enqueue(ctx context.Context, m *Message, key []byte, direct boo
 	if m.Partition != nil {
 		e.partition, route.Partition = *m.Partition, &e.partition
 	}
-	copies := s.queue.admit(e, size)
-	if copies == nil {
+	copies, err := s.queue.admit(e, size, began)
+	if err != nil {
 		ticket.release()
-		return errClosed
+		return err
 	}
 	if !m.Immutable {
 		e.message.Value = copies.keep(m.Value)
 	}
 	e.message.Headers = copies.keepHeaders(s.cfg.Headers, m.Headers)
-	return e.produce(s.broker, route)
+	if key == nil {
+		return e.produce(s.broker, route)
+	}
+	route.Guard = e
+	return e.produce(s.guarded(), route)
 }
 
 // refuse is the result of a message that never entered the queue.

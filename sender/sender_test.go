@@ -246,6 +246,8 @@ type holding struct {
 	messages []*broker.Message
 }
 
+func (*holding) Caps() broker.Caps { return broker.Caps{Guards: true} }
+
 func (h *holding) Produce(m *broker.Message, _ broker.Route, _ func(error)) {
 	h.messages = append(h.messages, m)
 }

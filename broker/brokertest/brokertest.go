@@ -28,6 +28,8 @@ type Harness struct {
 	// DeleteMessages deletes all that a partition has, as retention would, and may
 	// first add some of its own. If it is nil, that test is skipped.
 	DeleteMessages func(t *testing.T, p broker.Partition)
+	// LimitMessages has the server refuse a topic's messages above a size. If it is nil, that test is skipped.
+	LimitMessages func(t *testing.T, topic string, bytes int)
 }
 
 // Run runs the suite in parallel subtests. It creates topics and groups whose
@@ -39,6 +41,8 @@ func Run(t *testing.T, h Harness) {
 		"Routing":                        routing,
 		"RefusedSendsAreNotStored":       refusedSendsAreNotStored,
 		"LostReply":                      lostReply,
+		"ARefusalLeavesNoHole":           aRefusalLeavesNoHole,
+		"ALostReplyLeavesNoHole":         aLostReplyLeavesNoHole,
 		"CloseDeliversAndEnds":           closeDeliversAndEnds,
 		"BoundsAndTimes":                 boundsAndTimes,
 		"CreateAndListTopics":            createAndListTopics,

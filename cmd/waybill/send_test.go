@@ -60,14 +60,15 @@ func TestAsyncSendsNothingAfterALineThatIsTooLarge(t *testing.T) {
 	testbed.Equal(t, testbed.Values(s.stored()), []string{"a"})
 }
 
-func TestAMessageStoredPastItsKeysFailureIsNamed(t *testing.T) {
-	var f failures
-	f.add(origin{"f", 1}, nil, broker.ErrUnavailable)
-	f.add(origin{"f", 2}, []byte("k"), broker.ErrUnavailable)
-	for i, key := range [][]byte{nil, []byte("other"), []byte("k"), []byte("k")} {
-		f.checkOrder(origin{"f", 3 + i}, key)
-	}
-	testbed.Says(t, f.err(), "f: line 5 is stored and has the key of f: line 2")
+func TestAsyncStoresNothingOfAKeyPastALineThatTheServerRefuses(t *testing.T) {
+	s := newShell(t)
+	url := testbed.KafkaURL(t)
+	b := testbed.Open(t, url)
+	s.topic = testbed.Topic(t, b, 1)
+	testbed.Admin(t, url).LimitMessages(s.topic, 10_000)
+	s.file("lines", "a\n"+strings.Repeat("x", 20_000)+"\n"+strings.Repeat("b\n", 100_000))
+	s.expect(s.exits(1, "line 2: not stored", "send --broker "+url+" --topic $T --key k --async --lines lines"), "line", "1")
+	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, s.topic)), []string{"a"})
 }
 
 func TestCreateHoldsForEmptyInput(t *testing.T) {

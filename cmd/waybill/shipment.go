@@ -15,10 +15,11 @@ import (
 // A shipment is one run of send.
 type shipment struct {
 	*app
-	cmd     *sendCmd
-	plan    plan
-	broker  broker.Broker
-	senders map[string]*sender.Sender
+	cmd       *sendCmd
+	plan      plan
+	broker    broker.Broker
+	senders   map[string]*sender.Sender
+	onFailure func() // may be nil
 }
 
 // senderFor returns the topic's sender, and on first use creates the topic if asked to.
@@ -39,6 +40,11 @@ func (s *shipment) senderFor(topic string) (*sender.Sender, error) {
 	}
 	cfg := s.plan.sender
 	cfg.Topic = topic
+	cfg.Tracer = onResult(func(_ sender.Receipt, err error) {
+		if err != nil && s.onFailure != nil {
+			s.onFailure()
+		}
+	})
 	created, err := sender.New(s.broker, cfg)
 	s.senders[topic] = created
 	return created, err
@@ -78,13 +84,20 @@ type slip struct {
 	result chan sender.Result
 }
 
+// onResult hears of each result ahead of its callback, and so of a failure while its key is still stopped.
+type onResult func(sender.Receipt, error)
+
+func (f onResult) StartSend(_ context.Context, _ string, headers []broker.Header) ([]broker.Header, func(sender.Receipt, error)) {
+	return headers, f
+}
+
 // oneByOne sends until the input ends or a message fails. Each message that was
 // sent gets a receipt on standard output, or its outcome in the error.
 func (s *shipment) oneByOne() error {
 	sending, stop := context.WithCancel(s.ctx)
 	defer stop()
 	reading := *s.app
-	reading.ctx = sending
+	reading.ctx, s.onFailure = sending, stop
 
 	const window = 50_000
 	slips, printed := make(chan slip, window), make(chan struct{}, 1)
@@ -98,12 +111,7 @@ func (s *shipment) oneByOne() error {
 			return err
 		}
 		result := make(chan sender.Result, 1)
-		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) {
-			if err != nil {
-				stop() // now, for the output can be far behind
-			}
-			result <- sender.Result{Receipt: r, Err: err}
-		})
+		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) { result <- sender.Result{Receipt: r, Err: err} })
 		if err != nil {
 			return fmt.Errorf("%w (%s)", err, broker.NotStored)
 		}
@@ -150,11 +158,10 @@ func (s *shipment) report(slips <-chan slip, printed chan<- struct{}, stop func(
 			}
 		}
 		if r.Err == nil {
-			failures.checkOrder(next.origin, r.Key)
 			next.appendReceipt(&out, r.Receipt)
 			count.Add(1)
 		} else {
-			failures.add(next.origin, r.Key, s.hint(r.Err))
+			failures.add(next.origin, s.hint(r.Err))
 			stop()
 		}
 		if len(slips) == 0 || out.Len() > 64<<10 {

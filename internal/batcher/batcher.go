@@ -2,8 +2,8 @@
 // itself. It needs no timer: a request carries what piled up while the last
 // one was in flight, so a lone message leaves at once.
 //
-// A partition has one batch in flight at a time. When a batch fails for good,
-// so does everything queued behind it, and no message overtakes another.
+// A partition has one batch in flight at a time, and sends the next only after
+// the callbacks of the last. So no message overtakes another, or a failure.
 package batcher
 
 import (
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/keyorder"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -39,6 +40,9 @@ type Config struct {
 	// MaxBatchBytes and MaxRequestBytes limit the sum of the sizes. A message
 	// above them travels alone.
 	MaxBatchBytes, MaxRequestBytes int
+	// BatchOverhead is what a batch adds to a request, beside its messages and its
+	// topic's name. It may be 0.
+	BatchOverhead int
 	// MaxBatches is how many partitions one request can carry.
 	MaxBatches int
 	// MaxInFlight is how many requests one node gets at a time.
@@ -61,6 +65,9 @@ type Batch struct {
 	// Err must wrap ErrOutcomeUnknown unless the batch certainly wasn't stored.
 	// ErrUnavailable without it is retried.
 	Err error
+	// Refused may go with Err. It has the reason for each message, by its index,
+	// that the server blames. The others are sent again.
+	Refused map[int]error
 }
 
 // A Batcher is safe for concurrent use.
@@ -71,6 +78,7 @@ type Batcher struct {
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
+	queued  uint64 // numbers the messages
 	topics  map[string]*topic
 	lanes   map[int]*lane
 	owed    int // messages whose callback hasn't returned
@@ -80,7 +88,7 @@ type Batcher struct {
 
 // An item is a queued message.
 type item struct {
-	message  *broker.Message
+	keyorder.Entry
 	done     func(error)
 	size     int
 	deadline time.Time
@@ -98,7 +106,7 @@ func New(cfg Config) *Batcher {
 // Produce is broker.Broker's Produce.
 func (b *Batcher) Produce(m *broker.Message, route broker.Route, done func(error)) {
 	now := time.Now()
-	it := item{m, done, b.cfg.Size(m), now.Add(b.cfg.DeliveryTimeout)}
+	it := item{keyorder.NewEntry(m, route), done, b.cfg.Size(m), now.Add(b.cfg.DeliveryTimeout)}
 	if it.size > b.cfg.MaxMessageBytes {
 		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, it.size, b.cfg.MaxMessageBytes))
 		return
@@ -113,6 +121,8 @@ func (b *Batcher) Produce(m *broker.Message, route broker.Route, done func(error
 		m.Time = now
 	}
 	b.owed++
+	b.queued++
+	it.Number = b.queued
 	b.admit(it, route, now)
 	b.mu.Unlock()
 }
@@ -151,12 +161,16 @@ func (b *Batcher) unlocked(f func()) {
 
 // finish runs the items' callbacks. It lets go of the lock meanwhile, as they may call Produce.
 func (b *Batcher) finish(items []item, err error) {
+	b.finishEach(items, func(int) error { return err })
+}
+
+func (b *Batcher) finishEach(items []item, result func(index int) error) {
 	if len(items) == 0 {
 		return
 	}
 	b.unlocked(func() {
-		for _, it := range items {
-			it.done(err)
+		for i := range items {
+			items[i].done(result(i))
 		}
 	})
 	if b.owed -= len(items); b.closed && b.owed == 0 {

@@ -2,12 +2,11 @@ package batcher
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/keyorder"
 )
 
 // A queue is one partition's messages, in order. The Batcher's lock guards it.
@@ -20,7 +19,9 @@ type queue struct {
 	active  bool   // it is in a lane, in a request, or waiting for another try
 	tries   int
 	failure error // of the last try
-	halved  int   // how often the batch limit is halved, since the server has a lower one
+	limit   keyorder.Limit
+	failed  keyorder.Failures
+	refused map[uint64]error // by number, the items that the server has blamed
 }
 
 // A lane is the queues that are ready for one node, and the goroutines that serve them.
@@ -32,7 +33,7 @@ type lane struct {
 }
 
 func (b *Batcher) enqueue(q *queue, it item) {
-	it.message.Partition, it.message.Offset = q.id, broker.UnknownOffset
+	it.Message.Partition, it.Message.Offset = q.id, broker.UnknownOffset
 	if q.items = append(q.items, it); !q.active {
 		b.schedule(q)
 	}
@@ -89,7 +90,7 @@ type request struct {
 func (b *Batcher) fill(r *request, l *lane) {
 	for room := b.cfg.MaxRequestBytes; len(l.ready) > 0 && len(r.batches) < b.cfg.MaxBatches; {
 		q := l.ready[0]
-		if len(r.batches) > 0 && q.items[0].size > room {
+		if len(r.batches) > 0 && b.overhead(q)+q.items[0].size > room {
 			return
 		}
 		l.ready = l.ready[1:]
@@ -97,12 +98,16 @@ func (b *Batcher) fill(r *request, l *lane) {
 			b.fail(q, len(q.items), err)
 			continue
 		}
-		first, size, limit := len(r.messages), 0, min(b.cfg.MaxBatchBytes>>q.halved, room)
-		for i, it := range q.items {
-			if i > 0 && size+it.size > limit {
-				break
-			}
-			r.messages, size = append(r.messages, it.message), size+it.size
+		room -= b.overhead(q)
+		n, size := q.nextBatch(min(q.limit.Bytes(b.cfg.MaxBatchBytes), room))
+		if n == 0 {
+			b.sift(q)
+			room += b.overhead(q)
+			continue
+		}
+		first := len(r.messages)
+		for i := range n {
+			r.messages = append(r.messages, q.items[i].Message)
 		}
 		messages := r.messages[first:len(r.messages):len(r.messages)]
 		if newest := q.items[len(messages)-1].deadline; newest.After(r.deadline) {
@@ -111,6 +116,28 @@ func (b *Batcher) fill(r *request, l *lane) {
 		r.queues, room = append(r.queues, q), room-size
 		r.batches = append(r.batches, Batch{Partition: broker.Partition{Topic: q.topic.name, ID: q.id}, Messages: messages})
 	}
+}
+
+func (b *Batcher) overhead(q *queue) int {
+	if b.cfg.BatchOverhead == 0 {
+		return 0
+	}
+	return b.cfg.BatchOverhead + len(q.topic.name)
+}
+
+// nextBatch returns how many items go next, and their size. It is none if some must first be sifted out.
+func (q *queue) nextBatch(limit int) (n, size int) {
+	for ; n < len(q.items); n++ {
+		it := &q.items[n]
+		if n > 0 && size+it.size > limit || len(q.refused) > 0 && q.refused[it.Number] != nil {
+			break
+		}
+		if q.failed.Check(&it.Entry) != nil {
+			return 0, 0
+		}
+		size += it.size
+	}
+	return n, size
 }
 
 // send makes the request, settles its batches, and empties it.
@@ -124,67 +151,9 @@ func (b *Batcher) send(r *request, node int) {
 		b.cfg.Send(ctx, node, r.batches)
 	})
 	for i, batch := range r.batches {
-		b.settle(r.queues[i], len(batch.Messages), batch.Err)
+		b.settle(r.queues[i], batch)
 	}
 	clear(r.messages)
 	clear(r.batches)
 	*r = request{queues: r.queues[:0], batches: r.batches[:0], messages: r.messages[:0]}
-}
-
-// settle acts on the result for the first n items of q.
-func (b *Batcher) settle(q *queue, n int, err error) {
-	unknown := errors.Is(err, broker.ErrOutcomeUnknown)
-	switch {
-	case err == nil:
-		stored := q.items[:n]
-		q.items = q.items[n:]
-		b.finish(stored, nil)
-		clear(stored)
-		b.release(q)
-	case !unknown && n > 1 && errors.Is(err, broker.ErrTooLarge):
-		q.halved++ // each of them may fit alone
-		b.schedule(q)
-	case !unknown && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || b.life.Err() != nil):
-		q.failure = err
-		b.refresh(q.topic) // the partition may have moved
-		b.workers.Go(func() {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.pause(q.tries, q.items[0].deadline)
-			q.tries++
-			b.schedule(q)
-		})
-	case unknown && b.life.Err() != nil:
-		b.fail(q, n, fmt.Errorf("%w: %w", errClosed, err))
-	default:
-		q.topic.seen = time.Time{} // the topic may have gone, or changed
-		b.fail(q, n, err)
-	}
-}
-
-// fail ends the first n items of q with err, and those behind them as not stored.
-func (b *Batcher) fail(q *queue, n int, err error) {
-	behind := err
-	switch {
-	case b.life.Err() != nil:
-		behind = errClosed
-	case errors.Is(err, broker.ErrOutcomeUnknown):
-		behind = fmt.Errorf("%w: not sent, to keep the order after a message whose reply was lost", broker.ErrUnavailable)
-	case errors.Is(err, broker.ErrTooLarge):
-		behind = errors.New("not sent, to keep the order after a message that the server found too large")
-	}
-	items := q.items
-	q.items, q.halved = nil, 0
-	q.topic.bar(q.id, behind)
-	b.finish(items[:n], err)
-	b.finish(items[n:], behind)
-	b.release(q)
-}
-
-// release lets q go on. It comes after the callbacks, so that they run in order.
-func (b *Batcher) release(q *queue) {
-	q.active, q.tries, q.failure = false, 0, nil
-	if len(q.items) > 0 {
-		b.schedule(q)
-	}
 }

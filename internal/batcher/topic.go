@@ -29,21 +29,19 @@ type topic struct {
 type unrouted struct {
 	item
 	route broker.Route
-	// failed has the partitions on which an earlier message has failed since this one came.
-	failed map[int32]error
 }
 
 // admit queues a message, or has it wait for a look-up.
 func (b *Batcher) admit(it item, route broker.Route, now time.Time) {
-	t := b.topics[it.message.Topic]
+	t := b.topics[it.Message.Topic]
 	if t == nil {
-		t = &topic{name: it.message.Topic, router: routing.New(b.cfg.Hash)}
+		t = &topic{name: it.Message.Topic, router: routing.New(b.cfg.Hash)}
 		b.topics[t.name] = t
 	}
 	age := now.Sub(t.seen)
 	if len(t.unrouted) == 0 && age/trustedIntervals < b.cfg.RefreshInterval {
 		// A partition that is unknown may be new, so only a fresh look-up refuses it.
-		if id, err := t.router.Pick(it.message, route, t.count); err == nil {
+		if id, err := t.router.Pick(it.Message, route, t.count); err == nil {
 			if b.enqueue(t.queues[id], it); age >= b.cfg.RefreshInterval {
 				b.refresh(t)
 			}
@@ -121,13 +119,11 @@ func (t *topic) learn(nodes []int, asked time.Time) {
 func (b *Batcher) route(t *topic, covered int) {
 	for ; len(t.unrouted) > 0; covered-- {
 		u := t.unrouted[0]
-		id, err := t.router.Pick(u.message, u.route, t.count)
+		id, err := t.router.Pick(u.Message, u.route, t.count)
 		if err != nil && covered <= 0 {
 			return
 		}
-		if t.unrouted = t.unrouted[1:]; err == nil {
-			err = u.failed[id]
-		}
+		t.unrouted = t.unrouted[1:]
 		if err != nil {
 			b.finish([]item{u.item}, err)
 		} else {
@@ -143,17 +139,7 @@ func (b *Batcher) refuse(t *topic, err error) {
 	for i, u := range t.unrouted {
 		items[i] = u.item
 	}
-	t.unrouted = nil
+	// With no count to trust, what comes during the callbacks waits for the next look-up.
+	t.unrouted, t.seen = nil, time.Time{}
 	b.finish(items, err)
-}
-
-// bar keeps the messages that wait now from overtaking one that has failed on a partition.
-func (t *topic) bar(id int32, err error) {
-	for i := range t.unrouted {
-		u := &t.unrouted[i]
-		if u.failed == nil {
-			u.failed = map[int32]error{}
-		}
-		u.failed[id] = err
-	}
 }

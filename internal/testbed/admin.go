@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -53,10 +54,27 @@ func (a KafkaAdmin) DeleteBefore(p broker.Partition, offset int64) {
 	OK(a.t, Must(a.DeleteRecords(Context(a.t), below))(a.t).Error())
 }
 
+// Configure changes one of a topic's settings, and returns once the server shows it.
+func (a KafkaAdmin) Configure(topic, name, value string) {
+	a.t.Helper()
+	OK(a.t, Must(a.AlterTopicConfigs(Context(a.t), []kadm.AlterConfig{{Name: name, Value: &value}}, topic))(a.t)[0].Err)
+	Eventually(a.t, "the setting shows", func() bool {
+		settings := Must(a.DescribeTopicConfigs(Context(a.t), topic))(a.t)[0].Configs
+		return slices.ContainsFunc(settings, func(c kadm.Config) bool { return c.Key == name && c.MaybeValue() == value })
+	})
+}
+
+// LimitMessages sets a topic's max.message.bytes.
+func (a KafkaAdmin) LimitMessages(topic string, bytes int) {
+	a.t.Helper()
+	a.Configure(topic, "max.message.bytes", strconv.Itoa(bytes))
+}
+
 // WithKafkaAdmin gives a harness the hooks that change topics.
 func WithKafkaAdmin(url string, h brokertest.Harness) brokertest.Harness {
 	h.DeleteTopic = func(t *testing.T, topic string) { Admin(t, url).Delete(topic) }
 	h.DeleteMessages = func(t *testing.T, p broker.Partition) { Admin(t, url).DeleteBefore(p, -1) }
+	h.LimitMessages = func(t *testing.T, topic string, bytes int) { Admin(t, url).LimitMessages(topic, bytes) }
 	return h
 }
 

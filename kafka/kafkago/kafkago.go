@@ -72,7 +72,10 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 
 // Caps implements broker.Broker.
 func (b *Broker) Caps() broker.Caps {
-	return broker.Caps{Balanced: true, LongPoll: true, Offsets: true, ClientTime: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID}
+	return broker.Caps{
+		Balanced: true, LongPoll: true, Offsets: true, ClientTime: true, Guards: true,
+		MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
+	}
 }
 
 // Produce implements broker.Broker.

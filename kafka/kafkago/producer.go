@@ -26,13 +26,17 @@ type producer struct {
 	nodes []string // the addresses behind the batcher's numbers
 }
 
+// What a request has around its batches, apart from the client's id and the topics' names.
+const requestOverhead, partitionOverhead = 26, 14
+
 func newBatcher(c *cluster.Cluster, cfg settings) *batcher.Batcher {
 	p := &producer{cfg: cfg, cluster: c}
 	return batcher.New(batcher.Config{
 		Lookup: p.lookup, Send: p.send, Hash: broker.Murmur2.Partition, Size: records.MaxSize,
 		MaxMessageBytes: cfg.MaxMessageBytes - records.HeaderSize,
 		MaxBatchBytes:   cfg.MaxMessageBytes - records.HeaderSize,
-		MaxRequestBytes: 1 << 20,
+		MaxRequestBytes: min(1<<20, cfg.MaxMessageBytes) - requestOverhead - len(cfg.ClientID),
+		BatchOverhead:   records.HeaderSize + partitionOverhead,
 		MaxBatches:      1000,
 		MaxInFlight:     8,
 		DeliveryTimeout: cfg.DeliveryTimeout,
@@ -103,6 +107,7 @@ func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *produce.
 		}
 		result := topic.Partitions[i]
 		if result.ErrorCode != 0 {
+			b.Refused = refusals(result)
 			return p.failure(ctx, b.Partition, result)
 		}
 		for n, m := range b.Messages {
@@ -115,6 +120,15 @@ func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *produce.
 		return nil
 	}
 	return errLeftOut
+}
+
+// refusals returns the server's reason for each message that it blames.
+func refusals(result produce.ResponsePartition) map[int]error {
+	reasons := map[int]error{}
+	for _, blamed := range result.RecordErrors {
+		reasons[int(blamed.BatchIndex)] = cluster.Explained(result.ErrorCode, blamed.BatchIndexErrorMessage)
+	}
+	return reasons
 }
 
 // failure decides the outcome. Only an error that comes before the server writes is "not stored".

@@ -1,0 +1,198 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/waybill-go/waybill/internal/keyorder"
+)
+
+const (
+	// stallTimeout ends the wait for earlier results. A callback that calls Produce
+	// can be stuck behind that wait.
+	stallTimeout = 20 * time.Millisecond
+	// stallHold is how long the topic then holds messages, which keeps Produce clear of franz-go's locks.
+	stallHold = time.Minute
+)
+
+// A partitionQueue follows one partition's sends. When one fails, franz-go fails all
+// that it has for the partition, and those that it gets later are vetoed. Once all
+// are back, the queue reports those that are to blame, and sends the others again.
+type partitionQueue struct {
+	topic    *topicQueue
+	id       int32
+	failed   atomic.Bool
+	returned []*send // guarded by topic.mu
+
+	// Only dispatch uses these.
+	backlog  []*send
+	failures keyorder.Failures
+	limit    keyorder.Limit
+	search   int // the bytes to send at a time while looking for an invalid message, or 0
+
+	_        cacheLine
+	buffered atomic.Uint64 // how many sends franz-go has taken
+	_        cacheLine
+	settled  atomic.Uint64 // how many of them have their result
+	awaited  atomic.Uint64 // the count at which to signal reached
+	reached  chan struct{}
+}
+
+// settle counts franz-go's result for s, and keeps s if that is a failure.
+func (q *partitionQueue) settle(s *send, err error) {
+	t := q.topic
+	if err != nil {
+		t.mu.Lock()
+		s.markHeld(0)
+		s.held.err = err
+		q.returned = append(q.returned, s)
+		t.holding.Store(true)
+		q.failed.Store(true)
+		t.mu.Unlock()
+	}
+	count := q.settled.Add(1)
+	if count == q.awaited.Load() {
+		select {
+		case q.reached <- struct{}{}:
+		default:
+		}
+	}
+	if t.holding.Load() && count == q.buffered.Load() {
+		t.wake()
+	}
+}
+
+// clear reports whether the first count sends have their results, with no failure
+// outstanding. franz-go knows them already, but tells them on another goroutine.
+func (q *partitionQueue) clear(count uint64) bool {
+	if q.settled.Load() < count {
+		q.awaited.Store(count)
+		stalled := time.NewTimer(stallTimeout)
+		defer stalled.Stop()
+		for q.settled.Load() < count {
+			select {
+			case <-q.reached:
+			case <-stalled.C:
+				return q.settled.Load() >= count && !q.failed.Load()
+			}
+		}
+	}
+	return !q.failed.Load()
+}
+
+// dispatch hands on as much of the backlog as is safe. It reports whether later messages must join the backlog.
+func (q *partitionQueue) dispatch() (limited bool) {
+	drained := q.settled.Load() == q.buffered.Load()
+	if q.failed.Load() {
+		if !drained {
+			return true
+		}
+		q.recover()
+	} else if drained {
+		q.search *= 2
+	}
+	most := q.topic.producer.maxBytes
+	if len(q.backlog) == 0 || q.search >= most {
+		q.search = 0
+	}
+	room := q.limit.Bytes(most)
+	if q.search > 0 {
+		room = min(room, q.search)
+	}
+	// franz-go can't build a batch above the limit if it never has more than that.
+	if limited = room < most; limited && !drained {
+		return true
+	}
+	if len(q.backlog) > 0 {
+		q.failures.Forget(q.backlog[0].held.Number)
+	}
+	for sent := false; len(q.backlog) > 0; {
+		s := q.backlog[0]
+		size, err := batchSize(s.message), q.failures.Check(&s.held.Entry)
+		if err == nil && limited && sent && size > room {
+			break
+		}
+		q.backlog[0], q.backlog = nil, q.backlog[1:]
+		if s.sendUnless(q.topic, err) {
+			room, sent = room-size, true
+		}
+	}
+	return limited
+}
+
+// own keeps a message without a key on this partition, whose limit it counts against.
+func (q *partitionQueue) own(s *send) *send {
+	if s.message.Key == nil && s.route.Partition == nil {
+		s.route.Partition = &q.id
+	}
+	return s
+}
+
+// recover takes the sends that came back. Each fails, or goes to the front of the backlog.
+func (q *partitionQueue) recover() {
+	t := q.topic
+	t.mu.Lock()
+	returned, last := q.returned, t.numbered
+	q.returned = nil
+	q.failed.Store(false)
+	t.mu.Unlock()
+
+	cause := returned[0].held.err
+	suspects, size := 0, 0
+	for _, s := range returned {
+		if refusal(s.held.err) {
+			suspects, size = suspects+1, size+batchSize(s.message)
+		}
+	}
+	size = min(size, q.limit.Bytes(t.producer.maxBytes))
+	switch {
+	case vetoed(cause):
+		t.holdUntil = time.Now().Add(stallHold)
+	case suspects < 2:
+	case tooLarge(cause):
+		q.limit.Lower(size)
+	default:
+		q.search = size / 2
+	}
+
+	var again []*send
+	for _, s := range returned {
+		err, answered := s.held.err, t.producer.unanswered.Load() == s.unanswered
+		switch {
+		case vetoed(err) && (answered || !vetoed(cause)), refusal(err) && answered && suspects > 1:
+			again = append(again, q.own(s))
+			continue
+		case refusal(err) && answered:
+			err = explainRefusal(s, err)
+		default:
+			err = s.failure(err)
+		}
+		q.failures.Add(s.message, last, err)
+		s.finish(err)
+	}
+	q.backlog = slices.Concat(again, q.backlog)
+	t.producer.noteGone(t.name, cause)
+}
+
+func vetoed(err error) bool { return errors.Is(err, context.Canceled) }
+
+func tooLarge(err error) bool { return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) }
+
+// refusal reports whether the server has turned a batch down for what is in it.
+func refusal(err error) bool {
+	return tooLarge(err) || isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp)
+}
+
+// explainRefusal stands in for the server's own words, which franz-go drops.
+func explainRefusal(s *send, err error) error {
+	if errors.Is(err, kerr.InvalidRecord) && s.message.Key == nil {
+		err = fmt.Errorf("a compacted topic takes no message without a key: %w", err)
+	}
+	return keyorder.Refused(s.message, classify(err))
+}
