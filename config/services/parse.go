@@ -2,6 +2,7 @@ package services
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,11 +16,15 @@ type parser struct {
 	properties *config.Properties
 	// blind is set when the properties can't be loaded, so that what follows from that goes unreported.
 	blind bool
-	flows *flows
+
+	// The services so far: those that take each transactional id, and the first with each outbox destination.
+	pools        map[string][]*Service
+	destinations map[string]*Service
+	flows        *flows
 }
 
 func parse(path, text string, properties *config.Properties) (*File, error) {
-	p := &parser{document: document{file: path}, properties: properties}
+	p := &parser{document: document{file: path}, properties: properties, pools: map[string][]*Service{}, destinations: map[string]*Service{}}
 	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 { // it would change a key or a header unnoticed
 		p.fail(lineAt(text, i), "a character can't be read: keep the file in one encoding")
 		return nil, p.mistakes
@@ -48,8 +53,8 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 		if !p.grow(declared.line, sizeOf(service.Settings)) {
 			break
 		}
-		p.checkFencing(service, f.services)
-		p.checkOutbox(service, f.services)
+		p.checkFencing(service)
+		p.checkOutbox(service)
 		service.file, f.services = f, append(f.services, service)
 	}
 	if len(f.services) == 0 && len(p.mistakes) == 0 {
@@ -86,16 +91,30 @@ func (p *parser) adopt(line int, err error) {
 }
 
 // checkFencing refuses a transactional id that two pools would take from each other.
-func (p *parser) checkFencing(s *Service, earlier []*Service) {
-	if !s.Sender.Transactional || s.Transactions.ID == "" {
+func (p *parser) checkFencing(s *Service) {
+	id := s.Transactions.ID
+	if !s.Sender.Transactional || id == "" {
 		return
 	}
-	for _, other := range earlier {
-		if s.sharesServer(other) && other.Sender.Transactional && other.Transactions.ID == s.Transactions.ID &&
-			(other.Transactions != s.Transactions || !s.sameConnection(other)) {
-			p.fail(s.source.Line, "%.100q has the transactional id of %.100q but other settings, so each would fence the other: "+
-				"give them the same settings, or different ids", s.Name, other.Name)
-			return
-		}
+	switch i := slices.IndexFunc(p.pools[id], s.sharesServer); {
+	case i < 0:
+		p.pools[id] = append(p.pools[id], s)
+	case p.pools[id][i].Transactions != s.Transactions || !s.sameConnection(p.pools[id][i]):
+		p.fail(s.source.Line, "%.100q has the transactional id of %.100q but other settings, so each would fence the other: "+
+			"give them the same settings, or different ids", s.Name, p.pools[id][i].Name)
+	}
+}
+
+// checkOutbox refuses rows that two relays would have to share.
+func (p *parser) checkOutbox(s *Service) {
+	if other := p.destinations[s.destination()]; other == nil {
+		p.destinations[s.destination()] = s
+	} else if s.atLeastOnce != other.atLeastOnce || !s.sameConnection(other) {
+		p.fail(s.source.Line, "%.100q has the outbox destination of %.100q, but other settings", s.Name, other.Name)
+	}
+	if other := p.destinations[""]; s.unnamedRows && other != nil {
+		p.fail(s.source.Line, "%.100q and %.100q both have unnamed_rows", other.Name, s.Name)
+	} else if s.unnamedRows {
+		p.destinations[""] = s
 	}
 }

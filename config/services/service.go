@@ -116,18 +116,6 @@ func readOutbox(s section, service *Service) {
 	}
 }
 
-// checkOutbox refuses rows that two relays would have to share.
-func (p *parser) checkOutbox(s *Service, earlier []*Service) {
-	for _, other := range earlier {
-		switch {
-		case s.unnamedRows && other.unnamedRows:
-			p.fail(s.source.Line, "%.100q and %.100q both have unnamed_rows", other.Name, s.Name)
-		case s.destination() == other.destination() && (s.atLeastOnce != other.atLeastOnce || !s.sameConnection(other)):
-			p.fail(s.source.Line, "%.100q has the outbox destination of %.100q, but other settings", s.Name, other.Name)
-		}
-	}
-}
-
 func readHeaders(s section) (headers []broker.Header) {
 	for _, f := range s.fields(s.field("headers")) {
 		s.texts(f, func(value string, source config.Source) {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/internal/testbed/need"
+	"github.com/waybill-go/waybill/internal/testbed/pgserver"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
@@ -155,6 +157,31 @@ func TestAPgxTransactionIsAParent(t *testing.T) {
 		stop()
 	}
 	f.holds("b", "b", "b")
+}
+
+func TestBehindPgBouncerTheErrorNamesACureThatWorks(t *testing.T) {
+	d := postgres(t)
+	program, err := pgserver.FindPooler()
+	need.Met(t, err)
+	pooled, stop, err := pgserver.StartPooler(testbed.Context(t), program, d.source)
+	testbed.OK(t, err)
+	t.Cleanup(stop)
+
+	d.source = pooled + "&default_query_exec_mode=exec"
+	f := newFixture(t, d)
+	f.start(f.broker)
+	f.send(keyed("a0", "a1")...)
+	f.settles(0, 0)
+	f.holds("a0", "a1")
+
+	// With pgx's defaults it fails once a client meets a connection that another has used.
+	d.source = pooled
+	for range 2 {
+		_, err = outbox.Open(f.ctx, d.connect(t), outbox.Config{})
+	}
+	testbed.Says(t, err, "PgBouncer")
+	testbed.Says(t, err, "default_query_exec_mode=exec")
+	testbed.Equal(t, strings.Contains(err.Error(), "Dialect"), false)
 }
 
 func TestStatsCountCommittedRowsAndTheOldestsAge(t *testing.T) {

@@ -81,13 +81,17 @@ func (s *Server) Resume(ctx context.Context) (err error) {
 	if s.process, err = process.Start(cmd, filepath.Join(s.dir, "server.log")); err != nil {
 		return err
 	}
-	return s.process.Await(ctx, func(ctx context.Context) error {
-		conn, err := pgconn.Connect(ctx, s.URL())
+	return s.process.Await(ctx, answers(s.URL()))
+}
+
+func answers(url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		conn, err := pgconn.Connect(ctx, url)
 		if err != nil {
 			return err
 		}
 		return conn.Close(ctx)
-	})
+	}
 }
 
 // Stop ends the server as a crash would, but with all its processes.
