@@ -185,7 +185,7 @@ func TestRowsThatNoRelayTakesAreReported(t *testing.T) {
 			f.sendTo(destination, "a")
 		}
 		f.startTo(to(f.broker, "ours"))
-		testbed.Says(t, errors.New(testbed.Receive(t, log)), `destinations="[a renamed]"`)
+		testbed.Says(t, errors.New(testbed.Receive(t, log)), `[\"a\",\"renamed\"]`)
 	})
 }
 

@@ -109,7 +109,7 @@ func (o *Outbox) RelayTo(ctx context.Context, cfg RelayConfig, targets ...Target
 			return o.failed("relay", err)
 		case err != nil:
 			pause, r.backoff = r.backoff, min(2*r.backoff, lastBackoff)
-			r.Logger.Warn("outbox relay failed, and will try again", "destinations", names, "error", explainPooler(err), "pause", pause)
+			r.Logger.Warn("outbox relay failed, and will try again", "destinations", list(names), "error", explainPooler(err), "pause", pause)
 		}
 		if wait.Sleep(ctx, pause) != nil {
 			return nil

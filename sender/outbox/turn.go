@@ -88,7 +88,7 @@ func (t *turn) run(ctx context.Context) error {
 			t.listeners.Store(name, t.staged)
 		}
 		_, exactly := l.courier.(*exact)
-		t.Logger.Info("outbox relay has the lock", "turn", t.number, "destinations", target.Destinations, "exactly_once", exactly)
+		t.Logger.Info("outbox relay has the lock", "turn", t.number, "destinations", list(target.Destinations), "exactly_once", exactly)
 	}
 	err := t.settleNotes(stop)
 	if err == nil {
@@ -150,7 +150,7 @@ func (t *turn) audit(ctx context.Context) error {
 	return t.read(ctx, func(tx session) error {
 		orphans, err := column[string](tx, t.sql.orphans, orphanAge.Milliseconds())
 		if len(orphans) > 0 {
-			t.Logger.Error("outbox rows wait for destinations that no relay takes: see RelayTo, or Senders.Relay of a services file", "destinations", orphans)
+			t.Logger.Error("outbox rows wait for destinations that no relay takes: see RelayTo, or Senders.Relay of a services file", "destinations", list(orphans))
 		}
 		return err
 	})
