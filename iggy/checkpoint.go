@@ -77,7 +77,7 @@ func (l *ledger) eachOffset(ctx context.Context, topic topicInfo, visit func(bro
 		next, stored, err := l.get(ctx, p.ID)
 		if next > ends.End && err == nil {
 			// Either it was committed just now, or a crash has emptied the partition.
-			ends, err = boundsOf(ctx, l.conn, p)
+			ends, err = transport.BoundsOf(ctx, l.conn, p)
 		}
 		if stored && err == nil {
 			err = visit(p, min(next, ends.End))

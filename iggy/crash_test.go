@@ -3,11 +3,7 @@ package iggy_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,39 +19,6 @@ import (
 func crash(t *testing.T, server *iggyserver.Server) {
 	server.Kill()
 	testbed.OK(t, server.Resume(testbed.Context(t)))
-}
-
-// finishWrites keeps a crash of Iggy 0.8 from falling inside a write, which has its own test.
-func finishWrites(t *testing.T, server *iggyserver.Server, topic string, partitions int) {
-	admin := adminOf(t, server.HTTPURL())
-	for id := range partitions {
-		admin.do("GET", fmt.Sprintf("%s/topics/%s/messages/flush/%d/false", admin.stream, topic, id), nil, nil)
-	}
-}
-
-func TestALogTornByACrashIsAnErrorAndNoGap(t *testing.T) {
-	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
-	b := testbed.Open(t, url)
-	topic := testbed.Topic(t, b, 1)
-	testbed.PutValues(t, b, topic, 0, "a", "b", "not", "indexed")
-	server.Kill()
-	const indexEntry = 16
-	index := testbed.Must(filepath.Glob(filepath.Join(server.Dir, "data/streams/*/topics/*/partitions/*/*.index")))(t)[0]
-	testbed.OK(t, os.Truncate(index, 2*indexEntry))
-	testbed.OK(t, server.Resume(testbed.Context(t)))
-
-	b = testbed.Open(t, url)
-	tail := follow(t, b, alone(topic))
-	tail.expect("a", "b")
-	testbed.PutValues(t, b, topic, 0, "x", "y")
-	for _, reader := range []broker.Reader{tail, follow(t, testbed.Open(t, server.HTTPURL()), alone(topic))} {
-		testbed.Eventually(t, "an error", func() bool {
-			fetched, err := reader.Fetch(t.Context(), time.Second)
-			testbed.Equal(t, len(fetched.Chunks), 0)
-			return err != nil && strings.Contains(err.Error(), "log is damaged")
-		})
-	}
 }
 
 func TestStoredSurvivesACrashAndMemoryDoesNot(t *testing.T) {
@@ -107,9 +70,6 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 				results.Wait()
 			case 900: // with messages in flight
 				network.Down()
-				if env != testbed.IggyNextEnv {
-					finishWrites(t, server, topic, 3)
-				}
 				crash(t, server)
 				network.Heal()
 			}

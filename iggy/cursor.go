@@ -27,6 +27,8 @@ type cursor struct {
 	lost    bool      // whether the log has changed
 	kept    int64     // and if so, its first replaced offset
 
+	firstEra, firstEnd int64 // the first end that a poll has shown in an era
+
 	pace pace
 
 	stored int64  // the group's position, as last read or written
@@ -38,7 +40,7 @@ type cursor struct {
 
 // continues reports whether m, the first message from next-1 on, belongs to the log that c has read.
 func (c *cursor) continues(m *transport.Stamp) bool {
-	return m != nil && (m.Offset >= c.next || m.Time == c.stamp)
+	return m != nil && (m.Offset >= c.next || m.Blank || m.Time == c.stamp)
 }
 
 // reach moves c's end. A crash could take back one that isn't flushed, and that

@@ -26,7 +26,6 @@ type Broker struct {
 	pool    *transport.Pool
 	batcher *batcher.Batcher
 
-	flushless   sync.Map // of topic names to whether the server has no flush for them
 	warnOfRight sync.Once
 	ids         sync.Map // of topic names to their knownID
 	oldest      sync.Map // of partitions to the oldest offset, as last read
@@ -108,6 +107,8 @@ func (b *Broker) Close(ctx context.Context) error {
 	for r := range readers {
 		err = errors.Join(err, r.Close(ctx))
 	}
-	b.pool.Close()
+	ctx, stop := goodbye(ctx)
+	defer stop()
+	b.pool.Close(ctx)
 	return err
 }

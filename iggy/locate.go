@@ -49,8 +49,10 @@ func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id str
 	switch epoch := at.Log.Epoch; {
 	case err != nil || before == nil && end >= at.Offset: // all has expired
 		return at, 0, err
+	case before != nil && before.Blank && before.Offset < at.Offset: // it has no time to go by
+		return at, 0, nil
 	case before != nil && before.Offset >= at.Offset: // it has expired
-		if epoch == 0 {
+		if epoch == 0 && !before.Blank {
 			at.Log.Epoch = before.Time - 1
 		}
 		return at, 0, nil
@@ -68,6 +70,9 @@ func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id str
 		at.Offset = 0 // what has expired may have been new too
 		return at, 0, err
 	}
+	if before.Blank {
+		return at, 0, nil
+	}
 	return at, before.Time, nil
 }
 
@@ -77,7 +82,7 @@ func predecessor(ctx context.Context, conn transport.Conn, p broker.Partition, o
 	if m, err = peek(ctx, conn, p, offset-1); m != nil || err != nil {
 		return m, offset, err
 	}
-	ends, err := boundsOf(ctx, conn, p)
+	ends, err := transport.BoundsOf(ctx, conn, p)
 	if err != nil || ends.End < offset {
 		return nil, ends.End, err
 	}

@@ -103,11 +103,18 @@ func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end i
 	if len(messages) > 0 {
 		shown = max(shown, messages[len(messages)-1].Offset+1)
 	}
+	mayTear := r.mayTear(c, messages, shown)
 	if err := r.reach(ctx, conn, c, shown); err != nil {
 		return piece{}, err
 	}
+	if mayTear {
+		return r.read(ctx, conn, c, end, transport.Query{Count: len(messages), MaxBytes: q.MaxBytes, AtLeastOne: q.AtLeastOne})
+	}
 	if page.First.Offset > c.next {
 		r.skip(c, page.First.Offset)
+	}
+	if page.Torn != nil {
+		return r.pass(c, page.Torn, end), nil
 	}
 	if len(messages) == 0 {
 		if page.Cut {
@@ -126,6 +133,24 @@ func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end i
 	c.next, c.stamp, c.exact = last.Offset+1, last.Time.UnixMicro(), true
 	c.pace.read(len(messages), size, last.Size()+messageOverhead, page.Cut)
 	return piece{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.end)}, c, size}, nil
+}
+
+// mayTear reports whether messages must be read again after their flush. The first that the server takes
+// after a restart reads well from its memory, but may then land in a tear, so that its sender repeats it.
+func (r *reader) mayTear(c *cursor, messages []broker.Message, shown int64) bool {
+	if era := r.broker.server.Era(); era != c.firstEra {
+		c.firstEra, c.firstEnd = era, shown
+	}
+	return r.broker.flushes() && c.end <= c.firstEnd && len(messages) > 0 && messages[len(messages)-1].Offset >= c.end
+}
+
+// pass moves c over offsets at which a crash has left nothing to read.
+func (r *reader) pass(c *cursor, tear *transport.Tear, end int64) piece {
+	if c.exact = true; tear.Lost {
+		r.skip(c, tear.To)
+	}
+	c.next, c.stamp = tear.To, 0
+	return piece{Chunk: broker.Chunk{Lease: c.lease, Next: c.next, End: max(end, c.end)}, cursor: c}
 }
 
 // recheck verifies a cursor at the end of its log, now and then: a log that

@@ -47,25 +47,21 @@ func (b *Broker) lookUp(ctx context.Context, name string) (nodes []int, err erro
 			"or with the options messages_required_to_save=1 and enforce_fsync=true; "+
 			"or accept the loss in a crash with durability=memory: %w", name, errors.ErrUnsupported)
 	}
-	b.flushless.Store(name, topic.Options != nil)
 	return make([]int, len(topic.Partitions)), nil
 }
 
-// send stores one batch, and flushes it on the same connection.
+// send stores one batch, or its front.
 func (b *Broker) send(ctx context.Context, _ int, batches []batcher.Batch) {
 	batch, first := &batches[0], int64(broker.UnknownOffset)
-	err := b.pool.Do(ctx, func(conn transport.Conn) error {
-		flush, err := b.needsFlush(ctx, conn, batch.Partition.Topic)
-		if err != nil {
-			return err
+	err := b.pool.Do(ctx, func(conn transport.Conn) (err error) {
+		n := len(batch.Messages)
+		if b.cfg.Durability == Memory {
+			first, err = conn.Send(ctx, batch.Partition, batch.Messages)
+		} else {
+			n, first, err = b.server.Store(ctx, conn, batch.Partition, batch.Messages, b.cfg.Durability == Fsync)
 		}
-		if first, err = conn.Send(ctx, batch.Partition, batch.Messages); err != nil || !flush {
-			return err
-		}
-		if err := conn.Flush(ctx, batch.Partition, b.cfg.Durability == Fsync); err != nil {
-			return fmt.Errorf("%w: acknowledged in memory, but not flushed: %w", broker.ErrOutcomeUnknown, err)
-		}
-		return nil
+		batch.Messages = batch.Messages[:n] // the batcher offers the rest again
+		return err
 	})
 	if err != nil {
 		batch.Err = fmt.Errorf("send to %s: %w", batch.Partition, err)

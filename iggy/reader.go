@@ -17,11 +17,18 @@ import (
 const (
 	// minPatience is how long a Fetch with a shorter wait gives the server to answer.
 	minPatience = 250 * time.Millisecond
-	// leaveTimeout bounds the goodbye to the group.
+	// leaveTimeout bounds a goodbye.
 	leaveTimeout = 2 * time.Second
 	// leaveGrace is what the goodbye gets of a context that has ended, as a lock that stays holds up the next reader.
 	leaveGrace = 250 * time.Millisecond
 )
+
+// goodbye returns the context for leaving a group or logging out.
+func goodbye(ctx context.Context) (context.Context, func()) {
+	ctx, stop := wait.Outlast(ctx, leaveGrace)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	return ctx, func() { cancel(); stop() }
+}
 
 var errReaderClosed = fmt.Errorf("reader %w", broker.ErrClosed)
 
@@ -213,10 +220,8 @@ func (r *reader) Close(ctx context.Context) error {
 		r.spawns.Unlock()
 		r.leases.Close()
 		if r.sub.Group != "" {
-			ctx, stop := wait.Outlast(ctx, leaveGrace)
+			ctx, stop := goodbye(ctx)
 			defer stop()
-			ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
-			defer cancel()
 			// Hanging up leaves too, and a lock ends with its session.
 			_ = r.turn.Do(ctx, func() error { return cmp.Or(r.leave(ctx), r.releaseLocks(ctx)) })
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -35,10 +36,13 @@ type tape struct {
 	upstream  string // while recording
 	mu        sync.Mutex
 	exchanges []exchange
+	trial     string // likewise the ID of the last message that is read back, as TRIAL
 	token     string // the reader's, which is random, and is on the tape as LOCK
 }
 
 var lockToken = regexp.MustCompile(`waybill-lock-v1\.\w+\.(\w+)`)
+
+var trialID = regexp.MustCompile(`(57617962696c6c31)-(\w{16})`)
 
 func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
@@ -48,6 +52,10 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if found := lockToken.FindStringSubmatch(e.Request); found != nil {
 		p.token, e.Request = found[1], strings.ReplaceAll(e.Request, found[1], "LOCK")
 	}
+	if found := trialID.FindStringSubmatch(e.Request); found != nil {
+		number, _ := new(big.Int).SetString(found[1]+found[2], 16)
+		p.trial, e.Request = number.String(), strings.Replace(e.Request, found[0], "TRIAL", 1)
+	}
 	switch {
 	case p.upstream != "":
 		request, _ := http.NewRequest(r.Method, p.upstream+r.RequestURI, bytes.NewReader(body))
@@ -55,7 +63,7 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if response, err := new(http.Transport).RoundTrip(request); err == nil {
 			defer response.Body.Close()
 			reply, _ := io.ReadAll(response.Body)
-			e.Status, e.Reply = response.StatusCode, strings.ReplaceAll(string(reply), p.token, "LOCK")
+			e.Status, e.Reply = response.StatusCode, strings.NewReplacer(p.token, "LOCK", p.trial, "TRIAL").Replace(string(reply))
 		}
 		p.exchanges = append(p.exchanges, e)
 	case len(p.exchanges) > 0 && p.exchanges[0].Request == e.Request:
@@ -64,14 +72,14 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.t.Errorf("got %s\nwant %v", e.Request, p.exchanges[:min(len(p.exchanges), 1)])
 	}
 	w.WriteHeader(e.Status)
-	_, _ = io.WriteString(w, strings.ReplaceAll(e.Reply, "LOCK", p.token))
+	_, _ = io.WriteString(w, strings.NewReplacer("LOCK", p.token, "TRIAL", p.trial).Replace(e.Reply))
 }
 
-// play returns the URL of a tape.
-func play(t *testing.T, env, file string) string {
-	p := &tape{t: t, token: "LOCK"}
+// play returns the URL of a tape, and while recording its server.
+func play(t *testing.T, env, file string) (url string, server *iggyserver.Server) {
+	p := &tape{t: t, token: "LOCK", trial: "TRIAL"}
 	if *record {
-		server, _ := testbed.OwnIggy(t, env, iggyserver.Options{})
+		server, _ = testbed.OwnIggy(t, env, iggyserver.Options{})
 		p.upstream = "http://" + server.HTTP
 	} else {
 		testbed.OK(t, json.Unmarshal(testbed.Must(os.ReadFile(file))(t), &p.exchanges))
@@ -89,14 +97,15 @@ func play(t *testing.T, env, file string) string {
 		testbed.OK(t, encoder.Encode(p.exchanges))
 		testbed.OK(t, os.WriteFile(file, regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`).ReplaceAll(text.Bytes(), []byte("token")), 0o600))
 	})
-	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h&session_timeout=1h"
+	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h&session_timeout=1h", server
 }
 
 func TestHTTPOnRecordedReplies(t *testing.T) {
 	t.Parallel()
 	for version, env := range map[string]string{"0.8": testbed.IggyHTTPEnv, "0.9": testbed.IggyNextEnv} {
 		t.Run(version, func(t *testing.T) {
-			url, ctx := play(t, env, "testdata/http-"+version+".json"), testbed.Context(t)
+			url, _ := play(t, env, "testdata/http-"+version+".json")
+			ctx := testbed.Context(t)
 			_, err := broker.Open(ctx, edit(t, url, nil, "token", "wrong"))
 			testbed.Is(t, err, broker.ErrAuth)
 			b := testbed.Open(t, url)
@@ -116,6 +125,32 @@ func TestHTTPOnRecordedReplies(t *testing.T) {
 			testbed.Is(t, send(t, b, &broker.Message{Topic: "0"}), errors.ErrUnsupported)
 		})
 	}
+}
+
+// The sender runs through a crash that leaves part of a message, so its next one lands out of reach.
+func TestATornLogOnRecordedReplies(t *testing.T) {
+	t.Parallel()
+	url, server := play(t, testbed.IggyHTTPEnv, "testdata/torn-0.8.json")
+	ctx, b := testbed.Context(t), testbed.Open(t, url)
+	testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: "orders"}))
+	testbed.PutValues(t, b, "orders", 0, "a")
+	if server != nil {
+		admin := adminOf(t, strings.Replace(server.HTTPURL(), iggyserver.Stream, "shop", 1))
+		putOrphans(admin, "orders", 1)
+		flush(admin, "orders")
+		segment := newestSegment(t, server, admin, "orders")
+		server.Kill()
+		testbed.OK(t, segment.Shorten(entry, 10))
+		testbed.OK(t, server.Resume(ctx))
+	}
+	testbed.Must(b.Bounds(ctx, "orders"))(t) // or the sender's look-up would race with its next try
+	testbed.PutValues(t, b, "orders", 0, "b")
+	testbed.PutValues(t, b, "orders", 0, "c")
+	var places []string
+	for _, m := range testbed.ReadAll(t, b, "orders") {
+		places = append(places, m.Place()+" "+string(m.Value))
+	}
+	testbed.Equal(t, places, []string{"orders/0@0 a", "orders/0@2 b", "orders/0@3 c"})
 }
 
 func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {

@@ -13,8 +13,8 @@ import (
 // that. It shows messages that are only in memory, and after a crash gives their
 // offsets to new ones, which the position would skip.
 func (b *Broker) secure(ctx context.Context, conn transport.Conn, p broker.Partition) error {
-	if needed, err := b.needsFlush(ctx, conn, p.Topic); err != nil || !needed {
-		return err
+	if !b.flushes() {
+		return nil
 	}
 	switch err := conn.Flush(ctx, p, b.cfg.Durability == Fsync); {
 	case errors.Is(err, broker.ErrAuth):
@@ -27,19 +27,4 @@ func (b *Broker) secure(ctx context.Context, conn transport.Conn, p broker.Parti
 	return nil
 }
 
-// needsFlush reports whether the topic's durability takes a flush request.
-func (b *Broker) needsFlush(ctx context.Context, conn transport.Conn, name string) (bool, error) {
-	if b.cfg.Durability == Memory {
-		return false, nil
-	}
-	flushless, known := b.flushless.Load(name)
-	if !known {
-		topic, err := conn.Topic(ctx, name)
-		if err != nil {
-			return false, err
-		}
-		flushless = topic.Options != nil
-		b.flushless.Store(name, flushless)
-	}
-	return flushless == false, nil
-}
+func (b *Broker) flushes() bool { return b.cfg.Durability != Memory && !b.server.Flushless() }

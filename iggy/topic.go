@@ -2,7 +2,6 @@ package iggy
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -36,7 +35,6 @@ func (b *Broker) describe(ctx context.Context, conn transport.Conn, name string)
 	if err != nil {
 		return topicInfo{}, err
 	}
-	b.flushless.Store(name, topic.Options != nil)
 	id := strconv.FormatInt(topic.Created, 10)
 	if topic.Options == nil {
 		cached, _ := b.ids.Load(name)
@@ -86,18 +84,6 @@ func markedID(ctx context.Context, conn transport.Conn, name string, created int
 		return "", conn.DeleteGroup(ctx, name, topicMark+id)
 	}
 	return "", nil
-}
-
-// boundsOf returns one partition's ends, without their log.
-func boundsOf(ctx context.Context, conn transport.Conn, p broker.Partition) (broker.Bounds, error) {
-	topic, err := conn.Topic(ctx, p.Topic)
-	if err != nil {
-		return broker.Bounds{}, err
-	}
-	if !(topicInfo{Topic: topic}).has(p) {
-		return broker.Bounds{}, fmt.Errorf("%w: %s", broker.ErrUnknownPartition, p)
-	}
-	return topic.Partitions[p.ID], nil
 }
 
 // oldestOffset returns ends.First. That comes from two counters, which a send can move

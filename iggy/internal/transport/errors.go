@@ -19,7 +19,9 @@ var (
 	ErrBadOffset = errors.New("offset past the end")
 
 	errMalformed = errors.New("malformed reply")
-	errClosed    = fmt.Errorf("broker %w", broker.ErrClosed)
+	// errGarbled is a whole reply whose messages aren't. As a refusal, it leaves its connection open.
+	errGarbled error = &refusal{text: "the server's log has part of a message"}
+	errClosed        = fmt.Errorf("broker %w", broker.ErrClosed)
 )
 
 // Iggy's error codes.
@@ -35,6 +37,7 @@ const (
 	codeTopicExists     = 2013
 	codeTopicFull       = 3009
 	codeNoOffset        = 3021
+	codeBadChecksum     = 4027
 	codeBadOffset       = 4100
 	codeNoGroup         = 5000
 	codeNoGroupName     = 5003
@@ -114,13 +117,9 @@ func unanswered(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
 }
 
-// unreadable explains a poll that the server refuses for its offsets, which no request can cause.
-func unreadable(err error, from int64) error {
-	if !hasCode(err, codeBadOffset) {
-		return err
-	}
-	return fmt.Errorf("the server's log is damaged at or after offset %d, as when Iggy 0.8 crashes "+
-		"between writing a batch and its index (Iggy error %d)", from, codeBadOffset)
+// damaged reports whether a poll has failed on the bytes in the server's log, which no request can cause.
+func damaged(err error) bool {
+	return hasCode(err, codeBadOffset, codeBadChecksum) || errors.Is(err, errGarbled)
 }
 
 // outcome marks the failure of a send that may have reached the server.

@@ -74,6 +74,10 @@ func (l list) names() (names []string) {
 }
 
 func (h *session) Topic(ctx context.Context, name string) (Topic, error) {
+	return h.server.topic(ctx, h, name)
+}
+
+func (h *session) describe(ctx context.Context, name string) (Topic, error) {
 	var reply struct {
 		Created    int64 `json:"created_at"`
 		Partitions []struct {
@@ -124,11 +128,21 @@ func (h *session) CreateTopic(ctx context.Context, name string, partitions uint3
 	if durable {
 		topic["options"] = object{"messages_required_to_save": "1", "enforce_fsync": "true"}
 	}
-	return unless(h.onTopics(ctx, post("", topic), nil), codeTopicExists)
+	var reply struct{ Options *struct{} }
+	err := h.onTopics(ctx, post("", topic), &reply)
+	if reply.Options != nil {
+		h.server.next.Store(true)
+	}
+	return unless(err, codeTopicExists)
 }
 
 func (h *session) Send(ctx context.Context, p broker.Partition, messages []*broker.Message) (int64, error) {
-	r := &request{method: http.MethodPost, path: "/messages", body: sendBody(p.ID, messages)}
+	return h.send(ctx, p, messages, messageID{})
+}
+
+func (h *session) send(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
+	// A new login may mean a restart, after which the next message must be a trial.
+	r := &request{method: http.MethodPost, path: "/messages", body: sendBody(p.ID, messages, id), sameLogin: true}
 	var reply struct {
 		Confirmations []struct {
 			First int64 `json:"base_offset"`
@@ -145,7 +159,7 @@ func (h *session) Send(ctx context.Context, p broker.Partition, messages []*brok
 }
 
 // sendBody is written by hand to spare a copy. Every string in it is base64, which needs no escapes.
-func sendBody(partition int32, messages []*broker.Message) []byte {
+func sendBody(partition int32, messages []*broker.Message, id messageID) []byte {
 	size := 0
 	for _, m := range messages {
 		size += SizeOverHTTP(m)
@@ -157,6 +171,9 @@ func sendBody(partition int32, messages []*broker.Message) []byte {
 	add(`{"partitioning":{"kind":"partition_id","value":"`, le.AppendUint32(nil, uint32(partition)))
 	var payload, block []byte
 	before := `"},"messages":[{"payload":"`
+	if id != (messageID{}) {
+		before = `"},"messages":[{"id":"` + id.uuid() + `","payload":"`
+	}
 	for _, m := range messages {
 		payload, block = mapping.Encode(block[:0], m)
 		if add(before, payload); len(block) > 0 {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A proxied server keeps its connections through a restart, which only voids the tokens.
@@ -45,7 +46,7 @@ func dialProxied(ctx context.Context, t *testing.T) (*proxied, *session) {
 	h, err := dialHTTP(ctx, &Server{
 		Address: server.Listener.Addr().String(), Stream: "shop", Token: "secret",
 		Dial: new(net.Dialer).DialContext, Timeout: time.Minute,
-	})
+	}, &logins{turn: wait.NewMutex()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,6 +67,9 @@ func TestAFlushFailsAfterARestartBehindAProxy(t *testing.T) {
 	server.restarts.Add(1)
 	if err := h.Flush(ctx, orders, false); !errors.Is(err, broker.ErrUnavailable) {
 		t.Fatalf("the flush of a lost message returned %v", err)
+	}
+	if err := h.logIn(ctx); err != nil {
+		t.Fatal(err)
 	}
 	send()
 	if err := h.Flush(ctx, orders, false); err != nil {

@@ -1,174 +1,138 @@
 package transport
 
 import (
-	"bytes"
-	"context"
-	"errors"
-	"io"
-	"time"
-
-	"github.com/go-faster/jx"
+	"encoding/binary"
+	"encoding/hex"
+	"math/big"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/iggy/internal/mapping"
 )
 
-// jsonSlack is room for the JSON around the messages that a query keeps.
-const jsonSlack = 16 << 10
+// A Query asks for Count messages from offset From on. The server knows no limit
+// in bytes, so the rest says how much of its reply to hold in memory.
+type Query struct {
+	From  int64
+	Count int
+	// Overlap leaves out the message at From, of which only the Stamp is wanted.
+	Overlap bool
+	// MaxBytes limits the messages kept. With 0, none is.
+	MaxBytes int
+	// AtLeastOne keeps a first message that exceeds MaxBytes.
+	AtLeastOne bool
 
-var errFull = errors.New("the page is full")
-
-func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
-	reply := pageReader{partition: p, query: q}
-	r := get("/messages?%s&kind=offset&value=%d&count=%d&auto_commit=false", who.query(p), q.From, q.Count)
-	if err := h.onTopic(ctx, p.Topic, r, &reply); err != nil {
-		return Page{}, unreadable(err, q.From)
-	}
-	return reply.Page, nil
+	since    int64  // if not 0, the poll is by this time, in place of From
+	resumeAt *Stamp // in a poll by time, the first entry's message, if it lies behind part of an orphan
+	ids      bool   // whether the messages' IDs are wanted
 }
 
-// A pageReader reads the reply to a poll in one pass. encoding/json would take most of a reader's time.
-type pageReader struct {
-	Page
-	err       error
-	partition broker.Partition
-	query     Query
-	kept      int // bytes
-	decoder   mapping.Decoder
+// skips reports whether the query leaves out the message at an offset, whatever its size.
+func (q Query) skips(offset int64) bool { return q.MaxBytes <= 0 || q.Overlap && offset <= q.From }
+
+// A Stamp tells a message from others that have had its offset.
+type Stamp struct {
+	Offset int64
+	Time   int64 // the server's, in microseconds
+	// Blank says that a crash has left nothing to read at the offset. Time
+	// is then the next message's, or the highest if there is none.
+	Blank bool
 }
 
-// read decodes as much of the front of body as the query needs. Its length may be
-// unknown, as -1. The error is the network's.
-func (r *pageReader) read(body io.Reader, length int64, buffer *bytes.Buffer) error {
-	for limit := r.query.MaxBytes + r.query.MaxBytes/2 + jsonSlack; ; limit *= 2 { // base64 adds a third
-		buffer.Grow(max(int(min(length, int64(limit)))-buffer.Len(), 0) + bytes.MinRead)
-		if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit-buffer.Len()))); err != nil {
-			return err
-		}
-		r.Page, r.kept = Page{}, 0
-		r.err = r.decode(buffer.Bytes())
-		if r.err == nil || buffer.Len() < limit {
-			return nil
-		}
-		// The text broke off at the limit. That will do, unless it hides the one message that is due.
-		if len(r.Messages) > 0 || r.First != nil && !r.query.AtLeastOne {
-			r.err, r.Cut = nil, true
-			return nil
-		}
-	}
+// A Page is the reply to a poll.
+type Page struct {
+	// First is of the reply's first message, kept or not. It is nil if there was none.
+	First    *Stamp
+	Messages []broker.Message
+	// Cut is whether messages were dropped for lack of room.
+	Cut bool
+	// End is no more than the partition's end. It means nothing without messages.
+	End int64
+	// Torn is set in place of Messages, if the offsets that come next have none.
+	Torn *Tear
+
+	ids      []messageID // of Messages, if the query asks
+	seen     int         // how many messages the reply was read for, kept or not
+	last     int64       // the offset of the last of those
+	disorder bool        // whether one of them didn't follow the one before
+	whole    bool        // whether its bytes are known to end with a whole message, which only TCP shows
+	indexed  bool        // whether the server found entries in its index, whatever the log held there
+	resumed  bool        // whether the first of them lay behind part of an orphan
 }
 
-// decode copies what it keeps of body.
-func (r *pageReader) decode(body []byte) error {
-	d, listed := jx.DecodeBytes(body), false
-	err := d.ObjBytes(func(d *jx.Decoder, name []byte) error {
-		switch string(name) {
-		case "current_offset":
-			current, err := d.Int64()
-			r.End = current + 1
-			return err
-		case "messages":
-			listed = true
-			return d.Arr(r.message)
-		}
-		return d.Skip()
-	})
-	if r.Cut = errors.Is(err, errFull); r.Cut {
-		return nil
-	}
-	if err != nil || !listed || r.End <= 0 || !errors.Is(d.Skip(), io.EOF) {
-		return errMalformed
-	}
-	return nil
+// A Tear is a run of offsets at which a crash has left nothing to read.
+type Tear struct {
+	To int64 // the offset after it
+	// Lost is whether it may have held messages that aren't stored elsewhere.
+	Lost bool
 }
 
-func (r *pageReader) message(d *jx.Decoder) error {
-	m := broker.Message{Topic: r.partition.Topic, Partition: r.partition.ID, Offset: -1}
-	var payload, block []byte
-	placed, skipped := false, false
-	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		switch {
-		case string(name) == "header":
-			err = readPlace(d, &m)
-			placed = err == nil && m.Offset >= 0 && !m.Time.IsZero()
-			skipped = placed && r.query.skips(m.Offset)
-			if placed && r.First == nil {
-				r.First = &Stamp{m.Offset, m.Time.UnixMicro()}
-			}
-		case skipped:
-			err = d.Skip()
-		case string(name) == "payload":
-			payload, err = d.Base64()
-		case string(name) == "user_headers":
-			block, err = readHeaders(d)
-		default:
-			err = d.Skip()
-		}
-		return err
-	})
-	switch {
-	case err != nil || !placed || payload == nil && !skipped:
-		return errMalformed
-	case skipped:
-		return nil
+// see takes note of a message in the reply.
+func (p *Page) see(offset, micros int64) {
+	if p.seen == 0 {
+		p.First = &Stamp{Offset: offset, Time: micros}
+	} else if offset != p.last+1 {
+		p.disorder = true
 	}
-	r.kept += messageHeaderSize + len(payload) + len(block)
-	if r.kept > r.query.MaxBytes && (len(r.Messages) > 0 || !r.query.AtLeastOne) {
-		return errFull
-	}
-	r.decoder.Decode(&m, payload, block)
-	r.Messages = append(r.Messages, m)
-	return nil
+	p.seen, p.last = p.seen+1, offset
 }
 
-func readPlace(d *jx.Decoder, m *broker.Message) error {
-	return d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		switch string(name) {
-		case "offset":
-			m.Offset, err = d.Int64()
-		case "timestamp":
-			var micros int64
-			micros, err = d.Int64()
-			m.Time = time.UnixMicro(micros)
-		default:
-			err = d.Skip()
-		}
-		return err
-	})
+// orderly reports whether the page has a run of offsets that answers the query.
+func (p *Page) orderly(q Query) bool {
+	return p.seen > 0 && !p.disorder && p.First.Offset >= q.From && p.seen <= q.Count
 }
 
-// readHeaders returns Iggy's binary form of headers. JSON has it as a list, or else whole.
-func readHeaders(d *jx.Decoder) (block []byte, err error) {
-	if d.Next() != jx.Array {
-		return d.Base64()
+// complete reports whether it has as many as the log should have given.
+func (p *Page) complete(q Query) bool {
+	return p.last < p.End && (p.Cut || p.seen == q.Count || p.last == p.End-1)
+}
+
+// keep drops the messages that aren't from place i to j-1.
+func (p *Page) keep(i, j int) {
+	p.Messages = p.Messages[i:j]
+	if p.ids != nil {
+		p.ids = p.ids[i:j]
 	}
-	err = d.Arr(func(d *jx.Decoder) error {
-		var name, value []byte
-		err := d.ObjBytes(func(d *jx.Decoder, part []byte) error {
-			switch string(part) {
-			case "key":
-				return readField(d, &name)
-			case "value":
-				return readField(d, &value)
-			}
-			return d.Skip()
-		})
-		if err != nil || name == nil || value == nil {
-			return errMalformed
-		}
-		block = mapping.AppendHeader(block, string(name), value)
-		return nil
-	})
-	return block, err
+	p.resumed = p.resumed && i == 0
 }
 
-// readField reads a header's name or value, which comes with its kind.
-func readField(d *jx.Decoder, field *[]byte) error {
-	return d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		if string(name) != "value" {
-			return d.Skip()
-		}
-		*field, err = d.Base64()
-		return err
-	})
+// A messageID is Iggy's 128-bit one, in little-endian order. The server makes one up for zero.
+type messageID [16]byte
+
+// The upper halves of the IDs that Waybill gives.
+const (
+	// trialID is followed by a random number. Its sender reads the message back.
+	trialID uint64 = 0x5761_7962_696c_6c31 // "Waybill1"
+	// repeatID is followed by the offset at which a trial couldn't be read.
+	repeatID uint64 = 0x5761_7962_696c_6c32
+)
+
+func newID(kind, number uint64) (id messageID) {
+	binary.LittleEndian.PutUint64(id[:], number)
+	binary.LittleEndian.PutUint64(id[8:], kind)
+	return id
+}
+
+// readBack reports whether the message's sender says "stored" only if it can be read over both transports.
+func (id messageID) readBack() bool {
+	kind := le.Uint64(id[8:])
+	return kind == trialID || kind == repeatID
+}
+
+// uuid is the form that a send over HTTP takes.
+func (id messageID) uuid() string {
+	slices.Reverse(id[:])
+	text := hex.EncodeToString(id[:])
+	return text[:16] + "-" + text[16:] // without a dash, digits alone would be read as decimal
+}
+
+// parseID reads the decimal form in a reply. It is zero if it can't.
+func parseID(text string) (id messageID) {
+	const maxDigits = 39
+	if len(text) > maxDigits {
+		return id
+	}
+	if n, ok := new(big.Int).SetString(text, 10); ok && n.BitLen() <= 8*len(id) {
+		slices.Reverse(n.FillBytes(id[:]))
+	}
+	return id
 }

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -15,12 +17,12 @@ import (
 type messageHeader [messageHeaderSize]byte
 
 const (
-	messageHeaderSize                                          = 64
-	offsetAt, timeAt, originAt, blockLengthAt, payloadLengthAt = 24, 32, 40, 48, 52
+	messageHeaderSize                                                = 64
+	idAt, offsetAt, timeAt, originAt, blockLengthAt, payloadLengthAt = 8, 24, 32, 40, 48, 52
 )
 
 func (h *messageHeader) stamp() Stamp {
-	return Stamp{int64(le.Uint64(h[offsetAt:])), int64(le.Uint64(h[timeAt:]))}
+	return Stamp{Offset: int64(le.Uint64(h[offsetAt:])), Time: int64(le.Uint64(h[timeAt:]))}
 }
 
 func (h *messageHeader) payloadLength() int64 { return int64(le.Uint32(h[payloadLengthAt:])) }
@@ -32,8 +34,12 @@ func (h *messageHeader) size() int64 {
 
 // Poll implements Conn.
 func (c *TCP) Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
+	return c.server.poll(ctx, c, who, p, q)
+}
+
+func (c *TCP) fetch(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
 	page, _, err := c.poll(ctx, who, p, true, q)
-	return page, unreadable(err, q.From)
+	return page, err
 }
 
 // Rotate names the member's partitions in turn, each with its newest offset. A
@@ -46,12 +52,16 @@ func (c *TCP) Rotate(ctx context.Context, topic, group string) (id int32, newest
 // poll leaves the choice of the partition to the server, unless chosen is true.
 func (c *TCP) poll(ctx context.Context, who Consumer, p broker.Partition, chosen bool, q Query) (page Page, id int32, err error) {
 	err = c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
-		const byOffset, noAutoCommit = 1, 0
+		const byOffset, byTime, noAutoCommit = 1, 2, 0
+		kind, value := byte(byOffset), q.From
+		if q.since != 0 {
+			kind, value = byTime, q.since
+		}
 		consumer := who.official()
 		path, _ := iggcon.MarshalIdentifiers(consumer.Id, c.stream, topic) // it has no way to fail
 		request := append(append([]byte{byte(consumer.Kind)}, path...), flag(chosen))
-		request = append(le.AppendUint32(request, uint32(p.ID)), byOffset)
-		request = append(le.AppendUint32(le.AppendUint64(request, uint64(q.From)), uint32(q.Count)), noAutoCommit)
+		request = append(le.AppendUint32(request, uint32(p.ID)), kind)
+		request = append(le.AppendUint32(le.AppendUint64(request, uint64(value)), uint32(q.Count)), noAutoCommit)
 		if err := c.write(commandPoll, request); err != nil {
 			return err
 		}
@@ -81,54 +91,113 @@ func readPolled(body *io.LimitedReader, p broker.Partition, q Query) (page Page,
 		return page, 0, err
 	}
 	id, page.End = int32(le.Uint32(head[:])), int64(le.Uint64(head[4:]))+1
+	count := int(le.Uint32(head[12:]))
+	if page.indexed = count > 0; q.since != 0 && q.MaxBytes > 0 {
+		err = page.readUnchecked(body, p, q)
+	} else {
+		err = page.readChecked(body, p, q, count)
+		page.whole = !page.Cut
+	}
+	return page, id, cmp.Or(discard(body, body.N), err)
+}
+
+// readChecked reads the messages of a poll by offset. The server's check passes over part of a message at their end.
+func (page *Page) readChecked(body *io.LimitedReader, p broker.Partition, q Query, count int) error {
 	for body.N > 0 {
 		var h messageHeader
+		left := body.N
+		if left < messageHeaderSize {
+			return errGarbled
+		}
 		if _, err := io.ReadFull(body, h[:]); err != nil {
-			return page, 0, err
+			return err
 		}
-		stamp, left := h.stamp(), messageHeaderSize+body.N
+		stamp := h.stamp()
 		if stamp.Offset < 0 || h.size() > left {
-			return page, 0, errMalformed
+			return errGarbled
 		}
-		if page.First == nil {
-			page.First = &stamp
+		skipped := q.skips(stamp.Offset)
+		if page.Cut = !skipped && h.size() > int64(q.MaxBytes) && !q.AtLeastOne; page.Cut {
+			page.see(stamp.Offset, stamp.Time)
+			return nil
 		}
-		if q.skips(stamp.Offset) {
+		if skipped {
+			page.see(stamp.Offset, stamp.Time)
 			if err := discard(body, h.size()-messageHeaderSize); err != nil {
-				return page, 0, err
+				return err
 			}
 			continue
-		}
-		if page.Cut = h.size() > int64(q.MaxBytes) && !q.AtLeastOne; page.Cut {
-			break
 		}
 		// The messages share one buffer.
 		data := make([]byte, min(left, max(int64(q.MaxBytes), h.size())))
 		if _, err := io.ReadFull(body, data[copy(data, h[:]):]); err != nil {
-			return page, 0, err
+			return err
 		}
-		page.Messages, data = decodeMessages(data, p, int(le.Uint32(head[12:])))
+		page.Messages = make([]broker.Message, 0, min(count, len(data)/messageHeaderSize))
+		data = page.decode(data, p, q)
 		if page.Cut = body.N > 0; !page.Cut && len(data) > 0 {
-			return page, 0, errMalformed
+			return errGarbled
 		}
 		break
 	}
-	return page, id, discard(body, body.N)
+	return nil
 }
 
-// decodeMessages returns the whole messages at the front of data, of which there are at most count.
-func decodeMessages(data []byte, p broker.Partition, count int) (messages []broker.Message, rest []byte) {
+// readUnchecked reads the bytes of a poll by time. Of one entry that has part of
+// an orphan, it keeps only the entry's own message, which ends where the bytes do.
+func (page *Page) readUnchecked(body *io.LimitedReader, p broker.Partition, q Query) error {
+	data := make([]byte, min(body.N, int64(q.MaxBytes)))
+	if _, err := io.ReadFull(body, data); err != nil {
+		return err
+	}
+	if q.resumeAt != nil {
+		at := bytes.Index(data, le.AppendUint64(le.AppendUint64(nil, uint64(q.resumeAt.Offset)), uint64(q.resumeAt.Time)))
+		if at < offsetAt {
+			return nil
+		}
+		data, page.resumed = data[at-offsetAt:], true
+	}
+	last, end := walk(data)
+	if q.Count == 1 && body.N == 0 {
+		for at := last + 1; at <= len(data)-messageHeaderSize && !page.resumed; at++ {
+			h := (*messageHeader)(data[at:])
+			if page.resumed = h.size() == int64(len(data)-at) && h.stamp().follows(Stamp{}) && h.stamp().Time >= q.since; page.resumed {
+				data, end = data[at:], len(data)-at
+			}
+		}
+	}
+	page.decode(data[:end], p, q)
+	return nil
+}
+
+// walk returns where the last of the messages at the front of data begins and ends.
+func walk(data []byte) (last, end int) {
+	for before := (Stamp{}); len(data)-end >= messageHeaderSize; {
+		h := (*messageHeader)(data[end:])
+		if h.size() > int64(len(data)-end) || !h.stamp().follows(before) {
+			break
+		}
+		before, last, end = h.stamp(), end, end+int(h.size())
+	}
+	return last, end
+}
+
+// decode adds the whole messages at the front of data.
+func (page *Page) decode(data []byte, p broker.Partition, q Query) (rest []byte) {
 	var decoder mapping.Decoder
-	messages = make([]broker.Message, 0, max(min(count, len(data)/messageHeaderSize), 0))
 	for len(data) >= messageHeaderSize {
 		h := (*messageHeader)(data)
 		stamp, blockAt, size := h.stamp(), messageHeaderSize+h.payloadLength(), h.size()
 		if size > int64(len(data)) {
 			break
 		}
-		messages = append(messages, broker.Message{Topic: p.Topic, Partition: p.ID, Offset: stamp.Offset, Time: time.UnixMicro(stamp.Time)})
-		decoder.Decode(&messages[len(messages)-1], data[messageHeaderSize:blockAt], data[blockAt:size])
+		page.see(stamp.Offset, stamp.Time)
+		page.Messages = append(page.Messages, broker.Message{Topic: p.Topic, Partition: p.ID, Offset: stamp.Offset, Time: time.UnixMicro(stamp.Time)})
+		decoder.Decode(&page.Messages[len(page.Messages)-1], data[messageHeaderSize:blockAt], data[blockAt:size])
+		if q.ids {
+			page.ids = append(page.ids, messageID(h[idAt:]))
+		}
 		data = data[size:]
 	}
-	return messages, data
+	return data
 }

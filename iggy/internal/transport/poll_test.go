@@ -70,7 +70,7 @@ func TestBothTransportsKeepWhatFitsOfAReply(t *testing.T) {
 			for _, m := range page.Messages {
 				got = append(got, m.Offset)
 			}
-			if !reflect.DeepEqual(got, c.want) || page.Cut != c.cut || *page.First != (Stamp{5, 1000}) || page.End != 100 {
+			if !reflect.DeepEqual(got, c.want) || page.Cut != c.cut || *page.First != (Stamp{Offset: 5, Time: 1000}) || page.End != 100 {
 				t.Errorf("%s: kept %v, cut %t, first %v, end %d", name, got, page.Cut, page.First, page.End)
 			}
 		}

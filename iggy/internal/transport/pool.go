@@ -3,9 +3,11 @@ package transport
 import (
 	"context"
 	"sync"
+
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// poolSize bounds the connections, as each costs the server a password hash.
+// poolSize bounds the connections, as over TCP each costs the server a password hash.
 const poolSize = 8
 
 // A pooled is a Conn that can lie idle.
@@ -21,10 +23,11 @@ type pooled interface {
 
 // A Pool dials connections as they are needed, and keeps them. It is safe for concurrent use.
 type Pool struct {
-	dial  func(context.Context) (pooled, error)
-	slots chan struct{}
-	life  context.Context
-	stop  context.CancelFunc
+	dial   func(context.Context) (pooled, error)
+	logOut func(context.Context) // nil if hanging up does that
+	slots  chan struct{}
+	life   context.Context
+	stop   context.CancelFunc
 
 	mu   sync.Mutex
 	idle []pooled
@@ -35,9 +38,12 @@ func NewTCP(s *Server) *Pool {
 	return newPool(func(ctx context.Context) (pooled, error) { return DialTCP(ctx, s) })
 }
 
-// NewHTTP returns a Pool of HTTP connections.
+// NewHTTP returns a Pool of HTTP connections, which share one login.
 func NewHTTP(s *Server) *Pool {
-	return newPool(func(ctx context.Context) (pooled, error) { return dialHTTP(ctx, s) })
+	shared := &logins{turn: wait.NewMutex()}
+	p := newPool(func(ctx context.Context) (pooled, error) { return dialHTTP(ctx, s, shared) })
+	p.logOut = func(ctx context.Context) { shared.end(ctx, s) }
+	return p
 }
 
 func newPool(dial func(context.Context) (pooled, error)) *Pool {
@@ -103,10 +109,14 @@ func (p *Pool) put(c pooled) {
 }
 
 // Close cuts the running requests short, and makes later ones fail with ErrClosed.
-func (p *Pool) Close() {
+// ctx bounds the logout.
+func (p *Pool) Close(ctx context.Context) {
 	p.stop()
 	for c := p.pop(); c != nil; c = p.pop() {
 		c.cut()
 		c.wake()
+	}
+	if p.logOut != nil {
+		p.logOut(ctx)
 	}
 }

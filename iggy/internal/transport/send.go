@@ -40,11 +40,15 @@ func (c *TCP) topicPath(topic iggcon.Identifier) []byte {
 
 // Send implements Conn.
 func (c *TCP) Send(ctx context.Context, p broker.Partition, messages []*broker.Message) (int64, error) {
+	return c.send(ctx, p, messages, messageID{})
+}
+
+func (c *TCP) send(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
 	begun := false
 	err := c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
 		begun = true
 		where := le.AppendUint32(append(c.topicPath(topic), byte(iggcon.PartitionIdKind), 4), uint32(p.ID))
-		if err := c.writeBatch(where, messages); err != nil {
+		if err := c.writeBatch(where, messages, id); err != nil {
 			return err
 		}
 		return c.reply()
@@ -58,7 +62,7 @@ func (c *TCP) Send(ctx context.Context, p broker.Partition, messages []*broker.M
 
 // writeBatch writes the request: where the messages go, their count, an index
 // of where each one ends, and the messages.
-func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
+func (c *TCP) writeBatch(where []byte, messages []*broker.Message, id messageID) error {
 	s := &c.scratch
 	if s.out == nil {
 		s.out = bufio.NewWriterSize(c.conn, writeBuffer)
@@ -78,8 +82,9 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
 	s.head, s.records, s.blocks = head, records, blocks
 	defer clear(records)
 
-	// The server fills in the checksum, the id, the offset and its own time.
+	// The server fills in the checksum, the offset, its own time, and an ID that is zero.
 	header := make([]byte, messageHeaderSize)
+	copy(header[idAt:], id[:])
 	write := func(data []byte) { _, _ = s.out.Write(data) } // Flush reports a failure
 	write(head)
 	for i, r := range records {
@@ -87,6 +92,7 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message) error {
 		le.PutUint32(header[blockLengthAt:], uint32(len(r.block)))
 		le.PutUint32(header[payloadLengthAt:], uint32(len(r.payload)))
 		write(header)
+		clear(header[idAt:offsetAt])
 		write(r.payload)
 		write(r.block)
 	}

@@ -11,13 +11,9 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
-// tokenAge is when a login is renewed, well within the hour that it lasts by default.
-const tokenAge = 10 * time.Minute
-
-// A session is one HTTP connection and its login. An http.Client would repeat a
+// A session is one HTTP connection. An http.Client would repeat a
 // flush on a new connection by itself, and follow a redirect with the password.
 type session struct {
 	server *Server
@@ -26,14 +22,18 @@ type session struct {
 	// parted is set when a reply was the connection's last, as a proxy's is now and then.
 	parted bool
 
-	bearer   string
-	loggedIn time.Time
+	logins *logins
+	login  *login // as of the last request, so that a flush can't pass under a newer one than its send
 }
 
-// dialHTTP connects and logs in.
-func dialHTTP(ctx context.Context, s *Server) (*session, error) {
-	h := &session{server: s, parted: true}
-	if err := h.login(ctx); err != nil {
+// dialHTTP connects, and logs in unless another connection has.
+func dialHTTP(ctx context.Context, s *Server, shared *logins) (*session, error) {
+	h := &session{server: s, logins: shared}
+	err := h.connect(ctx)
+	if err == nil {
+		err = h.logIn(ctx)
+	}
+	if err != nil {
 		h.cut()
 		return nil, err
 	}
@@ -41,7 +41,11 @@ func dialHTTP(ctx context.Context, s *Server) (*session, error) {
 }
 
 func (h *session) rest() bool { return !h.parted && h.conn.Load().rest() }
-func (h *session) wake() bool { return h.conn.Load().wake() }
+
+// wake gives up a connection whose login is stale, as a send doesn't log in.
+func (h *session) wake() bool { return h.conn.Load().wake() && h.login.usable() }
+
+func (h *session) era() int64 { return max(h.conn.Load().born, h.login.era) }
 
 func (h *session) cut() {
 	if conn := h.conn.Load(); conn != nil {
@@ -50,34 +54,13 @@ func (h *session) cut() {
 }
 
 func (h *session) connect(ctx context.Context) error {
-	conn, err := h.server.connect(ctx)
+	k, err := h.server.connect(ctx)
 	if err != nil {
 		return unanswered(ctx, err)
 	}
 	h.cut()
-	h.conn.Store(&socket{server: h.server, conn: conn})
-	h.in, h.parted = bufio.NewReader(conn), false
-	return nil
-}
-
-func (h *session) login(ctx context.Context) error {
-	s := h.server
-	r := post("/users/login", object{"username": s.User, "password": s.Password})
-	if s.Token != "" {
-		r = post("/personal-access-tokens/login", object{"token": s.Token})
-	}
-	var reply struct {
-		Access struct{ Token string } `json:"access_token"`
-	}
-	h.bearer, h.loggedIn = "", time.Time{}
-	if err := h.roundTrip(ctx, r, &reply); err != nil {
-		return refusedLogin(err)
-	}
-	if reply.Access.Token == "" {
-		return refusedLogin(errMalformed)
-	}
-	s.era.Add(1)
-	h.bearer, h.loggedIn = reply.Access.Token, time.Now()
+	h.conn.Store(k)
+	h.in, h.parted = bufio.NewReader(k.conn), false
 	return nil
 }
 
@@ -100,13 +83,13 @@ func (h *session) do(ctx context.Context, r *request, reply any) error {
 	if r.sameLogin {
 		return h.roundTrip(ctx, r, reply)
 	}
-	if time.Since(h.loggedIn) < tokenAge {
+	if h.login.usable() {
 		if err := h.roundTrip(ctx, r, reply); !hasCode(err, codeUnauthenticated) {
 			return err
 		}
 	}
 	r.begun = false
-	if err := h.login(ctx); err != nil {
+	if err := h.logIn(ctx); err != nil {
 		return err
 	}
 	return h.roundTrip(ctx, r, reply)
@@ -135,8 +118,8 @@ func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if h.bearer != "" {
-		req.Header.Set("Authorization", "Bearer "+h.bearer)
+	if h.login != nil {
+		req.Header.Set("Authorization", "Bearer "+h.login.bearer)
 	}
 	var (
 		k            = h.conn.Load()
@@ -174,6 +157,9 @@ func (h *session) roundTrip(ctx context.Context, r *request, reply any) error {
 	case err != nil:
 		return err
 	case status >= 300:
+		if status == http.StatusUnauthorized && h.login != nil {
+			h.login.void.Store(true)
+		}
 		return refusalOfReply(status, body)
 	case polled:
 		return page.err

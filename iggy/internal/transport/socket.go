@@ -31,13 +31,14 @@ const loginTimeout = 10 * time.Second
 type socket struct {
 	server *Server
 	conn   net.Conn
+	born   int64 // its era
 	broken bool
 	idle   chan error // the result of the read that watches an idle connection
 }
 
 // dial connects and logs in.
 func dial(ctx context.Context, s *Server) (*socket, error) {
-	conn, err := s.connect(ctx)
+	k, err := s.connect(ctx)
 	if err != nil {
 		return nil, unanswered(ctx, err)
 	}
@@ -47,7 +48,6 @@ func dial(ctx context.Context, s *Server) (*socket, error) {
 		const noVersionOrContext = "\x00\x00\x00\x00\x00\x00\x00\x00"
 		code, request = commandLogin, append(append(short(s.User), short(s.Password)...), noVersionOrContext...)
 	}
-	k := &socket{server: s, conn: conn}
 	err = k.exchange(ctx, min(s.Timeout, loginTimeout), func() error { return k.command(code, request) })
 	if err == nil {
 		return k, nil
@@ -68,6 +68,8 @@ func (k *socket) Close() {
 
 // Broken reports whether the connection is of no more use.
 func (k *socket) Broken() bool { return k.broken }
+
+func (k *socket) era() int64 { return k.born }
 
 func (k *socket) cut() { k.conn.Close() }
 

@@ -11,7 +11,11 @@ import (
 )
 
 // Topic implements Conn.
-func (c *TCP) Topic(ctx context.Context, name string) (topic Topic, err error) {
+func (c *TCP) Topic(ctx context.Context, name string) (Topic, error) {
+	return c.server.topic(ctx, c, name)
+}
+
+func (c *TCP) describe(ctx context.Context, name string) (topic Topic, err error) {
 	err = c.callOn(ctx, name, func(id iggcon.Identifier) error {
 		details, err := c.client.GetTopic(c.stream, id)
 		if err != nil {

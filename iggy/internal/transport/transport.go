@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,7 @@ type Conn interface {
 	// Flush has the server write what it holds in memory. It fails if the connection
 	// has broken since Send, as the server may have restarted without the messages.
 	Flush(ctx context.Context, p broker.Partition, fsync bool) error
-	// Poll reads messages, and stores no offset.
+	// Poll reads messages, also around what a crash has torn, and stores no offset.
 	Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error)
 
 	// Offset returns the last offset consumed, or -1 if none is stored.
@@ -46,67 +47,15 @@ type Conn interface {
 	DeleteGroup(ctx context.Context, topic, name string) error
 }
 
-// A Topic is what the server knows of one.
-type Topic struct {
-	// Created is in microseconds. Iggy 0.8 gives a slightly later time once it has restarted.
-	Created    int64
-	Partitions []broker.Bounds // by ID
-	Sizes      []int64         // of each partition's average message, in bytes
-	// Options is nil before Iggy 0.9.
-	Options *Options
-}
-
-// Options say what a topic does with a message before it acknowledges it.
-type Options struct{ Writes, Syncs bool }
-
-func newTopic(created int64, partitions int) Topic {
-	return Topic{Created: created, Partitions: make([]broker.Bounds, partitions), Sizes: make([]int64, partitions)}
-}
-
-// setPartition works out a partition's ends. Its current offset is 0 both when it is empty and with one message.
-func (t *Topic) setPartition(id uint32, current, count, bytes uint64) error {
-	if int64(id) >= int64(len(t.Partitions)) {
-		return fmt.Errorf("%w: partition %d among %d", errMalformed, id, len(t.Partitions))
-	}
-	if current > 0 || count > 0 {
-		end := int64(current) + 1
-		t.Partitions[id] = broker.Bounds{First: max(end-int64(count), 0), End: end}
-		t.Sizes[id] = int64(bytes / max(count, 1))
-	}
-	return nil
-}
-
-// A Query asks for Count messages from offset From on. The server knows no limit
-// in bytes, so the rest says how much of its reply to hold in memory.
-type Query struct {
-	From  int64
-	Count int
-	// Overlap leaves out the message at From, of which only the Stamp is wanted.
-	Overlap bool
-	// MaxBytes limits the messages kept. With 0, none is.
-	MaxBytes int
-	// AtLeastOne keeps a first message that exceeds MaxBytes.
-	AtLeastOne bool
-}
-
-// skips reports whether the query leaves out the message at an offset, whatever its size.
-func (q Query) skips(offset int64) bool { return q.MaxBytes <= 0 || q.Overlap && offset <= q.From }
-
-// A Stamp tells a message from others that have had its offset.
-type Stamp struct {
-	Offset int64
-	Time   int64 // the server's, in microseconds
-}
-
-// A Page is the reply to a poll.
-type Page struct {
-	// First is of the reply's first message, kept or not. It is nil if there was none.
-	First    *Stamp
-	Messages []broker.Message
-	// Cut is whether messages were dropped for lack of room.
-	Cut bool
-	// End is no more than the partition's end. It means nothing without messages.
-	End int64
+// A link is a Conn with the server's own answers, of which torn.go and store.go make true ones.
+type link interface {
+	Conn
+	describe(ctx context.Context, name string) (Topic, error)
+	fetch(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error)
+	// send gives the first message an ID, unless that is zero.
+	send(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (first int64, err error)
+	// era is the Server's when the connection was made or logged in, whichever is later.
+	era() int64
 }
 
 // A Consumer is whose offsets are meant.
@@ -146,26 +95,36 @@ type Server struct {
 	// Timeout is how long the server may take over one request.
 	Timeout time.Duration
 
-	era atomic.Int64
+	era  atomic.Int64
+	next atomic.Bool // whether a topic has shown it to be Iggy 0.9
+
+	trials sync.Map // of topic names to their *trials
+	ends   sync.Map // of partitions to their endCheck
+	tears  sync.Map // of partitions to their *tears
 }
 
 // Era rises with each new connection and HTTP login. While it stands still, the server hasn't restarted.
 func (s *Server) Era() int64 { return s.era.Load() }
 
+// Flushless reports whether the last topic that was looked up showed the server to be Iggy 0.9, which has no flush.
+func (s *Server) Flushless() bool { return s.next.Load() }
+
 // connect dials, and shakes hands for TLS.
-func (s *Server) connect(ctx context.Context) (net.Conn, error) {
+func (s *Server) connect(ctx context.Context) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	conn, err := s.Dial(ctx, "tcp", s.Address)
 	if err != nil {
 		return nil, err
 	}
-	s.era.Add(1)
-	conn, err = connect.Secure(ctx, conn, s.Address, s.TLS)
-	if secure, ok := conn.(*tls.Conn); ok {
-		return abrupt{secure}, nil
+	era := s.era.Add(1)
+	if conn, err = connect.Secure(ctx, conn, s.Address, s.TLS); err != nil {
+		return nil, err
 	}
-	return conn, err
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = abrupt{secure}
+	}
+	return &socket{server: s, conn: conn, born: era}, nil
 }
 
 // abrupt closes without TLS's goodbye, which can wait seconds for a silent peer.

@@ -1,0 +1,158 @@
+package iggy_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+)
+
+// crashAndCut kills the server, and takes bytes off each topic's newest index and log.
+func crashAndCut(t *testing.T, server *iggyserver.Server, cuts map[string][2]int64) {
+	admin, segments := adminOf(t, server.HTTPURL()), map[iggyserver.Segment][2]int64{}
+	for topic, cut := range cuts {
+		segments[newestSegment(t, server, admin, topic)] = cut
+	}
+	server.Kill()
+	for segment, cut := range segments {
+		testbed.OK(t, segment.Shorten(cut[0], cut[1]))
+	}
+	testbed.OK(t, server.Resume(testbed.Context(t)))
+}
+
+// impatient returns a Broker that doesn't wait long for a message to be sent again.
+func impatient(t *testing.T, url string) broker.Broker {
+	return testbed.Open(t, edit(t, url, nil, "request_timeout", "2s"))
+}
+
+func TestATearAtTheStartOfALaterSegment(t *testing.T) {
+	t.Parallel()
+	server, _ := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SEGMENT_SIZE=4KiB"}})
+	b, admin, large := testbed.Open(t, server.URL()), adminOf(t, server.HTTPURL()), strings.Repeat("x", 5000)
+	cuts := map[string][2]int64{}
+	for _, tear := range []tear{{1, 0}, {2, 0}, {1, 10}, {1, 400}, {2, 400}} {
+		topic := testbed.Topic(t, b, 1)
+		testbed.PutValues(t, b, topic, 0, large)
+		testbed.PutValues(t, b, topic, 0, "closes the segment")
+		putOrphans(admin, topic, tear.orphans)
+		flush(admin, topic)
+		testbed.Equal(t, newestSegment(t, server, admin, topic).Start, 2)
+		cuts[topic] = [2]int64{int64(tear.orphans) * entry, tear.logCut}
+	}
+	crashAndCut(t, server, cuts)
+
+	brokers := []broker.Broker{testbed.Open(t, server.URL()), testbed.Open(t, server.HTTPURL())}
+	for topic := range cuts {
+		s := &tornTopic{name: topic, stored: []string{large, "closes the segment"}}
+		for _, b := range brokers {
+			testbed.Equal(t, testbed.Must(b.Bounds(testbed.Context(t), topic))(t)[broker.Partition{Topic: topic}].End, 2)
+			s.tails = append(s.tails, follow(t, b, inGroup(topic)))
+		}
+		for i, values := range [][]string{nil, {"a", "b", "c"}, {"d", large, "e"}, {"in the next segment", "too"}} {
+			testbed.PutValues(t, brokers[i%2], topic, 0, values...)
+			s.stored = append(s.stored, values...)
+			for _, f := range s.tails {
+				s.expect(f)
+			}
+		}
+		for _, b := range brokers {
+			s.expect(follow(t, b, alone(topic)))
+			s.expect(follow(t, b, oneByOne(alone(topic))))
+		}
+	}
+}
+
+// Another client doesn't read its message back. Only behind part of an orphan is that out of HTTP's reach.
+func TestAnotherClientsMessageInATearIsReadOrAGap(t *testing.T) {
+	t.Parallel()
+	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
+	whole, part := testbed.Topic(t, b, 1), testbed.Topic(t, b, 1)
+	for _, topic := range []string{whole, part} {
+		testbed.PutValues(t, b, topic, 0, "a")
+		putOrphans(admin, topic, 2)
+		flush(admin, topic)
+	}
+	crashAndCut(t, server, map[string][2]int64{whole: {2 * entry, 0}, part: {2 * entry, 10}})
+	other, admin := testbed.Open(t, edit(t, url, nil, "durability", "memory")), adminOf(t, server.HTTPURL())
+	for _, topic := range []string{whole, part} {
+		testbed.PutValues(t, other, topic, 0, "b", "c")
+		flush(admin, topic)
+		follow(t, testbed.Open(t, url), alone(topic)).expect("a", "b", "c")
+	}
+	b = impatient(t, server.HTTPURL())
+	follow(t, b, alone(whole)).expect("a", "b", "c")
+	f := follow(t, b, alone(part))
+	f.expect("a", "c")
+	f.expectGaps([][2]int64{{1, 2}}, [][2]int64{{1, 2}})
+}
+
+// A crash of the machine can leave the index longer than the log.
+func TestEntriesWithoutTheirBytesAreAGapAndNoMore(t *testing.T) {
+	for _, env := range []string{testbed.IggyEnv, testbed.IggyHTTPEnv} {
+		t.Run(env, func(t *testing.T) {
+			t.Parallel()
+			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
+			cuts, kept := map[string][2]int64{}, map[string]int64{}
+			for cut, left := range map[int64]int64{10: 40, orphanSize: 40, 30 * orphanSize: 11, 40 * orphanSize: 1, 30*orphanSize + 10: 10} {
+				topic := testbed.Topic(t, b, 1)
+				testbed.PutValues(t, b, topic, 0, "a")
+				putOrphans(admin, topic, 40)
+				flush(admin, topic)
+				cuts[topic], kept[topic] = [2]int64{0, cut}, left
+			}
+			crashAndCut(t, server, cuts)
+			b, values := testbed.Open(t, url), testbed.Numbers(0, 400)
+			tails := map[*tail]int64{}
+			for topic, left := range kept {
+				testbed.PutValues(t, b, topic, 0, values...)
+				tails[follow(t, b, inGroup(topic))] = left
+			}
+			for f, left := range tails {
+				f.until("the end", func() bool { return len(f.values) >= int(left)+len(values) })
+				testbed.Equal(t, known(f.values), append([]string{"a"}, values...))
+				f.expectGaps([][2]int64{{left, 41}}, [][2]int64{{left, 41}})
+			}
+		})
+	}
+}
+
+// No client can read what these servers write afterwards.
+func TestNothingIsStoredInALogThatIsBeyondReading(t *testing.T) {
+	const nextEntry = 24
+	for env, cut := range map[string][2]int64{testbed.IggyEnv: {entry / 2, 0}, testbed.IggyHTTPEnv: {entry / 2, 0}, testbed.IggyNextEnv: {nextEntry, 10}} {
+		t.Run(env, func(t *testing.T) {
+			t.Parallel()
+			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			b := testbed.Open(t, url)
+			topic := testbed.Topic(t, b, 1)
+			for _, value := range []string{"a", "b", "torn"} {
+				testbed.PutValues(t, b, topic, 0, value)
+			}
+			crashAndCut(t, server, map[string][2]int64{topic: cut})
+			for _, b := range []broker.Broker{b, b, testbed.Open(t, url)} {
+				err := send(t, b, &broker.Message{Topic: topic, Value: []byte("c")})
+				testbed.Says(t, err, "can't read it back")
+				testbed.Equal(t, broker.OutcomeOf(err), broker.Unknown)
+			}
+			f := follow(t, impatient(t, url), alone(topic))
+			f.until("a gap", func() bool { return len(f.unread) > 0 })
+			testbed.Equal(t, f.values[:2], []string{"a", "b"})
+		})
+	}
+}
+
+func TestIggyNextFindsWholeBatchesThatItsIndexLacks(t *testing.T) {
+	t.Parallel()
+	server, url := testbed.OwnIggy(t, testbed.IggyNextEnv, iggyserver.Options{})
+	b := testbed.Open(t, url)
+	topic := testbed.Topic(t, b, 1)
+	testbed.PutValues(t, b, topic, 0, "a")
+	testbed.PutValues(t, b, topic, 0, "b")
+	crashAndCut(t, server, map[string][2]int64{topic: {24, 0}})
+	testbed.PutValues(t, b, topic, 0, "c", "d")
+	follow(t, b, inGroup(topic)).expect("a", "b", "c", "d")
+}

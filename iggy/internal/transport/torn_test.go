@@ -1,0 +1,131 @@
+package transport
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+)
+
+// A modelReader polls as the backend's reader does, and fails on what that would take for a gap or a changed log.
+type modelReader struct {
+	modelLink
+	cursor, stamp int64
+	values        []string
+}
+
+func (r *modelReader) catchUp(t *testing.T, random *rand.Rand) {
+	t.Helper()
+	p := broker.Partition{}
+	for {
+		bounds, err := BoundsOf(t.Context(), r.modelLink, p)
+		if err != nil || r.cursor > bounds.End {
+			t.Fatalf("at %d of %d: %v", r.cursor, bounds.End, err)
+		}
+		if r.cursor > 0 {
+			page, err := r.server.poll(t.Context(), r.modelLink, Anyone, p, Query{From: r.cursor - 1, Count: 1})
+			r.check(t, page, err)
+		}
+		if r.cursor == bounds.End {
+			return
+		}
+		q := Query{From: r.cursor, Count: 1 + random.IntN(1<<random.IntN(6)), MaxBytes: 1 << (4 * random.IntN(5)), AtLeastOne: true}
+		if r.cursor > 0 {
+			q.From, q.Count, q.Overlap = q.From-1, q.Count+1, true
+		}
+		page, err := r.server.poll(t.Context(), r.modelLink, Anyone, p, q)
+		if r.check(t, page, err); page.Torn != nil && !page.Torn.Lost {
+			r.cursor, r.stamp = page.Torn.To, 0
+			continue
+		}
+		if len(page.Messages) == 0 {
+			t.Fatalf("over HTTP %t: %+v gets no further: %+v", r.overHTTP, q, page)
+		}
+		for _, m := range page.Messages {
+			if m.Offset != r.cursor {
+				t.Fatalf("over HTTP %t: %+v gives offset %d for %d", r.overHTTP, q, m.Offset, r.cursor)
+			}
+			// Only an offset that the server has passed over can show an orphan.
+			passed := slices.ContainsFunc(r.segments, func(s *modelSegment) bool { return s.start == m.Offset && s.index[0].offset > s.start })
+			if !passed || len(bytes.Trim(m.Value, "?")) > 0 {
+				r.values = append(r.values, string(m.Value))
+			}
+			r.cursor, r.stamp = m.Offset+1, m.Time.UnixMicro()
+		}
+	}
+}
+
+func (r *modelReader) check(t *testing.T, page Page, err error) {
+	t.Helper()
+	if first := page.First; err != nil || first == nil || first.Offset != max(r.cursor-1, 0) || r.cursor > 0 && !first.Blank && first.Time != r.stamp {
+		t.Fatalf("over HTTP %t: at %d with the time %d, a poll begins with %+v: %v", r.overHTTP, r.cursor, r.stamp, first, err)
+	}
+}
+
+// tearAtRandom sends and crashes in turn, and reads over both transports, along the way and afterwards.
+func tearAtRandom(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	log := &model{segments: []*modelSegment{{}}, segmentSize: 1 << (9 + random.IntN(8)), clock: 18e14}
+	client := func(overHTTP bool) modelLink {
+		return modelLink{model: log, server: &Server{Timeout: time.Hour}, overHTTP: overHTTP}
+	}
+	log.life = 1
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(log)
+		}
+	})
+	senders, readers := []modelLink{client(false), client(true)}, []*modelReader{{modelLink: client(false)}, {modelLink: client(true)}}
+	batch := func(text func() string) (values [][]byte) {
+		for range 1 + random.IntN(4) {
+			values = append(values, append([]byte(text()), bytes.Repeat([]byte("?"), random.IntN(1<<random.IntN(11)))...))
+		}
+		return values
+	}
+	var stored []string
+	for range 12 {
+		if random.IntN(3) == 0 {
+			log.crash(random.IntN(2)*random.IntN(600), batch(func() string { return "?" })...)
+		} else {
+			var messages []*broker.Message
+			for _, value := range batch(func() string { return fmt.Sprint(random.Uint32()) }) {
+				messages, stored = append(messages, &broker.Message{Value: value}), append(stored, string(value))
+			}
+			for sender := senders[random.IntN(2)]; len(messages) > 0; {
+				n, _, err := sender.server.Store(t.Context(), sender, broker.Partition{}, messages, false)
+				if messages = messages[n:]; err != nil {
+					t.Fatalf("over HTTP %t: %v", sender.overHTTP, err)
+				}
+			}
+		}
+		readers[random.IntN(2)].catchUp(t, random)
+	}
+	for _, r := range append(readers, &modelReader{modelLink: client(false)}, &modelReader{modelLink: client(true)}) {
+		if r.catchUp(t, random); !slices.Equal(r.values, stored) {
+			t.Fatalf("over HTTP %t:\nread %.10q\nwant %.10q", r.overHTTP, r.values, stored)
+		}
+	}
+}
+
+func TestAllThatIsStoredInATornLogIsReadOnceAndInOrder(t *testing.T) {
+	for seed := range uint64(200) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { tearAtRandom(t, seed) })
+	}
+}
+
+func FuzzUncheckedBytes(f *testing.F) {
+	log := &model{segments: []*modelSegment{{}}, clock: 18e14}
+	log.crash(10, []byte("whole"), []byte("and a part of this one"))
+	log.append(messageID{}, []byte("a"))
+	f.Add(append(make([]byte, 16), log.active().log...), log.clock)
+	f.Fuzz(func(t *testing.T, reply []byte, since int64) {
+		page, err := readBinary(reply, Query{Count: 1, MaxBytes: 1 << 20, since: since, ids: true})
+		if err == nil && len(page.ids) != len(page.Messages) {
+			t.Fatalf("%+v", page)
+		}
+	})
+}
