@@ -27,6 +27,8 @@ type servers struct {
 	backends []*backend
 	// keepsUncommitted is whether a deletion stops at the lowest offset that a group has stored.
 	keepsUncommitted bool
+	// beginTurn, if set, is told which backend runs next.
+	beginTurn func(scheme string)
 }
 
 // A backend is one way to reach the servers, and what is promised of it.

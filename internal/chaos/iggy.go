@@ -22,12 +22,14 @@ func startIggy(ctx context.Context, dir string, changesLog bool) (*servers, erro
 	if err != nil {
 		return nil, err
 	}
-	admin := &iggyAdmin{server: repaired{server}}
+	admin := &iggyAdmin{server: server}
 	if err := admin.createToken(ctx); err != nil {
 		server.Kill()
 		return nil, err
 	}
-	s := &servers{nodes: []*node{{newTarget("server"), admin.server}}, admin: admin, keepsUncommitted: true}
+	torn := &tearing{Server: server}
+	s := &servers{nodes: []*node{{newTarget("server"), torn}}, admin: admin, keepsUncommitted: true}
+	s.beginTurn = func(scheme string) { torn.partly = scheme == "iggy" }
 	rest := "/" + iggyserver.Stream + "?session_timeout=3s&request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(admin.token)
 	unsafe := &hazard{"durability=memory", killBroker, check.Lost}
 	s.backends = []*backend{
@@ -39,7 +41,7 @@ func startIggy(ctx context.Context, dir string, changesLog bool) (*servers, erro
 
 // An iggyAdmin uses the server's HTTP API.
 type iggyAdmin struct {
-	server repaired
+	server *iggyserver.Server
 	token  string
 }
 
@@ -101,17 +103,17 @@ const iggyStream = "/streams/" + iggyserver.Stream
 
 func iggyTopic(name string) string { return iggyStream + "/topics/" + name }
 
-// describe returns the pattern of the topic's folder, and its number of partitions.
+// describe returns the topic's folder, and its number of partitions.
 func (a *iggyAdmin) describe(ctx context.Context, name string) (topicFiles, int, error) {
 	var stream, topic struct {
 		ID         int
 		Partitions int `json:"partitions_count"`
 	}
 	if err := a.call(ctx, http.MethodGet, iggyStream, nil, &stream); err != nil {
-		return "", 0, err
+		return topicFiles{}, 0, err
 	}
 	err := a.call(ctx, http.MethodGet, iggyTopic(name), nil, &topic)
-	return topicFiles(fmt.Sprintf("%s/data/streams/%d/topics/%d", a.server.Dir, stream.ID, topic.ID)), topic.Partitions, err
+	return topicFiles{a.server, stream.ID, topic.ID}, topic.Partitions, err
 }
 
 func (a *iggyAdmin) deleteRecords(ctx context.Context, topic string, below map[int32]int64) (map[int32]int64, error) {
@@ -126,7 +128,7 @@ func (a *iggyAdmin) deleteRecords(ctx context.Context, topic string, below map[i
 			return nil, err
 		}
 		count := 0
-		for count+1 < len(before) && before[count+1].start <= offset {
+		for count+1 < len(before) && before[count+1].Start <= offset {
 			count++
 		}
 		if count == 0 {
@@ -140,8 +142,8 @@ func (a *iggyAdmin) deleteRecords(ctx context.Context, topic string, below map[i
 		if err != nil {
 			return nil, err
 		}
-		if after[0].start > before[0].start {
-			firsts[partition] = after[0].start
+		if after[0].Start > before[0].Start {
+			firsts[partition] = after[0].Start
 		}
 	}
 	return firsts, nil

@@ -52,6 +52,9 @@ func (c choice) runStage(ctx context.Context, p product, s stage, dir string) er
 	defer servers.kill()
 	var failures []error
 	for i, b := range servers.backends {
+		if servers.beginTurn != nil {
+			servers.beginTurn(b.scheme)
+		}
 		share := c.size
 		if i > 0 && len(common(p.schemes, c.schemes)) > 1 {
 			share.faults = min(max(c.faults/furtherShare, len(processFaults)), c.faults)
