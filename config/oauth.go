@@ -99,19 +99,26 @@ func (c *oauthClient) token(ctx context.Context) (token string, err error) {
 	err = c.lock.Do(ctx, func() (err error) {
 		if !c.last.Valid() || c.last.Expiry.IsZero() {
 			if c.last, err = c.config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.http)); err != nil {
-				return err
+				return tokenError(err)
 			}
 		}
 		token = c.last.AccessToken
 		return nil
 	})
-	// The library's error quotes the reply, which may echo the secret.
+	return token, err
+}
+
+// tokenError replaces the library's error, which quotes the URL or the reply. Either may hold a secret.
+func tokenError(err error) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		kind := broker.ErrAuth
 		if status := refusal.Response.StatusCode; status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 			kind = broker.ErrUnavailable
 		}
-		err = fmt.Errorf("%w: the token endpoint answered with status %d", kind, refusal.Response.StatusCode)
+		return fmt.Errorf("%w: the token endpoint answered with status %d", kind, refusal.Response.StatusCode)
 	}
-	return token, err
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("ask the token endpoint: %w", request.Err)
+	}
+	return errors.New("the token endpoint's reply is cut short, malformed, or has no access_token")
 }

@@ -147,7 +147,7 @@ func TestPropertiesAndServices(t *testing.T) {
 
 	for line, want := range map[string]string{
 		"config --properties k.properties --config-group safe":               "k.properties:8",
-		"config --broker kafka://h?auth=hunter2&token_env=NAME":              "NAME",
+		"config --broker kafka://h?auth=hunter2&token_file=hunter2":          "token_file",
 		"config --services s.yaml":                                           "Created",
 		"config --services s.yaml --service Created":                         "s.yaml:6",
 		"config --broker kafka://u:hunter2@h?sasl=plain&sasl.passwd=hunter2": "--broker",

@@ -119,7 +119,7 @@ senders:
 	}
 	for _, want := range []string{
 		"wait=true default", "format=json p:5", "linger.ms=5 s:6, override", "headers.tenant=(hidden) s:7, $TENANT",
-		"partitioner=consistent_random p:2 replaced by key_hash", "broker=iggy://me:(hidden)@a:1/stream?token=(hidden)&token_env=T&pwd=(hidden) s:10",
+		"partitioner=consistent_random p:2 replaced by key_hash", "broker=iggy://me:(hidden)@a:1/stream?token=(hidden)&token_env=(hidden)&pwd=(hidden) s:10",
 	} {
 		if got := report.String(); !strings.Contains(got, want) || strings.Contains(got, "s3cr3t") {
 			t.Errorf("want %q and no secret in:\n%s", want, got)

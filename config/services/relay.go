@@ -32,7 +32,7 @@ func (ss *Senders) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.Rel
 		if stop(); ended {
 			return err
 		}
-		<-result // what gave up will do so again
+		_ = <-result // what gave up will do so again
 	}
 }
 

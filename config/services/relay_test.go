@@ -111,9 +111,9 @@ func (s *shop) run(relay func(context.Context) error) (stop func()) {
 	return stop
 }
 
-func (s *shop) relay() (stop func()) {
+func (s *shop) relay() {
 	senders := s.senders
-	return s.run(func(ctx context.Context) error { return senders.Relay(ctx, s.box, s.cfg) })
+	s.run(func(ctx context.Context) error { return senders.Relay(ctx, s.box, s.cfg) })
 }
 
 const twoClusters = `

@@ -1,10 +1,7 @@
 // Package secret keeps credentials out of printed values, errors and reports on the configuration.
 package secret
 
-import (
-	"regexp"
-	"strings"
-)
+import "regexp"
 
 // Hidden stands for a secret.
 const Hidden = "(hidden)"
@@ -15,7 +12,6 @@ var telling = regexp.MustCompile(`(?i)auth|token|secret|pass|pwd|jaas|api.?key|c
 // InHeader reports whether a header of that name may hold a secret.
 func InHeader(name string) bool { return telling.MatchString(name) }
 
-// InURL reports whether that setting of a broker URL may hold a secret, and not just say where one is.
-func InURL(name string) bool {
-	return telling.MatchString(name) && !strings.HasSuffix(name, "_env") && !strings.HasSuffix(name, "_file")
-}
+// InURL reports whether that setting of a broker URL may hold a secret. Those that
+// should only say where one is count too, as people put the secret itself there.
+func InURL(name string) bool { return telling.MatchString(name) || name == "tls_key" }

@@ -197,11 +197,11 @@ func TestNoReplyOfATokenEndpointShowsASecret(t *testing.T) {
 		kind, body string
 	}{
 		"a refusal":          {401, "application/json", `{"error":"invalid_client","error_description":"SECRET"}`},
+		"a malformed expiry": {200, "application/json", `{"access_token":"a","expires_in":"SECRET"}`},
 		"an outage":          {503, "text/html", "SECRET"},
 		"an error with 200":  {200, "application/json", `{"error":"SECRET"}`},
 		"a form":             {200, "text/plain", "error=SECRET"},
 		"no JSON":            {200, "application/json", "SECRET"},
-		"a malformed expiry": {200, "application/json", `{"access_token":"SECRET","expires_in":"soon"}`},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", reply.kind)
@@ -213,7 +213,7 @@ func TestNoReplyOfATokenEndpointShowsASecret(t *testing.T) {
 	}
 	mute := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer mute.Close()
-	hides(t, "silence", tokenError(t, "http://shop:"+password+"@"+mute.Addr().String()).Error(), password)
+	hides(t, "silence", tokenError(t, "http://shop:"+password+"@"+mute.Addr().String()+"?code="+password).Error(), password)
 }
 
 func tokenError(t *testing.T, endpoint string) error {

@@ -23,7 +23,7 @@ func InArgument(arg string) bool {
 func Redact(text string) string {
 	return urlSetting.ReplaceAllStringFunc(urlPassword.ReplaceAllString(text, "${1}"+Hidden+"@"), func(setting string) string {
 		parts := urlSetting.FindStringSubmatch(setting)
-		if name, _ := url.QueryUnescape(parts[2]); telling.MatchString(name) {
+		if name, _ := url.QueryUnescape(parts[2]); InURL(name) {
 			return parts[1] + parts[2] + "=" + Hidden
 		}
 		return setting
