@@ -16,15 +16,16 @@ func (partitioner) ForTopic(string) kgo.TopicPartitioner {
 
 // RequiresConsistency lets only keyless messages avoid a partition that is down.
 func (partitioner) RequiresConsistency(r *kgo.Record) bool {
-	return r.Key != nil || r.Context.(*send).route.Partition != nil
+	return r.Key != nil || r.Context.(*send).pinned != nil
 }
 
 func (p partitioner) Partition(r *kgo.Record, partitions int) int {
 	s := r.Context.(*send)
 	s.topic.grow(partitions)
-	id, err := p.router.Pick(s.message, s.route, int32(partitions))
+	id, err := p.router.Pick(s.message, s.route(), int32(partitions))
 	if err != nil {
-		s.routeErr = err
+		s.markHeld(0)
+		s.held.routeErr = err
 		return -1
 	}
 	return int(id)

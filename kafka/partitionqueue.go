@@ -9,17 +9,13 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/internal/keyorder"
 )
 
-const (
-	// stallTimeout ends the wait for earlier results. A callback that calls Produce
-	// can be stuck behind that wait.
-	stallTimeout = 20 * time.Millisecond
-	// stallHold is how long the topic then holds messages, which keeps Produce clear of franz-go's locks.
-	stallHold = time.Minute
-)
+// stallTimeout ends the wait for earlier results, since a callback that calls Produce can be stuck behind it.
+const stallTimeout = 250 * time.Millisecond
 
 // A partitionQueue follows one partition's sends. When one fails, franz-go fails all
 // that it has for the partition, and those that it gets later are vetoed. Once all
@@ -39,9 +35,23 @@ type partitionQueue struct {
 	_        cacheLine
 	buffered atomic.Uint64 // how many sends franz-go has taken
 	_        cacheLine
-	settled  atomic.Uint64 // how many of them have their result
-	awaited  atomic.Uint64 // the count at which to signal reached
-	reached  chan struct{}
+	settled  atomic.Uint64 // how many of them have had their promise
+	_        cacheLine
+	ended    atomic.Uint64 // how many are stored or back, which is known sooner
+	changed  chan struct{} // signals that ended has
+}
+
+// OnProduceBatchWritten implements kgo.HookProduceBatchWritten. It tells of stored batches ahead of their promises.
+func (p *producer) OnProduceBatchWritten(_ kgo.BrokerMetadata, topic string, id int32, batch kgo.ProduceBatchMetrics) {
+	(*p.topic(topic).partitions.Load())[id].end(uint64(batch.NumRecords))
+}
+
+func (q *partitionQueue) end(count uint64) {
+	q.ended.Add(count)
+	select {
+	case q.changed <- struct{}{}:
+	default:
+	}
 }
 
 // settle counts franz-go's result for s, and keeps s if that is a failure.
@@ -55,31 +65,26 @@ func (q *partitionQueue) settle(s *send, err error) {
 		t.holding.Store(true)
 		q.failed.Store(true)
 		t.mu.Unlock()
+		q.end(1)
 	}
 	count := q.settled.Add(1)
-	if count == q.awaited.Load() {
-		select {
-		case q.reached <- struct{}{}:
-		default:
-		}
-	}
 	if t.holding.Load() && count == q.buffered.Load() {
 		t.wake()
 	}
 }
 
-// clear reports whether the first count sends have their results, with no failure
-// outstanding. franz-go knows them already, but tells them on another goroutine.
+// clear reports whether the first count sends have ended, with no failure outstanding.
+// franz-go knows their results already, but tells them on other goroutines.
 func (q *partitionQueue) clear(count uint64) bool {
-	if q.settled.Load() < count {
-		q.awaited.Store(count)
+	known := func() bool { return q.ended.Load() >= count || q.settled.Load() >= count }
+	if !known() {
 		stalled := time.NewTimer(stallTimeout)
 		defer stalled.Stop()
-		for q.settled.Load() < count {
+		for !known() {
 			select {
-			case <-q.reached:
+			case <-q.changed:
 			case <-stalled.C:
-				return q.settled.Load() >= count && !q.failed.Load()
+				return known() && !q.failed.Load()
 			}
 		}
 	}
@@ -119,7 +124,7 @@ func (q *partitionQueue) dispatch() (limited bool) {
 			break
 		}
 		q.backlog[0], q.backlog = nil, q.backlog[1:]
-		if s.sendUnless(q.topic, err) {
+		if s.sendUnless(err) {
 			room, sent = room-size, true
 		}
 	}
@@ -128,8 +133,8 @@ func (q *partitionQueue) dispatch() (limited bool) {
 
 // own keeps a message without a key on this partition, whose limit it counts against.
 func (q *partitionQueue) own(s *send) *send {
-	if s.message.Key == nil && s.route.Partition == nil {
-		s.route.Partition = &q.id
+	if s.message.Key == nil && s.pinned == nil {
+		s.pinned = &q.id
 	}
 	return s
 }
@@ -152,8 +157,6 @@ func (q *partitionQueue) recover() {
 	}
 	size = min(size, q.limit.Bytes(t.producer.maxBytes))
 	switch {
-	case vetoed(cause):
-		t.holdUntil = time.Now().Add(stallHold)
 	case suspects < 2:
 	case tooLarge(cause):
 		q.limit.Lower(size)

@@ -25,7 +25,8 @@ type producer struct {
 	maxBytes        int
 	roomInRequest   int // for one batch and its topic's name
 	deliveryTimeout time.Duration
-	topics          sync.Map // of *topicQueue, by name
+	topics          sync.Map                   // of *topicQueue, by name
+	recent          atomic.Pointer[topicQueue] // spares one topic the look-up
 	closed          atomic.Bool
 	// dropping, if set, is the error for all that the topics hold.
 	dropping atomic.Pointer[error]
@@ -65,9 +66,10 @@ func (p *producer) produce(m *broker.Message, route broker.Route, done func(erro
 		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit))
 		return
 	}
-	s := &send{producer: p, message: m, route: route, done: done}
+	s := newSend(m, route, done)
 	for {
-		if t := p.topic(m.Topic); t.pass(s) || t.hold(s) {
+		s.topic = p.topic(m.Topic)
+		if s.topic.pass(s) || s.topic.hold(s) {
 			return
 		}
 	}

@@ -16,57 +16,73 @@ import (
 
 // A send is one try at a message. It is its record's context, which is the
 // only thing that franz-go carries through to the partitioner and the promise.
+// Its size shows in the speed of small messages.
 type send struct {
 	record kgo.Record
 
-	producer *producer
-	message  *broker.Message
-	route    broker.Route
-	done     func(error)
-	held     *held
+	partition atomic.Pointer[partitionQueue] // set once franz-go has it there
+	message   *broker.Message
+	done      func(error)
+	held      *held
+	topic     *topicQueue
+	ahead     uint64 // how many sends the partition had before it
 
-	topic               *topicQueue
-	partition           atomic.Pointer[partitionQueue] // set once franz-go has it there
-	ahead               uint64                         // how many sends the partition had before it
-	routeErr            error
+	guard               broker.Guard
+	pinned              *int32
 	written, unanswered uint32 // the producer's counts when it started
 	veto                atomic.Bool
+	hash                uint8 // an index of hashes
+}
+
+var hashes = [...]broker.KeyHash{"", broker.Murmur2, broker.CRC32, broker.FNV1a, "unknown"}
+
+func newSend(m *broker.Message, route broker.Route, done func(error)) *send {
+	s := &send{message: m, done: done, guard: route.Guard, pinned: route.Partition}
+	for int(s.hash) < len(hashes)-1 && hashes[s.hash] != route.Hash {
+		s.hash++
+	}
+	return s
+}
+
+func (s *send) route() broker.Route {
+	return broker.Route{Partition: s.pinned, Hash: hashes[s.hash], Guard: s.guard}
 }
 
 // held is what a message gains once a topicQueue has held it.
 type held struct {
 	keyorder.Entry
-	since time.Time
-	err   error // of its last try
+	since    time.Time
+	err      error // of its last try
+	routeErr error
 }
 
 func (s *send) markHeld(number uint64) {
 	if s.held == nil {
-		s.held = &held{Entry: keyorder.NewEntry(s.message, s.route), since: time.Now()}
+		s.held = &held{Entry: keyorder.NewEntry(s.message, s.route()), since: time.Now()}
 		s.held.Number = number
-		s.producer.held.Add(1)
+		s.topic.producer.held.Add(1)
 	}
 }
 
 // start hands s to franz-go. The caller has counted it in t.entering.
-func (s *send) start(t *topicQueue) {
-	p, m, r := s.producer, s.message, &s.record
-	s.topic, s.written, s.unanswered = t, p.written.Load(), p.unanswered.Load()
+func (s *send) start() {
+	p, m, r := s.topic.producer, s.message, &s.record
+	s.written, s.unanswered = p.written.Load(), p.unanswered.Load()
 	r.Context, r.Topic, r.Key, r.Value, r.Timestamp = s, m.Topic, m.Key, m.Value, m.Time
 	r.Headers = castHeaders[kgo.RecordHeader](m.Headers)
 	p.client.Produce(context.Background(), r, settleSend)
 }
 
 func (s *send) checkGuard() error {
-	if s.route.Guard == nil {
+	if s.guard == nil {
 		return nil
 	}
-	return s.route.Guard.Check()
+	return s.guard.Check()
 }
 
 // sendUnless starts a held message, or fails it with err, or because its time is up.
-func (s *send) sendUnless(t *topicQueue, err error) (sent bool) {
-	p := s.producer
+func (s *send) sendUnless(err error) (sent bool) {
+	p := s.topic.producer
 	switch dropping := p.dropping.Load(); {
 	case err != nil:
 	case dropping != nil:
@@ -74,9 +90,11 @@ func (s *send) sendUnless(t *topicQueue, err error) (sent bool) {
 	case time.Since(s.held.since) > p.deliveryTimeout:
 		err = fmt.Errorf("not delivered in %v: %w", p.deliveryTimeout, broker.ErrUnavailable)
 	default:
-		t.entering.Add(1)
+		s.topic.entering.Add(1)
 		// A new send, since franz-go may still look at that of an earlier try.
-		(&send{producer: p, message: s.message, route: s.route, done: s.done, held: s.held}).start(t)
+		next := newSend(s.message, s.route(), s.done)
+		next.topic, next.held = s.topic, s.held
+		next.start()
 		return true
 	}
 	s.finish(err)
@@ -86,7 +104,7 @@ func (s *send) sendUnless(t *topicQueue, err error) (sent bool) {
 func (s *send) finish(err error) {
 	s.done(err)
 	if s.held != nil {
-		s.producer.held.Add(-1)
+		s.topic.producer.held.Add(-1)
 	}
 }
 
@@ -138,17 +156,17 @@ func settleSend(r *kgo.Record, err error) {
 // failure decides the outcome. franz-go reports only the last attempt, and an
 // earlier one may have been stored, so "not stored" needs proof.
 func (s *send) failure(err error) error {
-	if s.routeErr != nil {
-		s.producer.client.ForceMetadataRefresh() // the partition may be new
-		return s.routeErr
+	if s.held != nil && s.held.routeErr != nil {
+		s.topic.producer.client.ForceMetadataRefresh() // the partition may be new
+		return s.held.routeErr
 	}
-	requests := s.producer.written.Load() - s.written
+	requests := s.topic.producer.written.Load() - s.written
 	neverSent := requests == 0 && !isAny(err, kgo.ErrClientClosed) // Close can cut into a write
 	// A retry follows even an answered attempt, such as one whose replicas were slow.
 	// So the reason must be one that held then too, or there was no earlier attempt.
 	lasting := refusal(err) || isAny(err, kerr.InvalidTopicException, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
 	firstTry := requests == 1 && isAny(err, kerr.TopicAuthorizationFailed, kerr.CorruptMessage)
-	refused := (lasting || firstTry) && s.producer.unanswered.Load() == s.unanswered
+	refused := (lasting || firstTry) && s.topic.producer.unanswered.Load() == s.unanswered
 	if s.partition.Load() == nil || neverSent || refused {
 		return classify(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/routing"
@@ -32,15 +31,18 @@ type topicQueue struct {
 	retired  bool
 
 	// Only dispatch uses these.
-	router    *routing.Router
-	limited   bool // some partition has a limit, or a backlog
-	holdUntil time.Time
+	router  *routing.Router
+	limited bool // some partition has a limit, or a backlog
 }
 
 // A cacheLine keeps apart what different goroutines write for each message.
 type cacheLine [64]byte
 
 func (p *producer) topic(name string) *topicQueue {
+	// Only a topic that passes messages through is sure not to be retired.
+	if t := p.recent.Load(); t != nil && t.name == name && !t.holding.Load() {
+		return t
+	}
 	t, known := p.topics.Load(name)
 	if !known {
 		fresh := &topicQueue{producer: p, name: name, router: routing.New(broker.Murmur2.Partition)}
@@ -60,7 +62,7 @@ func (t *topicQueue) grow(count int) []*partitionQueue {
 	defer t.mu.Unlock()
 	all := slices.Clone(*t.partitions.Load())
 	for len(all) < count {
-		all = append(all, &partitionQueue{topic: t, id: int32(len(all)), reached: make(chan struct{}, 1)})
+		all = append(all, &partitionQueue{topic: t, id: int32(len(all)), changed: make(chan struct{}, 1)})
 	}
 	t.partitions.Store(&all)
 	return all
@@ -77,14 +79,12 @@ func (t *topicQueue) pass(s *send) bool {
 		t.entered()
 		return false
 	}
-	if guard := s.route.Guard; guard != nil {
-		if err := guard.Check(); err != nil {
-			t.entered()
-			s.finish(err)
-			return true
-		}
+	if err := s.checkGuard(); err != nil {
+		t.entered()
+		s.finish(err)
+	} else {
+		s.start()
 	}
-	s.start(t)
 	return true
 }
 
@@ -140,11 +140,12 @@ func (t *topicQueue) dispatch() {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.limited && !t.failed() && len(t.arrivals) == 0 && time.Now().After(t.holdUntil) {
+	if !t.limited && !t.failed() && len(t.arrivals) == 0 {
 		for _, q := range partitions {
 			q.failures.Forget(t.numbered + 1)
 		}
 		t.holding.Store(false)
+		t.producer.recent.Store(t)
 	}
 }
 
@@ -161,12 +162,12 @@ func (t *topicQueue) takeArrivals() (arrivals []*send) {
 
 // place finds the partition that franz-go will choose for s, and sends s or adds it to that backlog.
 func (t *topicQueue) place(s *send, partitions []*partitionQueue, direct bool) {
-	id, err := t.router.Pick(s.message, s.route, int32(len(partitions)))
+	id, err := t.router.Pick(s.message, s.route(), int32(len(partitions)))
 	switch {
 	case err != nil: // the partition may be new, which franz-go knows
-		s.sendUnless(t, s.checkGuard())
+		s.sendUnless(s.checkGuard())
 	case direct:
-		s.sendUnless(t, partitions[id].failures.Check(&s.held.Entry))
+		s.sendUnless(partitions[id].failures.Check(&s.held.Entry))
 	default:
 		q := partitions[id]
 		q.backlog = append(q.backlog, q.own(s))
@@ -197,7 +198,7 @@ func (t *topicQueue) probe() {
 		}
 		t.wake()
 	case len(waiting) > 0:
-		waiting[0].sendUnless(t, waiting[0].checkGuard())
+		waiting[0].sendUnless(waiting[0].checkGuard())
 		t.wake()
 	}
 }

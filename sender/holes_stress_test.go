@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,7 +20,6 @@ type streamer struct {
 	*sender.Sender
 	prefix string
 	fatal  func(n int) []byte // what to add to a value
-	failed atomic.Bool
 }
 
 const streamKeys, streamLength = 3, 3000
@@ -32,10 +30,12 @@ func (s *streamer) message(n int) sender.Message {
 
 var waysToStream = map[string]func(ctx context.Context, s *streamer){
 	"callback": func(ctx context.Context, s *streamer) {
-		for n := 0; n < streamLength && !s.failed.Load(); n++ {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		for n := range streamLength {
 			err := s.SendAsync(ctx, s.message(n), func(_ sender.Receipt, err error) {
 				if err != nil {
-					s.failed.Store(true)
+					stop()
 				}
 			})
 			if err != nil {

@@ -25,6 +25,7 @@ type queue struct {
 	admitted   uint64
 	closed     bool
 	flushes    []flush
+	freed      freedRoom
 	failures   failedKeys
 	unreported UndeliveredError // failures that had no callback
 	stats      Stats
@@ -86,14 +87,11 @@ func (q *queue) settle(e *envelope, err error) {
 	q.slabs.takeBack(e.loan)
 	first := q.record(&s)
 	if first && unheard {
+		q.freed.add(e.ticket)
 		q.remove(e)
 	}
 	q.mu.Unlock()
-	switch {
-	case !first:
-	case unheard:
-		e.ticket.release()
-	default:
+	if first && !unheard {
 		q.report(&s)
 	}
 }
@@ -162,6 +160,9 @@ func (q *queue) remove(e *envelope) {
 	}
 	e.prev, e.next = nil, nil
 	q.stats.Queued--
+	if q.head == nil {
+		q.freed.release()
+	}
 	for len(q.flushes) > 0 && (q.head == nil || q.head.seq > q.flushes[0].seq) {
 		close(q.flushes[0].done)
 		q.flushes = slices.Delete(q.flushes, 0, 1)

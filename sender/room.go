@@ -69,4 +69,26 @@ func (r *room) wait(ctx context.Context, weight int64) error {
 
 func (t ticket) release() { t.from.Release(t.weight) }
 
+// freedRoom gathers tickets, since returning each at once fights the sending goroutine for the semaphore.
+type freedRoom struct {
+	ticket
+	most int64
+}
+
+func (f *freedRoom) add(t ticket) {
+	if t.from != f.from {
+		f.release()
+	}
+	if f.from, f.weight = t.from, f.weight+t.weight; f.weight > f.most {
+		f.release()
+	}
+}
+
+func (f *freedRoom) release() {
+	if f.weight > 0 {
+		f.ticket.release()
+		f.weight = 0
+	}
+}
+
 var errClosed = fmt.Errorf("sender %w", broker.ErrClosed)

@@ -50,12 +50,14 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 		}
 	}
 	closed, shut := context.WithCancel(context.Background())
-	return &Sender{
+	s := &Sender{
 		broker: b, cfg: cfg, keys: keys, converter: converter, shut: shut,
 		guarded: sync.OnceValue(func() producer { return withGuards(b) }),
 		room:    newRoom(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes),
 		queue:   queue{topic: cfg.Topic, expression: keys.expression, log: cfg.Logger, slabs: slabs{limit: cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4}},
-	}, nil
+	}
+	s.queue.freed.most = s.room.most / 256
+	return s, nil
 }
 
 // Send returns when the broker has stored m. If ctx ends after m was queued,

@@ -73,6 +73,7 @@ type Batch struct {
 // A Batcher is safe for concurrent use.
 type Batcher struct {
 	cfg     Config
+	start   time.Time
 	life    context.Context // ends when Close stops waiting
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -89,16 +90,20 @@ type Batcher struct {
 // An item is a queued message.
 type item struct {
 	keyorder.Entry
-	done     func(error)
-	size     int
-	deadline time.Time
+	done   func(error)
+	size   int
+	queued time.Duration // since the Batcher's start, which takes less room than a time
+}
+
+func (b *Batcher) deadline(it *item) time.Time {
+	return b.start.Add(it.queued).Add(b.cfg.DeliveryTimeout)
 }
 
 var errClosed = fmt.Errorf("broker %w", broker.ErrClosed)
 
 // New returns a Batcher, which starts goroutines only as it needs them.
 func New(cfg Config) *Batcher {
-	b := &Batcher{cfg: cfg, topics: map[string]*topic{}, lanes: map[int]*lane{}, drained: make(chan struct{})}
+	b := &Batcher{cfg: cfg, start: time.Now(), topics: map[string]*topic{}, lanes: map[int]*lane{}, drained: make(chan struct{})}
 	b.life, b.stop = context.WithCancel(context.Background())
 	return b
 }
@@ -106,7 +111,7 @@ func New(cfg Config) *Batcher {
 // Produce is broker.Broker's Produce.
 func (b *Batcher) Produce(m *broker.Message, route broker.Route, done func(error)) {
 	now := time.Now()
-	it := item{keyorder.NewEntry(m, route), done, b.cfg.Size(m), now.Add(b.cfg.DeliveryTimeout)}
+	it := item{keyorder.NewEntry(m, route), done, b.cfg.Size(m), now.Sub(b.start)}
 	if it.size > b.cfg.MaxMessageBytes {
 		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, it.size, b.cfg.MaxMessageBytes))
 		return
@@ -189,7 +194,7 @@ func (b *Batcher) overdue(it item, last error) error {
 	switch {
 	case b.life.Err() != nil:
 		return errClosed
-	case time.Now().Before(it.deadline):
+	case time.Now().Before(b.deadline(&it)):
 		return nil
 	case !errors.Is(last, broker.ErrUnavailable):
 		last = broker.ErrUnavailable

@@ -110,7 +110,7 @@ func (b *Batcher) fill(r *request, l *lane) {
 			r.messages = append(r.messages, q.items[i].Message)
 		}
 		messages := r.messages[first:len(r.messages):len(r.messages)]
-		if newest := q.items[len(messages)-1].deadline; newest.After(r.deadline) {
+		if newest := b.deadline(&q.items[n-1]); newest.After(r.deadline) {
 			r.deadline = newest
 		}
 		r.queues, room = append(r.queues, q), room-size

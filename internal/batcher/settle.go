@@ -20,7 +20,7 @@ func (b *Batcher) settle(q *queue, batch Batch) {
 		q.items = q.items[n:]
 		q.failed.Forget(stored[0].Number)
 		b.finish(stored, nil)
-		clear(stored)
+		q.reuse(stored)
 		b.release(q)
 	case !unknown && q.blame(batch):
 		b.schedule(q)
@@ -39,7 +39,7 @@ func (b *Batcher) settle(q *queue, batch Batch) {
 		b.workers.Go(func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.pause(q.tries, q.items[0].deadline)
+			b.pause(q.tries, b.deadline(&q.items[0]))
 			q.tries++
 			b.schedule(q)
 		})
@@ -49,6 +49,17 @@ func (b *Batcher) settle(q *queue, batch Batch) {
 		q.topic.seen = time.Time{} // the topic may have gone, or changed
 		b.fail(q, n, err)
 	}
+}
+
+// reuse clears the items that were just before q's, and moves a short rest up into their place.
+func (q *queue) reuse(ended []item) {
+	n, rest := len(ended), len(q.items)
+	if adjacent := cap(ended)-n == cap(q.items); !adjacent || rest > 4*n {
+		clear(ended)
+		return
+	}
+	q.items = append(ended[:0], q.items...)
+	clear(q.items[rest : rest+n])
 }
 
 // blame marks the items that the server has named, which fail when their turn comes.

@@ -77,7 +77,7 @@ func (b *Batcher) lookUp(t *topic, tries int) {
 	asked, covered := time.Now(), len(t.unrouted)
 	deadline := asked.Add(b.cfg.DeliveryTimeout)
 	if covered > 0 {
-		deadline = t.unrouted[0].deadline
+		deadline = b.deadline(&t.unrouted[0].item)
 	}
 	ctx, cancel := context.WithDeadline(b.life, deadline)
 	defer cancel()
