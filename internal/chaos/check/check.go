@@ -54,6 +54,7 @@ type checker struct {
 	now          moment
 	messages     map[history.ID]*message
 	transactions [][]history.Entry
+	stretches    map[stretch][]history.ID
 	vanished     []history.Entry // read, and not in the log
 
 	readers map[string]*reader          // each client's latest
@@ -76,7 +77,7 @@ func Check(run Run) Report {
 	c := &checker{
 		Run: run, Report: Report{Counts: Counts{}, Found: map[Anomaly]*Finding{}}, messages: map[history.ID]*message{},
 		readers: map[string]*reader{}, passed: map[reading]int{}, stood: map[reading]int64{}, waits: map[history.ID]history.Kind{},
-		added: map[int32]bool{}, accepted: map[work]bool{},
+		added: map[int32]bool{}, accepted: map[work]bool{}, stretches: map[stretch][]history.ID{},
 	}
 	c.indexLogs()
 	for e := range run.Events {
@@ -85,6 +86,7 @@ func Check(run Run) Report {
 	}
 	c.judgeGaps()
 	c.concludeSends()
+	c.concludeHoles()
 	c.concludeReads()
 	c.concludeSkips()
 	c.concludeWaits()
@@ -102,6 +104,8 @@ func (c *checker) take(e history.Event) {
 		c.send(e)
 	case history.Done, history.Failed, history.RolledBack, history.Unknown:
 		c.outcome(e)
+	case history.Queued:
+		c.queued(e)
 	case history.Finished:
 		c.finished(e)
 	case history.Committed:

@@ -19,6 +19,7 @@ const (
 	Phantom     Anomaly = "phantom message"
 	Duplicate   Anomaly = "duplicate"
 	Reordered   Anomaly = "order broken"
+	Hole        Anomaly = "hole in a key"
 	Misplaced   Anomaly = "wrong offset"
 	Partial     Anomaly = "partial transaction"
 	EarlyCommit Anomaly = "commit past unfinished work"

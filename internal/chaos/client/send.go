@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -15,22 +16,36 @@ import (
 type Sender struct {
 	*sender.Sender
 	recorder *history.Recorder
+	heard    *atomic.Int64 // failures recorded
 }
 
 // NewSender returns a Sender that takes its keys from the XML.
 func NewSender(b broker.Broker, topic string, recorder *history.Recorder) (Sender, error) {
 	s, err := sender.New(b, sender.Config{Topic: topic, KeyXPath: "/Order/@Customer"})
-	return Sender{s, recorder}, err
+	return Sender{s, recorder, new(atomic.Int64)}, err
 }
 
 // Queue sends the messages asynchronously.
 func (s Sender) Queue(ctx context.Context, entries ...history.Entry) {
+	heard := s.heard.Load()
 	for i, m := range s.begin(entries, false) {
 		done := func(receipt sender.Receipt, err error) { s.end(entries[i:i+1], []sender.Receipt{receipt}, err) }
 		if err := s.SendAsync(ctx, m, done); err != nil {
 			done(sender.Receipt{}, err)
 		}
 	}
+	// Every failure so far had been heard of before the first of them was sent.
+	if stats := s.Stats(); stats.NotStored+stats.Unknown == heard {
+		s.queued(entries, heard)
+	}
+}
+
+func (s Sender) queued(entries []history.Entry, stretch int64) {
+	ids := make([]history.Entry, len(entries)) // callbacks are writing the places
+	for i := range entries {
+		ids[i].ID = entries[i].ID
+	}
+	s.recorder.Record(history.Event{Kind: history.Queued, Messages: ids, Stretch: stretch})
 }
 
 func (s Sender) begin(entries []history.Entry, atomic bool) (messages []sender.Message) {
@@ -58,6 +73,9 @@ func (s Sender) end(entries []history.Entry, receipts []sender.Receipt, err erro
 		e.Kind, e.Text = history.Unknown, err.Error()
 	}
 	s.recorder.Record(e)
+	if err != nil {
+		s.heard.Add(1)
+	}
 }
 
 // paced calls send with fresh messages at the client's rate, and makes up for short delays only.

@@ -30,6 +30,7 @@ const (
 	Failed     Kind = "failed"
 	RolledBack Kind = "rolled back"
 	Unknown    Kind = "unknown"
+	Queued     Kind = "queued" // the writer heard of no failure between these and its others of the same Stretch
 
 	Finished  Kind = "finished"  // a member of Group has done its work, and hasn't told Waybill yet
 	Committed Kind = "committed" // the broker has shown Offsets for Group
@@ -63,6 +64,7 @@ type Event struct {
 	Client   string          `json:"client,omitempty"`
 	Messages []Entry         `json:"messages,omitempty"`
 	Atomic   bool            `json:"atomic,omitempty"` // the Send is a transaction
+	Stretch  int64           `json:"stretch,omitempty"`
 	Group    string          `json:"group,omitempty"`
 	Offsets  map[int32]int64 `json:"offsets,omitempty"`
 	Ends     map[int32]int64 `json:"ends,omitempty"`
