@@ -32,7 +32,9 @@ func (ss *Senders) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.Rel
 		if stop(); ended {
 			return err
 		}
-		_ = <-result // what gave up will do so again
+		if err := <-result; ctx.Err() != nil { // otherwise what gave up will do so again
+			return err
+		}
 	}
 }
 

@@ -197,7 +197,7 @@ func TestNoReplyOfATokenEndpointShowsASecret(t *testing.T) {
 		kind, body string
 	}{
 		"a refusal":          {401, "application/json", `{"error":"invalid_client","error_description":"SECRET"}`},
-		"a malformed expiry": {200, "application/json", `{"access_token":"a","expires_in":"SECRET"}`},
+		"a malformed expiry": {200, "application/json", `{"access_token":"SECRET","expires_in":"SECRET"}`},
 		"an outage":          {503, "text/html", "SECRET"},
 		"an error with 200":  {200, "application/json", `{"error":"SECRET"}`},
 		"a form":             {200, "text/plain", "error=SECRET"},
