@@ -63,7 +63,7 @@ func (r *reader) producer() *Producer {
 	k.Linger = r.millis("linger.ms", standard.Linger, 0, time.Minute)
 	k.MaxMessageBytes = r.number("max.request.size", standard.MaxMessageBytes, 512, 1<<29)
 	if k.MaxMessageBytes > standard.MaxMessageBytes && k.MaxMessageBytes < 1<<29 {
-		r.note("max.request.size", "batches grow to this size too, or without compression to the topic's max.message.bytes if that is less")
+		r.note("max.request.size", "batches and requests grow to this size too, as far as each topic takes them")
 	}
 	if r.is("delivery.timeout.ms", "0") {
 		k.DeliveryTimeout = forever

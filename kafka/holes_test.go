@@ -93,3 +93,24 @@ func TestADeliveryTimeoutLeavesNoHole(t *testing.T) {
 		})
 	}
 }
+
+func TestNothingPassesARefusalOnceTheServerHasForgottenTheProducer(t *testing.T) {
+	t.Parallel()
+	url, _ := testbed.OwnKafka(t, "producer.id.expiration.ms=1000", "producer.id.expiration.check.interval.ms=100")
+	ctx := testbed.Context(t)
+	b, network := testbed.FaultyKafka(t, url)
+	topic := testbed.Topic(t, b, 1)
+	testbed.Admin(t, url).LimitMessages(topic, 1000)
+	s := testbed.Must(sender.New(b, sender.Config{Topic: topic, Key: "k"}))(t)
+	testbed.Must(s.Send(ctx, sender.Message{Value: []byte("first")}))(t)
+	time.Sleep(2 * time.Second)
+
+	network.Withhold() // so that both are in flight, if they may be
+	for _, value := range [][]byte{make([]byte, 2000), []byte("past the hole")} {
+		testbed.OK(t, s.SendAsync(ctx, sender.Message{Value: value}, nil))
+		time.Sleep(100 * time.Millisecond)
+	}
+	network.Heal()
+	testbed.Is(t, s.Flush(ctx), broker.ErrTooLarge)
+	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"first"})
+}

@@ -17,6 +17,10 @@ import (
 // stallTimeout ends the wait for earlier results, since a callback that calls Produce can be stuck behind it.
 const stallTimeout = 250 * time.Millisecond
 
+// idleLimit is the silence after which a partition's first message goes alone. A server that has forgotten
+// a producer, by default after a day, takes any sequence number, and so would store the batch behind a refused one.
+var idleLimit = 10 * time.Minute
+
 // A partitionQueue follows one partition's sends. When one fails, franz-go fails all
 // that it has for the partition, and those that it gets later are vetoed. Once all
 // are back, the queue reports those that are to blame, and sends the others again.
@@ -24,7 +28,8 @@ type partitionQueue struct {
 	topic    *topicQueue
 	id       int32
 	failed   atomic.Bool
-	returned []*send // guarded by topic.mu
+	idle     atomic.Bool // messages go one at a time until one is stored
+	returned []*send     // guarded by topic.mu
 
 	// Only dispatch uses these.
 	backlog  []*send
@@ -37,13 +42,30 @@ type partitionQueue struct {
 	_        cacheLine
 	settled  atomic.Uint64 // how many of them have had their promise
 	_        cacheLine
-	ended    atomic.Uint64 // how many are stored or back, which is known sooner
-	changed  chan struct{} // signals that ended has
+	ended    atomic.Uint64             // how many are stored or back, which is known sooner
+	active   atomic.Pointer[time.Time] // when a batch was last stored
+	changed  chan struct{}             // signals that ended has
 }
 
 // OnProduceBatchWritten implements kgo.HookProduceBatchWritten. It tells of stored batches ahead of their promises.
 func (p *producer) OnProduceBatchWritten(_ kgo.BrokerMetadata, topic string, id int32, batch kgo.ProduceBatchMetrics) {
-	(*p.topic(topic).partitions.Load())[id].end(uint64(batch.NumRecords))
+	q := (*p.topic(topic).partitions.Load())[id]
+	q.active.Store(new(time.Now()))
+	q.idle.Store(false)
+	q.end(uint64(batch.NumRecords))
+}
+
+// wakesUp reports, once, that the send with count others ahead of it is the first after a long silence.
+func (q *partitionQueue) wakesUp(count uint64) bool {
+	if q.ended.Load() != count {
+		return false
+	}
+	if active := q.active.Load(); active == nil || time.Since(*active) < idleLimit {
+		return false
+	}
+	q.active.Store(nil)
+	q.idle.Store(true)
+	return true
 }
 
 func (q *partitionQueue) end(count uint64) {
@@ -110,6 +132,9 @@ func (q *partitionQueue) dispatch() (limited bool) {
 	if q.search > 0 {
 		room = min(room, q.search)
 	}
+	if q.idle.Load() {
+		room = 0
+	}
 	// franz-go can't build a batch above the limit if it never has more than that.
 	if limited = room < most; limited && !drained {
 		return true
@@ -149,6 +174,7 @@ func (q *partitionQueue) recover() {
 	t.mu.Unlock()
 
 	cause := returned[0].held.err
+	stalled := vetoed(cause) && !q.idle.Load() // only that veto can hit a batch that has been written
 	suspects, size := 0, 0
 	for _, s := range returned {
 		if refusal(s.held.err) {
@@ -168,7 +194,7 @@ func (q *partitionQueue) recover() {
 	for _, s := range returned {
 		err, answered := s.held.err, t.producer.unanswered.Load() == s.unanswered
 		switch {
-		case vetoed(err) && (answered || !vetoed(cause)), refusal(err) && answered && suspects > 1:
+		case vetoed(err) && (answered || !stalled), refusal(err) && answered && suspects > 1:
 			again = append(again, q.own(s))
 			continue
 		case refusal(err) && answered:

@@ -113,6 +113,9 @@ func (*producer) OnProduceRecordPartitioned(r *kgo.Record, _ int32) {
 	s := r.Context.(*send)
 	q := s.topic.grow(int(r.Partition) + 1)[r.Partition]
 	s.ahead = q.buffered.Add(1) - 1
+	if q.wakesUp(s.ahead) {
+		s.veto.Store(true)
+	}
 	s.partition.Store(q)
 	s.topic.entered()
 }
