@@ -159,6 +159,24 @@ func TestASendThatWaitedForRoomIsStoppedAndReturnsAfterTheFailuresCallback(t *te
 	})
 }
 
+// connecting has guards once it is connected.
+type connecting struct {
+	holding
+	connected bool
+}
+
+func (c *connecting) Caps() broker.Caps { return broker.Caps{Guards: c.connected} }
+
+func TestABackendThatGainsGuardsGetsMessagesAtOnceButInOrder(t *testing.T) {
+	b := new(connecting)
+	s := testbed.Must(sender.New(b, sender.Config{Topic: "t"}))(t)
+	for _, key := range []string{"early", "early", "late", "late"} {
+		testbed.OK(t, s.SendAsync(t.Context(), keyed(key, ""), nil))
+		b.connected = true
+	}
+	testbed.Equal(t, len(b.messages), 3)
+}
+
 func TestACallbackCanCloseAnotherSender(t *testing.T) {
 	t.Parallel()
 	ctx, b := testbed.Context(t), testbed.Broker(t)

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -11,20 +12,28 @@ type producer interface {
 	Produce(m *broker.Message, route broker.Route, done func(error))
 }
 
-// withGuards returns a producer that obeys each message's Guard.
-func withGuards(b broker.Broker) producer {
-	if b.Caps().Guards {
-		return b
-	}
-	return &oneAtATime{broker: b, waiting: map[string][]func(){}}
-}
-
-// oneAtATime gives a backend one message of a key at a time, as it might fail one and store the next.
+// oneAtATime gives a backend without guards one message of a key at a time, as it might fail one and store the next.
 type oneAtATime struct {
-	broker broker.Broker
+	broker   broker.Broker
+	needless atomic.Bool // the backend has guards, and nothing waits here
 
 	mu      sync.Mutex
 	waiting map[string][]func() // has each key with a message in flight
+}
+
+// producerFor asks until the backend has guards, since one that connects late can't tell at first.
+func (o *oneAtATime) producerFor(key []byte) producer {
+	if o.needless.Load() {
+		return o.broker
+	}
+	guards := o.broker.Caps().Guards
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if _, busy := o.waiting[string(key)]; busy || !guards {
+		return o
+	}
+	o.needless.Store(len(o.waiting) == 0)
+	return o.broker
 }
 
 func (o *oneAtATime) Produce(m *broker.Message, route broker.Route, done func(error)) {

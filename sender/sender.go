@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +21,7 @@ import (
 // A Sender is safe for concurrent use. Any number of them can share a Broker.
 type Sender struct {
 	broker    broker.Broker
-	guarded   func() producer // for messages with a key
+	keyed     oneAtATime // for messages with a key
 	cfg       Config
 	keys      keySource
 	converter *xmldoc.Converter // nil unless values become JSON
@@ -52,9 +51,9 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 	closed, shut := context.WithCancel(context.Background())
 	s := &Sender{
 		broker: b, cfg: cfg, keys: keys, converter: converter, shut: shut,
-		guarded: sync.OnceValue(func() producer { return withGuards(b) }),
-		room:    newRoom(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes),
-		queue:   queue{topic: cfg.Topic, expression: keys.expression, log: cfg.Logger, slabs: slabs{limit: cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4}},
+		keyed: oneAtATime{broker: b, waiting: map[string][]func(){}},
+		room:  newRoom(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes),
+		queue: queue{topic: cfg.Topic, expression: keys.expression, log: cfg.Logger, slabs: slabs{limit: cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4}},
 	}
 	s.queue.freed.most = s.room.most / 256
 	return s, nil
@@ -206,7 +205,7 @@ func (s *Sender) enqueue(ctx context.Context, m *Message, key []byte, began uint
 		return e.produce(s.broker, route)
 	}
 	route.Guard = e
-	return e.produce(s.guarded(), route)
+	return e.produce(s.keyed.producerFor(key), route)
 }
 
 // refuse is the result of a message that never entered the queue.

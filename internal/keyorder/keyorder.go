@@ -84,7 +84,7 @@ type behind struct{ cause error }
 func (b *behind) Error() string { return fmt.Sprintf("%v (%v)", broker.ErrEarlierFailed, b.cause) }
 
 func (b *behind) Is(target error) bool {
-	switch target { //nolint:errorlint // Is compares the targets themselves
+	switch target {
 	case broker.ErrEarlierFailed:
 		return true
 	case broker.ErrUnavailable:
