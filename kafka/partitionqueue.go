@@ -202,7 +202,10 @@ func (q *partitionQueue) recover() {
 		default:
 			err = s.failure(err)
 		}
-		q.failures.Add(s.message, last, err)
+		// In a transaction, what follows any other failure needs its own answer, which may have it sent again.
+		if !t.producer.transactional || refusal(err) {
+			q.failures.Add(s.message, last, err)
+		}
 		s.finish(err)
 	}
 	q.backlog = slices.Concat(again, q.backlog)

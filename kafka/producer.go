@@ -24,6 +24,7 @@ type producer struct {
 	client          *client
 	maxBytes        int
 	roomInRequest   int // for one batch and its topic's name
+	transactional   bool
 	deliveryTimeout time.Duration
 	topics          sync.Map                   // of *topicQueue, by name
 	recent          atomic.Pointer[topicQueue] // spares one topic the look-up
@@ -52,6 +53,7 @@ func newProducer(cfg Config, extra ...kgo.Opt) (p *producer, err error) {
 		return nil, err
 	}
 	txID, _ := p.client.OptValue(kgo.TransactionalID).(string)
+	p.transactional = txID != ""
 	p.roomInRequest = cfg.maxRequestBytes() - requestOverhead - len(cfg.ClientID) - len(txID)
 	return p, nil
 }
