@@ -3,9 +3,10 @@ package iggy
 import "cmp"
 
 const (
-	firstCount = 8
-	maxCount   = 8192
-	pollBytes  = 1 << 20
+	firstCount  = 8
+	sharedCount = 20
+	maxCount    = 8192
+	pollBytes   = 1 << 20
 	// replyBytes limits a poll for messages of the partition's average size.
 	replyBytes = 16 << 20
 	// messageOverhead is about what a message takes beyond its own bytes.
@@ -24,8 +25,8 @@ type pace struct {
 // next returns how many messages to ask for, with room for so many bytes. It is 0 if not even one will fit.
 func (p *pace) next(room int) int {
 	size := max(cmp.Or(p.size, p.average), 1)
-	// Large ones share a poll all the same, since each poll reads one of them again.
-	count := max(min(p.count, min(pollBytes, room/2)/size), firstCount)
+	// Large ones share a poll all the same, since each poll reads one of them again, and over HTTP may read two.
+	count := max(min(p.count, max(min(pollBytes, room/2)/size, min(sharedCount, room/4*3/size))), firstCount)
 	return min(count, room/size, max(replyBytes/max(p.average, 1), 1))
 }
 

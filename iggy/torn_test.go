@@ -3,7 +3,9 @@ package iggy_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -174,4 +176,72 @@ func (s *tornTopic) readInEveryWay(t *testing.T, b broker.Broker) {
 	c := testbed.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, From: consumer.FromLast(int64(n))}))(t)
 	testbed.Equal(t, string(testbed.Must(c.Poll(ctx))(t).Messages[0].Value), s.stored[4])
 	testbed.OK(t, c.Close(ctx))
+}
+
+// The senders' first messages race for the torn place, and the readers see them while they are only in memory.
+func TestSendersAndReadersMeetAtATear(t *testing.T) {
+	t.Parallel()
+	server, _ := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	urls := []string{server.URL(), server.HTTPURL()}
+	brokers := []broker.Broker{testbed.Open(t, urls[0]), testbed.Open(t, urls[1]), testbed.Open(t, urls[0]), testbed.Open(t, urls[1])}
+	admin, cuts := adminOf(t, urls[1]), map[string][2]int64{}
+	for i := range 12 {
+		topic := testbed.Topic(t, brokers[0], 1)
+		testbed.PutValues(t, brokers[0], topic, 0, "before")
+		putOrphans(admin, topic, 1+i%2)
+		flush(admin, topic)
+		cuts[topic] = [2]int64{int64(1+i%2) * entry, []int64{0, 10, 400}[i%3]}
+	}
+	crashAndCut(t, server, cuts)
+	const each = 20
+	for topic := range cuts {
+		tails := []*tail{follow(t, brokers[0], alone(topic)), follow(t, brokers[1], alone(topic))}
+		var running sync.WaitGroup
+		for i, b := range brokers {
+			running.Go(func() {
+				for _, value := range testbed.Numbers(100*i, 100*i+each) {
+					testbed.PutValues(t, b, topic, 0, value)
+				}
+			})
+		}
+		for _, f := range tails {
+			running.Go(func() {
+				f.until("all messages", func() bool { f.values = known(f.values); return len(f.values) > each*len(brokers) })
+			})
+		}
+		running.Wait()
+		for _, f := range tails {
+			f.expectGaps(nil, nil)
+			bySender := make([][]string, len(brokers))
+			for _, value := range f.values[1:] {
+				i := testbed.Must(strconv.Atoi(value))(t) / 100
+				bySender[i] = append(bySender[i], value)
+			}
+			for i, values := range bySender {
+				testbed.Equal(t, values, testbed.Numbers(100*i, 100*i+each))
+			}
+		}
+	}
+}
+
+func TestAMessageThatItsSenderRepeatsIsNotReadFromMemoryToo(t *testing.T) {
+	for env, flushing := range flushMarkers {
+		t.Run(env, func(t *testing.T) {
+			t.Parallel()
+			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
+			topic := testbed.Topic(t, b, 1)
+			testbed.PutValues(t, b, topic, 0, "a")
+			putOrphans(admin, topic, 1)
+			flush(admin, topic)
+			crashAndCut(t, server, map[string][2]int64{topic: {entry, 10}})
+			f := follow(t, testbed.Open(t, url), alone(topic))
+			f.expect("a")
+			slow, beforeFlush := interrupted(t, url, flushing)
+			beforeFlush.Store(new(func() { f.fetchFor(300 * time.Millisecond) }))
+			testbed.PutValues(t, slow, topic, 0, "b", "c")
+			f.expect("b", "c")
+			f.expectGaps(nil, nil)
+		})
+	}
 }

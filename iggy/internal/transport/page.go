@@ -86,6 +86,8 @@ func (p *Page) complete(q Query) bool {
 	return p.last < p.End && (p.Cut || p.seen == q.Count || p.last == p.End-1)
 }
 
+func (p *Page) find(id messageID) bool { return slices.Contains(p.ids, id) }
+
 // keep drops the messages that aren't from place i to j-1.
 func (p *Page) keep(i, j int) {
 	p.Messages = p.Messages[i:j]

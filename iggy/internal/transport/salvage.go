@@ -1,9 +1,6 @@
 package transport
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 // Iggy 0.8 doesn't check what it reads for a poll by time. Such a poll begins at the first entry of
 // the first batch that is later, and has all the bytes of its entries: the orphans, and then the messages.
@@ -81,7 +78,7 @@ func (m *mender) answer(page Page, q Query) Page {
 	if q.skips(q.From) {
 		start, end = 1, 1
 	}
-	for size := 0; end < len(page.Messages) && q.MaxBytes > 0 && !page.Cut; end++ {
+	for size := 0; end < len(page.Messages) && q.MaxBytes > 0; end++ {
 		if size += messageHeaderSize + page.Messages[end].Size(); size > q.MaxBytes && (end > start || !q.AtLeastOne) {
 			page.Cut = true
 			break
@@ -128,88 +125,4 @@ func (s Stamp) follows(before Stamp) bool {
 		return s.Time >= before.Time
 	}
 	return s.Offset <= before.Offset && s.Time > before.Time
-}
-
-// afterOrphans reports whether the page has a message at the offset that lay behind others' bytes.
-func (p *Page) afterOrphans(offset int64) bool {
-	for i := range p.Messages {
-		if p.Messages[i].Offset == offset && (i == 0 && p.resumed || i > 0 && p.Messages[i-1].Offset >= offset) {
-			return true
-		}
-	}
-	return false
-}
-
-// dropOrphans removes the messages whose offsets were given out again.
-func (p *Page) dropOrphans() {
-	n := 0
-	for i, m := range p.Messages {
-		for n > 0 && p.Messages[n-1].Offset >= m.Offset {
-			n--
-		}
-		p.Messages[n], p.ids[n] = m, p.ids[i]
-		n++
-	}
-	p.keep(0, n)
-}
-
-func (p *Page) find(id messageID) bool { return slices.Contains(p.ids, id) }
-
-// orphansFrom reports whether a message is an orphan whose offset is another's, and where such orphans begin.
-// An orphan is older than the entry that it lies under, so a poll for what is later shows it again.
-// checked says that the server has found the message whole.
-func (m *mender) orphansFrom(ctx context.Context, message Stamp, checked bool) (from int64, orphan bool, err error) {
-	page, err := m.conn.fetch(ctx, Anyone, m.p, Query{Count: 1, since: message.Time + 1})
-	if err != nil && !damaged(err) || err == nil && (!page.indexed && page.First == nil || page.First != nil && page.First.Offset == message.Offset+1) {
-		return 0, false, err
-	}
-	if page, err = m.entry(ctx, message.Time+1); err != nil {
-		return 0, false, err
-	}
-	if len(page.Messages) == 0 || page.resumed {
-		// The entry begins with part of a message, which may be this one.
-		if checked && !page.resumed {
-			return 0, false, nil
-		}
-		if page.resumed && page.Messages[0].Offset > message.Offset+1 {
-			return 0, false, nil
-		}
-		own, ok, err := m.batchOf(ctx, message)
-		if own.resumed && !ok {
-			return own.Messages[0].Offset, true, err
-		}
-		return message.Offset, !ok, err
-	}
-	from = page.Messages[0].Offset
-	if page.dropOrphans(); from > message.Offset {
-		return 0, false, nil
-	}
-	newest := stampOf(&page.Messages[len(page.Messages)-1])
-	switch {
-	case from == message.Offset && newest.Offset == from+1 && newest.Time > message.Time && stampOf(&page.Messages[0]) == message:
-		// It may be at the offset that the server has passed over.
-		_, orphan, err = m.orphansFrom(ctx, newest, false)
-		return from, orphan, err
-	case newest == message:
-		orphan, err = m.showsAgain(ctx, message)
-		return from, orphan, err
-	}
-	return from, true, nil
-}
-
-// showsAgain rules out the other cause for which a poll for what is later shows a message: while
-// the server has messages in memory, it begins at its last entry if none is later.
-func (m *mender) showsAgain(ctx context.Context, message Stamp) (bool, error) {
-	again := func(page Page) bool { return len(page.Messages) > 0 && page.Messages[0].Offset <= message.Offset }
-	page, err := m.unchecked(ctx, Query{since: message.Time + 1, Count: 2})
-	if !again(page) {
-		return false, err
-	}
-	if next := stampOf(&page.Messages[len(page.Messages)-1]); next.Offset == message.Offset+1 && next.Time > message.Time {
-		if page, err = m.entry(ctx, next.Time-1); err != nil || again(page) {
-			return false, err
-		}
-		page, err = m.entry(ctx, message.Time+1) // the next is in another segment, or has just been written
-	}
-	return again(page), err
 }

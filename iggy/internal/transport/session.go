@@ -95,8 +95,8 @@ func (h *session) do(ctx context.Context, r *request, reply any) error {
 	return h.roundTrip(ctx, r, reply)
 }
 
-// maxDiscard is how much of an unwanted reply is read to keep its connection. A new one needs no login.
-const maxDiscard = 1 << 20
+// maxDiscard is how much of an unwanted reply is read to keep its connection. One message sent over HTTP is less.
+const maxDiscard = 4 << 20
 
 // drained drops the rest of a body, and reports whether that was little enough.
 func drained(body io.Reader) bool {

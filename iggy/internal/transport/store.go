@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -16,24 +15,34 @@ import (
 var errUnreadable = fmt.Errorf("%w: the server took the message, but can't read it back: a crash has damaged "+
 	"the partition's files in a way that needs a repair on the server", broker.ErrOutcomeUnknown)
 
-// trials is a topic's record of them, for the connections that are no newer than its era.
-type trials struct {
-	era    int64
-	bounds []broker.Bounds // before any of them
-	passed []atomic.Bool
+// A snapshot is a topic's ends at some time since the server last started, for connections that are no newer than its era.
+type snapshot struct {
+	era int64
+	Topic
 }
 
 // Store sends messages so that they can be read after a crash, and flushes them unless the server is
 // Iggy 0.9. It may take only the first, and returns how many. The rest is as for Conn.Send.
 func (s *Server) Store(ctx context.Context, conn Conn, p broker.Partition, messages []*broker.Message, fsync bool) (n int, first int64, err error) {
-	c := conn.(link)
-	record, err := s.trialsFor(ctx, c, p)
+	c, era := conn.(link), s.Era()
+	// A connection that was open during a good send, and still is, shows that the server hasn't restarted since.
+	if proven, ok := s.proven.Load(p); ok && c.era() <= proven.(int64) {
+		n = len(messages)
+		first, err = s.write(ctx, c, p, messages, messageID{}, fsync)
+	} else {
+		n, first, err = s.try(ctx, c, p, messages, fsync)
+	}
+	if err == nil {
+		s.proven.Store(p, max(era, c.era()))
+	}
+	return n, first, err
+}
+
+// try is Store for a trial.
+func (s *Server) try(ctx context.Context, c link, p broker.Partition, messages []*broker.Message, fsync bool) (n int, first int64, err error) {
+	before, err := s.endsBefore(ctx, c, p)
 	if err != nil {
 		return len(messages), broker.UnknownOffset, err
-	}
-	if record.passed[p.ID].Load() {
-		first, err = s.write(ctx, c, p, messages, messageID{}, fsync)
-		return len(messages), first, err
 	}
 	var id messageID
 	if !s.next.Load() {
@@ -45,34 +54,27 @@ func (s *Server) Store(ctx context.Context, conn Conn, p broker.Partition, messa
 	if s.next.Load() {
 		err = s.readBackAt(ctx, c, p, first)
 	} else {
-		err = s.readBack(ctx, c, p, messages, id, record.bounds[p.ID].End, fsync)
+		err = s.readBack(ctx, c, p, messages, id, before.End, fsync)
 	}
 	if err != nil && !errors.Is(err, broker.ErrOutcomeUnknown) {
 		err = fmt.Errorf("%w: written, but not read back: %w", broker.ErrOutcomeUnknown, err)
 	}
-	if err == nil {
-		record.passed[p.ID].Store(true)
-	}
 	return len(messages), first, err
 }
 
-// trialsFor returns a record that was begun while the connection was open, and so since the server last started.
-func (s *Server) trialsFor(ctx context.Context, c link, p broker.Partition) (*trials, error) {
-	known, _ := s.trials.Load(p.Topic)
-	if record, ok := known.(*trials); ok && c.era() <= record.era && int(p.ID) < len(record.bounds) {
-		return record, nil
+// endsBefore returns ends that a partition has had since the server last started. A topic's trials share one request.
+func (s *Server) endsBefore(ctx context.Context, c link, p broker.Partition) (broker.Bounds, error) {
+	known, _ := s.snapshots.Load(p.Topic)
+	if last, ok := known.(snapshot); ok && c.era() <= last.era && int(p.ID) < len(last.Partitions) {
+		return last.Bounds(p)
 	}
 	era := s.Era()
 	topic, err := c.Topic(ctx, p.Topic)
-	if err == nil {
-		_, err = topic.Bounds(p)
-	}
 	if err != nil {
-		return nil, err
+		return broker.Bounds{}, err
 	}
-	record := &trials{max(era, c.era()), topic.Partitions, make([]atomic.Bool, len(topic.Partitions))}
-	s.trials.Store(p.Topic, record)
-	return record, nil
+	s.snapshots.Store(p.Topic, snapshot{max(era, c.era()), topic})
+	return topic.Bounds(p)
 }
 
 // write sends and flushes. id is for the first message.
@@ -126,7 +128,7 @@ func (s *Server) lookFor(ctx context.Context, c link, p broker.Partition, id mes
 	}
 	// Others have sent too, or the log is torn or purged. The message is near its end.
 	m, found, swallowed := s.mender(c, p, bounds), false, int64(-1)
-	for to, count := bounds.End, int64(8); to > bounds.First; count *= 4 {
+	for to, count := bounds.End, int64(1); to > bounds.First; count *= 4 {
 		from := max(to-count, bounds.First)
 		if to > start {
 			from = max(from, start)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"sync"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -13,7 +12,7 @@ import (
 // crash comes in between, 0.8 keeps the bytes that have no entry, and gives their offsets out again.
 // These orphans then lie in front of the next message, under its entry, and a poll by offset that
 // includes it fails. If the index was empty, the server also passes over one offset, after which
-// each entry of the segment is out of step. This file and salvage.go read such a log as if it were whole.
+// each entry of the segment is out of step. A mender reads such a log as if it were whole.
 
 // A mender works on one partition's log.
 type mender struct {
@@ -34,13 +33,6 @@ type tears struct {
 	sifted    map[int64]int64 // the results of sift
 	sought    map[int64]int64 // and of seek
 	soughtEra int64
-}
-
-// A vigil is the wait for a message to be sent again.
-type vigil struct {
-	since    time.Time
-	searched int64 // the offset up to which it hasn't been
-	found    bool
 }
 
 func (s *Server) mender(c link, p broker.Partition, bounds broker.Bounds) *mender {
@@ -78,37 +70,6 @@ func (s *Server) poll(ctx context.Context, c link, who Consumer, p broker.Partit
 	return page, err
 }
 
-// misled reports whether a sound page ends in orphans. The server's check stops without an
-// error at part of a message, and there may be just as many orphans before that as were asked for.
-func (m *mender) misled(ctx context.Context, page *Page, q Query) (bool, error) {
-	if page.whole || m.server.next.Load() {
-		return false, nil
-	}
-	if page.First.Offset > max(q.From, m.bounds.First) { // with nothing before that, it goes on in the next segment
-		return true, nil
-	}
-	last := *page.First
-	if n := len(page.Messages); n > 0 {
-		last = stampOf(&page.Messages[n-1])
-	}
-	m.mu.Lock()
-	if era := m.conn.era(); era > m.era {
-		m.era, m.end = era, page.End
-	}
-	safe := page.First.Offset > m.end || last == m.vouched
-	m.mu.Unlock()
-	if safe {
-		return false, nil
-	}
-	_, orphan, err := m.orphansFrom(ctx, last, true)
-	if err == nil && !orphan {
-		m.mu.Lock()
-		m.vouched = last
-		m.mu.Unlock()
-	}
-	return orphan, err
-}
-
 // poll answers a query with what lies before the next tear, or with that tear.
 func (m *mender) poll(ctx context.Context, q Query) (Page, error) {
 	page, err := m.read(ctx, q)
@@ -116,7 +77,8 @@ func (m *mender) poll(ctx context.Context, q Query) (Page, error) {
 		return page, err
 	}
 	if !q.Overlap || page.First.Offset > q.From {
-		return page, m.judge(ctx, &page)
+		err = m.judge(ctx, &page)
+		return page, err
 	}
 	if page.Torn = nil; len(page.Messages) > 0 || page.Cut || q.Count == 1 || q.From+1 == m.bounds.End {
 		return page, nil
@@ -133,11 +95,14 @@ func (m *mender) poll(ctx context.Context, q Query) (Page, error) {
 
 // read returns the messages at the front of the query, or else the tear that is there.
 func (m *mender) read(ctx context.Context, q Query) (Page, error) {
-	// The counters make First too high by one, until the restart after an offset was passed over.
-	q.From = max(q.From, m.bounds.First-1)
 	page, err := m.run(ctx, q)
 	if err != nil || page.First != nil {
 		return page, err
+	}
+	// The counters make First too high by one, until the restart after an offset was passed over.
+	if q.From < m.bounds.First-1 {
+		q.From, q.Overlap = m.bounds.First-1, false
+		return m.read(ctx, q)
 	}
 	after, err := m.nextReadable(ctx, q.From)
 	if err != nil {
@@ -223,44 +188,6 @@ func (m *mender) passedOver(ctx context.Context, offset int64, after Page) (bool
 		return true, nil
 	}
 	return page.First == nil, err
-}
-
-// judge settles whether a page's tear has lost anything. Its last offset may be that of a
-// trial, which its sender repeats. Until that is overdue, the page is left without news.
-func (m *mender) judge(ctx context.Context, page *Page) error {
-	tear := page.Torn
-	if tear == nil || !tear.Lost {
-		return nil
-	}
-	m.mu.Lock()
-	key := Stamp{Offset: tear.To, Time: page.First.Time}
-	v, known := m.vigils[key]
-	m.mu.Unlock()
-	if !known {
-		v = vigil{since: time.Now(), searched: tear.To}
-	}
-	overdue, repeat := time.Since(v.since) > m.server.Timeout, newID(repeatID, uint64(tear.To-1))
-	err := m.scan(ctx, v.searched, m.bounds.End, func(page *Page) bool {
-		if v.found || len(page.Messages) == 0 {
-			return !v.found
-		}
-		last := stampOf(&page.Messages[len(page.Messages)-1])
-		late := last.Time-key.Time > m.server.Timeout.Microseconds()
-		v.searched, v.found, overdue = last.Offset+1, page.find(repeat), overdue || late
-		return !v.found && !late
-	})
-	m.mu.Lock()
-	m.vigils[key] = v
-	m.mu.Unlock()
-	switch {
-	case v.found && page.First.Offset == tear.To-1:
-		tear.Lost = false
-	case v.found:
-		tear.To--
-	case !overdue:
-		page.Torn = nil
-	}
-	return err
 }
 
 // scan visits the messages, with their IDs, and the tears from one offset to another, while visit returns true.

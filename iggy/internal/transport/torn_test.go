@@ -129,3 +129,30 @@ func FuzzUncheckedBytes(f *testing.F) {
 		}
 	})
 }
+
+func TestAMessageOutOfReachIsAGapOnceNoRepeatIsDue(t *testing.T) {
+	log := &model{segments: []*modelSegment{{}}, clock: time.Now().UnixMicro(), life: 1}
+	log.append(messageID{}, []byte("a"))
+	log.crash(3, []byte("an orphan"))
+	log.append(messageID{}, []byte("another client's"), []byte("c"))
+	server := &Server{Timeout: time.Hour}
+	poll := func(overHTTP bool) Page {
+		page, err := server.poll(t.Context(), modelLink{model: log, server: server, overHTTP: overHTTP}, Anyone, broker.Partition{},
+			Query{Count: 9, Overlap: true, MaxBytes: 1000})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return page
+	}
+	if page := poll(true); page.Torn != nil || len(page.Messages) > 0 {
+		t.Errorf("while a repeat may come: %+v", page)
+	}
+	server.Timeout = 0
+	if page := poll(true); page.Torn == nil || *page.Torn != (Tear{To: 2, Lost: true}) {
+		t.Errorf("afterwards: %+v", page)
+	}
+	server = &Server{Timeout: time.Hour}
+	if page := poll(false); len(page.Messages) != 1 || string(page.Messages[0].Value) != "another client's" {
+		t.Errorf("over TCP: %+v", page)
+	}
+}

@@ -47,7 +47,7 @@ type Conn interface {
 	DeleteGroup(ctx context.Context, topic, name string) error
 }
 
-// A link is a Conn with the server's own answers, of which torn.go and store.go make true ones.
+// A link is a Conn with the server's own answers, which a torn log can make false.
 type link interface {
 	Conn
 	describe(ctx context.Context, name string) (Topic, error)
@@ -98,9 +98,10 @@ type Server struct {
 	era  atomic.Int64
 	next atomic.Bool // whether a topic has shown it to be Iggy 0.9
 
-	trials sync.Map // of topic names to their *trials
-	ends   sync.Map // of partitions to their endCheck
-	tears  sync.Map // of partitions to their *tears
+	proven    sync.Map // of partitions to the era of their last good send
+	snapshots sync.Map // of topic names to their snapshot
+	ends      sync.Map // of partitions to their endCheck
+	tears     sync.Map // of partitions to their *tears
 }
 
 // Era rises with each new connection and HTTP login. While it stands still, the server hasn't restarted.
