@@ -48,7 +48,7 @@ func (m *model) append(id messageID, values ...[]byte) {
 		le.PutUint64(h[offsetAt:], uint64(m.next))
 		le.PutUint64(h[timeAt:], uint64(m.clock))
 		le.PutUint32(h[payloadLengthAt:], uint32(len(value)))
-		record := append(h[:], value...)
+		record := slices.Concat(h[:], value)
 		le.PutUint32(record, crc32.ChecksumIEEE(record[idAt:]))
 		s.log = append(s.log, record...)
 		s.index = append(s.index, modelEntry{m.next, m.clock, len(s.log)})
