@@ -43,8 +43,13 @@ func (p *parser) readGroup(s section, service *Service, topic string) {
 	if p.adopt(line, err); err == nil {
 		service.producer, service.servers, service.noTransactions = producer, producer.Kafka.Brokers, producer.Kafka.DisableIdempotence
 		service.knowLimits(producer.Kafka)
+		service.global = cmp.Or(group, config.Global) == config.Global && !slices.ContainsFunc(overrides, movesBrokers)
 		service.Sender, service.Transactions = producer.Sender, producer.Transactions
 	}
+}
+
+func movesBrokers(o config.Override) bool {
+	return o.Key == "bootstrap.servers" || o.Key == "metadata.broker.list"
 }
 
 func (s *Service) knowLimits(cfg kafka.Config) {
@@ -83,7 +88,8 @@ func readURL(s section, service *Service, topic string) {
 		s.check("broker", fmt.Errorf("unknown scheme %q (imported backends: %v)", u.Scheme, known))
 		return
 	}
-	service.url, service.deliveryTimeout = strings.TrimSpace(text), 2*time.Minute
+	// Only its backend knows a URL's limits. Until then a large order is better parked than refused.
+	service.url, service.maxBytes, service.deliveryTimeout = strings.TrimSpace(text), 64<<20, 2*time.Minute
 	for host := range strings.SplitSeq(u.Host, ",") {
 		service.servers = append(service.servers, host+strings.TrimSuffix(u.Path, "/")) // each Iggy stream has topics of its own
 	}

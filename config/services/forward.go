@@ -3,6 +3,7 @@ package services
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -18,12 +19,13 @@ func forward[T any](ctx context.Context, l *link, call func(broker.Broker) (T, e
 	return call(b)
 }
 
-// Caps implements broker.Broker. With no backend yet, it knows only the size limit.
+// Caps implements broker.Broker. With no backend yet, it knows only what an outbox needs.
 func (l *link) Caps() broker.Caps {
 	if b := l.backend.Load(); b != nil {
 		return (*b).Caps()
 	}
-	return broker.Caps{MaxMessageBytes: l.services[0].maxBytes}
+	s := l.services[0]
+	return broker.Caps{MaxMessageBytes: s.maxBytes, Transactions: s.producer != nil || strings.HasPrefix(s.url, "kafka://")}
 }
 
 func (l *link) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {

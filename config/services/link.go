@@ -150,7 +150,7 @@ func (l *link) enqueue(q queued) (waits bool, err error) {
 		return false, nil
 	case l.closed:
 		return false, errClosed
-	case limit > 0 && q.message.Size() > limit:
+	case q.message.Size() > limit:
 		return false, fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, q.message.Size(), limit)
 	}
 	l.queue = append(l.queue, q)

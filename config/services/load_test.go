@@ -75,7 +75,7 @@ func TestEveryFieldInEveryEncoding(t *testing.T) {
 		full := service(t, testbed.Must(e.NewEncoder().String(strings.ReplaceAll(everyField, "\n", "\r\n")))(t), "Full")
 		testbed.Equal(t, full.Sender, sender.Config{
 			Topic: "orders", Partition: new(int32(10)), KeyXPath: "/o:Order/@No", Namespaces: map[string]string{"o": "urn:orders"},
-			RequireKey: true, Hash: broker.FNV1a, Transactional: true,
+			RequireKey: true, Hash: broker.FNV1a, Transactional: true, Destination: "Full",
 			Headers: []broker.Header{{Key: "site", Value: []byte("Besançon")}, {Key: "tag", Value: []byte("1.50")}, {Key: "tag", Value: []byte{}}},
 			JSON:    &xmldoc.JSONOptions{KeepRoot: true, Arrays: []string{"Order/Note"}, Objects: []string{"Order/Total"}},
 		})
@@ -86,7 +86,7 @@ func TestEveryFieldInEveryEncoding(t *testing.T) {
 
 func TestDefaultsAndListedFlows(t *testing.T) {
 	listed := service(t, everyField, "Listed")
-	testbed.Equal(t, listed.Sender, sender.Config{Topic: "a", Key: "0001", Hash: broker.CRC32, JSON: &xmldoc.JSONOptions{}})
+	testbed.Equal(t, listed.Sender, sender.Config{Topic: "a", Key: "0001", Hash: broker.CRC32, JSON: &xmldoc.JSONOptions{}, Destination: "Listed"})
 	testbed.Equal(t, listed.Wait, true)
 	testbed.Equal(t, service(t, everyField, "Overruled").Sender.JSON, nil)
 	_, err := testbed.Must(load(t, everyField, properties))(t).Service("listd")

@@ -69,9 +69,7 @@ func (f *File) Open(ctx context.Context, names ...string) (*Senders, error) {
 
 func (ss *Senders) add(service *Service) (err error) {
 	s := &Sender{service: *service, link: ss.links.byService[service.Name]}
-	cfg := service.Sender
-	cfg.Destination = service.destination()
-	if s.Sender, err = sender.New(s.link, cfg); err != nil {
+	if s.Sender, err = sender.New(s.link, service.Sender); err != nil {
 		return service.wrap(err)
 	}
 	if service.Sender.Transactional && service.Transactions.ID != "" {

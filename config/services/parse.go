@@ -107,8 +107,8 @@ func (p *parser) checkFencing(s *Service) {
 
 // checkOutbox refuses rows that two relays would have to share.
 func (p *parser) checkOutbox(s *Service) {
-	if other := p.destinations[s.destination()]; other == nil {
-		p.destinations[s.destination()] = s
+	if other := p.destinations[s.Sender.Destination]; other == nil {
+		p.destinations[s.Sender.Destination] = s
 	} else if s.atLeastOnce != other.atLeastOnce || !s.sameConnection(other) {
 		p.fail(s.source.Line, "%.100q has the outbox destination of %.100q, but other settings", s.Name, other.Name)
 	}

@@ -151,7 +151,56 @@ func TestARelayOnOneServicesBrokerTakesOnlyThatCluster(t *testing.T) {
 		stop()
 	}
 	testbed.Equal(t, testbed.Must(s.box.StatsByDestination(s.ctx))(t)["Shipped"].Pending, 2)
-	testbed.Is(t, s.box.Relay(s.ctx, s.sender("Shipped").Broker(), s.cfg), outbox.ErrTwoClusters)
+	testbed.Says(t, s.box.Relay(s.ctx, unwrapped{own}, s.cfg), "pass the wrapper")
+
+	s.sendUnnamed("d")
+	for _, b := range []broker.Broker{unwrapped{s.sender("Shipped").Broker()}, own} {
+		s.run(func(ctx context.Context) error { return s.box.Relay(ctx, b, s.cfg) })
+	}
+	s.partner.holds("theirs", "theirs")
+	s.ours.holds(append(want, "d")...)
+}
+
+type (
+	wrapped   struct{ broker.Broker }
+	unwrapped struct{ broker.Broker }
+)
+
+func (u unwrapped) Unwrap() broker.Broker { return u.Broker }
+
+func TestAClusterThatWasDownIsHeldToTheSameRules(t *testing.T) {
+	s := newShop(t)
+	s.partner.stop()
+	s.open(`
+  Shipped: {topic: orders, config_group: partner}`)
+	partner := s.sender("Shipped").Broker()
+	testbed.Is(t, s.box.Relay(s.ctx, wrapped{partner}, s.cfg), outbox.ErrNoTransactions)
+
+	ours := testbed.Open(t, s.ours.server.URL())
+	testbed.OK(t, s.stage(testbed.Must(sender.New(ours, sender.Config{Topic: "orders"}))(t), "ours"))
+	mistaken := testbed.Go(func() error { return s.box.Relay(s.ctx, partner, s.cfg) })
+	testbed.Eventually(t, "it has the lock", func() bool { return len(testbed.Must(s.box.StatsByDestination(s.ctx))(t)) == 2 })
+	s.partner.start()
+	testbed.Is(t, testbed.Receive(t, mistaken), outbox.ErrTwoClusters)
+
+	s.send("Shipped", "theirs")
+	s.relay()
+	s.run(func(ctx context.Context) error { return s.box.Relay(ctx, ours, s.cfg) })
+	s.partner.holds("theirs")
+	s.ours.holds("ours")
+}
+
+func TestAClusterInDoubtStopsNoOtherAndGoesOnWhenResolved(t *testing.T) {
+	s := newShop(t)
+	s.open(twoClusters)
+	s.send("Shipped", "theirs")
+	s.send("Created", "ours")
+	testbed.Must(s.db.ExecContext(s.ctx, `INSERT INTO waybill_outbox_relays (destination, turn, batch_rows, batch_destinations, batch_number, batch_group, batch_topic)
+		VALUES ('Shipped', 1, '[1]', '["Shipped"]', 7, 'lost', 'orders'); UPDATE waybill_outbox_state SET turn = 1`))(t)
+	s.relay()
+	s.ours.holds("ours")
+	testbed.Eventually(t, "the batch is in doubt", func() bool { return s.box.Resolve(s.ctx, false) == nil })
+	s.partner.holds("theirs")
 }
 
 func TestARowFollowsItsServiceThroughARenamingAndUnnamedRowsGoWhereTheFileSays(t *testing.T) {

@@ -109,9 +109,10 @@ func readTransactions(s section, service *Service) {
 }
 
 func readOutbox(s section, service *Service) {
+	service.Sender.Destination = service.Name
 	if s.has("outbox") {
 		o := s.below("outbox", "destination", "at_least_once", "unnamed_rows")
-		service.Sender.Destination = o.text("destination", service.Name)
+		service.Sender.Destination = cmp.Or(o.text("destination", service.Name), service.Name)
 		service.atLeastOnce, service.unnamedRows = o.flag("at_least_once", false), o.flag("unnamed_rows", false)
 	}
 }

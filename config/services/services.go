@@ -14,7 +14,6 @@
 package services
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,11 +48,12 @@ type Service struct {
 	url      string // or else producer
 	producer *config.Producer
 
-	// What is known of the connection before it is made. maxBytes may be 0.
+	// What is known of the connection before it is made.
 	maxBytes        int
 	deliveryTimeout time.Duration
 	noTransactions  bool
 
+	global                   bool // whether it is on the global group's cluster
 	atLeastOnce, unnamedRows bool
 }
 
@@ -103,9 +103,6 @@ func (s *Service) dial(ctx context.Context) (broker.Broker, error) {
 	}
 	return kafka.Open(ctx, s.producer.Kafka)
 }
-
-// destination is what the service's rows are called in an outbox.
-func (s *Service) destination() string { return cmp.Or(s.Sender.Destination, s.Name) }
 
 func (s *Service) sharesServer(other *Service) bool {
 	return slices.ContainsFunc(s.servers, func(server string) bool { return slices.Contains(other.servers, server) })

@@ -43,6 +43,9 @@ func (d *delivery) deliver(ctx context.Context, rows []*row) error {
 	if err := d.screen(ctx, rows); err != nil {
 		return err
 	}
+	if err := d.checkTarget(d.Target); err != nil { // the broker has connected by now
+		return err
+	}
 	// A doomed row is parked once those before it in its lane are sent, which may take until the next batch.
 	var sound, doomed []*row
 	begun, ended := map[int64]bool{}, map[int64]bool{}

@@ -127,6 +127,16 @@ func TestABatchIsSettledWhenItsDestinationsAreDividedAnew(t *testing.T) {
 	}
 }
 
+func TestABatchIsSettledWhenOneOfItsDestinationsGivesUpTransactions(t *testing.T) {
+	exactlyOnce(t, func(f *fixture) {
+		f.sendTo("orders", "a0")
+		f.crashWith(afterCommit, "audit", "orders")
+		f.startTo(outbox.Target{Broker: f.broker, Destinations: []string{"audit"}, AtLeastOnce: true}, to(f.broker, "orders"))
+		f.settles(0, 0)
+		f.holds("a0")
+	})
+}
+
 func TestEachDoubtIsResolvedByItself(t *testing.T) {
 	exactlyOnce(t, func(f *fixture) {
 		f.cfg.ID = testbed.Name()

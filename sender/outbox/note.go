@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,12 +46,27 @@ func (t *turn) settleNotes(ctx context.Context) error {
 		return err
 	})
 	for _, n := range t.notes {
-		mine := slices.IndexFunc(n.destinations, func(name string) bool { return t.links[name] != nil })
-		if err == nil && n.rows != "" && mine >= 0 {
-			err = t.links[n.destinations[mine]].settle(ctx, n)
+		if l := t.settler(n); err == nil && n.rows != "" && l != nil {
+			err = l.settle(ctx, n)
 		}
 	}
 	return err
+}
+
+// settler returns nil for another relay's note. It prefers a link with transactions,
+// since any other would send the batch again, and then one of the note's own.
+func (t *turn) settler(n note) (own *link) {
+	for i, name := range slices.Concat(n.destinations, t.names) {
+		switch l := t.links[name]; {
+		case i == len(n.destinations) && own == nil:
+			return nil
+		case l != nil && l.exactlyOnce():
+			return l
+		default:
+			own = cmp.Or(own, l)
+		}
+	}
+	return own
 }
 
 // closeNote forgets a batch, and deletes its rows if they were published.

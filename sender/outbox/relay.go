@@ -61,8 +61,8 @@ type relay struct {
 
 // Relay takes committed rows to b, and deletes them, until ctx ends. Then it
 // finishes the batch under way, for at most a few seconds, and returns nil. It takes
-// the rows without a destination, and if b is from a services file, also those of
-// the services on b's cluster.
+// the rows without a destination, or if b is from a services file, those that the
+// file gives to b's cluster.
 //
 // Every replica can run it: one works, and the others stand by. On a backend with
 // transactions, read-committed consumers see each message exactly once. Elsewhere
@@ -73,14 +73,18 @@ type relay struct {
 // only with ErrInDoubt, ErrVersion, broker.ErrClosed, or for a mistake in its
 // settings, such as ErrNoTransactions and ErrTwoClusters.
 func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) error {
-	return o.RelayTo(ctx, cfg, targetsOf(b)...)
+	targets, err := targetsOf(b)
+	if err != nil {
+		return o.failed("relay", err)
+	}
+	return o.RelayTo(ctx, cfg, targets...)
 }
 
 // RelayTo is Relay for the rows of the targets' destinations, and no others. Call it
 // once for each cluster. Order holds across the targets of one call, and an outage
 // of one delays them all. Separate calls don't delay each other.
 func (o *Outbox) RelayTo(ctx context.Context, cfg RelayConfig, targets ...Target) error {
-	targets, names, err := checkTargets(targets, cfg.AtLeastOnce)
+	targets, names, err := o.checkTargets(targets, cfg.AtLeastOnce)
 	if err != nil {
 		return o.failed("relay", err)
 	}

@@ -31,17 +31,27 @@ type Target struct {
 // services file do. Its own Target comes first.
 type targeter interface{ OutboxTargets() []Target }
 
-func targetsOf(b broker.Broker) []Target {
-	if t, ok := broker.As[targeter](b); ok {
-		targets := t.OutboxTargets()
-		targets[0].Broker = b // with the caller's wrappers
-		return targets
+func targetsOf(b broker.Broker) ([]Target, error) {
+	t, ok := broker.As[targeter](b)
+	if !ok {
+		return []Target{{Broker: b, Destinations: []string{""}}}, nil
 	}
-	return []Target{{Broker: b, Destinations: []string{""}}}
+	targets := t.OutboxTargets()
+	if _, bare := b.(targeter); bare {
+		return targets, nil
+	}
+	inner := targets[0].Broker
+	for i := range targets {
+		if targets[i].Broker != inner {
+			return nil, fmt.Errorf("the rows of %q have a Broker of their own, and would pass the wrapper %T by: wrap each, and use RelayTo", targets[i].Destinations, b)
+		}
+		targets[i].Broker = b
+	}
+	return targets, nil
 }
 
 // checkTargets returns a copy with sorted names, and all the names.
-func checkTargets(given []Target, atLeastOnce bool) (targets []Target, names []string, err error) {
+func (o *Outbox) checkTargets(given []Target, atLeastOnce bool) (targets []Target, names []string, err error) {
 	for _, t := range given {
 		if t.Broker == nil || len(t.Destinations) == 0 {
 			return nil, nil, errors.New("a target has no broker, or no destination")
@@ -56,7 +66,7 @@ func checkTargets(given []Target, atLeastOnce bool) (targets []Target, names []s
 			names = append(names, name)
 		}
 		t.Destinations, t.AtLeastOnce = slices.Sorted(slices.Values(t.Destinations)), t.AtLeastOnce || atLeastOnce
-		if _, err := t.transactor(); err != nil {
+		if err := o.checkTarget(t); err != nil {
 			return nil, nil, err
 		}
 		targets = append(targets, t)
@@ -94,9 +104,17 @@ func (o *Outbox) claimUnnamed(cluster string) error {
 	if cluster == "" || o.unnamed.CompareAndSwap(nil, &cluster) || *o.unnamed.Load() == cluster {
 		return nil
 	}
-	return fmt.Errorf("%w: this outbox has them for %s, and not for %s; give the senders a Destination, and relay it with RelayTo; "+
-		"in a services file, give outbox.unnamed_rows to one service",
+	return fmt.Errorf("%w: this outbox has them for %s, and not for %s; give the senders a Destination, and relay it with RelayTo",
 		ErrTwoClusters, *o.unnamed.Load(), cluster)
+}
+
+// checkTarget refuses a Target that would send to the wrong cluster, or lose exactly-once.
+// A Broker that hasn't connected yet may not know.
+func (o *Outbox) checkTarget(t Target) error {
+	if _, err := t.transactor(); err != nil || t.Destinations[0] != "" {
+		return err
+	}
+	return o.claimUnnamed(t.Broker.Caps().Cluster)
 }
 
 // A link is a Target during one turn.
@@ -104,6 +122,11 @@ type link struct {
 	Target
 	courier
 	partitions map[string]int32 // of the topics that are known to exist
+}
+
+func (l *link) exactlyOnce() bool {
+	_, ok := l.courier.(*exact)
+	return ok
 }
 
 func (t *turn) newLink(stop context.Context, target Target) (*link, error) {

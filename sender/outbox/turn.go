@@ -30,14 +30,6 @@ type turn struct {
 
 // take returns nil while another relay has one of the destinations. last is this relay's latest turn.
 func (r *relay) take(ctx context.Context, last int64) (*turn, error) {
-	for _, target := range r.targets {
-		if target.Destinations[0] != "" {
-			continue
-		}
-		if err := r.claimUnnamed(target.Broker.Caps().Cluster); err != nil {
-			return nil, err
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	t := &turn{relay: r, links: map[string]*link{}}
@@ -87,8 +79,7 @@ func (t *turn) run(ctx context.Context) error {
 			t.links[name] = l
 			t.listeners.Store(name, t.staged)
 		}
-		_, exactly := l.courier.(*exact)
-		t.Logger.Info("outbox relay has the lock", "turn", t.number, "destinations", list(target.Destinations), "exactly_once", exactly)
+		t.Logger.Info("outbox relay has the lock", "turn", t.number, "destinations", list(target.Destinations), "exactly_once", l.exactlyOnce())
 	}
 	err := t.settleNotes(stop)
 	if err == nil {
