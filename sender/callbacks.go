@@ -38,12 +38,24 @@ const (
 	pauseLimit = 100 * time.Millisecond
 )
 
+// awaitPause holds back the return of a call that began before the failure's callback.
 func (c *callbacks) awaitPause(ctx context.Context, began uint64) {
 	if p := c.pause.Load(); p != nil && began < p.until.Load() {
-		ctx, cancel := context.WithTimeout(ctx, pauseLimit)
-		defer cancel()
-		_, _ = wait.For(ctx, p.over)
+		p.await(ctx)
 	}
+}
+
+// awaitVerdict holds back a call that begins during that callback, which may yet cancel its context.
+func (c *callbacks) awaitVerdict(ctx context.Context, began uint64) {
+	if p := c.pause.Load(); p != nil && began >= p.until.Load() && !inCallback() {
+		p.await(ctx)
+	}
+}
+
+func (p *pause) await(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pauseLimit)
+	defer cancel()
+	_, _ = wait.For(ctx, p.over)
 }
 
 // A settlement is an envelope with its result.

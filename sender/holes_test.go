@@ -167,6 +167,24 @@ type connecting struct {
 
 func (c *connecting) Caps() broker.Caps { return broker.Caps{Guards: c.connected} }
 
+func TestASendDuringTheFailuresCallbackSeesTheContextThatItCancels(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, called := newUnguarded(t), make(chan struct{})
+		s := testbed.Must(sender.New(b, sender.Config{Topic: "orders"}))(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		testbed.OK(t, s.SendAsync(ctx, keyed("a", "bad"), func(sender.Receipt, error) {
+			close(called)
+			time.Sleep(20 * time.Millisecond) // to log it, say
+			cancel()
+		}))
+		<-called
+		testbed.Is(t, s.SendAsync(ctx, keyed("a", "past the hole"), nil), context.Canceled)
+		testbed.OK(t, s.Close(t.Context()))
+		testbed.Equal(t, b.log(), "")
+	})
+}
+
 func TestABackendThatGainsGuardsGetsMessagesAtOnceButInOrder(t *testing.T) {
 	b := new(connecting)
 	s := testbed.Must(sender.New(b, sender.Config{Topic: "t"}))(t)

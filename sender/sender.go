@@ -89,6 +89,7 @@ func (s *Sender) SendAsync(ctx context.Context, m Message, done func(Receipt, er
 	began := s.queue.failures.reports.Load()
 	key, err := s.prepare(&m)
 	if err == nil {
+		s.queue.callbacks.awaitVerdict(ctx, began)
 		err = s.enqueue(ctx, &m, key, began, false, done)
 	}
 	s.queue.callbacks.awaitPause(ctx, began)
