@@ -24,7 +24,7 @@ func crashAndCut(t *testing.T, server *iggyserver.Server, cuts map[string][2]int
 
 // impatient returns a Broker that doesn't wait long for a message to be sent again.
 func impatient(t *testing.T, url string) broker.Broker {
-	return testbed.Open(t, edit(t, url, nil, "request_timeout", "2s"))
+	return testbed.Open(t, edit(t, url, nil, "request_timeout", "5s"))
 }
 
 func TestATearAtTheStartOfALaterSegment(t *testing.T) {

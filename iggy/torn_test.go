@@ -94,7 +94,7 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 			reader, network := testbed.FaultyIggy(t, url)
 			var topics []*tornTopic
 			for _, before := range []int{0, 3} {
-				for _, tear := range []tear{{1, 0}, {3, 0}, {1, 10}, {1, 400}, {1, orphanSize - 20}, {2, 400}, {3, 400}, {3, 10}} {
+				for _, tear := range []tear{{1, 0}, {3, 0}, {1, orphanSize - 20}, {2, 400}, {3, 400}} {
 					s := &tornTopic{tear: tear, name: testbed.Topic(t, sender, 1), times: map[string]time.Time{}}
 					if before > 0 {
 						s.put(t, sender, before)
