@@ -28,7 +28,7 @@ type Config struct {
 	Lookup func(ctx context.Context, topic string) (nodes []int, err error)
 	// Send makes one attempt to store batches of different partitions on one
 	// node. For each it sets Err, or the Offset of its messages if it knows them.
-	// It keeps none of the slices.
+	// It may shorten a batch's Messages to those that it tried, and keeps none of the slices.
 	Send func(ctx context.Context, node int, batches []Batch)
 	// Hash is the backend's own way to place a key.
 	Hash func(key []byte, partitions int32) int32
