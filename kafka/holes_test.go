@@ -43,6 +43,22 @@ func TestNothingPassesAFailureWhosePromiseIsLate(t *testing.T) {
 	}
 }
 
+func TestNothingPassesAMessageForAMissingPartition(t *testing.T) {
+	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+		ctx, b := testbed.Context(t), testbed.Open(t, onBackend(testbed.KafkaURL(t)))
+		topic := testbed.Topic(t, b, 1)
+		testbed.PutValues(t, b, topic, 0, "first")
+		s := testbed.Closing(t, testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t))
+		for i := range 20 {
+			key := []byte(strconv.Itoa(i))
+			_, err := s.SendBatch(ctx, []sender.Message{{Key: key, Partition: new(int32(7))}, {Key: key, Value: []byte("past the hole")}})
+			testbed.Is(t, err, broker.ErrUnknownPartition)
+		}
+		testbed.Must(s.Send(ctx, sender.Message{Key: []byte("0"), Value: []byte("again")}))(t)
+		testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"first", "again"})
+	})
+}
+
 func TestCallbacksThatProduceHoldNothingUp(t *testing.T) {
 	t.Parallel()
 	b := testbed.Open(t, testbed.KafkaURL(t))

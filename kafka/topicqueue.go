@@ -70,6 +70,9 @@ func (t *topicQueue) grow(count int) []*partitionQueue {
 
 // pass sends s at once, unless the topic holds messages.
 func (t *topicQueue) pass(s *send) bool {
+	if s.pinned != nil && int(uint32(*s.pinned)) >= len(*t.partitions.Load()) {
+		t.holding.Store(true) // it will probably fail, with no partition to stop what follows
+	}
 	if t.holding.Load() {
 		return false
 	}
@@ -130,8 +133,11 @@ func (t *topicQueue) dispatch() {
 		return
 	}
 	direct := !t.limited && !t.failed()
-	for _, s := range t.takeArrivals() {
-		t.place(s, partitions, direct)
+	for arrivals := t.takeArrivals(); len(arrivals) > 0; arrivals = arrivals[1:] {
+		if !t.place(arrivals[0], partitions, direct) {
+			t.putBack(arrivals[1:])
+			break
+		}
 	}
 	t.limited = false
 	for _, q := range *t.partitions.Load() {
@@ -140,7 +146,7 @@ func (t *topicQueue) dispatch() {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.limited && !t.failed() && len(t.arrivals) == 0 {
+	if !t.limited && !t.failed() && len(t.arrivals) == 0 && t.entering.Load() == 0 {
 		for _, q := range partitions {
 			q.failures.Forget(t.numbered + 1)
 		}
@@ -160,18 +166,26 @@ func (t *topicQueue) takeArrivals() (arrivals []*send) {
 	return arrivals
 }
 
-// place finds the partition that franz-go will choose for s, and sends s or adds it to that backlog.
-func (t *topicQueue) place(s *send, partitions []*partitionQueue, direct bool) {
+func (t *topicQueue) putBack(arrivals []*send) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.arrivals = append(arrivals, t.arrivals...)
+}
+
+// place finds the partition that franz-go will choose for s, and sends s or adds it to that
+// backlog. It reports whether later messages can go on without waiting for franz-go's answer.
+func (t *topicQueue) place(s *send, partitions []*partitionQueue, direct bool) (goOn bool) {
 	id, err := t.router.Pick(s.message, s.route(), int32(len(partitions)))
 	switch {
 	case err != nil: // the partition may be new, which franz-go knows
-		s.sendUnless(s.checkGuard())
+		return !s.sendUnless(s.checkGuard())
 	case direct:
 		s.sendUnless(partitions[id].failures.Check(&s.held.Entry))
 	default:
 		q := partitions[id]
 		q.backlog = append(q.backlog, q.own(s))
 	}
+	return true
 }
 
 // probe lets one message find the partitions, and the others share its failure.
