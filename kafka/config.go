@@ -48,8 +48,8 @@ type Config struct {
 	// Linger is how long a batch waits for more messages. With the default of 0,
 	// a batch is what piled up while earlier requests were in flight.
 	Linger time.Duration
-	// MaxMessageBytes limits a message, a batch and a request, as Java's max.request.size does.
-	// Batches also shrink to what each topic takes. Default 1,048,588, as on the server.
+	// MaxMessageBytes limits a message and a batch, and once set also a request, as Java's
+	// max.request.size does. Batches also shrink to what each topic takes. Default 1,048,588, as on the server.
 	MaxMessageBytes int
 	// DeliveryTimeout is when a queued message is given up. One whose reply was
 	// lost is retried beyond it, until the server says what happened. Default 2 min.
