@@ -40,11 +40,7 @@ func (o *Outbox) readNotes(tx session) (notes []note, err error) {
 }
 
 // settleNotes finds out what became of the batches that earlier turns left behind.
-func (t *turn) settleNotes(ctx context.Context) error {
-	err := t.guarded(ctx, "read the last batches", func(tx session) (err error) {
-		t.notes, err = t.readNotes(tx)
-		return err
-	})
+func (t *turn) settleNotes(ctx context.Context) (err error) {
 	for _, n := range t.notes {
 		if l := t.settler(n); err == nil && n.rows != "" && l != nil {
 			err = l.settle(ctx, n)

@@ -92,14 +92,15 @@ func newStatements(cfg Config) (*statements, error) {
 		leave: fill(`UPDATE {relays} SET turn_ends = {now} - 1 WHERE turn = $1`),
 
 		// It starts from the lowest id each time, because ids become visible out of order.
-		pending: fill(`SELECT id, lane, created, destination, topic, message,
-				EXISTS (SELECT 1 FROM {held} AS h WHERE h.lane = p.lane AND h.destination IN ({names $1}))
-			FROM {pending} AS p WHERE id {among}(
-				SELECT id FROM (
+		pending: fill(`WITH batch AS (
+				SELECT min(id) AS lowest, max(id) AS highest FROM (
 					SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS ahead
 					FROM (SELECT * FROM (` + d.heads + `) AS heads ORDER BY id LIMIT {batchRows}) AS sizes
 				) AS sums WHERE ahead < {batchBytes}
-			)) ORDER BY id`),
+			) SELECT id, lane, created, destination, topic, message,
+				EXISTS (SELECT 1 FROM {held} AS h WHERE h.lane = p.lane AND h.destination {among}({names $1})))
+			FROM {pending} AS p WHERE id BETWEEN (SELECT lowest FROM batch) AND (SELECT highest FROM batch)
+			AND destination {among}({names $1})) ORDER BY id`),
 		remove: fill(`DELETE FROM {pending} WHERE id {in $1}`),
 
 		note: fill(`UPDATE {relays} SET batch_rows = $2, batch_destinations = $3, batch_number = $4, batch_group = $5, batch_topic = $6

@@ -32,14 +32,17 @@ type turn struct {
 func (r *relay) take(ctx context.Context, last int64) (*turn, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	t := &turn{relay: r, links: map[string]*link{}}
+	t := &turn{relay: r, links: map[string]*link{}, floor: floor{checked: time.Now()}}
 	var taken, unclaimed bool
-	err := r.write(ctx, func(tx session) error {
+	err := r.write(ctx, func(tx session) (err error) {
 		if err := tx.get(r.sql.obstacles, list(r.names), last).Scan(&taken, &unclaimed); err != nil || taken {
 			return err
 		}
 		if unclaimed {
 			return errUnclaimed
+		}
+		if t.notes, err = r.readNotes(tx); err != nil {
+			return err
 		}
 		if err := tx.get(r.sql.nextTurn).Scan(&t.number); err != nil {
 			return err
