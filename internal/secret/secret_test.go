@@ -93,7 +93,13 @@ func inUse(t *testing.T, b broker.Broker) []any {
 	}
 }
 
-func TestNoWayOfPrintingShowsASecret(t *testing.T) {
+// closed returns what open has made, once that is closed again: fmt would race with its goroutines.
+func closed(t *testing.T, open func(*testing.T) []any) (values []any) {
+	testbed.Equal(t, t.Run("open", func(t *testing.T) { values = open(t) }), true)
+	return values
+}
+
+func holdersOfTheSecret(t *testing.T) []any {
 	ctx := testbed.Context(t)
 	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "shop", password)))(t)
 	t.Cleanup(cluster.Close)
@@ -127,12 +133,16 @@ func TestNoWayOfPrintingShowsASecret(t *testing.T) {
 		testbed.Closing(t, testbed.Must(await.Open(ctx, b, await.Config{Topics: []string{testbed.Topic(t, b, 1)}}))(t)),
 	}
 	values = append(values, inUse(t, b)...)
-	values = append(values, inUse(t, testbed.Open(t, testbed.OnKafkaGo(url)))...)
-	for _, v := range values {
+	return append(values, inUse(t, testbed.Open(t, testbed.OnKafkaGo(url)))...)
+}
+
+func TestNoWayOfPrintingShowsASecret(t *testing.T) {
+	for _, v := range closed(t, holdersOfTheSecret) {
 		for way, printed := range printings(v) {
 			// Programs store these two as JSON, and the handler marshals what is inside another value.
 			_, isConfig := v.(sender.Config)
-			if (isConfig || v == any(override)) && strings.HasPrefix(way, "slog JSON in ") {
+			_, isOverride := v.(config.Override)
+			if (isConfig || isOverride) && strings.HasPrefix(way, "slog JSON in ") {
 				continue
 			}
 			hides(t, fmt.Sprintf("%T, %s,", v, way), printed, password)
@@ -143,7 +153,7 @@ func TestNoWayOfPrintingShowsASecret(t *testing.T) {
 func TestNoWayOfPrintingShowsAnOpenIggysSecret(t *testing.T) {
 	url := testbed.Require(t, testbed.IggyEnv)
 	secret, _ := testbed.Must(broker.ParseURL(url))(t).User.Password()
-	for _, v := range inUse(t, testbed.Open(t, url)) {
+	for _, v := range closed(t, func(t *testing.T) []any { return inUse(t, testbed.Open(t, url)) }) {
 		for way, printed := range printings(v) {
 			hides(t, fmt.Sprintf("%T, %s,", v, way), printed, secret)
 		}
