@@ -114,7 +114,7 @@ func TestANewerTableIsRefused(t *testing.T) {
 func TestKeyAndSizeAreCheckedAtInsert(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
-		box := testbed.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: d.dialect}))(t)
+		box := testbed.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: d.dialect, MaxMessageBytes: 1 << 20}))(t)
 		s := testbed.Must(sender.New(f.broker, sender.Config{Topic: f.topic, KeyXPath: "/Order/@No", RequireKey: true}))(t)
 		tx := testbed.Must(f.db.BeginTx(f.ctx, nil))(t)
 		send := func(m sender.Message) error { return s.SendIn(f.ctx, box.In(tx), m) }
