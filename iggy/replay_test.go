@@ -30,14 +30,16 @@ type exchange struct {
 	Reply   string
 }
 
-// A tape is a server that expects the recorded requests, in order.
+// A tape is a server that expects the recorded requests, in order. A reader also
+// checks its topic and its log by the clock, so a GET may come again at any time.
 type tape struct {
 	t         *testing.T
 	upstream  string // while recording
 	mu        sync.Mutex
 	exchanges []exchange
-	trial     string // likewise the ID of the last message that is read back, as TRIAL
-	token     string // the reader's, which is random, and is on the tape as LOCK
+	read      map[string]exchange // the latest of each GET
+	trial     string              // likewise the ID of the last message that is read back, as TRIAL
+	token     string              // the reader's, which is random, and is on the tape as LOCK
 }
 
 var lockToken = regexp.MustCompile(`waybill-lock-v1\.\w+\.(\w+)`)
@@ -68,6 +70,11 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.exchanges = append(p.exchanges, e)
 	case len(p.exchanges) > 0 && p.exchanges[0].Request == e.Request:
 		e, p.exchanges = p.exchanges[0], p.exchanges[1:]
+		if r.Method == http.MethodGet {
+			p.read[e.Request] = e
+		}
+	case p.read[e.Request].Status != 0:
+		e = p.read[e.Request]
 	default:
 		p.t.Errorf("got %s\nwant %v", e.Request, p.exchanges[:min(len(p.exchanges), 1)])
 	}
@@ -77,7 +84,7 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // play returns the URL of a tape, and while recording its server.
 func play(t *testing.T, env, file string) (url string, server *iggyserver.Server) {
-	p := &tape{t: t, token: "LOCK", trial: "TRIAL"}
+	p := &tape{t: t, token: "LOCK", trial: "TRIAL", read: map[string]exchange{}}
 	if *record {
 		server, _ = testbed.OwnIggy(t, env, iggyserver.Options{})
 		p.upstream = "http://" + server.HTTP
