@@ -5,7 +5,9 @@ GOTEST := go test $(RACE) -parallel 8 -timeout 15m
 # The property tests are seeded. Another seed explores further, and 0 picks one at random.
 export RAPID_SEED ?= 1
 
-export WAYBILL_TEST_KAFKA_LIBS ?= $(CURDIR)/.cache/kafka
+KAFKA_LIBS := $(or $(WAYBILL_TEST_KAFKA_LIBS),$(CURDIR)/.cache/kafka)
+# Only the targets that fetch Kafka's jars name their folder.
+test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA_LIBS)
 WITH_SERVERS := go run ./internal/testbed/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
 ABOVE := ./sender/... ./consumer ./await ./telemetry ./cmd/... ./examples/...
@@ -36,7 +38,7 @@ test:
 	@scripts/go-test $(GOTEST) ./...
 
 ## test-real: the tests on Apache Kafka, PostgreSQL and Iggy; see docs/development.md
-test-real: $(WAYBILL_TEST_KAFKA_LIBS)
+test-real: $(KAFKA_LIBS)
 	$(WITH_SERVERS) $(MAKE) --no-print-directory real-suites
 
 real-suites: confirmed.wasm
@@ -47,13 +49,13 @@ real-suites: confirmed.wasm
 		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -count=1 -short $(ABOVE); \
 	done
 
-$(WAYBILL_TEST_KAFKA_LIBS):
+$(KAFKA_LIBS):
 	rm -rf $@.part
 	mvn -q -f internal/testbed/kafkaserver/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.part
 	mv $@.part $@
 
 ## bench: each ratio against its target; BENCHES="xml send" and BENCHFLAGS="-run 2.KB" narrow it
-bench: $(WAYBILL_TEST_KAFKA_LIBS)
+bench: $(KAFKA_LIBS)
 	cd bench && go build -o ../bin/bench/ $(addprefix ./,$(BENCHES))
 	$(WITH_SERVERS) $(MAKE) --no-print-directory real-benches
 
@@ -61,14 +63,14 @@ real-benches:
 	@set -e; cd bench; for name in $(BENCHES); do echo "== $$name"; ../bin/bench/$$name $(BENCHFLAGS); done
 
 ## chaos: faults on processes, connections and the log, on three Kafka nodes and on Iggy; see docs/chaos.md
-chaos: $(WAYBILL_TEST_KAFKA_LIBS)
+chaos: $(KAFKA_LIBS)
 	go run ./internal/chaos $(CHAOSFLAGS)
 
-chaos-short: $(WAYBILL_TEST_KAFKA_LIBS)
+chaos-short: $(KAFKA_LIBS)
 	go run ./internal/chaos -short $(CHAOSFLAGS)
 
 ## soak: ten minutes of steady load, which must leave memory and goroutines flat
-soak: $(WAYBILL_TEST_KAFKA_LIBS)
+soak: $(KAFKA_LIBS)
 	go run ./internal/chaos/soak
 
 ## fuzz: every fuzz target, for FUZZTIME each

@@ -63,7 +63,7 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "Jaas.java")
 	testbed.OK(t, os.WriteFile(source, []byte(javaJAAS), 0o600))
 	java := exec.CommandContext(t.Context(), "java", "-cp", filepath.Join(libs, "*"), source)
-	java.Stdin = strings.NewReader(strings.Join(encoded, "\n"))
+	java.Stdin, java.Stderr = strings.NewReader(strings.Join(encoded, "\n")), t.Output()
 	theirs, taken := strings.Split(string(testbed.Must(java.Output())(t)), "> ")[1:], 0
 	for i, line := range lines {
 		_, options, err := parseJAAS(line)
