@@ -8,10 +8,10 @@ export RAPID_SEED ?= 1
 KAFKA_LIBS := $(or $(WAYBILL_TEST_KAFKA_LIBS),$(CURDIR)/.cache/kafka)
 # Only the targets that fetch Kafka's jars name their folder.
 test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA_LIBS)
-WITH_SERVERS := go run ./internal/testbed/withservers
+WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
-ABOVE := ./sender/... ./consumer ./await ./telemetry ./cmd/... ./examples/...
-REAL := ./kafka/... ./iggy/... ./config/... $(ABOVE)
+ABOVE := $(addprefix ./test/,sender outbox consumer await telemetry) ./cmd/... ./examples/...
+REAL := ./kafka/... ./iggy/... ./config/... ./sender/outbox ./test/services $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 CRATES := wasm/rust wasm/testdata/suite-rust bench/internal/guests/rust
@@ -51,7 +51,7 @@ real-suites: confirmed.wasm
 
 $(KAFKA_LIBS):
 	rm -rf $@.part
-	mvn -q -f internal/testbed/kafkaserver/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.part
+	mvn -q -f test/kafkaserver/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.part
 	mv $@.part $@
 
 ## bench: each ratio against its target; BENCHES="xml send" and BENCHFLAGS="-run 2.KB" narrow it
@@ -64,14 +64,14 @@ real-benches:
 
 ## chaos: faults on processes, connections and the log, on three Kafka nodes and on Iggy; see docs/chaos.md
 chaos: $(KAFKA_LIBS)
-	go run ./internal/chaos $(CHAOSFLAGS)
+	go run ./test/chaos $(CHAOSFLAGS)
 
 chaos-short: $(KAFKA_LIBS)
-	go run ./internal/chaos -short $(CHAOSFLAGS)
+	go run ./test/chaos -short $(CHAOSFLAGS)
 
 ## soak: ten minutes of steady load, which must leave memory and goroutines flat
 soak: $(KAFKA_LIBS)
-	go run ./internal/chaos/soak
+	go run ./test/soak
 
 ## fuzz: every fuzz target, for FUZZTIME each
 FUZZTIME ?= 30s

@@ -3,35 +3,94 @@ package waybill_test
 import (
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 const module = "github.com/waybill-go/waybill/"
 
-// TestImportsPointTowardTheContract checks what an application links by importing these packages.
-func TestImportsPointTowardTheContract(t *testing.T) {
-	const (
-		backends = `waybill/kafka|waybill/iggy|franz-go|kafka-go|apache/iggy`
-		heavy    = `kfake|wazero|pgx|sqlite|lib/pq|opentelemetry|internal/testbed`
-	)
-	for packages, forbidden := range map[string]string{
-		"broker broker/brokertest":                           `^[^/]+\.[^/]+/`,
-		"sender sender/outbox consumer await matchers table": backends + "|" + heavy,
-		"wasm":         backends,
-		"wasm/guest":   `^[^/]+\.[^/]+/`,
-		"kafka sender": `iggy|kafka-go|kafkago|` + heavy,
-		"iggy":         `franz-go|kafka-go|` + heavy,
-	} {
-		own := strings.Fields(module + strings.ReplaceAll(packages, " ", " "+module))
-		out, err := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}"}, own...)...).Output()
-		if err != nil {
-			t.Fatal(err)
+// What an application must not pay for unless it asks.
+const (
+	iggy     = `apache/iggy`
+	kafkaGo  = `segmentio/kafka-go`
+	sandbox  = `wazero`
+	unasked  = `pgx|sqlite|opentelemetry|alecthomas/kong`
+	anyHeavy = iggy + "|" + kafkaGo + "|" + sandbox + "|" + unasked
+	nonStd   = `^[^/]+\.[^/]+/`
+)
+
+// imports says, for the packages that an application imports, what it must not link, and
+// what must also stay out of its go.sum.
+var imports = []struct{ packages, notLinked, notInGoSum string }{
+	{"broker broker/brokertest wasm/guest", nonStd, anyHeavy},
+	{"matchers xmldoc table", `franz-go`, anyHeavy},
+	{"sender sender/outbox consumer await", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
+	{"kafka sender config config/services", `kfake`, anyHeavy},
+	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
+	{"iggy", `franz-go`, kafkaGo + "|" + sandbox + "|" + unasked},
+	{"wasm", `franz-go`, iggy + "|" + kafkaGo + "|" + unasked},
+	{"telemetry", `franz-go`, iggy + "|" + kafkaGo + "|" + sandbox + `|pgx|sqlite`},
+}
+
+func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
+	for _, c := range imports {
+		roots := strings.Fields(module + strings.ReplaceAll(c.packages, " ", " "+module))
+		linked := list(t, `{{if not .Standard}}{{.ImportPath}}{{end}}`, append([]string{"-deps"}, roots...)...)
+		forbidden := regexp.MustCompile(c.notLinked + "|" + c.notInGoSum + "|waybill/test/")
+		for _, p := range linked {
+			if !slices.Contains(roots, p) && forbidden.MatchString(p) {
+				t.Errorf("%s links %s", c.packages, p)
+			}
 		}
-		for dependency := range strings.FieldsSeq(string(out)) {
-			if regexp.MustCompile(forbidden).MatchString(dependency) {
-				t.Errorf("%s links %s", packages, dependency)
+
+		// go mod tidy also keeps what the tests of every linked package import.
+		forbidden = regexp.MustCompile(c.notInGoSum)
+		for _, p := range linked {
+			if !strings.HasPrefix(p, module) {
+				continue
+			}
+			tested := list(t, `{{.ImportPath}}`, "-deps", "-test", p)
+			if i := slices.IndexFunc(tested, forbidden.MatchString); i >= 0 {
+				t.Errorf("%s: the tests of %s put %s in go.sum", c.packages, p, tested[i])
 			}
 		}
 	}
+}
+
+func TestInternalIsSharedAndLiesBelowThePackages(t *testing.T) {
+	users := map[string]map[string]bool{}
+	for _, edge := range list(t, `{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}`, "./...") {
+		from, to, _ := strings.Cut(edge, ">")
+		from = strings.TrimPrefix(from, module)
+		to, ours := strings.CutPrefix(to, module)
+		switch {
+		case !ours || strings.HasPrefix(from, "test/"):
+		case strings.HasPrefix(to, "internal/"):
+			if users[to] == nil {
+				users[to] = map[string]bool{}
+			}
+			owner, _, _ := strings.Cut(from, "/internal/")
+			users[to][owner] = true
+		case strings.HasPrefix(from, "internal/") && to != "broker":
+			t.Errorf("%s imports %s, which lies above it", from, to)
+		}
+	}
+	for _, p := range list(t, `{{.ImportPath}}`, "./internal/...") {
+		if name := strings.TrimPrefix(p, module); len(users[name]) < 2 && !nextUsersToCome[name] {
+			t.Errorf("only %v uses %s: move it there", users[name], name)
+		}
+	}
+}
+
+// nextUsersToCome has the packages that are written to be shared, and have one user.
+var nextUsersToCome = map[string]bool{"internal/sqlstore": true}
+
+func list(t *testing.T, format string, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", format}, args...)...)
+	cmd.Stderr = t.Output()
+	return strings.Fields(string(expect.Must(cmd.Output())(t)))
 }

@@ -11,9 +11,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/need"
 	"github.com/waybill-go/waybill/kafka"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 const plainLogin = "bootstrap.servers=a\nsecurity.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n"
@@ -22,7 +21,7 @@ const plainLogin = "bootstrap.servers=a\nsecurity.protocol=SASL_SSL\nsasl.mechan
 func client(t *testing.T, text string) (*config.Producer, *config.Consumer) {
 	t.Helper()
 	p := load(t, text)
-	return testbed.Must(p.Producer(""))(t), testbed.Must(p.Consumer(""))(t)
+	return expect.Must(p.Producer(""))(t), expect.Must(p.Consumer(""))(t)
 }
 
 func TestAFileWithoutABrokerTakesOneFromAnOverride(t *testing.T) {
@@ -30,13 +29,13 @@ func TestAFileWithoutABrokerTakesOneFromAnOverride(t *testing.T) {
 	login := strings.TrimPrefix(plainLogin, "bootstrap.servers=a\n") + plainModule + `username=me password=s3cr3t;`
 	for text, user := range map[string]string{login: "me", login + "\nbootstrap.servers=": "me", "client.id=desk": "", "# empty": ""} {
 		p := load(t, text)
-		k := testbed.Must(p.Consumer("", address))(t).Kafka
-		testbed.Equal(t, []any{p.NeedsBroker(), k.Brokers, k.SASL.User, k.TLS != nil}, []any{true, []string{"a:1", "b:2"}, user, user != ""})
+		k := expect.Must(p.Consumer("", address))(t).Kafka
+		expect.Equal(t, []any{p.NeedsBroker(), k.Brokers, k.SASL.User, k.TLS != nil}, []any{true, []string{"a:1", "b:2"}, user, user != ""})
 		_, err := p.Producer("")
-		testbed.Says(t, err, "it must name a broker")
+		expect.Says(t, err, "it must name a broker")
 	}
 	for _, text := range []string{plainLogin, "kafka.cgrp.global.producer.acks=all", "debug=true\nspring.kafka.security.protocol=SSL"} {
-		testbed.Equal(t, load(t, text).NeedsBroker(), false)
+		expect.Equal(t, load(t, text).NeedsBroker(), false)
 	}
 	_, err := load(t, "bootstrap.servers=home\n"+login).Producer("", address)
 	wantMistakes(t, err, "0 override sasl.jaas.config too")
@@ -68,7 +67,7 @@ func TestOnlyClassesThatLeaveTheBytesAloneAreIgnored(t *testing.T) {
 			if strings.Contains(refusedFor, role) {
 				wantMistakes(t, err, "3 not supported")
 			} else {
-				testbed.OK(t, err)
+				expect.OK(t, err)
 			}
 		}
 	}
@@ -83,9 +82,9 @@ linger.ms=900000
 allow.auto.create.topics=true
 group.protocol=consumer
 ssl.client.auth=required`)
-	testbed.Equal(t, []time.Duration{c.Consumer.PollTimeout, c.Consumer.CommitInterval, c.Kafka.RefreshInterval, p.Kafka.Linger},
+	expect.Equal(t, []time.Duration{c.Consumer.PollTimeout, c.Consumer.CommitInterval, c.Kafka.RefreshInterval, p.Kafka.Linger},
 		[]time.Duration{time.Millisecond, time.Millisecond, time.Hour, time.Minute})
-	testbed.Equal(t, setting(t, p.Settings, "linger.ms").Note, "lowered to 60000, the most that Waybill works with")
+	expect.Equal(t, setting(t, p.Settings, "linger.ms").Note, "lowered to 60000, the most that Waybill works with")
 
 	p, c = client(t, `bootstrap.servers=a
 message.max.bytes=1000000000
@@ -98,10 +97,10 @@ enable.auto.commit=f
 broker.address.family=v4
 security.protocol=ssl
 ssl.cipher.suites=ECDHE-RSA-CHACHA20-POLY1305:DHE-RSA-AES128-SHA`)
-	testbed.Equal(t, []any{p.Kafka.MaxMessageBytes, p.Kafka.RefreshInterval, p.Sender.MaxQueuedMessages, p.Sender.Hash},
+	expect.Equal(t, []any{p.Kafka.MaxMessageBytes, p.Kafka.RefreshInterval, p.Sender.MaxQueuedMessages, p.Sender.Hash},
 		[]any{1 << 29, time.Hour, math.MaxInt32, broker.FNV1a})
-	testbed.Equal(t, []any{p.Kafka.TLS.CipherSuites, p.Kafka.TLS.MaxVersion}, []any{[]uint16{tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256}, uint16(0)})
-	testbed.Equal(t, c.Consumer, consumer.Config{
+	expect.Equal(t, []any{p.Kafka.TLS.CipherSuites, p.Kafka.TLS.MaxVersion}, []any{[]uint16{tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256}, uint16(0)})
+	expect.Equal(t, c.Consumer, consumer.Config{
 		Reset: consumer.Latest, AcceptGap: true, Commit: consumer.Manual, CommitInterval: math.MaxInt32 * time.Millisecond,
 	})
 }
@@ -111,17 +110,17 @@ var backslashes = map[string]string{`a\b\n`: `a\b\n`, `a\\b`: `a\\b`, `C:\users`
 func TestABackslashIsACharacterInLibrdkafkasFiles(t *testing.T) {
 	for written, want := range backslashes {
 		p, _ := client(t, plainLogin+"sasl.password="+written+"\nsasl.username=CORP\\me\nclient.id="+written)
-		testbed.Equal(t, []string{p.Kafka.SASL.User, p.Kafka.SASL.Password, p.Kafka.ClientID}, []string{`CORP\me`, want, want})
+		expect.Equal(t, []string{p.Kafka.SASL.User, p.Kafka.SASL.Password, p.Kafka.ClientID}, []string{`CORP\me`, want, want})
 	}
 	mixed, _ := client(t, plainLogin+`sasl.username=a\b`+"\nsasl.password=x\nmax.block.ms=1\npartitioner=murmur2\n"+`client.id=a\\b`)
-	testbed.Equal(t, []string{mixed.Kafka.SASL.User, mixed.Kafka.ClientID}, []string{`a\b`, `a\b`})
-	testbed.Equal(t, producer(t, saslSSL, "sasl.mechanism=PLAIN", `sasl.username=a\\b`, "sasl.password=x").Kafka.SASL.User, `a\b`)
+	expect.Equal(t, []string{mixed.Kafka.SASL.User, mixed.Kafka.ClientID}, []string{`a\b`, `a\b`})
+	expect.Equal(t, producer(t, saslSSL, "sasl.mechanism=PLAIN", `sasl.username=a\\b`, "sasl.password=x").Kafka.SASL.User, `a\b`)
 }
 
 func TestBackslashesAgreeWithKcat(t *testing.T) {
-	need.Program(t, "kcat")
+	expect.Program(t, "kcat")
 	for written, want := range backslashes {
-		dump := testbed.Must(exec.CommandContext(t.Context(), "kcat", "-F", write(t, t.TempDir(), "p", "client.id="+written+"\n"), "-X", "dump").Output())(t)
+		dump := expect.Must(exec.CommandContext(t.Context(), "kcat", "-F", write(t, t.TempDir(), "p", "client.id="+written+"\n"), "-X", "dump").Output())(t)
 		if !strings.Contains(string(dump), "client.id = "+want+"\n") {
 			t.Errorf("kcat reads %s otherwise:\n%s", written, dump)
 		}
@@ -135,6 +134,6 @@ func TestTheAssignorIsTheFilesOwnClients(t *testing.T) {
 		"metadata.broker.list=a\npartition.assignment.strategy=cooperative-sticky": kafka.CooperativeSticky,
 	} {
 		_, c := client(t, text)
-		testbed.Equal(t, c.Kafka.Assignor, want)
+		expect.Equal(t, c.Kafka.Assignor, want)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -22,13 +22,13 @@ const secret = "s3cr3t"
 
 func write(t testing.TB, dir, name, text string) string {
 	path := filepath.Join(dir, name)
-	testbed.OK(t, os.WriteFile(path, []byte(text), 0o600))
+	expect.OK(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func load(t testing.TB, text string) *config.Properties {
 	t.Helper()
-	return testbed.Must(config.Load(write(t, t.TempDir(), "test.properties", text)))(t)
+	return expect.Must(config.Load(write(t, t.TempDir(), "test.properties", text)))(t)
 }
 
 // group writes the lines as one role of the global group, followed by an address.
@@ -39,7 +39,7 @@ func group(role string, lines ...string) string {
 
 func producer(t testing.TB, lines ...string) *config.Producer {
 	t.Helper()
-	return testbed.Must(load(t, group("producer", lines...)).Producer(""))(t)
+	return expect.Must(load(t, group("producer", lines...)).Producer(""))(t)
 }
 
 func setting(t testing.TB, settings []config.Setting, key string) config.Setting {

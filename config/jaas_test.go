@@ -10,9 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/kafkaserver"
-	"github.com/waybill-go/waybill/internal/testbed/need"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkaserver"
 )
 
 // javaJAAS prints the options of each line, all in hexadecimal, or "-" for a line that Kafka refuses.
@@ -34,8 +33,8 @@ public class Jaas {
 
 func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 	t.Parallel()
-	libs := testbed.Require(t, kafkaserver.LibsEnv)
-	need.Program(t, "javac")
+	libs := expect.Env(t, kafkaserver.LibsEnv)
+	expect.Program(t, "javac")
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(pieces ...string) string { return pieces[random.IntN(len(pieces))] }
 	gap := func() string {
@@ -61,10 +60,10 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 		lines, encoded = append(lines, line), append(encoded, hex.EncodeToString([]byte(line)))
 	}
 	source := filepath.Join(t.TempDir(), "Jaas.java")
-	testbed.OK(t, os.WriteFile(source, []byte(javaJAAS), 0o600))
+	expect.OK(t, os.WriteFile(source, []byte(javaJAAS), 0o600))
 	java := exec.CommandContext(t.Context(), "java", "-cp", filepath.Join(libs, "*"), source)
 	java.Stdin, java.Stderr = strings.NewReader(strings.Join(encoded, "\n")), t.Output()
-	theirs, taken := strings.Split(string(testbed.Must(java.Output())(t)), "> ")[1:], 0
+	theirs, taken := strings.Split(string(expect.Must(java.Output())(t)), "> ")[1:], 0
 	for i, line := range lines {
 		_, options, err := parseJAAS(line)
 		var ours []string
@@ -80,5 +79,5 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 			t.Fatalf("%q gives %q, %v, and in Java %s", line, options, err, want)
 		}
 	}
-	testbed.Equal(t, taken > len(lines)/3, true)
+	expect.Equal(t, taken > len(lines)/3, true)
 }

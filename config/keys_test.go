@@ -9,9 +9,10 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 var localhost = []string{"localhost:9092"}
@@ -25,13 +26,13 @@ func TestProducerKeysInBothSpellings(t *testing.T) {
 			"message.send.max.retries=3 queue.buffering.max.kbytes=2 topic.metadata.refresh.interval.ms=60000",
 	} {
 		p := producer(t, strings.Fields(shared+lines)...)
-		testbed.Equal(t, p.Kafka, kafka.Config{
+		expect.Equal(t, p.Kafka, kafka.Config{
 			Brokers: localhost, ClientID: "shop", DialTimeout: 2 * time.Second, RequestTimeout: 30 * time.Second, RetryBackoff: 250 * time.Millisecond,
 			Acks: kafka.AllReplicas, Retries: new(3), Compression: kafka.Zstd, Linger: 500 * time.Microsecond, MaxMessageBytes: 4096,
 			DeliveryTimeout: 5 * time.Second, RefreshInterval: time.Minute,
 		})
-		testbed.Equal(t, p.Sender, sender.Config{Hash: broker.CRC32, MaxQueuedMessages: 7, MaxQueuedBytes: 2048})
-		testbed.Equal(t, p.Transactions, sender.TxConfig{ID: "shop-1", Timeout: 9 * time.Second})
+		expect.Equal(t, p.Sender, sender.Config{Hash: broker.CRC32, MaxQueuedMessages: 7, MaxQueuedBytes: 2048})
+		expect.Equal(t, p.Transactions, sender.TxConfig{ID: "shop-1", Timeout: 9 * time.Second})
 	}
 }
 
@@ -44,12 +45,12 @@ func TestConsumerKeysInBothSpellings(t *testing.T) {
 		"auto.offset.reset=largest enable.auto.offset.store=false fetch.wait.max.ms=500 fetch.message.max.bytes=3000 " +
 			"partition.assignment.strategy=range,roundrobin",
 	} {
-		c := testbed.Must(load(t, group("consumer", strings.Fields(shared+lines)...)).Consumer(""))(t)
-		testbed.Equal(t, c.Kafka, kafka.Config{
+		c := expect.Must(load(t, group("consumer", strings.Fields(shared+lines)...)).Consumer(""))(t)
+		expect.Equal(t, c.Kafka, kafka.Config{
 			Brokers: localhost, Assignor: kafka.Range, InstanceID: "b-1", Rack: "east", SessionTimeout: 9 * time.Second,
 			HeartbeatInterval: 3 * time.Second, FetchMinBytes: 2, FetchMaxBytes: 4000, FetchPartitionBytes: 3000,
 		})
-		testbed.Equal(t, c.Consumer, consumer.Config{
+		expect.Equal(t, c.Consumer, consumer.Config{
 			Group: "billing", Reset: consumer.Latest, AcceptGap: true, Commit: consumer.Manual, CommitInterval: time.Second,
 			PollTimeout: 500 * time.Millisecond, Batch: consumer.Limits{MaxMessages: 500},
 		})
@@ -63,19 +64,19 @@ func TestAFilesOwnResetAcceptsGaps(t *testing.T) {
 		"auto.offset.reset=error":    {},
 		"client.id=silent":           {},
 	} {
-		c := testbed.Must(load(t, group("consumer", line)).Consumer(""))(t)
-		testbed.Equal(t, c.Consumer, want)
+		c := expect.Must(load(t, group("consumer", line)).Consumer(""))(t)
+		expect.Equal(t, c.Consumer, want)
 		note := setting(t, c.Settings, "auto.offset.reset").Note
-		testbed.Equal(t, []bool{strings.HasPrefix(note, "accepts a gap"), strings.HasPrefix(note, "stops at a gap")}, []bool{want.AcceptGap, !want.AcceptGap})
+		expect.Equal(t, []bool{strings.HasPrefix(note, "accepts a gap"), strings.HasPrefix(note, "stops at a gap")}, []bool{want.AcceptGap, !want.AcceptGap})
 	}
 }
 
 func TestWeakerAcksSayWhatTheyMean(t *testing.T) {
 	one, none := producer(t, "acks=1"), producer(t, "acks=0")
-	testbed.Equal(t, []any{one.Kafka.Acks, one.Kafka.DisableIdempotence, *one.Kafka.Retries}, []any{kafka.Leader, true, math.MaxInt32})
-	testbed.Equal(t, []any{none.Kafka.Acks, *none.Kafka.Retries}, []any{kafka.Leader, 0})
-	testbed.Equal(t, strings.Contains(setting(t, one.Settings, "acks").Note, "twice"), true)
-	testbed.Equal(t, strings.Contains(setting(t, none.Settings, "acks").Note, "raised to 1"), true)
+	expect.Equal(t, []any{one.Kafka.Acks, one.Kafka.DisableIdempotence, *one.Kafka.Retries}, []any{kafka.Leader, true, math.MaxInt32})
+	expect.Equal(t, []any{none.Kafka.Acks, *none.Kafka.Retries}, []any{kafka.Leader, 0})
+	expect.Equal(t, strings.Contains(setting(t, one.Settings, "acks").Note, "twice"), true)
+	expect.Equal(t, strings.Contains(setting(t, none.Settings, "acks").Note, "raised to 1"), true)
 }
 
 func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
@@ -114,10 +115,10 @@ func TestTheEndsOfEachRangeWork(t *testing.T) {
 		"request.timeout.ms=900000 metadata.max.age.ms=3600000 linger.ms=60000 message.timeout.ms=0 max.request.size=536870912 " +
 			"session.timeout.ms=2147483647 fetch.max.bytes=2147483647 max.partition.fetch.bytes=2147483647",
 	} {
-		p, ctx := load(t, "bootstrap.servers=x\npartitioner=murmur2\n"+strings.ReplaceAll(lines, " ", "\n")), testbed.Context(t)
-		testbed.Closing(t, testbed.Must(kafka.Open(ctx, testbed.Must(p.Producer("", servers))(t).Kafka))(t))
-		b := testbed.Closing(t, testbed.Must(kafka.Open(ctx, testbed.Must(p.Consumer("", servers))(t).Kafka))(t))
-		testbed.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{"orders"}, Group: "billing"}))(t)
+		p, ctx := load(t, "bootstrap.servers=x\npartitioner=murmur2\n"+strings.ReplaceAll(lines, " ", "\n")), expect.Context(t)
+		testbed.Closing(t, expect.Must(kafka.Open(ctx, expect.Must(p.Producer("", servers))(t).Kafka))(t))
+		b := testbed.Closing(t, expect.Must(kafka.Open(ctx, expect.Must(p.Consumer("", servers))(t).Kafka))(t))
+		expect.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{"orders"}, Group: "billing"}))(t)
 	}
 }
 

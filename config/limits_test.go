@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func numbered(n int, format string) string {
@@ -35,7 +35,7 @@ func TestAFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
 		if err == nil {
 			_, err = p.Producer("")
 		}
-		testbed.Says(t, err, want)
+		expect.Says(t, err, want)
 	}
 }
 
@@ -45,7 +45,7 @@ func TestEndlessFilesAreRefused(t *testing.T) {
 		t.Skip("SKIPPED:", err)
 	}
 	_, err := config.Load(endless)
-	testbed.Says(t, err, want)
+	expect.Says(t, err, want)
 	folder := t.TempDir()
 	for _, name := range []string{"a", "b"} {
 		write(t, folder, name, "-----BEGIN"+strings.Repeat(" ", 3<<20))
@@ -57,19 +57,19 @@ func TestEndlessFilesAreRefused(t *testing.T) {
 		wantMistakes(t, err, "2 "+want)
 	}
 	_, err = producer(t, saslSSL, "sasl.mechanism=OAUTHBEARER", "sasl.oauthbearer.token.endpoint.url=file://"+endless).Kafka.SASL.Token(t.Context())
-	testbed.Says(t, err, want)
+	expect.Says(t, err, want)
 }
 
 func TestAStoreThatWouldHashForHoursIsRefused(t *testing.T) {
 	type id = asn1.ObjectIdentifier
-	der := func(v ...any) []byte { return testbed.Must(asn1.Marshal(v))(t) }
+	der := func(v ...any) []byte { return expect.Must(asn1.Marshal(v))(t) }
 	salt := make([]byte, 128)
 	key := func(derivation id, parameters ...any) []byte {
 		pbes2, aes := id{1, 2, 840, 113549, 1, 5, 13}, id{2, 16, 840, 1, 101, 3, 4, 1, 42}
 		return pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY",
 			Bytes: der([]any{pbes2, []any{[]any{derivation, parameters}, []any{aes, salt[:16]}}}, salt)})
 	}
-	content := asn1.RawValue{Class: asn1.ClassContextSpecific, IsCompound: true, Bytes: testbed.Must(asn1.Marshal(der()))(t)}
+	content := asn1.RawValue{Class: asn1.ClassContextSpecific, IsCompound: true, Bytes: expect.Must(asn1.Marshal(der()))(t)}
 	for _, store := range [][]byte{
 		key(id{1, 2, 840, 113549, 1, 5, 12}, salt, int64(1<<40)),                                                                             // PBKDF2
 		key(id{1, 3, 6, 1, 4, 1, 11591, 4, 11}, salt, 1<<22, 8, 1),                                                                           // scrypt

@@ -13,8 +13,7 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/need"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 // javaReader prints the entries of each file in hexadecimal, a line for each file.
@@ -33,23 +32,23 @@ public class Reader {
 
 func TestLinesAgreeWithJava(t *testing.T) {
 	t.Parallel()
-	need.Program(t, "javac")
+	expect.Program(t, "javac")
 	pieces := []string{"a", "b.c", "é", " ", "\t", "\f", "=", ":", "#", "!", "\n", "\n", "\r\n", "\r", `\\`, "\\\n", "\\\r\n", `\n`, `\ `, `\=`, `\q`,
 		`\u00e9`, `\uD83D\uDE00`, `\\uD83D`, "${x}"}
 	random, dir := rand.New(rand.NewPCG(1, 2)), t.TempDir()
 	files := []string{filepath.Join(dir, "Reader.java")}
-	testbed.OK(t, os.WriteFile(files[0], []byte(javaReader), 0o600))
+	expect.OK(t, os.WriteFile(files[0], []byte(javaReader), 0o600))
 	for i := range 300 {
 		var text strings.Builder
 		for range 40 {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
 		files = append(files, filepath.Join(dir, fmt.Sprint(i)))
-		testbed.OK(t, os.WriteFile(files[i+1], []byte(text.String()), 0o600))
+		expect.OK(t, os.WriteFile(files[i+1], []byte(text.String()), 0o600))
 	}
-	theirs := strings.Split(strings.ReplaceAll(string(testbed.Must(exec.CommandContext(t.Context(), "java", files...).Output())(t)), "\r", ""), "\n")
+	theirs := strings.Split(strings.ReplaceAll(string(expect.Must(exec.CommandContext(t.Context(), "java", files...).Output())(t)), "\r", ""), "\n")
 	for i, file := range files[1:] {
-		text, last := testbed.Must(conftext.Read(file))(t), map[string]string{}
+		text, last := expect.Must(conftext.Read(file))(t), map[string]string{}
 		for _, l := range readLines(file, text, dialect{}) {
 			last[l.key] = l.value
 		}

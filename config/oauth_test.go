@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/certs"
+	"github.com/waybill-go/waybill/test/certs"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 // echoServer is an OAuth server, not yet started, whose token is the id, the secret and the scope that it got.
@@ -32,7 +32,7 @@ func token(t *testing.T, server *httptest.Server, lines ...string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	return p.Kafka.SASL.Token(testbed.Context(t))
+	return p.Kafka.SASL.Token(expect.Context(t))
 }
 
 func TestTheOAuthSecretIsEncodedOnlyOnRequest(t *testing.T) {
@@ -44,17 +44,17 @@ func TestTheOAuthSecretIsEncodedOnlyOnRequest(t *testing.T) {
 		"sasl.oauthbearer.header.urlencode=true":                "shop%40eu a%2Bb%2Fc%3D api%3A//k",
 		"sasl.oauthbearer.client.credentials.client.secret=own": "shop@eu own api://k",
 	} {
-		got := testbed.Must(token(t, server, line, oauthModule+`clientId="shop@eu" clientSecret=" a+b/c=" scope="api%3A//k";`))(t)
-		testbed.Equal(t, got, want)
+		got := expect.Must(token(t, server, line, oauthModule+`clientId="shop@eu" clientSecret=" a+b/c=" scope="api%3A//k";`))(t)
+		expect.Equal(t, got, want)
 	}
 }
 
 func TestTheOAuthServerHasItsOwnStores(t *testing.T) {
-	files := testbed.Must(certs.Write(t.TempDir()))(t)
+	files := expect.Must(certs.Write(t.TempDir()))(t)
 	ca, both := filepath.ToSlash(files.CA), filepath.ToSlash(files.Client.Both)
 	start := func(clients tls.ClientAuthType) *httptest.Server {
 		server := echoServer(t)
-		server.TLS = &tls.Config{Certificates: []tls.Certificate{testbed.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t)}, ClientAuth: clients}
+		server.TLS = &tls.Config{Certificates: []tls.Certificate{expect.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t)}, ClientAuth: clients}
 		server.StartTLS()
 		return server
 	}
@@ -62,11 +62,11 @@ func TestTheOAuthServerHasItsOwnStores(t *testing.T) {
 	const login = oauthModule + `clientId=shop clientSecret=s3cr3t `
 	trusting := login + `ssl.truststore.type=PEM ssl.truststore.location="` + ca + `" `
 
-	testbed.Must(token(t, open, trusting+";"))(t)
-	testbed.Must(token(t, open, login+";", "https.ca.location="+ca))(t)
-	testbed.Must(token(t, mutual, trusting+`ssl.keystore.location="`+both+`";`))(t)
+	expect.Must(token(t, open, trusting+";"))(t)
+	expect.Must(token(t, open, login+";", "https.ca.location="+ca))(t)
+	expect.Must(token(t, mutual, trusting+`ssl.keystore.location="`+both+`";`))(t)
 	_, err := token(t, open, login+`ssl.endpoint.identification.algorithm="";`, "ssl.truststore.location="+ca, "enable.ssl.certificate.verification=false")
-	testbed.Says(t, err, "failed to verify certificate")
+	expect.Says(t, err, "failed to verify certificate")
 	_, err = token(t, open, login+`ssl.truststore.location=none.jks ssl.truststore.password=s3cr3t;`)
 	wantMistakes(t, err, "1 sasl.jaas.config: ssl.truststore.location: there is no file")
 }

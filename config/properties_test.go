@@ -11,8 +11,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/kafka"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 const sterling = `yfs.kafka.cgrp.global.producer.bootstrap.servers = home-1:9093, home-2:9093
@@ -34,11 +34,11 @@ kafka.cgrp.unused.producer.sasl.password=${WAYBILL_NOT_SET}
 func TestANamedGroupInheritsNothing(t *testing.T) {
 	t.Setenv("WAYBILL_PASSWORD", secret)
 	p := load(t, sterling)
-	testbed.Equal(t, p.Groups(), []string{"global", "partner.eu", "unused"})
-	global, partner := testbed.Must(p.Producer(""))(t).Kafka, testbed.Must(p.Producer("partner.eu"))(t).Kafka
-	testbed.Equal(t, global.Brokers, []string{"home-1:9093", "home-2:9093"})
-	testbed.Equal(t, global.SASL, kafka.SASL{Mechanism: kafka.Plain, User: "token", Password: secret})
-	testbed.Equal(t, partner, kafka.Config{Brokers: []string{"partner:9092"}, Acks: kafka.AllReplicas, Compression: kafka.NoCompression})
+	expect.Equal(t, p.Groups(), []string{"global", "partner.eu", "unused"})
+	global, partner := expect.Must(p.Producer(""))(t).Kafka, expect.Must(p.Producer("partner.eu"))(t).Kafka
+	expect.Equal(t, global.Brokers, []string{"home-1:9093", "home-2:9093"})
+	expect.Equal(t, global.SASL, kafka.SASL{Mechanism: kafka.Plain, User: "token", Password: secret})
+	expect.Equal(t, partner, kafka.Config{Brokers: []string{"partner:9092"}, Acks: kafka.AllReplicas, Compression: kafka.NoCompression})
 
 	_, err := p.Producer("Partner")
 	wantMistakes(t, err, `0 unknown config group "Partner"; the nearest is "partner.eu"`)
@@ -59,15 +59,15 @@ func TestAnOverrideTakesNoCredentialsElsewhere(t *testing.T) {
 		{elsewhere, {Key: "security.protocol", Value: "PLAINTEXT"}},
 		{elsewhere, {Key: "sasl.jaas.config"}, {Key: "sasl.username", Value: "me"}, {Key: "sasl.password", Value: "mine"}},
 	} {
-		k := testbed.Must(p.Producer("", overrides...))(t).Kafka
-		testbed.Equal(t, k.SASL.Password == secret, len(overrides) == 1)
+		k := expect.Must(p.Producer("", overrides...))(t).Kafka
+		expect.Equal(t, k.SASL.Password == secret, len(overrides) == 1)
 	}
-	testbed.Equal(t, testbed.Must((*config.Properties)(nil).Producer("", elsewhere))(t).Kafka.Brokers[1], "other:9093")
+	expect.Equal(t, expect.Must((*config.Properties)(nil).Producer("", elsewhere))(t).Kafka.Brokers[1], "other:9093")
 }
 
 func TestSettingsSayWhereEachCameFrom(t *testing.T) {
 	t.Setenv("APP", "shop")
-	settings := testbed.Must(load(t, sterling).Producer("",
+	settings := expect.Must(load(t, sterling).Producer("",
 		config.Override{Key: "queue.buffering.max.ms", Value: "9"},
 		config.Override{Key: "client.id", Value: "${env:APP}-$${x}\x1b", File: "services.yaml", Line: 7}))(t).Settings
 	for key, want := range map[string]string{
@@ -82,15 +82,15 @@ func TestSettingsSayWhereEachCameFrom(t *testing.T) {
 		if s.Ignored {
 			got += " ignored " + s.Note
 		}
-		testbed.Equal(t, got, want)
+		expect.Equal(t, got, want)
 	}
-	testbed.Equal(t, setting(t, settings, "value.serializer").Ignored, true)
+	expect.Equal(t, setting(t, settings, "value.serializer").Ignored, true)
 }
 
 func TestJSONFlowsWithAndWithoutThePrefix(t *testing.T) {
 	for _, text := range []string{sterling, strings.ReplaceAll(sterling, "yfs.", ""), strings.ReplaceAll(sterling, "yfs.", "yfs.yfs.")} {
 		flows, source := load(t, text).JSONFlows()
-		testbed.Equal(t, []any{source.Line, flows}, []any{11, []string{"OrderCreated", "Order Shipped", "A"}})
+		expect.Equal(t, []any{source.Line, flows}, []any{11, []string{"OrderCreated", "Order Shipped", "A"}})
 	}
 }
 
@@ -114,15 +114,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		for _, lineBreak := range []string{"\n", "\r\n", "\r"} {
-			got := testbed.Must(load(t, testbed.Must(e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineBreak)))(t)).Producer(""))(t)
-			testbed.Equal(t, []string{got.Kafka.Brokers[0], got.Kafka.SASL.Password, got.Kafka.ClientID}, []string{"home-1:9093", secret, "😀 café é"})
-			testbed.Equal(t, setting(t, got.Settings, "client.id").Source.Line, 16)
+			got := expect.Must(load(t, expect.Must(e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineBreak)))(t)).Producer(""))(t)
+			expect.Equal(t, []string{got.Kafka.Brokers[0], got.Kafka.SASL.Password, got.Kafka.ClientID}, []string{"home-1:9093", secret, "😀 café é"})
+			expect.Equal(t, setting(t, got.Settings, "client.id").Source.Line, 16)
 		}
 	}
 	_, err := config.Load(write(t, t.TempDir(), "p", strings.Repeat("#", 4<<20+1)))
-	testbed.Says(t, err, "larger than 4 MiB")
+	expect.Says(t, err, "larger than 4 MiB")
 	_, err = config.Load(write(t, t.TempDir(), "p", "k\x00=\x00"))
-	testbed.Says(t, err, "byte order mark")
+	expect.Says(t, err, "byte order mark")
 }
 
 func TestAPlainClientFileIsTheGlobalGroup(t *testing.T) {
@@ -135,9 +135,9 @@ group.id=billing
 compression.codec=lz4
 basic.auth.user.info=registry:s3cr3t
 `
-	p, c := testbed.Must(load(t, text).Producer(""))(t), testbed.Must(load(t, text).Consumer(""))(t)
-	testbed.Equal(t, []any{p.Kafka.Brokers[0], p.Kafka.Compression, c.Kafka.SASL.Password, c.Consumer.Group}, []any{"a:9092", kafka.LZ4, secret, "billing"})
-	testbed.Equal(t, setting(t, p.Settings, "group.id").Ignored, true)
+	p, c := expect.Must(load(t, text).Producer(""))(t), expect.Must(load(t, text).Consumer(""))(t)
+	expect.Equal(t, []any{p.Kafka.Brokers[0], p.Kafka.Compression, c.Kafka.SASL.Password, c.Consumer.Group}, []any{"a:9092", kafka.LZ4, secret, "billing"})
+	expect.Equal(t, setting(t, p.Settings, "group.id").Ignored, true)
 	_, err := load(t, text+"lingr.ms=1\nssl.pin=x").Producer("")
 	wantMistakes(t, err, `9 the nearest is "linger.ms"`, `10 unknown key "ssl.pin"`)
 }
@@ -155,16 +155,16 @@ func TestKeysStayWhereTheFilesOwnClientPutThem(t *testing.T) {
 	} {
 		// One sender's tuning must not move its keys away from the others'.
 		for _, overrides := range [][]config.Override{nil, {{Key: "queue.buffering.max.ms", Value: "1"}}, {{Key: "buffer.memory", Value: "9"}}} {
-			if got := testbed.Must(load(t, text).Producer("", overrides...))(t).Sender.Hash; got != want {
+			if got := expect.Must(load(t, text).Producer("", overrides...))(t).Sender.Hash; got != want {
 				t.Errorf("%q under %v: got %s, want %s", text, overrides, got, want)
 			}
 		}
 	}
-	shown := setting(t, testbed.Must(load(t, either+librdkafka).Producer(""))(t).Settings, "partitioner")
-	testbed.Equal(t, []string{shown.Value, shown.Note}, []string{"consistent_random", `librdkafka's, since line 4 has its key "socket.keepalive.enable"`})
+	shown := setting(t, expect.Must(load(t, either+librdkafka).Producer(""))(t).Settings, "partitioner")
+	expect.Equal(t, []string{shown.Value, shown.Note}, []string{"consistent_random", `librdkafka's, since line 4 has its key "socket.keepalive.enable"`})
 
 	mixed := load(t, either+librdkafka+java)
 	_, err := mixed.Producer("")
 	wantMistakes(t, err, "4 add partitioner=")
-	testbed.Must(mixed.Consumer(""))(t)
+	expect.Must(mixed.Consumer(""))(t)
 }

@@ -18,10 +18,11 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/kafkaserver"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/kafka/kafkago"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkaserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const (
@@ -47,7 +48,7 @@ func TestJAASValues(t *testing.T) {
 		"sasl.jaas.config=${WHOLE}":                                                                    "${x}",
 	} {
 		sasl := producer(t, saslSSL, "sasl.mechanism=PLAIN", line).Kafka.SASL
-		testbed.Equal(t, []string{sasl.User, sasl.Password}, []string{"me", want})
+		expect.Equal(t, []string{sasl.User, sasl.Password}, []string{"me", want})
 	}
 }
 
@@ -102,26 +103,26 @@ func TestTokensFromAnOAuthServer(t *testing.T) {
 	lines := []string{saslSSL, "sasl.mechanism=OAUTHBEARER", endpoint, "sasl.oauthbearer.method=oidc", "sasl.oauthbearer.client.id=shop",
 		"sasl.oauthbearer.client.secret=s3cr3t", "sasl.oauthbearer.scope=kafka", "sasl.oauthbearer.extensions=logicalCluster=lkc-1"}
 	p := producer(t, lines...)
-	testbed.Equal(t, p.Kafka.SASL.Extensions, map[string]string{"logicalCluster": "lkc-1"})
-	testbed.Equal(t, setting(t, p.Settings, "sasl.oauthbearer.client.secret").Value, "(hidden)")
+	expect.Equal(t, p.Kafka.SASL.Extensions, map[string]string{"logicalCluster": "lkc-1"})
+	expect.Equal(t, setting(t, p.Settings, "sasl.oauthbearer.client.secret").Value, "(hidden)")
 	for range 2 {
-		testbed.Must(p.Kafka.SASL.Token(testbed.Context(t)))(t)
+		expect.Must(p.Kafka.SASL.Token(expect.Context(t)))(t)
 	}
-	testbed.Equal(t, issued.Load(), 1)
+	expect.Equal(t, issued.Load(), 1)
 
-	_, err := producer(t, append(lines, "sasl.oauthbearer.client.id=other")...).Kafka.SASL.Token(testbed.Context(t))
-	testbed.Is(t, err, broker.ErrAuth)
-	testbed.Equal(t, err.Error(), broker.ErrAuth.Error()+": the token endpoint answered with status 401")
+	_, err := producer(t, append(lines, "sasl.oauthbearer.client.id=other")...).Kafka.SASL.Token(expect.Context(t))
+	expect.Is(t, err, broker.ErrAuth)
+	expect.Equal(t, err.Error(), broker.ErrAuth.Error()+": the token endpoint answered with status 401")
 
 	_, err = load(t, group("producer", lines...)).Producer("", config.Override{Key: "sasl.oauthbearer.token.endpoint.url", Value: "https://localhost/other"})
 	wantMistakes(t, err, "0 override sasl.oauthbearer.client.secret too")
 }
 
 func TestADelegationTokenLogsInToKafka(t *testing.T) {
-	testbed.Require(t, testbed.KafkaEnv)
-	testbed.Long(t)
+	expect.Env(t, testbed.KafkaEnv)
+	expect.Long(t)
 	t.Parallel()
-	server := testbed.Must(kafkaserver.Start(context.WithoutCancel(t.Context()), t.TempDir(), "delegation.token.secret.key=test-only"))(t)
+	server := expect.Must(kafkaserver.Start(context.WithoutCancel(t.Context()), t.TempDir(), "delegation.token.secret.key=test-only"))(t)
 	t.Cleanup(server.Kill)
 	settings := func(user, password, more string) kafka.Config {
 		k := producer(t, saslSSL, "sasl.mechanism=SCRAM-SHA-512", "ssl.ca.location="+filepath.ToSlash(server.Certs.CA),
@@ -130,24 +131,24 @@ func TestADelegationTokenLogsInToKafka(t *testing.T) {
 		return k
 	}
 	owner := settings(kafkaserver.User, kafkaserver.Password, "")
-	admin := testbed.Must(kadm.NewOptClient(kgo.SeedBrokers(server.Login), kgo.DialTLSConfig(owner.TLS),
+	admin := expect.Must(kadm.NewOptClient(kgo.SeedBrokers(server.Login), kgo.DialTLSConfig(owner.TLS),
 		kgo.SASL(scram.Auth{User: owner.SASL.User, Pass: owner.SASL.Password}.AsSha512Mechanism())))(t)
 	defer admin.Close()
-	token := testbed.Must(admin.CreateDelegationToken(testbed.Context(t), kadm.CreateDelegationToken{}))(t)
+	token := expect.Must(admin.CreateDelegationToken(expect.Context(t), kadm.CreateDelegationToken{}))(t)
 	hmac := base64.StdEncoding.EncodeToString(token.HMAC)
 
 	k := settings(token.TokenID, hmac, `tokenauth="true"`)
-	testbed.Eventually(t, "the broker knows the token", func() bool {
-		b, err := kafka.Open(testbed.Context(t), k)
+	expect.Eventually(t, "the broker knows the token", func() bool {
+		b, err := kafka.Open(expect.Context(t), k)
 		return err == nil && testbed.Closing(t, b) != nil
 	})
-	testbed.Closing(t, testbed.Must(kafkago.Open(testbed.Context(t), kafkago.Config{Config: k}))(t))
-	_, err := kafka.Open(testbed.Context(t), settings(token.TokenID, hmac, "tokenauth=false"))
-	testbed.Is(t, err, broker.ErrAuth)
+	testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), kafkago.Config{Config: k}))(t))
+	_, err := kafka.Open(expect.Context(t), settings(token.TokenID, hmac, "tokenauth=false"))
+	expect.Is(t, err, broker.ErrAuth)
 }
 
 func TestEachMechanismLogsInToKafka(t *testing.T) {
-	u := testbed.Must(broker.ParseURL(testbed.Require(t, testbed.KafkaLoginEnv)))(t)
+	u := expect.Must(broker.ParseURL(expect.Env(t, testbed.KafkaLoginEnv)))(t)
 	t.Setenv("PASSWORD", kafkaserver.Password)
 	account := `username="` + kafkaserver.User + `" password="${PASSWORD}";`
 	endpoint, _ := tokenEndpoint(t)
@@ -158,6 +159,6 @@ func TestEachMechanismLogsInToKafka(t *testing.T) {
 		{"sasl.mechanism=OAUTHBEARER", endpoint, oauthModule + `clientId="shop" clientSecret="s3cr3t" scope="kafka" extension_pool="p1";`},
 		{"sasl.mechanism=OAUTHBEARER", "sasl.oauthbearer.token.endpoint.url=file://" + filepath.ToSlash(write(t, t.TempDir(), "token", unsignedJWT()+"\r\n"))},
 	} {
-		testbed.OK(t, sendThrough(t, u.Host, append(lines, saslSSL, "ssl.ca.location="+filepath.ToSlash(u.Query().Get("tls_ca")))...))
+		expect.OK(t, sendThrough(t, u.Host, append(lines, saslSSL, "ssl.ca.location="+filepath.ToSlash(u.Query().Get("tls_ca")))...))
 	}
 }

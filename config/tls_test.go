@@ -13,11 +13,11 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/certs"
-	"github.com/waybill-go/waybill/internal/testbed/need"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/certs"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // sendThrough stores a message with the settings in lines, or returns why it can't connect.
@@ -27,12 +27,12 @@ func sendThrough(t *testing.T, address string, lines ...string) error {
 	if err != nil {
 		return err
 	}
-	b, err := kafka.Open(testbed.Context(t), p.Kafka)
+	b, err := kafka.Open(expect.Context(t), p.Kafka)
 	if err != nil {
 		return err
 	}
 	p.Sender.Topic = testbed.Topic(t, testbed.Closing(t, b), 1)
-	_, err = testbed.Closing(t, testbed.Must(sender.New(b, p.Sender))(t)).Send(testbed.Context(t), sender.Message{Value: []byte("order")})
+	_, err = testbed.Closing(t, expect.Must(sender.New(b, p.Sender))(t)).Send(expect.Context(t), sender.Message{Value: []byte("order")})
 	return err
 }
 
@@ -41,26 +41,26 @@ func sendThrough(t *testing.T, address string, lines ...string) error {
 func mutualKafka(t *testing.T) (address, dir string) {
 	dir = filepath.ToSlash(t.TempDir())
 	if url := os.Getenv(testbed.KafkaMutualEnv); url != "" {
-		u := testbed.Must(broker.ParseURL(url))(t)
+		u := expect.Must(broker.ParseURL(url))(t)
 		for name, setting := range map[string]string{"ca.crt": "tls_ca", "client.crt": "tls_cert", "client.key": "tls_key"} {
 			write(t, dir, name, read(t, u.Query().Get(setting)))
 		}
 		return u.Host, dir
 	}
-	files := testbed.Must(certs.Write(dir))(t)
-	return fakeKafka(t, files, testbed.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t), tls.RequireAndVerifyClientCert), dir
+	files := expect.Must(certs.Write(dir))(t)
+	return fakeKafka(t, files, expect.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t), tls.RequireAndVerifyClientCert), dir
 }
 
 func fakeKafka(t *testing.T, files certs.Files, identity tls.Certificate, clients tls.ClientAuthType) string {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(read(t, files.CA)))
-	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1),
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1),
 		kfake.TLS(&tls.Config{Certificates: []tls.Certificate{identity}, ClientCAs: roots, ClientAuth: clients})))(t)
 	t.Cleanup(cluster.Close)
 	return cluster.ListenAddrs()[0]
 }
 
-func read(t *testing.T, path string) string { return string(testbed.Must(os.ReadFile(path))(t)) }
+func read(t *testing.T, path string) string { return string(expect.Must(os.ReadFile(path))(t)) }
 
 func TestPEMInEveryForm(t *testing.T) {
 	t.Parallel()
@@ -77,13 +77,13 @@ func TestPEMInEveryForm(t *testing.T) {
 		{"ssl.ca.pem=" + continued(ca), "ssl.certificate.pem=" + escaped(cert), "ssl.key.pem=" + continued(key),
 			"ssl.cipher.suites=ECDHE-RSA-AES128-SHA:ECDHE-ECDSA-AES256-GCM-SHA384", "ssl.enabled.protocols=TLSv1.2"},
 	} {
-		testbed.OK(t, sendThrough(t, address, strings.Join(lines, "\n\n"), "", "security.protocol=SSL"))
+		expect.OK(t, sendThrough(t, address, strings.Join(lines, "\n\n"), "", "security.protocol=SSL"))
 	}
 
 	p := producer(t, "security.protocol=SSL", "ssl.certificate.pem="+escaped(cert), "ssl.key.pem="+escaped(key))
-	testbed.Equal(t, setting(t, p.Settings, "ssl.key.pem").Value, "(hidden)")
-	beside := testbed.Must(config.Load(write(t, dir, "p", group("producer", "security.protocol=SSL", "ssl.ca.location=ca.crt"))))(t)
-	testbed.Must(beside.Producer(""))(t)
+	expect.Equal(t, setting(t, p.Settings, "ssl.key.pem").Value, "(hidden)")
+	beside := expect.Must(config.Load(write(t, dir, "p", group("producer", "security.protocol=SSL", "ssl.ca.location=ca.crt"))))(t)
+	expect.Must(beside.Producer(""))(t)
 }
 
 func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
@@ -104,7 +104,7 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 		args := strings.Fields(command)
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 		cmd.Dir = dir
-		need.Met(t, cmd.Err)
+		expect.Met(t, cmd.Err)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", command, err, out)
 		}
@@ -122,10 +122,10 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 		"ca.location=ca.crt key.location=scrypt.key certificate.location=client.crt key.password=s3cr3t",
 		"ca.location=ca.crt key.location=legacy.key certificate.location=client.crt key.password=s3cr3t",
 	} {
-		testbed.OK(t, connect(lines))
+		expect.OK(t, connect(lines))
 	}
 	twice := producer(t, "security.protocol=SSL", "ssl.keystore.location="+dir+"/trust.jks")
-	testbed.Equal(t, setting(t, twice.Settings, "ssl.keystore.location").Note, "it has no private key, so no client certificate is sent")
+	expect.Equal(t, setting(t, twice.Settings, "ssl.keystore.location").Note, "it has no private key, so no client certificate is sent")
 	for lines, want := range map[string]string{
 		"truststore.location=trust.jks truststore.password=s3cr3t!": "store's password is wrong",
 		"truststore.location=trust.p12":                             "store's password is wrong",
@@ -146,27 +146,27 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 
 func TestTheHostCheckCanGoWhileTheChainCheckStays(t *testing.T) {
 	t.Parallel()
-	files, strangers := testbed.Must(certs.Write(t.TempDir()))(t), testbed.Must(certs.Write(t.TempDir()))(t)
-	address := fakeKafka(t, files, testbed.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t), tls.NoClientCert)
+	files, strangers := expect.Must(certs.Write(t.TempDir()))(t), expect.Must(certs.Write(t.TempDir()))(t)
+	address := fakeKafka(t, files, expect.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t), tls.NoClientCert)
 	connect := func(ca, line string) error {
 		p := producer(t, "security.protocol=SSL", "ssl.ca.location="+filepath.ToSlash(ca), line)
 		p.Kafka.Brokers, p.Kafka.TLS.ServerName = []string{address}, "another-name"
-		b, err := kafka.Open(testbed.Context(t), p.Kafka)
+		b, err := kafka.Open(expect.Context(t), p.Kafka)
 		if err == nil {
 			testbed.Closing(t, b)
 		}
 		return err
 	}
-	testbed.Is(t, connect(files.CA, "client.id=default"), broker.ErrAuth)
-	testbed.OK(t, connect(files.CA, "ssl.endpoint.identification.algorithm="))
-	testbed.Is(t, connect(strangers.CA, "ssl.endpoint.identification.algorithm=none"), broker.ErrAuth)
-	testbed.OK(t, connect(strangers.CA, "enable.ssl.certificate.verification=false"))
+	expect.Is(t, connect(files.CA, "client.id=default"), broker.ErrAuth)
+	expect.OK(t, connect(files.CA, "ssl.endpoint.identification.algorithm="))
+	expect.Is(t, connect(strangers.CA, "ssl.endpoint.identification.algorithm=none"), broker.ErrAuth)
+	expect.OK(t, connect(strangers.CA, "enable.ssl.certificate.verification=false"))
 }
 
 func TestAnEmptyOverrideLeavesTheHostCheckOn(t *testing.T) {
 	const key = "ssl.endpoint.identification.algorithm"
 	for _, value := range []string{"https", "none", ""} {
 		p := load(t, group("producer", "security.protocol=SSL", key+"="+value))
-		testbed.Equal(t, testbed.Must(p.Producer("", config.Override{Key: key}))(t).Kafka.TLS.InsecureSkipVerify, false)
+		expect.Equal(t, expect.Must(p.Producer("", config.Override{Key: key}))(t).Kafka.TLS.InsecureSkipVerify, false)
 	}
 }

@@ -9,12 +9,13 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
 )
 
 // open reads a URL and opens it with a dialer that only names the address.
 func open(t *testing.T, url string) error {
-	cfg, err := iggy.ConfigFromURL(testbed.Must(broker.ParseURL(url))(t))
+	cfg, err := iggy.ConfigFromURL(expect.Must(broker.ParseURL(url))(t))
 	if err != nil {
 		return err
 	}
@@ -33,7 +34,7 @@ func setLogin(t *testing.T, user, password, token string) {
 
 func TestURLs(t *testing.T) {
 	setLogin(t, "", "", "")
-	testbed.Equal(t, testbed.IggyConfig(t, "iggy+http://u:p%40ss@h:1/my%20shop?durability=fsync&groups=single&tls=false"+
+	expect.Equal(t, iggyserver.ConfigOf(t, "iggy+http://u:p%40ss@h:1/my%20shop?durability=fsync&groups=single&tls=false"+
 		"&max_message_bytes=999&delivery_timeout=1s&request_timeout=2s&refresh_interval=3s&session_timeout=4s"), iggy.Config{
 		Address: "h:1", Transport: iggy.HTTP, Stream: "my shop", User: "u", Password: "p@ss", AllowCleartext: true,
 		Durability: iggy.Fsync, Groups: iggy.Single, MaxMessageBytes: 999,
@@ -52,12 +53,12 @@ func TestURLs(t *testing.T) {
 		"iggy://u:p@localhost/s?request_timeout=-1s": "negative",
 		"iggy://u:p@localhost/s?session_timeout=1ms": "at least 1s",
 	} {
-		testbed.Says(t, open(t, url), want)
+		expect.Says(t, open(t, url), want)
 	}
 	for _, url := range []string{
 		"iggy+http://u:p@localhost/s?groups=balanced", "iggy://u:p@localhost/s?durability=quorum", "iggy://u:p@localhost:1,localhost:2/s",
 	} {
-		testbed.Is(t, open(t, url), errors.ErrUnsupported)
+		expect.Is(t, open(t, url), errors.ErrUnsupported)
 	}
 }
 
@@ -70,7 +71,7 @@ func TestTheURLChoosesAmongTheEnvironmentsLogins(t *testing.T) {
 		"iggy://u@h/s":                  {"u", "env-password", ""},
 		"iggy://h/s?password_env=OTHER": {"env-user", "other", ""},
 	} {
-		cfg := testbed.IggyConfig(t, url)
-		testbed.Equal(t, [3]string{cfg.User, cfg.Password, cfg.Token}, want)
+		cfg := iggyserver.ConfigOf(t, url)
+		expect.Equal(t, [3]string{cfg.User, cfg.Password, cfg.Token}, want)
 	}
 }

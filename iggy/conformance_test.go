@@ -19,8 +19,9 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/broker/brokertest"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // onEach runs test for each server and transport, with the variable that holds its URL.
 func onEach(t *testing.T, test func(t *testing.T, env string)) {
 	t.Parallel()
-	for name, env := range map[string]string{"TCP": testbed.IggyEnv, "HTTP": testbed.IggyHTTPEnv, "Next": testbed.IggyNextEnv} {
+	for name, env := range map[string]string{"TCP": iggyserver.Env, "HTTP": iggyserver.HTTPEnv, "Next": iggyserver.NextEnv} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, env)
@@ -38,7 +39,7 @@ func onEach(t *testing.T, test func(t *testing.T, env string)) {
 
 // edit returns a URL with another login, if it has one, and with further settings as names and values.
 func edit(t *testing.T, raw string, login *url.Userinfo, settings ...string) string {
-	u := testbed.Must(broker.ParseURL(raw))(t)
+	u := expect.Must(broker.ParseURL(raw))(t)
 	query := u.Query()
 	for ; len(settings) > 0; settings = settings[2:] {
 		query.Set(settings[0], settings[1])
@@ -55,13 +56,13 @@ func harness(url string, admin *admin) brokertest.Harness {
 		DeleteTopic: func(t *testing.T, topic string) { admin.in(t).do("DELETE", admin.topic(topic), nil, nil) },
 		Open:        func(t *testing.T) broker.Broker { return testbed.Open(t, url) },
 		OpenLossy: func(t *testing.T) (broker.Broker, func([]byte)) {
-			if testbed.IggyConfig(t, url).TLS != nil {
+			if iggyserver.ConfigOf(t, url).TLS != nil {
 				t.Skip("SKIPPED: a reply can't be picked out inside TLS; the run without TLS loses one")
 			}
-			b, network := testbed.FaultyIggy(t, url)
+			b, network := iggyserver.Faulty(t, url)
 			return b, func(value []byte) {
 				network.LoseReplyTo(onTheWire(t, url, value))
-				t.Cleanup(func() { testbed.Equal(t, network.Lost(), 1) })
+				t.Cleanup(func() { expect.Equal(t, network.Lost(), 1) })
 			}
 		},
 	}
@@ -86,29 +87,29 @@ func withSmallSegments(t *testing.T, url string, admin *admin) brokertest.Harnes
 	h.Open = func(t *testing.T) broker.Broker { return remembering{openIggy(t, url), commits} }
 	h.CreateTopic = func(t *testing.T, topic broker.Topic) { admin.in(t).createSegmented(topic) }
 	h.DeleteMessages = func(t *testing.T, p broker.Partition) {
-		b, ctx := testbed.Open(t, url), testbed.Context(t)
+		b, ctx := testbed.Open(t, url), expect.Context(t)
 		for group, offsets := range commits.Range {
 			if next, ok := offsets.(broker.Offsets)[p]; ok {
-				testbed.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: 0}))
-				defer func() { testbed.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: next})) }()
+				expect.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: 0}))
+				defer func() { expect.OK(t, b.Commit(ctx, group.(string), broker.Offsets{p: next})) }()
 			}
 		}
 		for range 2 { // to close the segment
 			testbed.PutValues(t, b, p.Topic, p.ID, large(0)+large(0))
 		}
-		admin.in(t).deleteSegments(b, p, testbed.Must(b.Bounds(ctx, p.Topic))(t)[p].End)
+		admin.in(t).deleteSegments(b, p, expect.Must(b.Bounds(ctx, p.Topic))(t)[p].End)
 	}
 	return h
 }
 
 func TestConformance(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) { brokertest.Run(t, harness(testbed.Require(t, env), adminFor(t, env))) })
+	onEach(t, func(t *testing.T, env string) { brokertest.Run(t, harness(expect.Env(t, env), adminFor(t, env))) })
 }
 
 func TestConformanceWithConsumerIDsOverTCP(t *testing.T) {
 	t.Parallel()
-	url := edit(t, testbed.Require(t, testbed.IggyEnv), nil, "groups", "single", "durability", "fsync")
-	brokertest.Run(t, harness(url, adminFor(t, testbed.IggyEnv)))
+	url := edit(t, expect.Env(t, iggyserver.Env), nil, "groups", "single", "durability", "fsync")
+	brokertest.Run(t, harness(url, adminFor(t, iggyserver.Env)))
 }
 
 // behindTLSProxy is the only way to HTTPS on Iggy 0.8.0. Like nginx, the proxy ends a connection now and then.
@@ -122,7 +123,7 @@ func behindTLSProxy(t *testing.T, server *iggyserver.Server) string {
 		}
 		proxy.ServeHTTP(w, r)
 	}))
-	pair := testbed.Must(tls.LoadX509KeyPair(server.Certs.Server.Cert, server.Certs.Server.Key))(t)
+	pair := expect.Must(tls.LoadX509KeyPair(server.Certs.Server.Cert, server.Certs.Server.Key))(t)
 	front.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	front.StartTLS()
 	t.Cleanup(upstream.CloseIdleConnections)
@@ -133,10 +134,10 @@ func behindTLSProxy(t *testing.T, server *iggyserver.Server) string {
 // These servers are the test's own, so they also have the small segments that deleting messages takes.
 func TestConformanceWithATokenOverTLS(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{
-			SecureTCP: env == testbed.IggyEnv, SecureHTTP: env == testbed.IggyNextEnv, Env: smallSegments(env),
+		server, url := iggyserver.Own(t, env, iggyserver.Options{
+			SecureTCP: env == iggyserver.Env, SecureHTTP: env == iggyserver.NextEnv, Env: smallSegments(env),
 		})
-		if env == testbed.IggyHTTPEnv {
+		if env == iggyserver.HTTPEnv {
 			url = behindTLSProxy(t, server)
 		}
 		var made struct{ Token string }
@@ -148,6 +149,6 @@ func TestConformanceWithATokenOverTLS(t *testing.T) {
 
 func TestConformanceOnSeveralShards(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SHARDING_CPU_ALLOCATION=all"}})
+	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SHARDING_CPU_ALLOCATION=all"}})
 	brokertest.Run(t, harness(url, adminOf(t, server.HTTPURL())))
 }

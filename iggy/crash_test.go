@@ -12,18 +12,19 @@ import (
 	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func crash(t *testing.T, server *iggyserver.Server) {
 	server.Kill()
-	testbed.OK(t, server.Resume(testbed.Context(t)))
+	expect.OK(t, server.Resume(expect.Context(t)))
 }
 
 func TestStoredSurvivesACrashAndMemoryDoesNot(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		values, topics := testbed.Numbers(0, 20), map[string]string{}
 		for durability, settings := range map[string][]string{"default": nil, "fsync": {"durability", "fsync"}, "memory": {"durability", "memory"}} {
 			b := testbed.Open(t, edit(t, url, nil, settings...))
@@ -32,23 +33,23 @@ func TestStoredSurvivesACrashAndMemoryDoesNot(t *testing.T) {
 		}
 		crash(t, server)
 		b := testbed.Open(t, url)
-		testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topics["default"])), values)
-		testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topics["fsync"])), values)
-		testbed.Equal(t, len(testbed.ReadAll(t, b, topics["memory"])), 0) // so the server doesn't keep them by itself
+		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topics["default"])), values)
+		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topics["fsync"])), values)
+		expect.Equal(t, len(testbed.ReadAll(t, b, topics["memory"])), 0) // so the server doesn't keep them by itself
 	})
 }
 
 func TestATriggerRidesOutCrashes(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
-		b, network := testbed.FaultyIggy(t, url)
+		server, url := iggyserver.Own(t, env, iggyserver.Options{})
+		b, network := iggyserver.Faulty(t, url)
 		topic := testbed.Topic(t, b, 3)
 		ctx, stop := context.WithCancel(t.Context())
-		c := testbed.Closing(t, testbed.Must(consumer.Open(ctx, b, consumer.Config{
+		c := testbed.Closing(t, expect.Must(consumer.Open(ctx, b, consumer.Config{
 			Topics: []string{topic}, Group: "packers", CommitInterval: 20 * time.Millisecond, MaxIdleSleep: 20 * time.Millisecond,
 		}))(t))
 		var handled, stored sync.Map
-		ended := testbed.Go(func() error {
+		ended := expect.Go(func() error {
 			return c.Realtime(ctx, consumer.Trigger{}, func(_ context.Context, d consumer.Delivery) error {
 				handled.Store(string(d.Value), true)
 				return nil
@@ -81,7 +82,7 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 		count := 0
 		for value := range stored.Range {
 			count++
-			testbed.Eventually(t, "handling "+value.(string), func() bool {
+			expect.Eventually(t, "handling "+value.(string), func() bool {
 				if len(ended) > 0 {
 					t.Fatal("the trigger ended:", <-ended)
 				}
@@ -92,8 +93,8 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 		if stop(); count < 500 {
 			t.Fatalf("only %d messages were stored", count)
 		}
-		if err := testbed.Receive(t, ended); !errors.Is(err, context.Canceled) {
-			testbed.OK(t, err)
+		if err := expect.Receive(t, ended); !errors.Is(err, context.Canceled) {
+			expect.OK(t, err)
 		}
 	})
 }
@@ -102,9 +103,9 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 // take their offsets before the readers look again.
 func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		careful, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
-		watching, network := testbed.FaultyIggy(t, edit(t, url, nil, "durability", "memory")) // others would flush what they read
+		watching, network := iggyserver.Faulty(t, edit(t, url, nil, "durability", "memory")) // others would flush what they read
 		type scene struct {
 			kept, fresh   []string
 			topic         string
@@ -113,7 +114,7 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 		var scenes []*scene
 		for _, kept := range [][]string{nil, {"kept", "too"}} {
 			for _, fresh := range [][]string{{"a"}, {"a", "b"}, {"a", "b", "c"}} {
-				if kept != nil && env == testbed.IggyNextEnv {
+				if kept != nil && env == iggyserver.NextEnv {
 					continue // with no flush, a topic keeps all or nothing
 				}
 				s := &scene{kept: kept, fresh: fresh, topic: testbed.Topic(t, careless, 1)}
@@ -122,7 +123,7 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 				testbed.PutValues(t, careless, s.topic, 0, "lost", "too")
 				s.loner.expect(append(kept, "lost", "too")...)
 				s.member.expect(append(kept, "lost", "too")...)
-				testbed.OK(t, s.member.commit(int64(len(kept)+2)))
+				expect.OK(t, s.member.commit(int64(len(kept)+2)))
 				scenes = append(scenes, s)
 			}
 		}
@@ -134,27 +135,27 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 		network.Heal()
 		for _, s := range scenes {
 			if err := s.member.commit(int64(len(s.kept) + 2)); !errors.Is(err, broker.ErrUnavailable) {
-				testbed.Is(t, err, broker.ErrRevoked)
+				expect.Is(t, err, broker.ErrRevoked)
 			}
 			s.loner.expect(s.fresh...)
 			s.member.expect(s.fresh...)
 			lost := [][2]int64{{int64(len(s.kept)), int64(len(s.kept) + 2)}}
 			s.loner.expectGaps(lost, nil)
 			s.member.expectGaps(lost, nil)
-			stored := testbed.Must(careful.Committed(testbed.Context(t), "packers", s.topic))(t)
-			testbed.Equal(t, stored, broker.Offsets{{Topic: s.topic}: int64(len(s.kept))})
+			stored := expect.Must(careful.Committed(expect.Context(t), "packers", s.topic))(t)
+			expect.Equal(t, stored, broker.Offsets{{Topic: s.topic}: int64(len(s.kept))})
 		}
 	})
 }
 
 func TestAnOffsetPastALostTailDoesNotComeBack(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
 	b, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "kept")
 	testbed.PutValues(t, careless, topic, 0, "lost", "too")
-	testbed.OK(t, careless.Commit(testbed.Context(t), "packers", broker.Offsets{{Topic: topic}: 3}))
+	expect.OK(t, careless.Commit(expect.Context(t), "packers", broker.Offsets{{Topic: topic}: 3}))
 	for range 2 {
 		crash(t, server)
 		if len(testbed.ReadAll(t, b, topic)) == 1 {
@@ -162,24 +163,24 @@ func TestAnOffsetPastALostTailDoesNotComeBack(t *testing.T) {
 		}
 		member := follow(t, b, inGroup(topic))
 		member.expect("a", "b", "c")
-		testbed.OK(t, member.Close(testbed.Context(t)))
+		expect.OK(t, member.Close(expect.Context(t)))
 	}
 }
 
 // A position past messages that a crash loses would skip the new ones that get their offsets.
 func TestNoPositionPassesAMessageThatACrashCanLose(t *testing.T) {
-	for _, env := range []string{testbed.IggyEnv, testbed.IggyHTTPEnv} {
+	for _, env := range []string{iggyserver.Env, iggyserver.HTTPEnv} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
-			ctx, b, careless := testbed.Context(t), testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
+			ctx, b, careless := expect.Context(t), testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
 			topics := map[string]int{}
 			for kept, takePosition := range map[int]func(topic string){
 				0: func(string) {}, // so the server doesn't keep them by itself
 				1: func(topic string) { follow(t, b, inGroup(topic)).expect("0") },
-				2: func(topic string) { testbed.OK(t, b.Commit(ctx, "packers", broker.Offsets{{Topic: topic}: 2})) },
+				2: func(topic string) { expect.OK(t, b.Commit(ctx, "packers", broker.Offsets{{Topic: topic}: 2})) },
 				3: func(topic string) {
-					testbed.OK(t, testbed.Must(await.Open(ctx, b, await.Config{Topics: []string{topic}}))(t).Close(ctx))
+					expect.OK(t, expect.Must(await.Open(ctx, b, await.Config{Topics: []string{topic}}))(t).Close(ctx))
 				},
 			} {
 				topic := testbed.Topic(t, b, 1)
@@ -190,7 +191,7 @@ func TestNoPositionPassesAMessageThatACrashCanLose(t *testing.T) {
 			crash(t, server)
 			b = testbed.Open(t, url)
 			for topic, kept := range topics {
-				testbed.Equal(t, len(testbed.ReadAll(t, b, topic)), kept)
+				expect.Equal(t, len(testbed.ReadAll(t, b, topic)), kept)
 			}
 		})
 	}
@@ -201,7 +202,7 @@ func TestACrashMakesNoGapOfMessagesThatWereNeverStored(t *testing.T) {
 	for env, flush := range flushMarkers {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
 			b, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
 			behind, joined, polled := testbed.Topic(t, b, 1), testbed.Topic(t, b, 1), testbed.Topic(t, b, 1)
 
@@ -221,7 +222,7 @@ func TestACrashMakesNoGapOfMessagesThatWereNeverStored(t *testing.T) {
 			beforeFlush.Store(new(func() { server.Kill(); killed.Store(true) }))
 			testbed.PutValues(t, careless, polled, 0, "polled, and lost")
 			unlucky.until("the crash", killed.Load)
-			testbed.OK(t, server.Resume(testbed.Context(t)))
+			expect.OK(t, server.Resume(expect.Context(t)))
 			testbed.PutValues(t, testbed.Open(t, url), joined, 0, "new")
 
 			idle.expect("seen at the start", "new")

@@ -5,8 +5,9 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // crashAndCut kills the server, and takes bytes off each topic's newest index and log.
@@ -17,9 +18,9 @@ func crashAndCut(t *testing.T, server *iggyserver.Server, cuts map[string][2]int
 	}
 	server.Kill()
 	for segment, cut := range segments {
-		testbed.OK(t, segment.Shorten(cut[0], cut[1]))
+		expect.OK(t, segment.Shorten(cut[0], cut[1]))
 	}
-	testbed.OK(t, server.Resume(testbed.Context(t)))
+	expect.OK(t, server.Resume(expect.Context(t)))
 }
 
 // impatient returns a Broker that doesn't wait long for a message to be sent again.
@@ -29,7 +30,7 @@ func impatient(t *testing.T, url string) broker.Broker {
 
 func TestATearAtTheStartOfALaterSegment(t *testing.T) {
 	t.Parallel()
-	server, _ := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SEGMENT_SIZE=4KiB"}})
+	server, _ := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{Env: []string{"IGGY_SYSTEM_SEGMENT_SIZE=4KiB"}})
 	b, admin, large := testbed.Open(t, server.URL()), adminOf(t, server.HTTPURL()), strings.Repeat("x", 5000)
 	cuts := map[string][2]int64{}
 	for _, tear := range []tear{{1, 0}, {2, 0}, {1, 10}, {1, 400}, {2, 400}} {
@@ -38,7 +39,7 @@ func TestATearAtTheStartOfALaterSegment(t *testing.T) {
 		testbed.PutValues(t, b, topic, 0, "closes the segment")
 		putOrphans(admin, topic, tear.orphans)
 		flush(admin, topic)
-		testbed.Equal(t, newestSegment(t, server, admin, topic).Start, 2)
+		expect.Equal(t, newestSegment(t, server, admin, topic).Start, 2)
 		cuts[topic] = [2]int64{int64(tear.orphans) * entry, tear.logCut}
 	}
 	crashAndCut(t, server, cuts)
@@ -47,7 +48,7 @@ func TestATearAtTheStartOfALaterSegment(t *testing.T) {
 	for topic := range cuts {
 		s := &tornTopic{name: topic, stored: []string{large, "closes the segment"}}
 		for _, b := range brokers {
-			testbed.Equal(t, testbed.Must(b.Bounds(testbed.Context(t), topic))(t)[broker.Partition{Topic: topic}].End, 2)
+			expect.Equal(t, expect.Must(b.Bounds(expect.Context(t), topic))(t)[broker.Partition{Topic: topic}].End, 2)
 			s.tails = append(s.tails, follow(t, b, inGroup(topic)))
 		}
 		for i, values := range [][]string{nil, {"a", "b", "c"}, {"d", large, "e"}, {"in the next segment", "too"}} {
@@ -67,7 +68,7 @@ func TestATearAtTheStartOfALaterSegment(t *testing.T) {
 // Another client doesn't read its message back. Only behind part of an orphan is that out of HTTP's reach.
 func TestAnotherClientsMessageInATearIsReadOrAGap(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
 	b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
 	whole, part := testbed.Topic(t, b, 1), testbed.Topic(t, b, 1)
 	for _, topic := range []string{whole, part} {
@@ -91,10 +92,10 @@ func TestAnotherClientsMessageInATearIsReadOrAGap(t *testing.T) {
 
 // A crash of the machine can leave the index longer than the log.
 func TestEntriesWithoutTheirBytesAreAGapAndNoMore(t *testing.T) {
-	for _, env := range []string{testbed.IggyEnv, testbed.IggyHTTPEnv} {
+	for _, env := range []string{iggyserver.Env, iggyserver.HTTPEnv} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
 			b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
 			cuts, kept := map[string][2]int64{}, map[string]int64{}
 			for cut, left := range map[int64]int64{10: 40, orphanSize: 40, 30 * orphanSize: 11, 40 * orphanSize: 1, 30*orphanSize + 10: 10} {
@@ -113,7 +114,7 @@ func TestEntriesWithoutTheirBytesAreAGapAndNoMore(t *testing.T) {
 			}
 			for f, left := range tails {
 				f.until("the end", func() bool { return len(f.values) >= int(left)+len(values) })
-				testbed.Equal(t, known(f.values), append([]string{"a"}, values...))
+				expect.Equal(t, known(f.values), append([]string{"a"}, values...))
 				f.expectGaps([][2]int64{{left, 41}}, [][2]int64{{left, 41}})
 			}
 		})
@@ -123,10 +124,10 @@ func TestEntriesWithoutTheirBytesAreAGapAndNoMore(t *testing.T) {
 // No client can read what these servers write afterwards.
 func TestNothingIsStoredInALogThatIsBeyondReading(t *testing.T) {
 	const nextEntry = 24
-	for env, cut := range map[string][2]int64{testbed.IggyEnv: {entry / 2, 0}, testbed.IggyHTTPEnv: {entry / 2, 0}, testbed.IggyNextEnv: {nextEntry, 10}} {
+	for env, cut := range map[string][2]int64{iggyserver.Env: {entry / 2, 0}, iggyserver.HTTPEnv: {entry / 2, 0}, iggyserver.NextEnv: {nextEntry, 10}} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
 			b := testbed.Open(t, url)
 			topic := testbed.Topic(t, b, 1)
 			for _, value := range []string{"a", "b", "torn"} {
@@ -135,19 +136,19 @@ func TestNothingIsStoredInALogThatIsBeyondReading(t *testing.T) {
 			crashAndCut(t, server, map[string][2]int64{topic: cut})
 			for _, b := range []broker.Broker{b, b, testbed.Open(t, url)} {
 				err := send(t, b, &broker.Message{Topic: topic, Value: []byte("c")})
-				testbed.Says(t, err, "can't read it back")
-				testbed.Equal(t, broker.OutcomeOf(err), broker.Unknown)
+				expect.Says(t, err, "can't read it back")
+				expect.Equal(t, broker.OutcomeOf(err), broker.Unknown)
 			}
 			f := follow(t, impatient(t, url), alone(topic))
 			f.until("a gap", func() bool { return len(f.unread) > 0 })
-			testbed.Equal(t, f.values[:2], []string{"a", "b"})
+			expect.Equal(t, f.values[:2], []string{"a", "b"})
 		})
 	}
 }
 
 func TestIggyNextFindsWholeBatchesThatItsIndexLacks(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyNextEnv, iggyserver.Options{})
+	server, url := iggyserver.Own(t, iggyserver.NextEnv, iggyserver.Options{})
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")

@@ -11,15 +11,16 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const deadline = 200 * time.Millisecond
 
 func TestASilentServerCostsOneDeadline(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, network := testbed.FaultyIggy(t, testbed.Require(t, env))
+		b, network := iggyserver.Faulty(t, expect.Env(t, env))
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a")
 		member := follow(t, b, inGroup(topic))
@@ -39,31 +40,31 @@ func TestASilentServerCostsOneDeadline(t *testing.T) {
 			},
 		} {
 			t.Log(name)
-			testbed.Promptly(t, func() { testbed.Is(t, call(testbed.Within(t, deadline)), context.DeadlineExceeded) })
+			expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, deadline)), context.DeadlineExceeded) })
 		}
-		testbed.Equal(t, len(member.live()), 1) // a caller's deadline costs no place in the group
-		testbed.Promptly(t, func() { testbed.Says(t, b.Close(testbed.Within(t, deadline)), "1 messages unconfirmed") })
-		testbed.Is(t, testbed.Receive(t, sent), broker.ErrClosed)
+		expect.Equal(t, len(member.live()), 1) // a caller's deadline costs no place in the group
+		expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, deadline)), "1 messages unconfirmed") })
+		expect.Is(t, expect.Receive(t, sent), broker.ErrClosed)
 	})
 }
 
 func TestASilentConnectionIsGivenUp(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		url := testbed.Require(t, env)
-		if env == testbed.IggyNextEnv {
+		url := expect.Env(t, env)
+		if env == iggyserver.NextEnv {
 			t.Skip("SKIPPED: HTTP is covered on 0.8, whose login is quick enough for a short time-out")
 		}
 		steady := testbed.Open(t, url)
 		topic := testbed.Topic(t, steady, 1)
-		b, network := testbed.FaultyIggy(t, edit(t, url, nil, "request_timeout", "3s"))
+		b, network := iggyserver.Faulty(t, edit(t, url, nil, "request_timeout", "3s"))
 		member := follow(t, b, inGroup(topic))
 		network.Withhold()
-		testbed.Eventually(t, "an outage", func() bool {
+		expect.Eventually(t, "an outage", func() bool {
 			_, err := member.Fetch(t.Context(), deadline)
 			return errors.Is(err, broker.ErrUnavailable)
 		})
 		_, err := member.Fetch(t.Context(), 0)
-		testbed.Is(t, err, broker.ErrUnavailable) // not an empty result, while the next try hangs
+		expect.Is(t, err, broker.ErrUnavailable) // not an empty result, while the next try hangs
 		network.Heal()
 		testbed.PutValues(t, steady, topic, 0, "a")
 		member.expect("a")
@@ -71,42 +72,42 @@ func TestASilentConnectionIsGivenUp(t *testing.T) {
 }
 
 // flushMarkers are what only a flush request contains.
-var flushMarkers = map[string]string{testbed.IggyEnv: "\x00\x00\x00\x66\x00\x00\x00\x02", testbed.IggyHTTPEnv: "/messages/flush/"}
+var flushMarkers = map[string]string{iggyserver.Env: "\x00\x00\x00\x66\x00\x00\x00\x02", iggyserver.HTTPEnv: "/messages/flush/"}
 
 func TestALostFlushIsUnknown(t *testing.T) {
 	t.Parallel()
 	for env, flush := range flushMarkers {
-		b, network := testbed.FaultyIggy(t, testbed.Require(t, env))
+		b, network := iggyserver.Faulty(t, expect.Env(t, env))
 		m := &broker.Message{Topic: testbed.Topic(t, b, 1), Value: []byte("a")}
 		network.LoseReplyTo([]byte(flush))
 		err := send(t, b, m)
-		testbed.Is(t, err, broker.ErrOutcomeUnknown)
-		testbed.Says(t, err, "not flushed")
+		expect.Is(t, err, broker.ErrOutcomeUnknown)
+		expect.Says(t, err, "not flushed")
 	}
 }
 
 func TestSendsWaitOutAnOutage(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, network := testbed.FaultyIggy(t, testbed.Require(t, env))
+		b, network := iggyserver.Faulty(t, expect.Env(t, env))
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a")
 		network.Down()
-		testbed.Eventually(t, "the dead connections go", func() bool {
-			_, err := b.Bounds(testbed.Context(t), topic)
+		expect.Eventually(t, "the dead connections go", func() bool {
+			_, err := b.Bounds(expect.Context(t), topic)
 			return err != nil && strings.Contains(err.Error(), "refused")
 		})
 		time.AfterFunc(deadline, network.Heal)
 		testbed.PutValues(t, b, topic, 0, "b", "c")
-		testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"a", "b", "c"})
+		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"a", "b", "c"})
 	})
 }
 
 func TestWrongCredentialsAndMissingRights(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		root, ctx := testbed.Require(t, env), testbed.Context(t)
+		root, ctx := expect.Env(t, env), expect.Context(t)
 		for _, wrong := range []string{edit(t, root, url.UserPassword(iggyserver.User, "wrong-secret")), edit(t, root, nil, "token", "wrong-secret")} {
 			_, err := broker.Open(ctx, wrong)
-			if testbed.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "wrong-secret") {
+			if expect.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "wrong-secret") {
 				t.Fatal("the secret is in", err)
 			}
 		}
@@ -115,78 +116,78 @@ func TestWrongCredentialsAndMissingRights(t *testing.T) {
 		adminFor(t, env).do("POST", "/users", object{"username": user, "password": "no-rights", "status": "active"}, nil)
 		b := testbed.Open(t, edit(t, root, url.UserPassword(user, "no-rights")))
 		err := send(t, b, &broker.Message{Topic: topic, Value: []byte("a")})
-		testbed.Is(t, err, broker.ErrAuth)
-		testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+		expect.Is(t, err, broker.ErrAuth)
+		expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 		_, err = b.Bounds(ctx, topic)
-		testbed.Is(t, err, broker.ErrAuth)
+		expect.Is(t, err, broker.ErrAuth)
 		for _, sub := range []broker.Subscription{alone(topic), inGroup(topic)} {
 			_, err = b.Subscribe(ctx, sub)
-			testbed.Is(t, err, broker.ErrAuth)
+			expect.Is(t, err, broker.ErrAuth)
 		}
 	})
 }
 
 func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 	t.Parallel()
-	server, _ := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{SecureTCP: true})
+	server, _ := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{SecureTCP: true})
 	for _, url := range []string{server.URL(), behindTLSProxy(t, server)} {
-		cfg := testbed.IggyConfig(t, url)
+		cfg := iggyserver.ConfigOf(t, url)
 		cfg.TLS.RootCAs = nil
-		_, err := iggy.Open(testbed.Context(t), cfg)
-		testbed.Is(t, err, broker.ErrAuth)
+		_, err := iggy.Open(expect.Context(t), cfg)
+		expect.Is(t, err, broker.ErrAuth)
 	}
 }
 
 func TestAnExpiredTokenIsRenewed(t *testing.T) {
 	t.Parallel()
-	_, url := testbed.OwnIggy(t, testbed.IggyHTTPEnv, iggyserver.Options{
+	_, url := iggyserver.Own(t, iggyserver.HTTPEnv, iggyserver.Options{
 		Env: []string{"IGGY_HTTP_JWT_ACCESS_TOKEN_EXPIRY=2 s", "IGGY_HTTP_JWT_CLOCK_SKEW=0 s"},
 	})
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	time.Sleep(3100 * time.Millisecond)
 	testbed.PutValues(t, b, topic, 0, "a")
-	testbed.Equal(t, len(testbed.ReadAll(t, b, topic)), 1)
+	expect.Equal(t, len(testbed.ReadAll(t, b, topic)), 1)
 }
 
 func TestALoginWithoutAnAnswerNamesTheLikelyCause(t *testing.T) {
 	t.Parallel()
-	silent := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	silent := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer silent.Close()
-	testbed.Promptly(t, func() {
-		_, err := broker.Open(testbed.Within(t, time.Second), "iggy://u:p@"+silent.Addr().String()+"/s")
-		testbed.Is(t, err, context.DeadlineExceeded)
-		testbed.Says(t, err, "iggy+http://")
+	expect.Promptly(t, func() {
+		_, err := broker.Open(expect.Within(t, time.Second), "iggy://u:p@"+silent.Addr().String()+"/s")
+		expect.Is(t, err, context.DeadlineExceeded)
+		expect.Says(t, err, "iggy+http://")
 	})
 }
 
 func TestTCPOnTheNextLineNamesHTTP(t *testing.T) {
 	t.Parallel()
-	server, _ := testbed.OwnIggy(t, testbed.IggyNextEnv, iggyserver.Options{})
-	_, err := broker.Open(testbed.Context(t), edit(t, server.URL(), nil, "request_timeout", "2s"))
-	testbed.Says(t, err, "iggy+http://")
+	server, _ := iggyserver.Own(t, iggyserver.NextEnv, iggyserver.Options{})
+	_, err := broker.Open(expect.Context(t), edit(t, server.URL(), nil, "request_timeout", "2s"))
+	expect.Says(t, err, "iggy+http://")
 }
 
 // On Iggy 0.8, a send by key to such a topic would stop the server.
 func TestATopicWithoutPartitionsIsRefused(t *testing.T) {
 	t.Parallel()
-	b, admin, topic := testbed.Open(t, testbed.Require(t, testbed.IggyEnv)), adminFor(t, testbed.IggyEnv), testbed.Name()
+	b, admin, topic := testbed.Open(t, expect.Env(t, iggyserver.Env)), adminFor(t, iggyserver.Env), testbed.Name()
 	testbed.Topic(t, b, 1) // for the stream
 	admin.do("POST", admin.stream+"/topics", object{
 		"name": topic, "partitions_count": 0, "compression_algorithm": "none", "message_expiry": 0, "max_topic_size": 0,
 	}, nil)
-	testbed.Is(t, send(t, b, &broker.Message{Topic: topic, Key: []byte("k"), Value: []byte("v")}), broker.ErrUnknownPartition)
+	expect.Is(t, send(t, b, &broker.Message{Topic: topic, Key: []byte("k"), Value: []byte("v")}), broker.ErrUnknownPartition)
 }
 
 func TestTheLargestMessagePassesAndALargerOneIsRefused(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, largest := testbed.Open(t, testbed.Require(t, env)), 1_499_800
-		if env == testbed.IggyEnv {
+		b, largest := testbed.Open(t, expect.Env(t, env)), 1_499_800
+		if env == iggyserver.Env {
 			largest = 63_999_800
 		}
 		topic := testbed.Topic(t, b, 1)
-		testbed.Is(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, largest+200)}), broker.ErrTooLarge)
-		testbed.OK(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, largest)}))
-		testbed.Equal(t, len(testbed.ReadAll(t, b, topic)[0].Value), largest)
+		expect.Is(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, largest+200)}), broker.ErrTooLarge)
+		expect.OK(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, largest)}))
+		expect.Equal(t, len(testbed.ReadAll(t, b, topic)[0].Value), largest)
 	})
 }

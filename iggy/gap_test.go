@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 type ranges = [][2]int64
@@ -22,7 +23,7 @@ func oneByOne(sub broker.Subscription) broker.Subscription {
 
 // smallSegments lets a test delete messages from Iggy 0.8. On 0.9 that is a topic's option.
 func smallSegments(env string) []string {
-	if env == testbed.IggyNextEnv {
+	if env == iggyserver.NextEnv {
 		return nil
 	}
 	return []string{"IGGY_SYSTEM_SEGMENT_SIZE=1MiB"}
@@ -39,12 +40,12 @@ func (a *admin) createSegmented(topic broker.Topic) {
 // deleteSegments deletes the closed ones, and returns once the partition begins at first.
 func (a *admin) deleteSegments(b broker.Broker, p broker.Partition, first int64) {
 	a.do("DELETE", fmt.Sprintf("%s/partitions/%d?segments_count=100", a.topic(p.Topic), p.ID), nil, nil)
-	testbed.Eventually(a.t, "the deletion", func() bool { return testbed.Must(b.Bounds(testbed.Context(a.t), p.Topic))(a.t)[p].First == first })
+	expect.Eventually(a.t, "the deletion", func() bool { return expect.Must(b.Bounds(expect.Context(a.t), p.Topic))(a.t)[p].First == first })
 }
 
 // segmented returns a partition of large values, on a server of its own.
 func segmented(t *testing.T, env string, values ...string) (broker.Broker, *admin, broker.Partition) {
-	server, url := testbed.OwnIggy(t, env, iggyserver.Options{Env: smallSegments(env)})
+	server, url := iggyserver.Own(t, env, iggyserver.Options{Env: smallSegments(env)})
 	b, admin, p := testbed.Open(t, url), adminOf(t, server.HTTPURL()), broker.Partition{Topic: testbed.Name()}
 	testbed.Topic(t, b, 1) // for the stream
 	admin.createSegmented(broker.Topic{Name: p.Topic, Partitions: 1})
@@ -60,7 +61,7 @@ func large(n int) string { return strings.Repeat(fmt.Sprint(n), 600_000) }
 func TestDeletedSegmentsAreAGapBelowAnExactPosition(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
 		b, admin, p := segmented(t, env, large(0), large(1), large(2), large(3), large(4), large(5), "a", "b")
-		testbed.OK(t, b.Commit(testbed.Context(t), "packers", broker.Offsets{p: 0}))
+		expect.OK(t, b.Commit(expect.Context(t), "packers", broker.Offsets{p: 0}))
 		running, vague := follow(t, b, oneByOne(alone(p.Topic))), follow(t, b, alone(p.Topic))
 		running.until("a message", func() bool { return len(running.values) > 0 })
 		admin.deleteSegments(b, p, 6)
@@ -68,7 +69,7 @@ func TestDeletedSegmentsAreAGapBelowAnExactPosition(t *testing.T) {
 		running.until("the last", func() bool { return running.values[len(running.values)-1] == "b" })
 		read := int64(len(running.values) - 2) // it may have read ahead
 		running.expectGaps(ranges{{read, 6}}, ranges{{read, 6}})
-		testbed.Equal(t, len(running.live()), 1)
+		expect.Equal(t, len(running.live()), 1)
 
 		exact := alone(p.Topic)
 		exact.Start = broker.Offsets{p: 2}
@@ -97,7 +98,7 @@ func TestAPartitionThatIsDeletedToItsEndIsAGap(t *testing.T) {
 
 func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env)
+		b, admin := testbed.Open(t, expect.Env(t, env)), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
 		tails := []*tail{follow(t, b, alone(topic)), follow(t, b, inGroup(topic))}
 		fill := func(gaps ranges, values ...string) {
@@ -117,17 +118,17 @@ func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
 
 		admin.remake(b, topic, 1)
 		testbed.PutValues(t, b, topic, 0, "j", "k", "l", "m", "n")
-		testbed.Is(t, tails[1].commit(4), broker.ErrRevoked)
-		testbed.Equal(t, len(testbed.Must(b.Committed(testbed.Context(t), "packers", topic))(t)), 0)
+		expect.Is(t, tails[1].commit(4), broker.ErrRevoked)
+		expect.Equal(t, len(expect.Must(b.Committed(expect.Context(t), "packers", topic))(t)), 0)
 	})
 }
 
 func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin, base := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env), testbed.Name()
+		b, admin, base := testbed.Open(t, expect.Env(t, env)), adminFor(t, env), testbed.Name()
 		purged, deleted, other := base+"-purged", base+"-deleted", base+"-other"
 		for _, topic := range []string{purged, deleted, other} {
-			testbed.OK(t, broker.CreateTopic(testbed.Context(t), b, broker.Topic{Name: topic}))
+			expect.OK(t, broker.CreateTopic(expect.Context(t), b, broker.Topic{Name: topic}))
 		}
 		testbed.PutValues(t, b, purged, 0, "a", "b")
 		testbed.PutValues(t, b, deleted, 0, "a", "b", "c")
@@ -143,8 +144,8 @@ func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
 			if tail.expectGaps(gaps, gaps); len(tail.leases) == 2 && tail.leases[0].Partition != tail.leases[1].Partition {
 				tail.expect("x")
 				tail.fetchFor(100 * time.Millisecond)
-				testbed.Equal(t, len(tail.leases), 2)
-				testbed.Equal(t, tail.live()[0].Partition.Topic, other)
+				expect.Equal(t, len(tail.leases), 2)
+				expect.Equal(t, tail.live()[0].Partition.Topic, other)
 			}
 		}
 	})
@@ -152,7 +153,7 @@ func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
 
 func TestALeaseAfterALostConnectionStartsAtWhatIsUnfinished(t *testing.T) {
 	t.Parallel()
-	b, network := testbed.FaultyIggy(t, testbed.Require(t, testbed.IggyEnv))
+	b, network := iggyserver.Faulty(t, expect.Env(t, iggyserver.Env))
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a", "b", "c")
 	sub := inGroup(topic)

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestAddedPartitionsAreUsed(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin := testbed.Open(t, testbed.Require(t, env)), adminFor(t, env)
+		b, admin := testbed.Open(t, expect.Env(t, env)), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
 		loner, member := follow(t, b, alone(topic)), follow(t, b, inGroup(topic))
 		testbed.PutValues(t, b, topic, 0, "a")
@@ -28,72 +29,72 @@ func TestAddedPartitionsAreUsed(t *testing.T) {
 // The server answers a member without partitions as it does the owner of an empty partition 0.
 func TestAStandbyHoldsNothingUntilItsTurn(t *testing.T) {
 	t.Parallel()
-	b := testbed.Open(t, testbed.Require(t, testbed.IggyEnv))
+	b := testbed.Open(t, expect.Env(t, iggyserver.Env))
 	topic := testbed.Topic(t, b, 1)
 	owner, standby := follow(t, b, inGroup(topic)), follow(t, b, inGroup(topic))
 	testbed.PutValues(t, b, topic, 0, "a")
 	owner.expect("a")
-	testbed.Eventually(t, "an empty share", func() bool {
-		fetched := testbed.Must(standby.Fetch(t.Context(), time.Second))(t)
-		testbed.Equal(t, len(fetched.Granted)+len(fetched.Chunks), 0)
+	expect.Eventually(t, "an empty share", func() bool {
+		fetched := expect.Must(standby.Fetch(t.Context(), time.Second))(t)
+		expect.Equal(t, len(fetched.Granted)+len(fetched.Chunks), 0)
 		return fetched.Assigned
 	})
-	testbed.OK(t, owner.Close(testbed.Context(t)))
+	expect.OK(t, owner.Close(expect.Context(t)))
 	standby.expect("a")
 }
 
 func TestACommitNeverUndoesAnotherClients(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin := testbed.Open(t, edit(t, testbed.Require(t, env), nil, "groups", "single")), adminFor(t, env)
+		b, admin := testbed.Open(t, edit(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a", "b", "c")
 		slow := follow(t, b, inGroup(topic))
 		slow.expect("a", "b", "c")
 		admin.do("PUT", admin.topic(topic)+"/consumer-offsets", object{"consumer_id": "packers", "partition_id": 0, "offset": 1}, nil)
-		testbed.Is(t, slow.commit(1), broker.ErrRevoked)
+		expect.Is(t, slow.commit(1), broker.ErrRevoked)
 		slow.expect("c")
 	})
 }
 
 func TestAGroupCanBeSetBackToTheBeginning(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, ctx := testbed.Open(t, testbed.Require(t, env)), testbed.Context(t)
+		b, ctx := testbed.Open(t, expect.Env(t, env)), expect.Context(t)
 		p := broker.Partition{Topic: testbed.Topic(t, b, 2)}
 		testbed.PutValues(t, b, p.Topic, 0, "a", "b")
 		for _, next := range []int64{2, 0, 1, 0} {
-			testbed.OK(t, b.Commit(ctx, "packers", broker.Offsets{p: next}))
-			testbed.Equal(t, testbed.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: next})
+			expect.OK(t, b.Commit(ctx, "packers", broker.Offsets{p: next}))
+			expect.Equal(t, expect.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: next})
 		}
-		testbed.Says(t, b.Commit(ctx, "packers", broker.Offsets{p: 3}), "past the end")
+		expect.Says(t, b.Commit(ctx, "packers", broker.Offsets{p: 3}), "past the end")
 	})
 }
 
 func TestAConsumerIDIsTheSameOnBothTransports(t *testing.T) {
 	t.Parallel()
-	overTCP := testbed.Open(t, edit(t, testbed.Require(t, testbed.IggyEnv), nil, "groups", "single"))
-	overHTTP, ctx := testbed.Open(t, testbed.Require(t, testbed.IggyHTTPEnv)), testbed.Context(t)
+	overTCP := testbed.Open(t, edit(t, expect.Env(t, iggyserver.Env), nil, "groups", "single"))
+	overHTTP, ctx := testbed.Open(t, expect.Env(t, iggyserver.HTTPEnv)), expect.Context(t)
 	topic := testbed.Name() + " /?&%é"
-	testbed.OK(t, broker.CreateTopic(ctx, overHTTP, broker.Topic{Name: topic, Partitions: 2}))
+	expect.OK(t, broker.CreateTopic(ctx, overHTTP, broker.Topic{Name: topic, Partitions: 2}))
 	testbed.PutValues(t, overTCP, topic, 0, "a", "b")
 	for _, id := range []string{"packers", "7", "a/b?c=d&é %"} {
 		for _, want := range []broker.Offsets{{{Topic: topic}: 1, {Topic: topic, ID: 1}: 0}, {{Topic: topic}: 0, {Topic: topic, ID: 1}: 0}} {
-			testbed.OK(t, overHTTP.Commit(ctx, id, want))
-			testbed.Equal(t, testbed.Must(overTCP.Committed(ctx, id, topic))(t), want)
+			expect.OK(t, overHTTP.Commit(ctx, id, want))
+			expect.Equal(t, expect.Must(overTCP.Committed(ctx, id, topic))(t), want)
 		}
 	}
 }
 
 func TestAnAbsentCallerKeepsItsPlaceOnAServerWithHeartbeats(t *testing.T) {
 	t.Parallel()
-	_, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{Env: []string{"IGGY_HEARTBEAT_ENABLED=true", "IGGY_HEARTBEAT_INTERVAL=3 s"}})
+	_, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{Env: []string{"IGGY_HEARTBEAT_ENABLED=true", "IGGY_HEARTBEAT_INTERVAL=3 s"}})
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")
 	member := follow(t, b, inGroup(topic))
 	member.expect("a")
 	time.Sleep(8 * time.Second) // long enough for the server to drop the idle connections
-	testbed.OK(t, member.commit(1))
-	testbed.Must(b.Bounds(testbed.Context(t), topic))(t)
+	expect.OK(t, member.commit(1))
+	expect.Must(b.Bounds(expect.Context(t), topic))(t)
 	testbed.PutValues(t, b, topic, 0, "b")
 	member.expect("b")
 }
@@ -101,21 +102,21 @@ func TestAnAbsentCallerKeepsItsPlaceOnAServerWithHeartbeats(t *testing.T) {
 func TestMembersComeAndGoAndEveryMessageIsRead(t *testing.T) {
 	t.Parallel()
 	const partitions = 5
-	b := testbed.Open(t, testbed.Require(t, testbed.IggyEnv))
+	b := testbed.Open(t, expect.Env(t, iggyserver.Env))
 	topic := testbed.Topic(t, b, partitions)
 	var members []*tail
 	for step, size := range []int{1, 2, 3, 2, 3, 4, 3, 2, 1} {
 		if size > len(members) {
 			members = append(members, follow(t, b, inGroup(topic)))
 		} else {
-			testbed.OK(t, members[0].Close(testbed.Context(t)))
+			expect.OK(t, members[0].Close(expect.Context(t)))
 			members = members[1:]
 		}
 		values := testbed.Numbers(step*partitions, (step+1)*partitions)
 		for id, value := range values {
 			testbed.PutValues(t, b, topic, int32(id), value)
 		}
-		testbed.Eventually(t, "each partition has one reader, which is at its end", func() bool {
+		expect.Eventually(t, "each partition has one reader, which is at its end", func() bool {
 			var read []string
 			held, idle := map[broker.Partition]int{}, 0
 			for _, m := range members {
@@ -142,11 +143,11 @@ func TestMembersComeAndGoAndEveryMessageIsRead(t *testing.T) {
 
 func TestAGroupIsNotAssignedBeforeItsTopicExists(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, topic := testbed.Open(t, testbed.Require(t, env)), testbed.Name()
+		b, topic := testbed.Open(t, expect.Env(t, env)), testbed.Name()
 		member := follow(t, b, inGroup(topic))
-		assigned := func() bool { return testbed.Must(member.Fetch(t.Context(), time.Second))(t).Assigned }
-		testbed.Equal(t, assigned(), false)
-		testbed.OK(t, broker.CreateTopic(testbed.Context(t), b, broker.Topic{Name: topic}))
-		testbed.Eventually(t, "a share", assigned)
+		assigned := func() bool { return expect.Must(member.Fetch(t.Context(), time.Second))(t).Assigned }
+		expect.Equal(t, assigned(), false)
+		expect.OK(t, broker.CreateTopic(expect.Context(t), b, broker.Topic{Name: topic}))
+		expect.Eventually(t, "a share", assigned)
 	})
 }

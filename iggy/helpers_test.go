@@ -15,7 +15,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 type object = map[string]any
@@ -29,7 +31,7 @@ type admin struct {
 }
 
 func adminOf(t *testing.T, url string) *admin {
-	cfg := testbed.IggyConfig(t, url)
+	cfg := iggyserver.ConfigOf(t, url)
 	a := &admin{t: t, origin: "http://" + cfg.Address, stream: "/streams/" + cfg.Stream}
 	a.client = &http.Client{Transport: &http.Transport{TLSClientConfig: cfg.TLS, DisableKeepAlives: true}}
 	if cfg.TLS != nil {
@@ -45,27 +47,27 @@ func adminOf(t *testing.T, url string) *admin {
 
 // adminFor returns the admin of the shared server behind one of testbed's variables.
 func adminFor(t *testing.T, env string) *admin {
-	if env == testbed.IggyEnv {
-		env = testbed.IggyHTTPEnv
+	if env == iggyserver.Env {
+		env = iggyserver.HTTPEnv
 	}
-	return adminOf(t, testbed.Require(t, env))
+	return adminOf(t, expect.Env(t, env))
 }
 
 func (a *admin) do(method, path string, body object, reply any) {
 	t := a.t
 	t.Helper()
-	text := bytes.NewReader(testbed.Must(json.Marshal(body))(t))
-	request := testbed.Must(http.NewRequestWithContext(testbed.Context(t), method, a.origin+path, text))(t)
+	text := bytes.NewReader(expect.Must(json.Marshal(body))(t))
+	request := expect.Must(http.NewRequestWithContext(expect.Context(t), method, a.origin+path, text))(t)
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + a.bearer}}
 	response, err := a.client.Do(request)
-	testbed.OK(t, err)
+	expect.OK(t, err)
 	defer response.Body.Close()
-	answer := testbed.Must(io.ReadAll(response.Body))(t)
+	answer := expect.Must(io.ReadAll(response.Body))(t)
 	if response.StatusCode >= 300 {
 		t.Fatalf("%s %s: %s %s", method, path, response.Status, answer)
 	}
 	if reply != nil {
-		testbed.OK(t, json.Unmarshal(answer, reply))
+		expect.OK(t, json.Unmarshal(answer, reply))
 	}
 }
 
@@ -97,7 +99,7 @@ func (a *admin) purge(topic string) {
 	var details struct{ Partitions []struct{ ID int } }
 	a.do("GET", a.topic(topic), nil, &details)
 	for _, p := range details.Partitions {
-		testbed.Eventually(a.t, "the purge", func() bool {
+		expect.Eventually(a.t, "the purge", func() bool {
 			var page struct{ Messages []object }
 			a.do("GET", fmt.Sprintf("%s/messages?consumer_id=0&partition_id=%d&kind=offset&value=0&count=1", a.topic(topic), p.ID), nil, &page)
 			return len(page.Messages) == 0
@@ -108,12 +110,12 @@ func (a *admin) purge(topic string) {
 // remake deletes a topic and creates it again.
 func (a *admin) remake(b broker.Broker, topic string, partitions int) {
 	a.do("DELETE", a.topic(topic), nil, nil)
-	testbed.OK(a.t, broker.CreateTopic(testbed.Context(a.t), b, broker.Topic{Name: topic, Partitions: partitions}))
+	expect.OK(a.t, broker.CreateTopic(expect.Context(a.t), b, broker.Topic{Name: topic, Partitions: partitions}))
 }
 
 // onTheWire returns a payload as a request to url holds it.
 func onTheWire(t *testing.T, url string, payload []byte) []byte {
-	if testbed.IggyConfig(t, url).Transport == iggy.HTTP {
+	if iggyserver.ConfigOf(t, url).Transport == iggy.HTTP {
 		return base64.StdEncoding.AppendEncode(nil, payload)
 	}
 	return payload
@@ -124,7 +126,7 @@ func send(t *testing.T, b broker.Broker, m *broker.Message) error {
 	t.Helper()
 	result := make(chan error, 1)
 	b.Produce(m, broker.Route{}, func(err error) { result <- err })
-	return testbed.Receive(t, result)
+	return expect.Receive(t, result)
 }
 
 // A tail is a reader, and what it has read.
@@ -141,18 +143,18 @@ type tail struct {
 
 func follow(t *testing.T, b broker.Broker, sub broker.Subscription) *tail {
 	t.Helper()
-	return &tail{t: t, Reader: testbed.Closing(t, testbed.Must(b.Subscribe(testbed.Context(t), sub))(t))}
+	return &tail{t: t, Reader: testbed.Closing(t, expect.Must(b.Subscribe(expect.Context(t), sub))(t))}
 }
 
 // until fetches, through any outage, until done holds.
 func (f *tail) until(what string, done func() bool) {
 	f.t.Helper()
-	testbed.Eventually(f.t, what, func() bool {
+	expect.Eventually(f.t, what, func() bool {
 		fetched, err := f.Fetch(f.t.Context(), time.Second)
 		if gap, ok := errors.AsType[*broker.GapError](err); ok {
 			f.unread = append(f.unread, [2]int64{gap.From, gap.To})
 		} else if !errors.Is(err, broker.ErrUnavailable) {
-			testbed.OK(f.t, err)
+			expect.OK(f.t, err)
 		}
 		for _, gap := range fetched.Gaps {
 			f.gaps = append(f.gaps, [2]int64{gap.From, gap.To})
@@ -169,7 +171,7 @@ func (f *tail) until(what string, done func() bool) {
 func (f *tail) expect(values ...string) {
 	f.t.Helper()
 	f.until(fmt.Sprint("reading ", values), func() bool { return len(f.values) >= len(values) })
-	testbed.Equal(f.t, f.values, values)
+	expect.Equal(f.t, f.values, values)
 	f.values = nil
 }
 
@@ -184,8 +186,8 @@ func (f *tail) fetchFor(d time.Duration) {
 func (f *tail) expectGaps(gaps, unread [][2]int64) {
 	f.t.Helper()
 	f.until(fmt.Sprint("the gaps ", gaps), func() bool { return len(f.gaps) >= len(gaps) })
-	testbed.Equal(f.t, f.gaps, gaps)
-	testbed.Equal(f.t, f.unread, unread)
+	expect.Equal(f.t, f.gaps, gaps)
+	expect.Equal(f.t, f.unread, unread)
 	f.gaps, f.unread = nil, nil
 }
 
@@ -196,7 +198,7 @@ func (f *tail) live() []*broker.Lease {
 
 // commit commits under the newest lease.
 func (f *tail) commit(next int64) error {
-	return f.Commit(testbed.Context(f.t), map[*broker.Lease]int64{f.leases[len(f.leases)-1]: next})
+	return f.Commit(expect.Context(f.t), map[*broker.Lease]int64{f.leases[len(f.leases)-1]: next})
 }
 
 func inGroup(topic string) broker.Subscription {

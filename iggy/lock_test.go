@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/faultnet"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/faultnet"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const session = 4 * time.Second
@@ -30,36 +31,36 @@ func (f *tail) standBy(d time.Duration) {
 
 // holding returns a reader that has read "a" and "b" and committed the first, and its network.
 func holding(t *testing.T, url string) (first *tail, network *faultnet.Net, topic string) {
-	b, network := testbed.FaultyIggy(t, url)
+	b, network := iggyserver.Faulty(t, url)
 	topic = testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a", "b")
 	first = follow(t, b, inGroup(topic))
 	first.expect("a", "b")
-	testbed.OK(t, first.commit(1))
+	expect.OK(t, first.commit(1))
 	return first, network, topic
 }
 
 func TestASecondReaderStandsByUntilTheFirstCloses(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		url := edit(t, testbed.Require(t, env), nil, "groups", "single")
+		url := edit(t, expect.Env(t, env), nil, "groups", "single")
 		first, _, topic := holding(t, url)
 		b := testbed.Open(t, url)
 		second := follow(t, b, inGroup(topic))
 		second.standBy(time.Second)
-		testbed.Is(t, b.Commit(testbed.Context(t), "packers", broker.Offsets{{Topic: topic}: 0}), broker.ErrGroupActive)
+		expect.Is(t, b.Commit(expect.Context(t), "packers", broker.Offsets{{Topic: topic}: 0}), broker.ErrGroupActive)
 
-		testbed.OK(t, first.Close(testbed.Context(t)))
-		testbed.Promptly(t, func() { second.expect("b") })
-		testbed.Equal(t, second.assigned, true)
-		testbed.OK(t, second.Close(testbed.Context(t)))
+		expect.OK(t, first.Close(expect.Context(t)))
+		expect.Promptly(t, func() { second.expect("b") })
+		expect.Equal(t, second.assigned, true)
+		expect.OK(t, second.Close(expect.Context(t)))
 		admin := adminFor(t, env)
-		testbed.Equal(t, len(admin.marks(topic, "waybill-lock"))+len(admin.marks(topic, "waybill-knock")), 0)
+		expect.Equal(t, len(admin.marks(topic, "waybill-lock"))+len(admin.marks(topic, "waybill-knock")), 0)
 	})
 }
 
 func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		url := singleURL(t, testbed.Require(t, env))
+		url := singleURL(t, expect.Env(t, env))
 		first, network, topic := holding(t, url)
 		b := testbed.Open(t, url)
 		second := follow(t, b, inGroup(topic))
@@ -67,16 +68,16 @@ func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
 
 		network.Withhold()
 		second.expect("b")
-		testbed.Equal(t, len(first.live()), 0)
+		expect.Equal(t, len(first.live()), 0)
 		network.Down()
 		network.Heal()
-		testbed.Is(t, first.commit(2), broker.ErrRevoked)
+		expect.Is(t, first.commit(2), broker.ErrRevoked)
 		testbed.PutValues(t, b, topic, 0, "c")
 		second.expect("c")
 		first.standBy(time.Second)
 
-		testbed.OK(t, second.commit(2))
-		testbed.OK(t, second.Close(testbed.Context(t)))
+		expect.OK(t, second.commit(2))
+		expect.OK(t, second.Close(expect.Context(t)))
 		first.expect("c")
 	})
 }
@@ -84,59 +85,59 @@ func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
 // Another reader's takeover can come early, if the two don't agree on the time.
 func TestACommitIsRefusedOnceTheLockIsGone(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		first, _, topic := holding(t, edit(t, testbed.Require(t, env), nil, "groups", "single", "session_timeout", "1h"))
+		first, _, topic := holding(t, edit(t, expect.Env(t, env), nil, "groups", "single", "session_timeout", "1h"))
 		admin := adminFor(t, env)
 		admin.do("DELETE", admin.topic(topic)+"/consumer-groups/"+admin.marks(topic, "waybill-lock")[0], nil, nil)
-		testbed.Is(t, first.commit(2), broker.ErrRevoked)
+		expect.Is(t, first.commit(2), broker.ErrRevoked)
 		first.expect("b")
 	})
 }
 
 func TestShortTriesGetPastADeadReader(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		url := singleURL(t, testbed.Require(t, env))
+		url := singleURL(t, expect.Env(t, env))
 		_, network, topic := holding(t, url)
 		b, start := testbed.Open(t, url), time.Now()
 		network.Down()
-		testbed.Eventually(t, "a commit from outside", func() bool {
-			return b.Commit(testbed.Within(t, session/2), "packers", broker.Offsets{{Topic: topic}: 0}) == nil
+		expect.Eventually(t, "a commit from outside", func() bool {
+			return b.Commit(expect.Within(t, session/2), "packers", broker.Offsets{{Topic: topic}: 0}) == nil
 		})
 		if took := time.Since(start); took < session {
 			t.Fatalf("the lock was broken after %v", took)
 		}
-		testbed.Equal(t, len(adminFor(t, env).marks(topic, "waybill-knock")), 0)
-		testbed.Promptly(t, func() { follow(t, b, inGroup(topic)).expect("a", "b") })
+		expect.Equal(t, len(adminFor(t, env).marks(topic, "waybill-knock")), 0)
+		expect.Promptly(t, func() { follow(t, b, inGroup(topic)).expect("a", "b") })
 	})
 }
 
 func TestOfReadersThatRaceOneGetsTheTopic(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b := testbed.Open(t, edit(t, testbed.Require(t, env), nil, "groups", "single"))
+		b := testbed.Open(t, edit(t, expect.Env(t, env), nil, "groups", "single"))
 		for range 5 {
 			topic := testbed.Topic(t, b, 1)
 			testbed.PutValues(t, b, topic, 0, "a")
 			readers, errs := make([]broker.Reader, 4), make([]error, 4)
 			var racing sync.WaitGroup
 			for i := range readers {
-				racing.Go(func() { readers[i], errs[i] = b.Subscribe(testbed.Context(t), inGroup(topic)) })
+				racing.Go(func() { readers[i], errs[i] = b.Subscribe(expect.Context(t), inGroup(topic)) })
 			}
 			racing.Wait()
 			var tails []*tail
 			for i, r := range readers {
-				testbed.OK(t, errs[i])
+				expect.OK(t, errs[i])
 				tails = append(tails, &tail{t: t, Reader: r})
 			}
 			leases := 0
-			testbed.Eventually(t, "a winner", func() bool {
+			expect.Eventually(t, "a winner", func() bool {
 				for _, tail := range tails {
 					tail.fetchFor(0)
 					leases += len(tail.leases)
 				}
 				return leases > 0
 			})
-			testbed.Equal(t, leases, 1)
+			expect.Equal(t, leases, 1)
 			for _, r := range readers {
-				testbed.OK(t, r.Close(testbed.Context(t)))
+				expect.OK(t, r.Close(expect.Context(t)))
 			}
 		}
 	})
@@ -145,21 +146,21 @@ func TestOfReadersThatRaceOneGetsTheTopic(t *testing.T) {
 // Iggy 0.8 appends each change of a consumer group to a file that it never cuts.
 func TestAReaderAndItsStandbyAddNothingToTheServersState(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyHTTPEnv, iggyserver.Options{})
+	server, url := iggyserver.Own(t, iggyserver.HTTPEnv, iggyserver.Options{})
 	const session = 6 * time.Second
 	url = edit(t, url, nil, "session_timeout", session.String())
 	first, _, topic := holding(t, url)
 	first.leases[0].SetNote("a-note")
-	testbed.OK(t, first.commit(1))
+	expect.OK(t, first.commit(1))
 	second := follow(t, testbed.Open(t, url), inGroup(topic))
 	admin := adminOf(t, url)
-	testbed.Eventually(t, "an answer", func() bool { return len(admin.marks(topic, "waybill-knock")) == 0 })
+	expect.Eventually(t, "an answer", func() bool { return len(admin.marks(topic, "waybill-knock")) == 0 })
 	second.standBy(time.Second)
 
-	size := func() int64 { return testbed.Must(os.Stat(filepath.Join(server.Dir, "data/state/log")))(t).Size() }
+	size := func() int64 { return expect.Must(os.Stat(filepath.Join(server.Dir, "data/state/log")))(t).Size() }
 	before := size()
 	second.standBy(3 * session / 2)
-	testbed.OK(t, first.commit(1))
-	testbed.OK(t, first.commit(2))
-	testbed.Equal(t, size(), before)
+	expect.OK(t, first.commit(1))
+	expect.OK(t, first.commit(2))
+	expect.Equal(t, size(), before)
 }

@@ -10,24 +10,25 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // The server has room for two sessions, and gives one to each login that writes.
 func TestManyRunsDoNotUseUpTheSessionsOfIggyNext(t *testing.T) {
 	t.Parallel()
-	_, url := testbed.OwnIggy(t, testbed.IggyNextEnv, iggyserver.Options{Env: []string{"IGGY_METADATA_CLIENTS_TABLE_MAX=4"}})
-	ctx, url := testbed.Context(t), edit(t, url, nil, "delivery_timeout", "10s")
+	_, url := iggyserver.Own(t, iggyserver.NextEnv, iggyserver.Options{Env: []string{"IGGY_METADATA_CLIENTS_TABLE_MAX=4"}})
+	ctx, url := expect.Context(t), edit(t, url, nil, "delivery_timeout", "10s")
 	for run := range 8 {
 		b, topic := testbed.Open(t, url), fmt.Sprint("run-", run)
-		testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic, Partitions: 8}))
+		expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic, Partitions: 8}))
 		var messages []broker.Message
 		for id := range int32(8 * (run % 2)) { // every other run only creates its topic
 			messages = append(messages, testbed.Messages(topic, id, testbed.Numbers(0, 20)...)...)
 		}
 		testbed.Put(t, b, messages...)
-		testbed.OK(t, b.Close(ctx))
+		expect.OK(t, b.Close(ctx))
 	}
 }
 
@@ -62,20 +63,20 @@ func TestConnectionsShareALoginThatCloseEnds(t *testing.T) {
 			together.Add(connections)
 			var results []<-chan error
 			for range connections {
-				results = append(results, testbed.Go(func() error { _, err := b.Bounds(t.Context(), "orders"); return err }))
+				results = append(results, expect.Go(func() error { _, err := b.Bounds(t.Context(), "orders"); return err }))
 			}
 			for _, result := range results {
-				testbed.OK(t, testbed.Receive(t, result))
+				expect.OK(t, expect.Receive(t, result))
 			}
-			testbed.Equal(t, logins.Load(), restarts+1)
+			expect.Equal(t, logins.Load(), restarts+1)
 			if restarts == 0 {
 				valid.Store(0)
 			}
 		}
 		for range 2 {
-			testbed.OK(t, b.Close(testbed.Context(t)))
+			expect.OK(t, b.Close(expect.Context(t)))
 		}
 		front.Close()
-		testbed.Equal(t, ended, wantEnded)
+		expect.Equal(t, ended, wantEnded)
 	}
 }

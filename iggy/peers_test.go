@@ -14,7 +14,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy/internal/mapping/mappingtest"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // pythonEnv names a Python that has the package apache-iggy.
@@ -22,11 +24,11 @@ const pythonEnv = "WAYBILL_TEST_IGGY_PYTHON"
 
 func TestPythonReadsOursAndWeReadPythons(t *testing.T) {
 	t.Parallel()
-	url, python := testbed.Require(t, testbed.IggyEnv), cmp.Or(os.Getenv(pythonEnv), "python3")
+	url, python := expect.Env(t, iggyserver.Env), cmp.Or(os.Getenv(pythonEnv), "python3")
 	if exec.Command(python, "-c", "import apache_iggy").Run() != nil {
 		t.Skipf("SKIPPED: needs the package apache-iggy 0.8.0 in python3, or in the Python that $%s names", pythonEnv)
 	}
-	brokers := []broker.Broker{testbed.Open(t, url), testbed.Open(t, testbed.Require(t, testbed.IggyHTTPEnv))}
+	brokers := []broker.Broker{testbed.Open(t, url), testbed.Open(t, expect.Env(t, iggyserver.HTTPEnv))}
 	topic := testbed.Topic(t, brokers[0], 2)
 	for _, b := range brokers {
 		testbed.Put(t, b,
@@ -35,10 +37,10 @@ func TestPythonReadsOursAndWeReadPythons(t *testing.T) {
 				{Key: "z", Value: []byte{0xff}}, {Key: "a", Value: []byte("text")},
 			}})
 	}
-	cfg := testbed.IggyConfig(t, url)
-	peer := exec.CommandContext(testbed.Context(t), python, "testdata/peer.py", cfg.Address, cfg.User, cfg.Password, cfg.Stream, topic)
+	cfg := iggyserver.ConfigOf(t, url)
+	peer := exec.CommandContext(expect.Context(t), python, "testdata/peer.py", cfg.Address, cfg.User, cfg.Password, cfg.Stream, topic)
 	peer.Stderr = t.Output()
-	testbed.Equal(t, strings.Fields(string(testbed.Must(peer.Output())(t))), []string{"ff00", "3c612f3e", "ff00", "3c612f3e"})
+	expect.Equal(t, strings.Fields(string(expect.Must(peer.Output())(t))), []string{"ff00", "3c612f3e", "ff00", "3c612f3e"})
 	for _, b := range brokers {
 		follow(t, b, broker.Subscription{Partitions: []broker.Partition{{Topic: topic, ID: 1}}}).expect("Grüße", "\x00\xff")
 	}
@@ -46,19 +48,19 @@ func TestPythonReadsOursAndWeReadPythons(t *testing.T) {
 
 // official returns a function that sends with Iggy's own Go client.
 func official(t *testing.T, url, topic string) func(iggcon.Partitioning, ...iggcon.IggyMessage) {
-	cfg := testbed.IggyConfig(t, url)
-	client := testbed.Must(tcp.NewIggyTcpClient(tcp.WithServerAddress(cfg.Address)))(t)
+	cfg := iggyserver.ConfigOf(t, url)
+	client := expect.Must(tcp.NewIggyTcpClient(tcp.WithServerAddress(cfg.Address)))(t)
 	t.Cleanup(func() { client.Close() })
-	testbed.Must(client.LoginUser(cfg.User, cfg.Password))(t)
-	stream, name := testbed.Must(iggcon.NewIdentifier(cfg.Stream))(t), testbed.Must(iggcon.NewIdentifier(topic))(t)
+	expect.Must(client.LoginUser(cfg.User, cfg.Password))(t)
+	stream, name := expect.Must(iggcon.NewIdentifier(cfg.Stream))(t), expect.Must(iggcon.NewIdentifier(topic))(t)
 	return func(where iggcon.Partitioning, messages ...iggcon.IggyMessage) {
-		testbed.OK(t, client.SendMessages(stream, name, where, messages))
+		expect.OK(t, client.SendMessages(stream, name, where, messages))
 	}
 }
 
 func TestAKeyLandsWhereTheServerPutsIt(t *testing.T) {
 	t.Parallel()
-	url := testbed.Require(t, testbed.IggyEnv)
+	url := expect.Env(t, iggyserver.Env)
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 7)
 	theirs := official(t, url, topic)
@@ -66,28 +68,28 @@ func TestAKeyLandsWhereTheServerPutsIt(t *testing.T) {
 	for length := 1; length <= 255; length++ {
 		key := rapid.SliceOfN(rapid.Byte(), length, length).Example(length)
 		m := &broker.Message{Topic: topic, Key: key, Value: key}
-		testbed.OK(t, send(t, b, m))
+		expect.OK(t, send(t, b, m))
 		ours[string(key)] = m.Partition
-		theirs(testbed.Must(iggcon.EntityIdBytes(key))(t), testbed.Must(iggcon.NewIggyMessage(key))(t))
+		theirs(expect.Must(iggcon.EntityIdBytes(key))(t), expect.Must(iggcon.NewIggyMessage(key))(t))
 	}
 	all := testbed.ReadAll(t, b, topic)
-	testbed.Equal(t, len(all), 2*255)
+	expect.Equal(t, len(all), 2*255)
 	for _, m := range all {
-		testbed.Equal(t, m.Partition, ours[string(m.Value)])
+		expect.Equal(t, m.Partition, ours[string(m.Value)])
 	}
 }
 
 func TestOtherClientsOddMessagesAreRead(t *testing.T) {
 	t.Parallel()
-	url := testbed.Require(t, testbed.IggyEnv)
+	url := expect.Env(t, iggyserver.Env)
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	typed := iggcon.WithUserHeaders([]iggcon.HeaderEntry{{
-		Key:   testbed.Must(iggcon.NewHeaderKeyString("count"))(t),
+		Key:   expect.Must(iggcon.NewHeaderKeyString("count"))(t),
 		Value: iggcon.HeaderValue{Kind: iggcon.Uint32, Value: []byte{7, 0, 0, 0}},
 	}})
-	official(t, url, topic)(iggcon.PartitionId(0), testbed.Must(iggcon.NewIggyMessage([]byte("a"), typed))(t), iggcon.IggyMessage{})
-	testbed.Equal(t, testbed.ReadAll(t, testbed.Open(t, testbed.Require(t, testbed.IggyHTTPEnv)), topic)[0].Headers,
+	official(t, url, topic)(iggcon.PartitionId(0), expect.Must(iggcon.NewIggyMessage([]byte("a"), typed))(t), iggcon.IggyMessage{})
+	expect.Equal(t, testbed.ReadAll(t, testbed.Open(t, expect.Env(t, iggyserver.HTTPEnv)), topic)[0].Headers,
 		[]broker.Header{{Key: "count", Value: []byte{7, 0, 0, 0}}})
 
 	// The official client drops an empty message from the end of a reply.
@@ -100,8 +102,8 @@ func TestOtherClientsOddMessagesAreRead(t *testing.T) {
 func TestAnyMessageSurvivesKafkaToIggyToKafka(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
 		// On 0.8, what one transport writes the other reads.
-		other := map[string]string{testbed.IggyEnv: testbed.IggyHTTPEnv, testbed.IggyHTTPEnv: testbed.IggyEnv, testbed.IggyNextEnv: env}[env]
-		into, outOf := testbed.Open(t, testbed.Require(t, env)), testbed.Open(t, testbed.Require(t, other))
+		other := map[string]string{iggyserver.Env: iggyserver.HTTPEnv, iggyserver.HTTPEnv: iggyserver.Env, iggyserver.NextEnv: env}[env]
+		into, outOf := testbed.Open(t, expect.Env(t, env)), testbed.Open(t, expect.Env(t, other))
 		kafka := testbed.Open(t, testbed.KafkaURL(t))
 		hop := func(messages []broker.Message, writer, reader broker.Broker) []broker.Message {
 			topic := testbed.Topic(t, writer, 1)
@@ -116,7 +118,7 @@ func TestAnyMessageSurvivesKafkaToIggyToKafka(t *testing.T) {
 			sent[seed] = mappingtest.Message().Example(seed)
 		}
 		got := hop(hop(hop(sent, kafka, kafka), into, outOf), kafka, kafka)
-		testbed.Equal(t, len(got), len(sent))
+		expect.Equal(t, len(got), len(sent))
 		for seed, m := range got {
 			if want := sent[seed]; !reflect.DeepEqual([]any{m.Key, m.Value, m.Headers}, []any{want.Key, want.Value, want.Headers}) {
 				t.Errorf("the message of seed %d has changed", seed)

@@ -9,7 +9,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 type countedConn struct {
@@ -27,12 +29,12 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
 		const runs, small, large, size, budget = 3, 1000, 30, 500_000, 16 << 20
 		var received atomic.Int64
-		cfg := testbed.IggyConfig(t, testbed.Require(t, env))
+		cfg := iggyserver.ConfigOf(t, expect.Env(t, env))
 		cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, address)
 			return countedConn{conn, &received}, err
 		}
-		b := testbed.Closing(t, testbed.Must(iggy.Open(testbed.Context(t), cfg))(t))
+		b := testbed.Closing(t, expect.Must(iggy.Open(expect.Context(t), cfg))(t))
 		sub := alone(testbed.Topic(t, b, 1))
 		for range runs {
 			testbed.PutValues(t, b, sub.Topics[0], 0, testbed.Numbers(0, small)...)
@@ -41,12 +43,12 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 			}
 		}
 		sub.MaxBufferedBytes = budget
-		reader, ctx := follow(t, b, sub), testbed.Context(t)
+		reader, ctx := follow(t, b, sub), expect.Context(t)
 		for next := int64(0); next < runs*(small+large); {
 			bytes := 0
-			for _, chunk := range testbed.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
+			for _, chunk := range expect.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
 				for _, m := range chunk.Messages {
-					testbed.Equal(t, m.Offset, next)
+					expect.Equal(t, m.Offset, next)
 					next, bytes = next+1, bytes+m.Size()
 				}
 			}
@@ -62,18 +64,18 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 
 func TestMessagesLargerThanTheBufferComeFromEveryPartition(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b := testbed.Open(t, testbed.Require(t, env))
+		b := testbed.Open(t, expect.Env(t, env))
 		sub, big := alone(testbed.Topic(t, b, 3)), string(make([]byte, 200_000))
 		for id := range int32(3) {
 			testbed.PutValues(t, b, sub.Topics[0], id, "a", "b", big, big, "c")
 		}
 		sub.MaxBufferedBytes = 400_000
-		reader, ctx, next := follow(t, b, sub), testbed.Context(t), map[int32]int64{}
+		reader, ctx, next := follow(t, b, sub), expect.Context(t), map[int32]int64{}
 		for next[0]+next[1]+next[2] < 15 {
 			count, bytes := 0, 0
-			for _, chunk := range testbed.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
+			for _, chunk := range expect.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
 				for _, m := range chunk.Messages {
-					testbed.Equal(t, m.Offset, next[m.Partition])
+					expect.Equal(t, m.Offset, next[m.Partition])
 					next[m.Partition], count, bytes = m.Offset+1, count+1, bytes+m.Size()
 				}
 			}
@@ -86,16 +88,16 @@ func TestMessagesLargerThanTheBufferComeFromEveryPartition(t *testing.T) {
 
 func TestNewReadersBeginWithDifferentPartitions(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b := testbed.Open(t, testbed.Require(t, env))
+		b := testbed.Open(t, expect.Env(t, env))
 		topic := testbed.Topic(t, b, 3)
 		for id := range int32(3) {
 			testbed.PutValues(t, b, topic, id, string('a'+id))
 		}
 		firsts := map[string]bool{}
-		testbed.Eventually(t, "each partition comes first", func() bool {
+		expect.Eventually(t, "each partition comes first", func() bool {
 			reader := follow(t, b, broker.Subscription{Topics: []string{topic}, Group: "packers"})
 			reader.until("a message", func() bool { return len(reader.values) > 0 })
-			testbed.OK(t, reader.Close(testbed.Context(t)))
+			expect.OK(t, reader.Close(expect.Context(t)))
 			firsts[reader.values[0]] = true
 			return len(firsts) == 3
 		})

@@ -11,8 +11,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 type notes = map[broker.Partition]string
@@ -21,19 +22,19 @@ func openIggy(t *testing.T, url string) *iggy.Broker { return testbed.Open(t, ur
 
 func locate(t *testing.T, b *iggy.Broker, p broker.Partition, position broker.Position) broker.Position {
 	t.Helper()
-	return testbed.Must(b.Locate(testbed.Context(t), broker.Positions{p: position}))(t)[p]
+	return expect.Must(b.Locate(expect.Context(t), broker.Positions{p: position}))(t)[p]
 }
 
 func TestATopicKeepsItsIDThroughARestartAndOnBothTransports(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		before := testbed.Open(t, url)
 		p := broker.Partition{Topic: testbed.Topic(t, before, 1)}
-		idOn := func(b broker.Broker) string { return testbed.Must(b.Bounds(testbed.Context(t), p.Topic))(t)[p].Log.ID }
+		idOn := func(b broker.Broker) string { return expect.Must(b.Bounds(expect.Context(t), p.Topic))(t)[p].Log.ID }
 		id := idOn(before)
 		crash(t, server)
 		for _, b := range []broker.Broker{before, testbed.Open(t, url), testbed.Open(t, server.HTTPURL())} {
-			testbed.Equal(t, idOn(b), id)
+			expect.Equal(t, idOn(b), id)
 		}
 		adminOf(t, server.HTTPURL()).remake(before, p.Topic, 1)
 		if again := idOn(before); again == id || again == "" {
@@ -44,20 +45,20 @@ func TestATopicKeepsItsIDThroughARestartAndOnBothTransports(t *testing.T) {
 
 func TestAPositionFromBeforeAPurgeCountsForNothing(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, ctx := openIggy(t, testbed.Require(t, env)), testbed.Context(t)
+		b, ctx := openIggy(t, expect.Env(t, env)), expect.Context(t)
 		p := broker.Partition{Topic: testbed.Topic(t, b, 1)}
 		testbed.PutValues(t, b, p.Topic, 0, "a", "b", "c")
 		saved := locate(t, b, p, broker.Position{Offset: 2})
-		testbed.Equal(t, locate(t, b, p, saved), saved)
-		testbed.Equal(t, saved.Offset, 2)
-		testbed.Equal(t, locate(t, b, p, broker.Position{Offset: 4}).Offset, 0)
+		expect.Equal(t, locate(t, b, p, saved), saved)
+		expect.Equal(t, saved.Offset, 2)
+		expect.Equal(t, locate(t, b, p, broker.Position{Offset: 4}).Offset, 0)
 
 		adminFor(t, env).purge(p.Topic)
-		testbed.Equal(t, locate(t, b, p, saved).Offset, 0)
+		expect.Equal(t, locate(t, b, p, saved).Offset, 0)
 		testbed.PutValues(t, b, p.Topic, 0, "d", "e", "f")
-		testbed.Equal(t, locate(t, b, p, saved).Offset, 0)
-		testbed.Is(t, b.CommitCheckpoint(ctx, "packers", broker.Checkpoint{Positions: broker.Positions{p: saved}}), broker.ErrRevoked)
-		testbed.Equal(t, len(testbed.Must(b.Committed(ctx, "packers", p.Topic))(t)), 0)
+		expect.Equal(t, locate(t, b, p, saved).Offset, 0)
+		expect.Is(t, b.CommitCheckpoint(ctx, "packers", broker.Checkpoint{Positions: broker.Positions{p: saved}}), broker.ErrRevoked)
+		expect.Equal(t, len(expect.Must(b.Committed(ctx, "packers", p.Topic))(t)), 0)
 		sub := alone(p.Topic)
 		sub.Start, sub.Logs = broker.Offsets{p: saved.Offset}, map[broker.Partition]broker.Log{p: saved.Log}
 		follow(t, b, sub).expect("d", "e", "f")
@@ -66,7 +67,7 @@ func TestAPositionFromBeforeAPurgeCountsForNothing(t *testing.T) {
 
 func TestAPositionInALostTailMovesToTheFirstNewMessage(t *testing.T) {
 	t.Parallel()
-	server, url := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
 	b, careless := openIggy(t, url), openIggy(t, edit(t, url, nil, "durability", "memory"))
 	p := broker.Partition{Topic: testbed.Topic(t, b, 1)}
 	testbed.PutValues(t, b, p.Topic, 0, "kept", "too")
@@ -74,22 +75,22 @@ func TestAPositionInALostTailMovesToTheFirstNewMessage(t *testing.T) {
 	saved := locate(t, b, p, broker.Position{Offset: 4})
 	crash(t, server)
 	for range 4 {
-		testbed.Equal(t, locate(t, b, p, saved).Offset, 2)
-		testbed.Equal(t, locate(t, b, p, broker.Position{Offset: 1, Log: saved.Log}).Offset, 1)
+		expect.Equal(t, locate(t, b, p, saved).Offset, 2)
+		expect.Equal(t, locate(t, b, p, broker.Position{Offset: 1, Log: saved.Log}).Offset, 1)
 		testbed.PutValues(t, b, p.Topic, 0, "new")
 	}
 }
 
 func TestNotesCoverATopicOrOnePartitionAndSurviveAPurge(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin, ctx := openIggy(t, testbed.Require(t, env)), adminFor(t, env), testbed.Context(t)
+		b, admin, ctx := openIggy(t, expect.Env(t, env)), adminFor(t, env), expect.Context(t)
 		topic, group := testbed.Topic(t, b, 2), strings.Repeat("g", 200)
 		p, q := broker.Partition{Topic: topic}, broker.Partition{Topic: topic, ID: 1}
 		store := func(given, want notes, marks int) {
 			t.Helper()
-			testbed.OK(t, b.CommitCheckpoint(ctx, group, broker.Checkpoint{Notes: given}))
-			testbed.Equal(t, testbed.Must(b.Checkpoint(ctx, group, topic))(t).Notes, want)
-			testbed.Equal(t, len(admin.marks(topic, "waybill-note")), marks)
+			expect.OK(t, b.CommitCheckpoint(ctx, group, broker.Checkpoint{Notes: given}))
+			expect.Equal(t, expect.Must(b.Checkpoint(ctx, group, topic))(t).Notes, want)
+			expect.Equal(t, len(admin.marks(topic, "waybill-note")), marks)
 		}
 		odd := `A/../%2F?#"\.`
 		odd += strings.Repeat("~", broker.MaxNoteBytes-len(odd))
@@ -99,18 +100,18 @@ func TestNotesCoverATopicOrOnePartitionAndSurviveAPurge(t *testing.T) {
 		store(notes{p: "all", q: "all"}, notes{p: "all", q: "all"}, 1)
 
 		testbed.PutValues(t, b, topic, 0, "a")
-		testbed.OK(t, b.Commit(ctx, group, broker.Offsets{p: 1}))
+		expect.OK(t, b.Commit(ctx, group, broker.Offsets{p: 1}))
 		admin.purge(topic)
-		testbed.Equal(t, testbed.Must(b.Checkpoint(ctx, group, topic))(t), broker.Checkpoint{Positions: broker.Positions{}, Notes: notes{p: "all", q: "all"}})
-		testbed.Equal(t, len(testbed.Must(b.Checkpoint(ctx, "other", topic))(t).Notes), 0)
+		expect.Equal(t, expect.Must(b.Checkpoint(ctx, group, topic))(t), broker.Checkpoint{Positions: broker.Positions{}, Notes: notes{p: "all", q: "all"}})
+		expect.Equal(t, len(expect.Must(b.Checkpoint(ctx, "other", topic))(t).Notes), 0)
 		store(notes{p: "", q: ""}, notes{}, 0)
-		testbed.Says(t, b.CommitCheckpoint(ctx, group, broker.Checkpoint{Notes: notes{p: "a b"}}), "without spaces")
+		expect.Says(t, b.CommitCheckpoint(ctx, group, broker.Checkpoint{Notes: notes{p: "a b"}}), "without spaces")
 	})
 }
 
 func TestAFirstCommitOnManyPartitionsTakesTwoMarks(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin, ctx := openIggy(t, testbed.Require(t, env)), adminFor(t, env), testbed.Context(t)
+		b, admin, ctx := openIggy(t, expect.Env(t, env)), adminFor(t, env), expect.Context(t)
 		topic := testbed.Topic(t, b, 6)
 		testbed.PutValues(t, b, topic, 2, "a")
 		member := follow(t, b, inGroup(topic))
@@ -124,25 +125,25 @@ func TestAFirstCommitOnManyPartitionsTakesTwoMarks(t *testing.T) {
 			want[lease.Partition] = next[lease]
 		}
 		for range 2 {
-			testbed.OK(t, member.Commit(ctx, next))
-			testbed.Equal(t, testbed.Must(b.Committed(ctx, "packers", topic))(t), want)
+			expect.OK(t, member.Commit(ctx, next))
+			expect.Equal(t, expect.Must(b.Committed(ctx, "packers", topic))(t), want)
 			marks := append(admin.marks(topic, "waybill-note"), admin.marks(topic, "waybill-start")...)
 			if len(marks) != 2 || !strings.HasSuffix(marks[0], ".all.1.began") || !strings.HasSuffix(marks[1], ".0-1_3-5") {
 				t.Fatal("the marks are", marks)
 			}
 		}
-		testbed.OK(t, member.Close(ctx))
+		expect.OK(t, member.Close(ctx))
 		member = follow(t, b, inGroup(topic))
 		member.until("the leases", func() bool { return len(member.leases) == len(want) })
 		for _, lease := range member.leases {
-			testbed.Equal(t, lease.Note(), "began")
+			expect.Equal(t, lease.Note(), "began")
 		}
 	})
 }
 
 func TestStoredMarksAreRead(t *testing.T) {
 	onEach(t, func(t *testing.T, env string) {
-		b, admin := openIggy(t, edit(t, testbed.Require(t, env), nil, "groups", "single")), adminFor(t, env)
+		b, admin := openIggy(t, edit(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
 		topic := testbed.Topic(t, b, 4)
 		const owner = "390843f2ba0d866afd6b7e469cf808c4"
 		for _, mark := range []string{
@@ -152,9 +153,9 @@ func TestStoredMarksAreRead(t *testing.T) {
 			admin.do("POST", admin.topic(topic)+"/consumer-groups", object{"name": mark}, nil)
 		}
 		p := func(id int32) broker.Partition { return broker.Partition{Topic: topic, ID: id} }
-		checkpoint := testbed.Must(b.Checkpoint(testbed.Context(t), "packers", topic))(t)
-		testbed.Equal(t, checkpoint.Positions.Offsets(), broker.Offsets{p(0): 0, p(2): 0})
-		testbed.Equal(t, checkpoint.Notes, notes{p(0): "a/b.c", p(1): "a/b.c", p(2): "a/b.c"})
+		checkpoint := expect.Must(b.Checkpoint(expect.Context(t), "packers", topic))(t)
+		expect.Equal(t, checkpoint.Positions.Offsets(), broker.Offsets{p(0): 0, p(2): 0})
+		expect.Equal(t, checkpoint.Notes, notes{p(0): "a/b.c", p(1): "a/b.c", p(2): "a/b.c"})
 	})
 }
 
@@ -176,17 +177,17 @@ func (c interruptedConn) Write(request []byte) (int, error) {
 
 // interrupted returns a broker on such connections, and the place for their function.
 func interrupted(t *testing.T, url, marker string) (broker.Broker, *atomic.Pointer[func()]) {
-	cfg, before := testbed.IggyConfig(t, url), new(atomic.Pointer[func()])
+	cfg, before := iggyserver.ConfigOf(t, url), new(atomic.Pointer[func()])
 	cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return interruptedConn{conn, marker, before}, err
 	}
-	return testbed.Closing(t, testbed.Must(iggy.Open(testbed.Context(t), cfg))(t)), before
+	return testbed.Closing(t, expect.Must(iggy.Open(expect.Context(t), cfg))(t)), before
 }
 
 func TestACommitThatAPurgeOvertakesCountsForNothing(t *testing.T) {
 	t.Parallel()
-	url := testbed.Require(t, testbed.IggyHTTPEnv)
+	url := expect.Env(t, iggyserver.HTTPEnv)
 	for _, refill := range [][]string{{"d"}, {"d", "e", "f", "g"}} {
 		direct, admin := openIggy(t, url), adminOf(t, url)
 		b, before := interrupted(t, url, "PUT /")
@@ -199,8 +200,8 @@ func TestACommitThatAPurgeOvertakesCountsForNothing(t *testing.T) {
 			testbed.PutValues(t, direct, topic, 0, refill...)
 			time.Sleep(50 * time.Millisecond)
 		}))
-		testbed.Is(t, reader.commit(3), broker.ErrRevoked)
-		testbed.Equal(t, testbed.Must(direct.Committed(testbed.Context(t), "packers", topic))(t)[broker.Partition{Topic: topic}], 0)
+		expect.Is(t, reader.commit(3), broker.ErrRevoked)
+		expect.Equal(t, expect.Must(direct.Committed(expect.Context(t), "packers", topic))(t)[broker.Partition{Topic: topic}], 0)
 		reader.expect(refill...)
 	}
 }

@@ -17,8 +17,9 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 var record = flag.Bool("record", false, "record the HTTP replies in testdata again, from real servers")
@@ -86,50 +87,50 @@ func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func play(t *testing.T, env, file string) (url string, server *iggyserver.Server) {
 	p := &tape{t: t, token: "LOCK", trial: "TRIAL", read: map[string]exchange{}}
 	if *record {
-		server, _ = testbed.OwnIggy(t, env, iggyserver.Options{})
+		server, _ = iggyserver.Own(t, env, iggyserver.Options{})
 		p.upstream = "http://" + server.HTTP
 	} else {
-		testbed.OK(t, json.Unmarshal(testbed.Must(os.ReadFile(file))(t), &p.exchanges))
+		expect.OK(t, json.Unmarshal(expect.Must(os.ReadFile(file))(t), &p.exchanges))
 	}
 	front := httptest.NewServer(p)
 	t.Cleanup(func() {
 		if front.Close(); !*record {
-			testbed.Equal(t, len(p.exchanges), 0)
+			expect.Equal(t, len(p.exchanges), 0)
 			return
 		}
 		var text bytes.Buffer
 		encoder := json.NewEncoder(&text)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "\t")
-		testbed.OK(t, encoder.Encode(p.exchanges))
-		testbed.OK(t, os.WriteFile(file, regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`).ReplaceAll(text.Bytes(), []byte("token")), 0o600))
+		expect.OK(t, encoder.Encode(p.exchanges))
+		expect.OK(t, os.WriteFile(file, regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`).ReplaceAll(text.Bytes(), []byte("token")), 0o600))
 	})
 	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h&session_timeout=1h", server
 }
 
 func TestHTTPOnRecordedReplies(t *testing.T) {
 	t.Parallel()
-	for version, env := range map[string]string{"0.8": testbed.IggyHTTPEnv, "0.9": testbed.IggyNextEnv} {
+	for version, env := range map[string]string{"0.8": iggyserver.HTTPEnv, "0.9": iggyserver.NextEnv} {
 		t.Run(version, func(t *testing.T) {
 			url, _ := play(t, env, "testdata/http-"+version+".json")
-			ctx := testbed.Context(t)
+			ctx := expect.Context(t)
 			_, err := broker.Open(ctx, edit(t, url, nil, "token", "wrong"))
-			testbed.Is(t, err, broker.ErrAuth)
+			expect.Is(t, err, broker.ErrAuth)
 			b := testbed.Open(t, url)
 			sendAndRead(t, b, version == "0.9")
 
 			careless := testbed.Open(t, edit(t, url, nil, "durability", "memory"))
-			testbed.OK(t, broker.CreateTopic(ctx, careless, broker.Topic{Name: "volatile"}))
+			expect.OK(t, broker.CreateTopic(ctx, careless, broker.Topic{Name: "volatile"}))
 			m := &broker.Message{Topic: "volatile", Value: []byte("v")}
-			testbed.OK(t, send(t, careless, m))
+			expect.OK(t, send(t, careless, m))
 			if err := send(t, b, m); version == "0.9" {
-				testbed.Is(t, err, errors.ErrUnsupported)
-				testbed.Says(t, err, "messages_required_to_save=1")
-				testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+				expect.Is(t, err, errors.ErrUnsupported)
+				expect.Says(t, err, "messages_required_to_save=1")
+				expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 			} else {
-				testbed.OK(t, err)
+				expect.OK(t, err)
 			}
-			testbed.Is(t, send(t, b, &broker.Message{Topic: "0"}), errors.ErrUnsupported)
+			expect.Is(t, send(t, b, &broker.Message{Topic: "0"}), errors.ErrUnsupported)
 		})
 	}
 }
@@ -137,9 +138,9 @@ func TestHTTPOnRecordedReplies(t *testing.T) {
 // The sender runs through a crash that leaves part of a message, so its next one lands out of reach.
 func TestATornLogOnRecordedReplies(t *testing.T) {
 	t.Parallel()
-	url, server := play(t, testbed.IggyHTTPEnv, "testdata/torn-0.8.json")
-	ctx, b := testbed.Context(t), testbed.Open(t, url)
-	testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: "orders"}))
+	url, server := play(t, iggyserver.HTTPEnv, "testdata/torn-0.8.json")
+	ctx, b := expect.Context(t), testbed.Open(t, url)
+	expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: "orders"}))
 	testbed.PutValues(t, b, "orders", 0, "a")
 	if server != nil {
 		admin := adminOf(t, strings.Replace(server.HTTPURL(), iggyserver.Stream, "shop", 1))
@@ -147,26 +148,26 @@ func TestATornLogOnRecordedReplies(t *testing.T) {
 		flush(admin, "orders")
 		segment := newestSegment(t, server, admin, "orders")
 		server.Kill()
-		testbed.OK(t, segment.Shorten(entry, 10))
-		testbed.OK(t, server.Resume(ctx))
+		expect.OK(t, segment.Shorten(entry, 10))
+		expect.OK(t, server.Resume(ctx))
 	}
-	testbed.Must(b.Bounds(ctx, "orders"))(t) // or the sender's look-up would race with its next try
+	expect.Must(b.Bounds(ctx, "orders"))(t) // or the sender's look-up would race with its next try
 	testbed.PutValues(t, b, "orders", 0, "b")
 	testbed.PutValues(t, b, "orders", 0, "c")
 	var places []string
 	for _, m := range testbed.ReadAll(t, b, "orders") {
 		places = append(places, m.Place()+" "+string(m.Value))
 	}
-	testbed.Equal(t, places, []string{"orders/0@0 a", "orders/0@2 b", "orders/0@3 c"})
+	expect.Equal(t, places, []string{"orders/0@0 a", "orders/0@2 b", "orders/0@3 c"})
 }
 
 func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {
-	ctx, p := testbed.Context(t), broker.Partition{Topic: "orders"}
-	testbed.Is(t, send(t, b, &broker.Message{Topic: p.Topic}), broker.ErrUnknownTopic)
-	testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: p.Topic}))
-	testbed.Equal(t, testbed.Must(b.(broker.TopicLister).Topics(ctx))(t), []string{p.Topic})
-	testbed.OK(t, b.Commit(ctx, "packers", broker.Offsets{p: 0}))
-	testbed.Equal(t, testbed.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: 0})
+	ctx, p := expect.Context(t), broker.Partition{Topic: "orders"}
+	expect.Is(t, send(t, b, &broker.Message{Topic: p.Topic}), broker.ErrUnknownTopic)
+	expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: p.Topic}))
+	expect.Equal(t, expect.Must(b.(broker.TopicLister).Topics(ctx))(t), []string{p.Topic})
+	expect.OK(t, b.Commit(ctx, "packers", broker.Offsets{p: 0}))
+	expect.Equal(t, expect.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: 0})
 
 	sent := []broker.Message{
 		{Value: []byte{0xff, 0}},
@@ -176,26 +177,26 @@ func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {
 	for i := range sent {
 		m := &sent[i]
 		m.Topic = p.Topic
-		testbed.OK(t, send(t, b, m))
-		testbed.Equal(t, m.Offset, map[bool]int64{true: int64(i), false: broker.UnknownOffset}[tellsOffsets])
+		expect.OK(t, send(t, b, m))
+		expect.Equal(t, m.Offset, map[bool]int64{true: int64(i), false: broker.UnknownOffset}[tellsOffsets])
 	}
-	bounds := testbed.Must(b.Bounds(ctx, p.Topic, "missing"))(t)
-	testbed.Equal(t, bounds, map[broker.Partition]broker.Bounds{p: {End: 3, Log: broker.Log{ID: bounds[p].Log.ID}}})
+	bounds := expect.Must(b.Bounds(ctx, p.Topic, "missing"))(t)
+	expect.Equal(t, bounds, map[broker.Partition]broker.Bounds{p: {End: 3, Log: broker.Log{ID: bounds[p].Log.ID}}})
 
 	member := follow(t, b, inGroup(p.Topic))
-	chunk := testbed.Must(member.Fetch(ctx, testbed.Patience))(t).Chunks[0]
-	testbed.Equal(t, len(chunk.Messages), len(sent))
+	chunk := expect.Must(member.Fetch(ctx, expect.Patience))(t).Chunks[0]
+	expect.Equal(t, len(chunk.Messages), len(sent))
 	for i, m := range chunk.Messages {
 		sent[i].Offset, sent[i].Time = int64(i), m.Time
-		testbed.Equal(t, m, sent[i])
+		expect.Equal(t, m, sent[i])
 	}
 	chunk.Lease.SetNote("a-note")
-	testbed.OK(t, member.Commit(ctx, map[*broker.Lease]int64{chunk.Lease: 1}))
-	testbed.Equal(t, testbed.Must(b.(broker.Locator).Checkpoint(ctx, "packers", p.Topic))(t), broker.Checkpoint{
+	expect.OK(t, member.Commit(ctx, map[*broker.Lease]int64{chunk.Lease: 1}))
+	expect.Equal(t, expect.Must(b.(broker.Locator).Checkpoint(ctx, "packers", p.Topic))(t), broker.Checkpoint{
 		Positions: broker.Positions{p: {Offset: 1, Log: broker.Log{ID: bounds[p].Log.ID, Epoch: sent[0].Time.UnixMicro()}}},
 		Notes:     map[broker.Partition]string{p: "a-note"},
 	})
-	testbed.Equal(t, testbed.Must(b.OffsetsAt(ctx, sent[1].Time.Add(time.Microsecond), p.Topic))(t), broker.Offsets{p: 2})
+	expect.Equal(t, expect.Must(b.OffsetsAt(ctx, sent[1].Time.Add(time.Microsecond), p.Topic))(t), broker.Offsets{p: 2})
 }
 
 func TestAProxysErrorIsNoMissingTopicAndNoRefusal(t *testing.T) {
@@ -213,8 +214,8 @@ func TestAProxysErrorIsNoMissingTopicAndNoRefusal(t *testing.T) {
 		}))
 		t.Cleanup(front.Close)
 		b := testbed.Open(t, "iggy+http://u:p@"+front.Listener.Addr().String()+"/s")
-		testbed.Equal(t, broker.OutcomeOf(send(t, b, &broker.Message{Topic: "orders"})), want)
-		_, err := b.Bounds(testbed.Context(t), "other")
-		testbed.Says(t, err, http.StatusText(status))
+		expect.Equal(t, broker.OutcomeOf(send(t, b, &broker.Message{Topic: "orders"})), want)
+		_, err := b.Bounds(expect.Context(t), "other")
+		expect.Says(t, err, http.StatusText(status))
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/iggyserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const (
@@ -26,7 +27,7 @@ func newestSegment(t *testing.T, server *iggyserver.Server, admin *admin, name s
 	var stream, topic struct{ ID int }
 	admin.do("GET", admin.stream, nil, &stream)
 	admin.do("GET", admin.topic(name), nil, &topic)
-	segments := testbed.Must(server.Segments(stream.ID, topic.ID, 0))(t)
+	segments := expect.Must(server.Segments(stream.ID, topic.ID, 0))(t)
 	return segments[len(segments)-1]
 }
 
@@ -72,7 +73,7 @@ func (s *tornTopic) put(t *testing.T, b broker.Broker, n int) {
 }
 
 func (s *tornTopic) hub(t *testing.T, b broker.Broker) *await.Hub {
-	return testbed.Must(await.Open(testbed.Context(t), b, await.Config{Topics: []string{s.name}, Key: await.ByKey()}))(t)
+	return expect.Must(await.Open(expect.Context(t), b, await.Config{Topics: []string{s.name}, Key: await.ByKey()}))(t)
 }
 
 func (s *tornTopic) expect(f *tail) {
@@ -85,13 +86,13 @@ func (s *tornTopic) expect(f *tail) {
 
 // Each topic is torn twice in one segment, and has a restart without a tear after that.
 func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
-	for _, env := range []string{testbed.IggyEnv, testbed.IggyHTTPEnv} {
+	for _, env := range []string{iggyserver.Env, iggyserver.HTTPEnv} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
 			url = edit(t, url, nil, "refresh_interval", "100ms")
 			sender := testbed.Open(t, url)
-			reader, network := testbed.FaultyIggy(t, url)
+			reader, network := iggyserver.Faulty(t, url)
 			var topics []*tornTopic
 			for _, before := range []int{0, 3} {
 				for _, tear := range []tear{{1, 0}, {3, 0}, {1, orphanSize - 20}, {2, 400}, {3, 400}} {
@@ -101,8 +102,8 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 					}
 					s.tails = []*tail{follow(t, reader, alone(s.name)), follow(t, reader, inGroup(s.name))}
 					hub := s.hub(t, sender)
-					s.cursor = testbed.Must(hub.Register(await.Wait{Key: "-"}))(t).Cursor()
-					testbed.OK(t, hub.Close(testbed.Context(t)))
+					s.cursor = expect.Must(hub.Register(await.Wait{Key: "-"}))(t).Cursor()
+					expect.OK(t, hub.Close(expect.Context(t)))
 					topics = append(topics, s)
 				}
 			}
@@ -119,9 +120,9 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 				}
 				server.Kill()
 				for segment, tear := range segments {
-					testbed.OK(t, segment.Shorten(int64(tear.orphans)*entry, tear.logCut))
+					expect.OK(t, segment.Shorten(int64(tear.orphans)*entry, tear.logCut))
 				}
-				testbed.OK(t, server.Resume(testbed.Context(t)))
+				expect.OK(t, server.Resume(expect.Context(t)))
 				if network.Heal(); round == 1 {
 					sender = testbed.Open(t, url)
 				}
@@ -145,43 +146,43 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 }
 
 func (s *tornTopic) readInEveryWay(t *testing.T, b broker.Broker) {
-	ctx, p := testbed.Context(t), broker.Partition{Topic: s.name}
+	ctx, p := expect.Context(t), broker.Partition{Topic: s.name}
 	s.expect(follow(t, b, oneByOne(alone(s.name))))
 	all := testbed.ReadAll(t, b, s.name)
-	testbed.Equal(t, known(testbed.Values(all)), s.stored)
+	expect.Equal(t, known(testbed.Values(all)), s.stored)
 	for value, at := range s.times {
-		offset := testbed.Must(b.OffsetsAt(ctx, at, s.name))(t)[p]
-		testbed.Equal(t, string(all[slices.IndexFunc(all, func(m broker.Message) bool { return m.Offset >= offset })].Value), value)
+		offset := expect.Must(b.OffsetsAt(ctx, at, s.name))(t)[p]
+		expect.Equal(t, string(all[slices.IndexFunc(all, func(m broker.Message) bool { return m.Offset >= offset })].Value), value)
 	}
 	hub := s.hub(t, b)
 	for _, value := range s.stored[3:7] {
-		reply := testbed.Must(testbed.Must(hub.Register(await.Wait{Key: value, From: s.cursor}))(t).Wait(ctx))(t)
-		testbed.Equal(t, string(reply.Value), value)
+		reply := expect.Must(expect.Must(hub.Register(await.Wait{Key: value, From: s.cursor}))(t).Wait(ctx))(t)
+		expect.Equal(t, string(reply.Value), value)
 	}
-	testbed.OK(t, hub.Close(ctx))
+	expect.OK(t, hub.Close(ctx))
 
 	// Runs of a group that each take a few messages stop at every kind of place.
 	group := "runs-" + fmt.Sprint(b.Caps().Balanced)
 	for i := range 7 {
-		c := testbed.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group, Batch: consumer.Limits{MaxMessages: 1}}))(t)
-		batch := testbed.Must(c.Poll(ctx))(t)
-		testbed.Equal(t, batch.Messages[0].Offset, all[i].Offset)
-		testbed.OK(t, batch.Commit(ctx))
-		testbed.OK(t, c.Close(ctx))
+		c := expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group, Batch: consumer.Limits{MaxMessages: 1}}))(t)
+		batch := expect.Must(c.Poll(ctx))(t)
+		expect.Equal(t, batch.Messages[0].Offset, all[i].Offset)
+		expect.OK(t, batch.Commit(ctx))
+		expect.OK(t, c.Close(ctx))
 	}
-	lag := testbed.Must(consumer.Lag(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group}))(t)[0]
-	testbed.Equal(t, [2]int64{lag.Lag, lag.Gone}, [2]int64{all[len(all)-1].Offset - all[6].Offset, 0})
+	lag := expect.Must(consumer.Lag(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group}))(t)[0]
+	expect.Equal(t, [2]int64{lag.Lag, lag.Gone}, [2]int64{all[len(all)-1].Offset - all[6].Offset, 0})
 
 	n := len(s.stored) - 4
-	c := testbed.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, From: consumer.FromLast(int64(n))}))(t)
-	testbed.Equal(t, string(testbed.Must(c.Poll(ctx))(t).Messages[0].Value), s.stored[4])
-	testbed.OK(t, c.Close(ctx))
+	c := expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, From: consumer.FromLast(int64(n))}))(t)
+	expect.Equal(t, string(expect.Must(c.Poll(ctx))(t).Messages[0].Value), s.stored[4])
+	expect.OK(t, c.Close(ctx))
 }
 
 // The senders' first messages race for the torn place, and the readers see them while they are only in memory.
 func TestSendersAndReadersMeetAtATear(t *testing.T) {
 	t.Parallel()
-	server, _ := testbed.OwnIggy(t, testbed.IggyEnv, iggyserver.Options{})
+	server, _ := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
 	urls := []string{server.URL(), server.HTTPURL()}
 	brokers := []broker.Broker{testbed.Open(t, urls[0]), testbed.Open(t, urls[1]), testbed.Open(t, urls[0]), testbed.Open(t, urls[1])}
 	admin, cuts := adminOf(t, urls[1]), map[string][2]int64{}
@@ -214,11 +215,11 @@ func TestSendersAndReadersMeetAtATear(t *testing.T) {
 			f.expectGaps(nil, nil)
 			bySender := make([][]string, len(brokers))
 			for _, value := range f.values[1:] {
-				i := testbed.Must(strconv.Atoi(value))(t) / 100
+				i := expect.Must(strconv.Atoi(value))(t) / 100
 				bySender[i] = append(bySender[i], value)
 			}
 			for i, values := range bySender {
-				testbed.Equal(t, values, testbed.Numbers(100*i, 100*i+each))
+				expect.Equal(t, values, testbed.Numbers(100*i, 100*i+each))
 			}
 		}
 	}
@@ -228,7 +229,7 @@ func TestAMessageThatItsSenderRepeatsIsNotReadFromMemoryToo(t *testing.T) {
 	for env, flushing := range flushMarkers {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
-			server, url := testbed.OwnIggy(t, env, iggyserver.Options{})
+			server, url := iggyserver.Own(t, env, iggyserver.Options{})
 			b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
 			topic := testbed.Topic(t, b, 1)
 			testbed.PutValues(t, b, topic, 0, "a")

@@ -11,9 +11,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestConformanceWithTheLeadersAckAndSmallFetches(t *testing.T) {
@@ -23,7 +24,7 @@ func TestConformanceWithTheLeadersAckAndSmallFetches(t *testing.T) {
 
 func TestSettingsReachTheWire(t *testing.T) {
 	t.Parallel()
-	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
 	t.Cleanup(cluster.Close)
 	seen := func(key kmsg.Key) <-chan kmsg.Request {
 		first := make(chan kmsg.Request, 1)
@@ -40,12 +41,12 @@ func TestSettingsReachTheWire(t *testing.T) {
 	b := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0]+
 		"?acks=leader&request_timeout=7s&fetch_min_bytes=2&fetch_max_bytes=2000000&fetch_partition_bytes=3000&rack=east")
 	testbed.PutValues(t, b, "orders", 0, strings.Repeat("larger than a fetch", 500))
-	testbed.Equal(t, len(testbed.ReadAll(t, b, "orders")), 1)
+	expect.Equal(t, len(testbed.ReadAll(t, b, "orders")), 1)
 
-	produce, fetch := testbed.Receive(t, produces).(*kmsg.ProduceRequest), testbed.Receive(t, fetches).(*kmsg.FetchRequest)
-	testbed.Equal(t, []int32{int32(produce.Acks), produce.TimeoutMillis}, []int32{1, 7000})
-	testbed.Equal(t, []int32{fetch.MinBytes, fetch.MaxBytes, fetch.Topics[0].Partitions[0].PartitionMaxBytes}, []int32{2, 2_000_000, 3000})
-	testbed.Equal(t, fetch.Rack, "east")
+	produce, fetch := expect.Receive(t, produces).(*kmsg.ProduceRequest), expect.Receive(t, fetches).(*kmsg.FetchRequest)
+	expect.Equal(t, []int32{int32(produce.Acks), produce.TimeoutMillis}, []int32{1, 7000})
+	expect.Equal(t, []int32{fetch.MinBytes, fetch.MaxBytes, fetch.Topics[0].Partitions[0].PartitionMaxBytes}, []int32{2, 2_000_000, 3000})
+	expect.Equal(t, fetch.Rack, "east")
 }
 
 func TestWithoutIdempotenceOnlyAskedForRetriesDouble(t *testing.T) {
@@ -63,51 +64,51 @@ func TestWithoutIdempotenceOnlyAskedForRetriesDouble(t *testing.T) {
 			topic, value := testbed.Topic(t, b, 1), []byte("an order whose reply is lost")
 			testbed.PutValues(t, b, topic, 0, "first")
 			network.LoseReplyTo(value)
-			s := testbed.Closing(t, testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t))
-			_, err := s.Send(testbed.Context(t), sender.Message{Value: value})
-			testbed.Equal(t, broker.OutcomeOf(err), want.outcome)
-			testbed.Equal(t, len(testbed.ReadAll(t, b, topic))-1, want.copies)
+			s := testbed.Closing(t, expect.Must(sender.New(b, sender.Config{Topic: topic}))(t))
+			_, err := s.Send(expect.Context(t), sender.Message{Value: value})
+			expect.Equal(t, broker.OutcomeOf(err), want.outcome)
+			expect.Equal(t, len(testbed.ReadAll(t, b, topic))-1, want.copies)
 		})
 	}
 }
 
 func TestATransactionIsNotWeakenedByTheLeadersAck(t *testing.T) {
 	t.Parallel()
-	ctx, value := testbed.Context(t), []byte("an order whose reply is lost")
+	ctx, value := expect.Context(t), []byte("an order whose reply is lost")
 	b, network := testbed.FaultyKafka(t, testbed.KafkaURL(t)+"?acks=leader&retries=1")
 	topic := testbed.Topic(t, b, 1)
-	s := testbed.Closing(t, testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t))
-	transactions := testbed.Closing(t, testbed.Must(sender.NewTransactions(ctx, b, sender.TxConfig{ID: testbed.Name(), Concurrency: 1}))(t))
+	s := testbed.Closing(t, expect.Must(sender.New(b, sender.Config{Topic: topic}))(t))
+	transactions := testbed.Closing(t, expect.Must(sender.NewTransactions(ctx, b, sender.TxConfig{ID: testbed.Name(), Concurrency: 1}))(t))
 	network.LoseReplyTo(value)
-	testbed.OK(t, transactions.Do(ctx, func(tx *sender.Tx) error { return s.SendIn(ctx, tx, sender.Message{Value: value}) }))
-	testbed.Eventually(t, "the commit shows", func() bool { return len(testbed.ReadAll(t, b, topic)) > 0 })
-	testbed.Equal(t, []int{network.Lost(), len(testbed.ReadAll(t, b, topic))}, []int{1, 1})
+	expect.OK(t, transactions.Do(ctx, func(tx *sender.Tx) error { return s.SendIn(ctx, tx, sender.Message{Value: value}) }))
+	expect.Eventually(t, "the commit shows", func() bool { return len(testbed.ReadAll(t, b, topic)) > 0 })
+	expect.Equal(t, []int{network.Lost(), len(testbed.ReadAll(t, b, topic))}, []int{1, 1})
 }
 
 func TestAStaticMemberKeepsItsPlaceAndPosition(t *testing.T) {
 	t.Parallel()
-	ctx, url, group := testbed.Context(t), testbed.KafkaURL(t), testbed.Name()
+	ctx, url, group := expect.Context(t), testbed.KafkaURL(t), testbed.Name()
 	b := testbed.Open(t, url+"?instance_id=replica-1")
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a", "b")
 	for _, want := range []string{"a", "b"} {
-		c := testbed.Must(consumer.Open(ctx, b, consumer.Config{
-			Topics: []string{topic}, Group: group, Commit: consumer.Manual, Batch: consumer.Limits{MaxMessages: 1, Timeout: new(testbed.Patience)},
+		c := expect.Must(consumer.Open(ctx, b, consumer.Config{
+			Topics: []string{topic}, Group: group, Commit: consumer.Manual, Batch: consumer.Limits{MaxMessages: 1, Timeout: new(expect.Patience)},
 		}))(t)
-		batch := testbed.Must(c.Poll(ctx))(t)
-		testbed.Equal(t, testbed.Values(batch.Messages), []string{want})
-		testbed.OK(t, batch.Commit(ctx))
-		testbed.OK(t, c.Close(ctx))
+		batch := expect.Must(c.Poll(ctx))(t)
+		expect.Equal(t, testbed.Values(batch.Messages), []string{want})
+		expect.OK(t, batch.Commit(ctx))
+		expect.OK(t, c.Close(ctx))
 	}
-	members := testbed.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DescribeGroups(ctx, group))(t)[group].Members
-	testbed.Equal(t, len(members), 1)
-	testbed.Equal(t, *members[0].InstanceID, "replica-1")
+	members := expect.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DescribeGroups(ctx, group))(t)[group].Members
+	expect.Equal(t, len(members), 1)
+	expect.Equal(t, *members[0].InstanceID, "replica-1")
 }
 
 func TestDefaultsAreSafeAndStable(t *testing.T) {
-	cfg := testbed.Must(kafka.Config{Brokers: []string{"localhost"}, SessionTimeout: 900 * time.Millisecond}.WithDefaults())(t)
-	cfg = testbed.Must(cfg.WithDefaults())(t)
-	testbed.Equal(t, []any{cfg.Acks, cfg.DisableIdempotence, cfg.Retries == nil, cfg.HeartbeatInterval}, []any{kafka.AllReplicas, false, true, 300 * time.Millisecond})
+	cfg := expect.Must(kafka.Config{Brokers: []string{"localhost"}, SessionTimeout: 900 * time.Millisecond}.WithDefaults())(t)
+	cfg = expect.Must(cfg.WithDefaults())(t)
+	expect.Equal(t, []any{cfg.Acks, cfg.DisableIdempotence, cfg.Retries == nil, cfg.HeartbeatInterval}, []any{kafka.AllReplicas, false, true, 300 * time.Millisecond})
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -118,10 +119,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"heartbeat_interval=45s":     "misses the session time-out",
 		"fetch_max_bytes=2147483648": "fetch",
 	} {
-		cfg, err := kafka.ConfigFromURL(testbed.Must(broker.ParseURL("kafka://localhost?" + query))(t))
+		cfg, err := kafka.ConfigFromURL(expect.Must(broker.ParseURL("kafka://localhost?" + query))(t))
 		if err == nil {
 			_, err = cfg.WithDefaults()
 		}
-		testbed.Says(t, err, want)
+		expect.Says(t, err, want)
 	}
 }

@@ -7,7 +7,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/broker/brokertest"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -20,15 +21,15 @@ func conform(t *testing.T, url string) {
 			b, network := testbed.FaultyKafka(t, openURL(t, url))
 			return b, func(value []byte) {
 				network.LoseReplyTo(value)
-				t.Cleanup(func() { testbed.Equal(t, network.Lost(), 1) })
+				t.Cleanup(func() { expect.Equal(t, network.Lost(), 1) })
 			}
 		},
 	}))
 }
 
 func openURL(t *testing.T, url string) string {
-	if testbed.Must(broker.ParseURL(url))(t).Query().Has("tls_ca") {
-		return testbed.Require(t, testbed.KafkaEnv)
+	if expect.Must(broker.ParseURL(url))(t).Query().Has("tls_ca") {
+		return expect.Env(t, testbed.KafkaEnv)
 	}
 	return url
 }
@@ -45,7 +46,7 @@ func TestConformanceWithAnEagerAssignor(t *testing.T) {
 
 func TestConformanceWithAClientCertificate(t *testing.T) {
 	t.Parallel()
-	conform(t, testbed.Require(t, testbed.KafkaMutualEnv))
+	conform(t, expect.Env(t, testbed.KafkaMutualEnv))
 }
 
 func TestConformanceWithSCRAMOverTLS(t *testing.T) {

@@ -22,9 +22,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // An expiryBed is a topic with two partitions, on a server that soon forgets idle ids.
@@ -53,10 +54,10 @@ func runExpiryCases(t *testing.T, url string, cases map[string]func(*expiryBed))
 	for name, test := range cases {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				b := &expiryBed{T: t, ctx: testbed.Context(t), admin: testbed.Admin(t, url), id: testbed.Name()}
+				b := &expiryBed{T: t, ctx: expect.Context(t), admin: testbed.Admin(t, url), id: testbed.Name()}
 				b.broker = testbed.Open(t, url+"?refresh_interval=100ms")
 				b.topic = testbed.Topic(t, b.broker, 2)
-				b.sender = testbed.Closing(t, testbed.Must(sender.New(b.broker, sender.Config{Topic: b.topic, Key: "k"}))(t))
+				b.sender = testbed.Closing(t, expect.Must(sender.New(b.broker, sender.Config{Topic: b.topic, Key: "k"}))(t))
 				test(b)
 			})
 		})
@@ -83,7 +84,7 @@ func TestExpiredIDsOnTheFake(t *testing.T) {
 	for name, versions := range map[string]*kversion.Versions{"Kafka 3": kversion.V3_7_0(), "Kafka 4": kversion.Stable()} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(versions),
+			cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.MaxVersions(versions),
 				kfake.BrokerConfigs(map[string]string{"transactional.id.expiration.ms": "3000"})))(t)
 			t.Cleanup(cluster.Close)
 			runExpiryCases(t, "kafka://"+cluster.ListenAddrs()[0], expiryCases)
@@ -92,14 +93,14 @@ func TestExpiredIDsOnTheFake(t *testing.T) {
 }
 
 func (b *expiryBed) awaitExpiry() {
-	testbed.Eventually(b, "the ids have expired", func() bool {
-		listed := testbed.Must(b.admin.ListTransactions(b.ctx, nil, nil))(b)
+	expect.Eventually(b, "the ids have expired", func() bool {
+		listed := expect.Must(b.admin.ListTransactions(b.ctx, nil, nil))(b)
 		return !slices.ContainsFunc(listed.TransactionalIDs(), func(id string) bool { return strings.HasPrefix(id, b.id) })
 	})
 }
 
 func (b *expiryBed) pool() *sender.Transactions {
-	return testbed.Closing(b, testbed.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: b.id, Concurrency: 1}))(b))
+	return testbed.Closing(b, expect.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: b.id, Concurrency: 1}))(b))
 }
 
 func (b *expiryBed) stage(tx sender.Parent, values ...string) (err error) {
@@ -115,16 +116,16 @@ func (b *expiryBed) do(pool *sender.Transactions, values ...string) error {
 
 func (b *expiryBed) holds(values ...string) {
 	b.Helper()
-	testbed.Eventually(b, "the messages show", func() bool { return len(testbed.ReadAll(b, b.broker, b.topic)) >= len(values) })
-	testbed.Equal(b, testbed.Values(testbed.ReadAll(b, b.broker, b.topic)), values)
+	expect.Eventually(b, "the messages show", func() bool { return len(testbed.ReadAll(b, b.broker, b.topic)) >= len(values) })
+	expect.Equal(b, testbed.Values(testbed.ReadAll(b, b.broker, b.topic)), values)
 }
 
 func (b *expiryBed) poolGoesOn() {
 	pool, values := b.pool(), testbed.Numbers(0, 603)
-	testbed.OK(b, b.do(pool, values[0]))
+	expect.OK(b, b.do(pool, values[0]))
 	b.awaitExpiry()
 	calls := 0
-	testbed.OK(b, pool.Do(b.ctx, func(tx *sender.Tx) (err error) {
+	expect.OK(b, pool.Do(b.ctx, func(tx *sender.Tx) (err error) {
 		calls++
 		for _, value := range values[1:301] { // before, during and after the renewal
 			err = errors.Join(err, b.stage(tx, value))
@@ -132,10 +133,10 @@ func (b *expiryBed) poolGoesOn() {
 		}
 		return err
 	}))
-	testbed.Equal(b, calls, 1)
-	testbed.OK(b, b.do(pool, values[301:601]...))
-	testbed.OK(b, b.do(pool, values[601]))
-	testbed.OK(b, b.do(pool, values[602]))
+	expect.Equal(b, calls, 1)
+	expect.OK(b, b.do(pool, values[301:601]...))
+	expect.OK(b, b.do(pool, values[601]))
+	expect.OK(b, b.do(pool, values[602]))
 	b.holds(values...)
 }
 
@@ -143,45 +144,45 @@ func (b *expiryBed) rollbackSucceeds() {
 	pool := b.pool()
 	b.awaitExpiry()
 	for _, pause := range []time.Duration{0, 200 * time.Millisecond} {
-		tx := testbed.Must(pool.Begin(b.ctx))(b)
-		testbed.OK(b, b.stage(tx, "rolled back"))
+		tx := expect.Must(pool.Begin(b.ctx))(b)
+		expect.OK(b, b.stage(tx, "rolled back"))
 		time.Sleep(pause)
-		testbed.OK(b, tx.Rollback(b.ctx))
+		expect.OK(b, tx.Rollback(b.ctx))
 	}
-	testbed.OK(b, b.do(pool, "a"))
-	testbed.OK(b, b.do(pool, "b"))
+	expect.OK(b, b.do(pool, "a"))
+	expect.OK(b, b.do(pool, "b"))
 	b.holds("a", "b")
 }
 
 func (b *expiryBed) consumerGoesOn() {
 	pool, in := b.pool(), testbed.Topic(b, b.broker, 1)
-	c := testbed.Closing(b, testbed.Must(consumer.Open(b.ctx, b.broker, consumer.Config{
+	c := testbed.Closing(b, expect.Must(consumer.Open(b.ctx, b.broker, consumer.Config{
 		Topics: []string{in}, Group: b.id, Commit: consumer.Transactional, Batch: consumer.Limits{MaxMessages: 1},
 	}))(b))
 	b.awaitExpiry()
 	testbed.PutValues(b, b.broker, in, 0, "dropped", "a", "b", "dropped")
 	for seen := 0; seen < 4; {
-		batch := testbed.Must(c.Poll(b.ctx))(b)
+		batch := expect.Must(c.Poll(b.ctx))(b)
 		seen += len(batch.Messages)
 		kept := slices.DeleteFunc(testbed.Values(batch.Messages), func(value string) bool { return value == "dropped" })
-		testbed.OK(b, pool.Do(b.ctx, func(tx *sender.Tx) error { return errors.Join(b.stage(tx, kept...), tx.Consume(batch)) }))
+		expect.OK(b, pool.Do(b.ctx, func(tx *sender.Tx) error { return errors.Join(b.stage(tx, kept...), tx.Consume(batch)) }))
 	}
 	b.holds("a", "b")
-	testbed.Equal(b, testbed.Must(b.broker.Committed(b.ctx, b.id, in))(b), broker.Offsets{{Topic: in}: 4})
+	expect.Equal(b, expect.Must(b.broker.Committed(b.ctx, b.id, in))(b), broker.Offsets{{Topic: in}: 4})
 }
 
 func (b *expiryBed) relayGoesOn() {
-	db := testbed.Must(sql.Open("sqlite", filepath.Join(b.TempDir(), "shop.db")+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)"))(b)
+	db := expect.Must(sql.Open("sqlite", filepath.Join(b.TempDir(), "shop.db")+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)"))(b)
 	defer db.Close()
-	box := testbed.Must(outbox.Setup(b.ctx, db, outbox.Config{Dialect: outbox.SQLite}))(b)
+	box := expect.Must(outbox.Setup(b.ctx, db, outbox.Config{Dialect: outbox.SQLite}))(b)
 	var warnings bytes.Buffer
 	ctx, stop := context.WithCancel(b.ctx)
 	defer stop()
 	cfg := outbox.RelayConfig{ID: b.id, Logger: slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))}
-	relay := testbed.Go(func() error { return box.Relay(ctx, b.broker, cfg) })
+	relay := expect.Go(func() error { return box.Relay(ctx, b.broker, cfg) })
 	send := func(values ...string) {
-		tx := testbed.Must(db.BeginTx(b.ctx, nil))(b)
-		testbed.OK(b, errors.Join(b.stage(box.In(tx), values...), tx.Commit()))
+		tx := expect.Must(db.BeginTx(b.ctx, nil))(b)
+		expect.OK(b, errors.Join(b.stage(box.In(tx), values...), tx.Commit()))
 	}
 	send("a")
 	b.holds("a")
@@ -189,13 +190,13 @@ func (b *expiryBed) relayGoesOn() {
 	send("b", "c")
 	b.holds("a", "b", "c")
 	stop()
-	testbed.OK(b, testbed.Receive(b, relay))
-	testbed.Equal(b, warnings.String(), "")
+	expect.OK(b, expect.Receive(b, relay))
+	expect.Equal(b, warnings.String(), "")
 }
 
 // That is how waybill send --transactional runs on a slow pipe.
 func (b *expiryBed) firstMessageComesLate() {
-	testbed.OK(b, b.pool().Do(b.ctx, func(tx *sender.Tx) error {
+	expect.OK(b, b.pool().Do(b.ctx, func(tx *sender.Tx) error {
 		b.awaitExpiry()
 		return b.stage(tx, "a", "b")
 	}))
@@ -207,9 +208,9 @@ func (b *expiryBed) halfIsNeverStored() {
 	b.awaitExpiry()
 	p.Produce(&broker.Message{Topic: b.topic, Value: []byte("the second half")}, broker.Route{}, func(error) {})
 	err := p.Commit(b.ctx)
-	testbed.Is(b, err, broker.ErrTxTimeout)
-	testbed.Equal(b, broker.OutcomeOf(err), broker.NotStored)
-	testbed.OK(b, b.do(b.pool(), "b"))
+	expect.Is(b, err, broker.ErrTxTimeout)
+	expect.Equal(b, broker.OutcomeOf(err), broker.NotStored)
+	expect.OK(b, b.do(b.pool(), "b"))
 	b.holds("b")
 }
 
@@ -227,23 +228,23 @@ func (b *expiryBed) takenAfterExpiry() {
 
 func (b *expiryBed) staysAway(older, newer *sender.Transactions) {
 	for range 3 {
-		testbed.Is(b, b.do(older, "fenced"), broker.ErrFenced)
+		expect.Is(b, b.do(older, "fenced"), broker.ErrFenced)
 	}
-	testbed.OK(b, b.do(newer, "a"))
-	testbed.OK(b, b.do(newer, "b"))
+	expect.OK(b, b.do(newer, "a"))
+	expect.OK(b, b.do(newer, "b"))
 	b.holds("a", "b")
 }
 
 func (b *expiryBed) forgottenProducerGoesOn() {
 	pool := b.pool()
 	send := func(values ...string) {
-		testbed.Must(b.sender.Send(b.ctx, sender.Message{Value: []byte(values[0])}))(b)
-		testbed.OK(b, b.do(pool, values[1]))
-		testbed.OK(b, b.do(pool, values[2]))
+		expect.Must(b.sender.Send(b.ctx, sender.Message{Value: []byte(values[0])}))(b)
+		expect.OK(b, b.do(pool, values[1]))
+		expect.OK(b, b.do(pool, values[2]))
 	}
 	send("a", "b", "c")
-	testbed.Eventually(b, "the partitions have forgotten their producers", func() bool {
-		return len(testbed.Must(b.admin.DescribeProducers(b.ctx, kadm.TopicsSet{b.topic: {0: {}, 1: {}}}))(b).SortedProducers()) == 0
+	expect.Eventually(b, "the partitions have forgotten their producers", func() bool {
+		return len(expect.Must(b.admin.DescribeProducers(b.ctx, kadm.TopicsSet{b.topic: {0: {}, 1: {}}}))(b).SortedProducers()) == 0
 	})
 	send("d", "e", "f")
 	b.holds("a", "b", "c", "d", "e", "f")
@@ -251,16 +252,16 @@ func (b *expiryBed) forgottenProducerGoesOn() {
 
 func TestARolledBackTransactionIsNotCalledUnknown(t *testing.T) {
 	t.Parallel()
-	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
 	t.Cleanup(cluster.Close)
 	b := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0])
 	p := beginWith(t, b.(broker.Transactor), testbed.Name(), "orders", time.Minute)
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.UnknownServerError})
 	sent := make(chan error, 1)
 	p.Produce(&broker.Message{Topic: "orders"}, broker.Route{}, func(err error) { sent <- err })
-	for _, err := range []error{p.Commit(testbed.Context(t)), testbed.Receive(t, sent)} {
-		testbed.Is(t, err, kerr.UnknownServerError)
-		testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	for _, err := range []error{p.Commit(expect.Context(t)), expect.Receive(t, sent)} {
+		expect.Is(t, err, kerr.UnknownServerError)
+		expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 		if strings.Contains(err.Error(), broker.ErrOutcomeUnknown.Error()) {
 			t.Errorf("%q contradicts its outcome", err)
 		}

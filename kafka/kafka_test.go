@@ -15,9 +15,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/process"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/process"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestEachCodecIsUsedOnTheWire(t *testing.T) {
@@ -27,9 +28,9 @@ func TestEachCodecIsUsedOnTheWire(t *testing.T) {
 		b := testbed.Open(t, url+"?compression="+codec)
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, value)
-		testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{value})
-		record := testbed.KafkaClient(t, url, kgo.ConsumeTopics(topic)).PollFetches(testbed.Context(t)).Records()[0]
-		testbed.Equal(t, int(record.Attrs.CompressionType()), id)
+		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{value})
+		record := testbed.KafkaClient(t, url, kgo.ConsumeTopics(topic)).PollFetches(expect.Context(t)).Records()[0]
+		expect.Equal(t, int(record.Attrs.CompressionType()), id)
 	}
 }
 
@@ -40,28 +41,28 @@ func TestTheGroupUsesTheChosenAssignor(t *testing.T) {
 		b, group := testbed.Open(t, url+"?assignor="+assignor), testbed.Name()
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a")
-		c := testbed.Closing(t, testbed.Must(consumer.Open(testbed.Context(t), b, consumer.Config{Topics: []string{topic}, Group: group}))(t))
-		testbed.Must(c.Poll(testbed.Context(t)))(t)
-		described := testbed.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DescribeGroups(testbed.Context(t), group))(t)
-		testbed.Equal(t, described[group].Protocol, assignor)
+		c := testbed.Closing(t, expect.Must(consumer.Open(expect.Context(t), b, consumer.Config{Topics: []string{topic}, Group: group}))(t))
+		expect.Must(c.Poll(expect.Context(t)))(t)
+		described := expect.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DescribeGroups(expect.Context(t), group))(t)
+		expect.Equal(t, described[group].Protocol, assignor)
 	}
 }
 
 func TestOpenNamesAnAddressThatNothingListensOn(t *testing.T) {
-	address := testbed.Must(process.FreeAddresses(1))(t)[0]
-	_, err := broker.Open(testbed.Context(t), "kafka://"+address)
-	testbed.Is(t, err, broker.ErrUnavailable)
-	testbed.Says(t, err, address)
+	address := expect.Must(process.FreeAddresses(1))(t)[0]
+	_, err := broker.Open(expect.Context(t), "kafka://"+address)
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Says(t, err, address)
 }
 
 func TestOpenKeepsItsDeadlineAgainstASilentPeer(t *testing.T) {
 	t.Parallel()
-	silent := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	silent := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer silent.Close()
 	for _, settings := range []string{"", "?tls=true"} {
-		testbed.Promptly(t, func() {
-			_, err := broker.Open(testbed.Within(t, 200*time.Millisecond), "kafka://"+silent.Addr().String()+settings)
-			testbed.Is(t, err, context.DeadlineExceeded)
+		expect.Promptly(t, func() {
+			_, err := broker.Open(expect.Within(t, 200*time.Millisecond), "kafka://"+silent.Addr().String()+settings)
+			expect.Is(t, err, context.DeadlineExceeded)
 		})
 	}
 }
@@ -71,10 +72,10 @@ func TestEveryCallKeepsItsDeadlineAgainstASilentPeer(t *testing.T) {
 	b, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
 	topic, group := testbed.Topic(t, b, 1), testbed.Name()
 	testbed.PutValues(t, b, topic, 0, "a")
-	r := testbed.Must(b.Subscribe(testbed.Context(t), broker.Subscription{Topics: []string{topic}, Group: group}))(t)
+	r := expect.Must(b.Subscribe(expect.Context(t), broker.Subscription{Topics: []string{topic}, Group: group}))(t)
 	var leases []*broker.Lease
 	for len(leases) == 0 {
-		leases = testbed.Must(r.Fetch(testbed.Context(t), time.Second))(t).Granted
+		leases = expect.Must(r.Fetch(expect.Context(t), time.Second))(t).Granted
 	}
 
 	network.Withhold()
@@ -91,12 +92,12 @@ func TestEveryCallKeepsItsDeadlineAgainstASilentPeer(t *testing.T) {
 		},
 	} {
 		t.Log(name)
-		testbed.Promptly(t, func() { testbed.Is(t, call(testbed.Within(t, 200*time.Millisecond)), context.DeadlineExceeded) })
+		expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, 200*time.Millisecond)), context.DeadlineExceeded) })
 	}
-	testbed.Promptly(t, func() { testbed.Says(t, b.Close(testbed.Within(t, 200*time.Millisecond)), "1 messages unconfirmed") })
-	testbed.Equal(t, len(result), 1)
-	testbed.Is(t, <-result, broker.ErrOutcomeUnknown, broker.ErrClosed)
-	testbed.OK(t, b.Close(testbed.Context(t)))
+	expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, 200*time.Millisecond)), "1 messages unconfirmed") })
+	expect.Equal(t, len(result), 1)
+	expect.Is(t, <-result, broker.ErrOutcomeUnknown, broker.ErrClosed)
+	expect.OK(t, b.Close(expect.Context(t)))
 }
 
 func TestAMessageThatNeverLeftIsNotStored(t *testing.T) {
@@ -104,41 +105,41 @@ func TestAMessageThatNeverLeftIsNotStored(t *testing.T) {
 	b, network := testbed.FaultyKafka(t, testbed.KafkaURL(t)+"?delivery_timeout=1s")
 	topic := testbed.Topic(t, b, 1)
 	network.Down()
-	_, err := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t).Send(testbed.Context(t), sender.Message{})
-	testbed.Is(t, err, broker.ErrUnavailable)
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	_, err := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t).Send(expect.Context(t), sender.Message{})
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 }
 
 func TestAStoredOffsetPastTheEndRepeatsRatherThanSkips(t *testing.T) {
 	t.Parallel()
-	ctx, b, group := testbed.Context(t), testbed.Open(t, testbed.KafkaURL(t)), testbed.Name()
+	ctx, b, group := expect.Context(t), testbed.Open(t, testbed.KafkaURL(t)), testbed.Name()
 	topic := testbed.Topic(t, b, 1)
 	p := broker.Partition{Topic: topic}
 	testbed.PutValues(t, b, topic, 0, "a", "b")
-	testbed.OK(t, b.Commit(ctx, group, broker.Offsets{p: 500}))
-	testbed.OK(t, consumer.Once(ctx, b, consumer.Config{Topics: []string{topic}, Group: group}, func(_ context.Context, batch *consumer.Batch) error {
-		testbed.Equal(t, testbed.Values(batch.Messages), []string{"a", "b"})
+	expect.OK(t, b.Commit(ctx, group, broker.Offsets{p: 500}))
+	expect.OK(t, consumer.Once(ctx, b, consumer.Config{Topics: []string{topic}, Group: group}, func(_ context.Context, batch *consumer.Batch) error {
+		expect.Equal(t, testbed.Values(batch.Messages), []string{"a", "b"})
 		return nil
 	}))
-	testbed.Equal(t, testbed.Must(b.Committed(ctx, group, topic))(t)[p], 2)
+	expect.Equal(t, expect.Must(b.Committed(ctx, group, topic))(t)[p], 2)
 }
 
 func TestSendingGoesOnAfterTheTopicIsMadeAnew(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b := testbed.Open(t, url+"?refresh_interval=200ms")
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "old")
-	testbed.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DeleteTopic(ctx, topic))(t)
-	testbed.Eventually(t, "the topic is gone", func() bool { bounds, err := b.Bounds(ctx, topic); return err == nil && len(bounds) == 0 })
-	testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
+	expect.Must(kadm.NewClient(testbed.KafkaClient(t, url)).DeleteTopic(ctx, topic))(t)
+	expect.Eventually(t, "the topic is gone", func() bool { bounds, err := b.Bounds(ctx, topic); return err == nil && len(bounds) == 0 })
+	expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
 
-	s := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t)
-	testbed.Eventually(t, "a send succeeds", func() bool {
+	s := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t)
+	expect.Eventually(t, "a send succeeds", func() bool {
 		_, err := s.Send(ctx, sender.Message{Value: []byte("new")})
 		return err == nil
 	})
-	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"new"})
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"new"})
 }
 
 func TestWhatIsOverTheSizeLimitIsRefusedBeforeProduceReturns(t *testing.T) {
@@ -150,24 +151,24 @@ func TestWhatIsOverTheSizeLimitIsRefusedBeforeProduceReturns(t *testing.T) {
 		m := &broker.Message{Topic: topic, Key: []byte("k"), Value: make([]byte, size), Headers: []broker.Header{{Key: "h"}}}
 		b.Produce(m, broker.Route{}, func(err error) { result <- err })
 		early := len(result) == 1
-		if err := testbed.Receive(t, result); err == nil {
+		if err := expect.Receive(t, result); err == nil {
 			largest = size
-		} else if testbed.Is(t, err, broker.ErrTooLarge); !early {
+		} else if expect.Is(t, err, broker.ErrTooLarge); !early {
 			t.Fatalf("%d bytes were refused late", size)
 		}
 	}
-	testbed.Equal(t, largest, 922)
+	expect.Equal(t, largest, 922)
 }
 
 func TestARefusedRetryOfAStoredMessageIsUnknown(t *testing.T) {
 	t.Parallel()
-	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
 	t.Cleanup(cluster.Close)
 	for _, answer := range []*kerr.Error{kerr.RequestTimedOut, kerr.TopicAuthorizationFailed} {
 		cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: answer})
 	}
 	b := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0])
-	_, err := testbed.Must(sender.New(b, sender.Config{Topic: "orders"}))(t).Send(testbed.Context(t), sender.Message{})
-	testbed.Equal(t, len(testbed.ReadAll(t, b, "orders")), 1)
-	testbed.Is(t, err, broker.ErrAuth, broker.ErrOutcomeUnknown)
+	_, err := expect.Must(sender.New(b, sender.Config{Topic: "orders"}))(t).Send(expect.Context(t), sender.Message{})
+	expect.Equal(t, len(testbed.ReadAll(t, b, "orders")), 1)
+	expect.Is(t, err, broker.ErrAuth, broker.ErrOutcomeUnknown)
 }

@@ -16,16 +16,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/kafka/kafkago"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // onBoth runs test on each Kafka backend, with the settings added to its URL.
 func onBoth(t *testing.T, settings string, test func(t *testing.T, b broker.Broker, admin testbed.KafkaAdmin)) {
 	url := testbed.KafkaURL(t)
-	for name, own := range map[string]string{"kafka": url, "kafkago": testbed.OnKafkaGo(url)} {
+	for name, own := range map[string]string{"kafka": url, "kafkago": kafkagotest.URL(url)} {
 		t.Run(name+settings, func(t *testing.T) {
 			t.Parallel()
 			test(t, testbed.Open(t, own+settings), testbed.Admin(t, url))
@@ -58,70 +60,70 @@ func expectOrders(t *testing.T, b broker.Broker, topic string, n int) {
 		}
 		next[m.Partition] = number + 1
 	}
-	testbed.Equal(t, len(log), n)
+	expect.Equal(t, len(log), n)
 }
 
 func TestALimitLoweredUnderARunningSenderFailsNoSmallMessage(t *testing.T) {
 	t.Parallel()
 	for _, settings := range []string{"", "?compression=zstd", "?acks=leader"} {
 		onBoth(t, settings, func(t *testing.T, b broker.Broker, admin testbed.KafkaAdmin) {
-			ctx, topic, all := testbed.Context(t), testbed.Topic(t, b, 2), orders(20_001, 200, settings != "?acks=leader")
-			s := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t)
-			testbed.Must(s.Send(ctx, all[0]))(t)
+			ctx, topic, all := expect.Context(t), testbed.Topic(t, b, 2), orders(20_001, 200, settings != "?acks=leader")
+			s := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t)
+			expect.Must(s.Send(ctx, all[0]))(t)
 			admin.LimitMessages(topic, 20_000)
 			for _, m := range all[1:] {
-				testbed.OK(t, s.SendAsync(ctx, m, nil))
+				expect.OK(t, s.SendAsync(ctx, m, nil))
 			}
-			testbed.OK(t, s.Flush(ctx))
+			expect.OK(t, s.Flush(ctx))
 			expectOrders(t, b, topic, len(all))
 
 			large := orders(1, 30_000, true)[0]
 			_, err := s.Send(ctx, large)
-			testbed.Is(t, err, broker.ErrTooLarge)
-			testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+			expect.Is(t, err, broker.ErrTooLarge)
+			expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 			admin.LimitMessages(topic, 40_000)
-			testbed.Eventually(t, "the raised limit holds", func() bool { _, err := s.Send(ctx, large); return err == nil })
+			expect.Eventually(t, "the raised limit holds", func() bool { _, err := s.Send(ctx, large); return err == nil })
 		})
 	}
 }
 
 func TestATransactionFollowsALoweredLimit(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b := testbed.Open(t, url)
 	topic, all := testbed.Topic(t, b, 2), orders(5001, 200, true)
-	s := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t)
-	p := testbed.Closing(t, testbed.Must(sender.NewTransactions(ctx, b, sender.TxConfig{ID: testbed.Name()}))(t))
+	s := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t)
+	p := testbed.Closing(t, expect.Must(sender.NewTransactions(ctx, b, sender.TxConfig{ID: testbed.Name()}))(t))
 	send := func(messages []sender.Message, result error) error {
 		return p.Do(ctx, func(tx *sender.Tx) error {
 			for _, m := range messages {
-				testbed.OK(t, s.SendIn(ctx, tx, m))
+				expect.OK(t, s.SendIn(ctx, tx, m))
 			}
 			return result
 		})
 	}
-	testbed.OK(t, send(all[:1], nil))
+	expect.OK(t, send(all[:1], nil))
 	testbed.Admin(t, url).LimitMessages(topic, 20_000)
 	changedMind := errors.New("rolled back")
-	testbed.Is(t, send(all[1:], changedMind), changedMind)
-	testbed.OK(t, send(all[1:], nil))
-	testbed.Is(t, send(orders(3, 30_000, true), nil), broker.ErrTooLarge)
+	expect.Is(t, send(all[1:], changedMind), changedMind)
+	expect.OK(t, send(all[1:], nil))
+	expect.Is(t, send(orders(3, 30_000, true), nil), broker.ErrTooLarge)
 	expectOrders(t, b, topic, len(all))
 }
 
 func TestALimitIsLearnedWithoutTheRightToReadIt(t *testing.T) {
 	t.Parallel()
-	cluster := testbed.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "20000"})))(t)
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "20000"})))(t)
 	t.Cleanup(cluster.Close)
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	for _, scheme := range []string{"kafka://", "kafkago://"} {
 		b := testbed.Open(t, scheme+cluster.ListenAddrs()[0])
 		topic := testbed.Topic(t, b, 1)
-		s := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t)
-		testbed.Must(s.SendBatch(testbed.Context(t), orders(300, 2000, true)))(t)
+		s := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t)
+		expect.Must(s.SendBatch(expect.Context(t), orders(300, 2000, true)))(t)
 		expectOrders(t, b, topic, 300)
-		_, err := s.Send(testbed.Context(t), orders(1, 30_000, true)[0])
-		testbed.Is(t, err, broker.ErrTooLarge)
+		_, err := s.Send(expect.Context(t), orders(1, 30_000, true)[0])
+		expect.Is(t, err, broker.ErrTooLarge)
 	}
 }
 
@@ -155,39 +157,39 @@ func TestRequestsStayWithinTheLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var largest atomic.Int64
-			ctx, cfg := testbed.Context(t), testbed.KafkaGoConfig(t, testbed.OnKafkaGo(testbed.KafkaURL(t))).Config
+			ctx, cfg := expect.Context(t), kafkagotest.Config(t, kafkagotest.URL(testbed.KafkaURL(t))).Config
 			cfg.MaxMessageBytes = limit
 			cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
 				return &measuring{Conn: conn, largest: &largest}, err
 			}
-			b := testbed.Closing(t, testbed.Must(open(ctx, cfg))(t))
-			s := testbed.Must(sender.New(b, sender.Config{Topic: testbed.Topic(t, b, 8)}))(t)
-			testbed.Must(s.SendBatch(ctx, orders(2000, 2000, true)))(t)
-			testbed.Must(s.SendBatch(ctx, orders(20_000, 10, true)))(t)
+			b := testbed.Closing(t, expect.Must(open(ctx, cfg))(t))
+			s := expect.Must(sender.New(b, sender.Config{Topic: testbed.Topic(t, b, 8)}))(t)
+			expect.Must(s.SendBatch(ctx, orders(2000, 2000, true)))(t)
+			expect.Must(s.SendBatch(ctx, orders(20_000, 10, true)))(t)
 			if got := largest.Load(); got > limit || got < limit/10 {
 				t.Fatal("the largest request took", got, "bytes")
 			}
 			_, err := s.Send(ctx, orders(1, limit-250, true)[0])
-			testbed.OK(t, err)
+			expect.OK(t, err)
 		})
 	}
 }
 
 func TestOnlyTheKeylessMessageFailsOnACompactedTopic(t *testing.T) {
 	t.Parallel()
-	testbed.Require(t, testbed.KafkaEnv)
+	expect.Env(t, testbed.KafkaEnv)
 	for _, settings := range []string{"", "?compression=lz4"} {
 		onBoth(t, settings, func(t *testing.T, b broker.Broker, admin testbed.KafkaAdmin) {
-			ctx, topic, all := testbed.Context(t), testbed.Name(), orders(200, 100, true)
-			testbed.Must(admin.CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("compact")}, topic))(t)
-			testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
+			ctx, topic, all := expect.Context(t), testbed.Name(), orders(200, 100, true)
+			expect.Must(admin.CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("compact")}, topic))(t)
+			expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
 			all[117].Key = nil
-			results, err := testbed.Must(sender.New(b, sender.Config{Topic: topic}))(t).SendBatch(ctx, all)
+			results, err := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t).SendBatch(ctx, all)
 			for _, want := range []string{"1 not stored, 0 unknown", "message 117", "with no key", "ompacted topic"} {
-				testbed.Says(t, err, want)
+				expect.Says(t, err, want)
 			}
-			testbed.Says(t, results[117].Err, fmt.Sprint(len(all[117].Value), " bytes"))
+			expect.Says(t, results[117].Err, fmt.Sprint(len(all[117].Value), " bytes"))
 			expectOrders(t, b, topic, 199)
 		})
 	}

@@ -12,8 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestHashesAgreeWithFranzGo(t *testing.T) {
@@ -44,17 +45,17 @@ func TestKeysLandWhereAnotherVendorsClientPutsThem(t *testing.T) {
 	}
 	for hash, partitioner := range map[broker.KeyHash]string{"": "murmur2_random", broker.CRC32: "consistent_random", broker.FNV1a: "fnv1a_random"} {
 		topic := testbed.Topic(t, b, 12)
-		kcat := exec.CommandContext(testbed.Context(t), "kcat", "-P", "-b", strings.TrimPrefix(url, "kafka://"), "-t", topic, "-K", "|", "-X", "partitioner="+partitioner)
+		kcat := exec.CommandContext(expect.Context(t), "kcat", "-P", "-b", strings.TrimPrefix(url, "kafka://"), "-t", topic, "-K", "|", "-X", "partitioner="+partitioner)
 		kcat.Stdin = strings.NewReader(strings.Join(keys, "|theirs\n") + "|theirs\n")
 		if out, err := kcat.CombinedOutput(); err != nil {
 			t.Fatalf("kcat: %v\n%s", err, out)
 		}
 		theirs := testbed.ReadAll(t, b, topic)
-		testbed.Equal(t, len(theirs), len(keys))
+		expect.Equal(t, len(theirs), len(keys))
 
-		s := testbed.Must(sender.New(b, sender.Config{Topic: topic, Hash: hash}))(t)
+		s := expect.Must(sender.New(b, sender.Config{Topic: topic, Hash: hash}))(t)
 		for _, m := range theirs {
-			if ours := testbed.Must(s.Send(testbed.Context(t), sender.Message{Key: m.Key}))(t); ours.Partition != m.Partition {
+			if ours := expect.Must(s.Send(expect.Context(t), sender.Message{Key: m.Key}))(t); ours.Partition != m.Partition {
 				t.Fatalf("%s: key %s went to %d, and kcat's to %d", partitioner, m.Key, ours.Partition, m.Partition)
 			}
 		}

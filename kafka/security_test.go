@@ -14,15 +14,16 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/kafkaserver"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkaserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const goodAccount = kafkaserver.User + ":" + kafkaserver.Password + "@"
 
 func loginURL(t *testing.T, mechanism, account string) string {
-	return strings.Replace(testbed.Require(t, testbed.KafkaLoginEnv), "://", "://"+account, 1) + "&sasl=" + mechanism
+	return strings.Replace(expect.Env(t, testbed.KafkaLoginEnv), "://", "://"+account, 1) + "&sasl=" + mechanism
 }
 
 // token makes the unsigned JWT that Kafka's default validator takes.
@@ -37,7 +38,7 @@ func roundTrip(t *testing.T, url string) {
 	b := testbed.Open(t, url)
 	topic, values := testbed.Topic(t, b, 1), []string{strings.Repeat("order ", 500), "b"}
 	testbed.PutValues(t, b, topic, 0, values...)
-	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), values)
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), values)
 }
 
 func TestEachMechanismLogsIn(t *testing.T) {
@@ -55,14 +56,14 @@ func TestEachMechanismLogsIn(t *testing.T) {
 	})
 	t.Run("token from a file", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "token")
-		testbed.OK(t, os.WriteFile(file, []byte("\ufeff"+token(time.Hour)+"\r\n"), 0o600))
+		expect.OK(t, os.WriteFile(file, []byte("\ufeff"+token(time.Hour)+"\r\n"), 0o600))
 		roundTrip(t, loginURL(t, "oauthbearer", "")+"&token_file="+file)
 	})
 }
 
 func TestBadCredentialsFailAtOpen(t *testing.T) {
 	t.Parallel()
-	mutual := testbed.Require(t, testbed.KafkaMutualEnv)
+	mutual := expect.Env(t, testbed.KafkaMutualEnv)
 	without := func(settings string) string {
 		return regexp.MustCompile(`(`+settings+`)=[^&]*`).ReplaceAllString(mutual, "")
 	}
@@ -75,12 +76,12 @@ func TestBadCredentialsFailAtOpen(t *testing.T) {
 		"no client certificate": without("tls_cert|tls_key"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := broker.Open(testbed.Context(t), url)
+			_, err := broker.Open(expect.Context(t), url)
 			if name == "no client certificate" {
 				// TLS 1.3 refuses after the handshake, and the reset can overtake the alert.
-				testbed.Says(t, err, "connect to")
+				expect.Says(t, err, "connect to")
 			} else {
-				testbed.Is(t, err, broker.ErrAuth)
+				expect.Is(t, err, broker.ErrAuth)
 			}
 			if strings.Contains(err.Error(), "wrong-secret") {
 				t.Fatal("the error shows the password:", err)
@@ -91,20 +92,20 @@ func TestBadCredentialsFailAtOpen(t *testing.T) {
 
 func TestAMissingRightIsAnErrorNotAnEmptyTopic(t *testing.T) {
 	t.Parallel()
-	ctx, open := testbed.Context(t), testbed.Require(t, testbed.KafkaEnv)
+	ctx, open := expect.Context(t), expect.Env(t, testbed.KafkaEnv)
 	root, user := testbed.Open(t, open), testbed.Open(t, loginURL(t, "plain", goodAccount))
 	admin := kadm.NewClient(testbed.KafkaClient(t, open))
 	// Once a resource has any rule, whatever no rule allows is denied.
 	allowOnly := func(rule *kadm.ACLBuilder, who string) {
 		rule.ResourcePatternType(kadm.ACLPatternLiteral).Allow(who).Operations(kadm.OpDescribe)
-		testbed.OK(t, testbed.Must(admin.CreateACLs(ctx, rule))(t)[0].Err)
+		expect.OK(t, expect.Must(admin.CreateACLs(ctx, rule))(t)[0].Err)
 	}
 	hidden, unreadable, free, group := testbed.Topic(t, root, 1), testbed.Topic(t, root, 1), testbed.Topic(t, root, 1), testbed.Name()
 	testbed.PutValues(t, root, unreadable, 0, "a")
 	allowOnly(kadm.NewACLs().Groups(group), "User:orders")
 	allowOnly(kadm.NewACLs().Topics(unreadable), "User:orders")
 	allowOnly(kadm.NewACLs().Topics(hidden), "User:other")
-	testbed.Eventually(t, "the rules apply", func() bool { _, err := user.Bounds(ctx, hidden); return err != nil })
+	expect.Eventually(t, "the rules apply", func() bool { _, err := user.Bounds(ctx, hidden); return err != nil })
 
 	for _, cfg := range []consumer.Config{
 		{Topics: []string{hidden}},
@@ -116,10 +117,10 @@ func TestAMissingRightIsAnErrorNotAnEmptyTopic(t *testing.T) {
 		if err == nil {
 			_, err = testbed.Closing(t, c).Poll(ctx)
 		}
-		testbed.Is(t, err, broker.ErrAuth)
+		expect.Is(t, err, broker.ErrAuth)
 	}
-	s := testbed.Must(sender.New(user, sender.Config{Topic: unreadable}))(t)
+	s := expect.Must(sender.New(user, sender.Config{Topic: unreadable}))(t)
 	_, err := s.Send(ctx, sender.Message{Value: []byte("b")})
-	testbed.Is(t, err, broker.ErrAuth)
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	expect.Is(t, err, broker.ErrAuth)
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 }

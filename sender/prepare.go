@@ -3,7 +3,6 @@ package sender
 import (
 	"fmt"
 
-	"github.com/waybill-go/waybill/internal/xmlnode"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -33,7 +32,7 @@ func (s *Sender) prepare(m *Message) (key []byte, err error) {
 // writeDocument turns a Document without a Value into one, so that the key comes from the very bytes that are sent.
 func (m *Message) writeDocument() (err error) {
 	if m.Value == nil && m.Document != nil {
-		m.Value, err = xmlnode.Text(m.Document, xmlnode.Kept)
+		m.Value, err = xmldoc.Marshal(m.Document)
 		m.Document, m.Immutable = nil, true
 	}
 	return err

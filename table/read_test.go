@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/table"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func readRows(r io.Reader) (rows []broker.Message, lines []int, err error) {
@@ -36,9 +36,9 @@ func TestRowsInAnyLayout(t *testing.T) {
 	} {
 		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 			rows, lines, err := readRows(r)
-			testbed.OK(t, err)
-			testbed.Equal(t, lines, wantLines)
-			testbed.Equal(t, string(rows[0].Value)+string(rows[1].Value), "ab")
+			expect.OK(t, err)
+			expect.Equal(t, lines, wantLines)
+			expect.Equal(t, string(rows[0].Value)+string(rows[1].Value), "ab")
 		}
 	}
 	for text, want := range map[string]string{
@@ -52,7 +52,7 @@ func TestRowsInAnyLayout(t *testing.T) {
 		`{"payload":"a"}`:                       "no value",
 	} {
 		_, _, err := readRows(strings.NewReader(text))
-		testbed.Says(t, err, want)
+		expect.Says(t, err, want)
 	}
 }
 
@@ -64,32 +64,32 @@ func TestHeadersInAnyShape(t *testing.T) {
 		`["source","shop","try","2","source",null]`,
 	} {
 		rows, _, err := readRows(strings.NewReader(`{"value":"","headers":` + headers + `}`))
-		testbed.OK(t, err)
-		testbed.Equal(t, rows[0].Headers, []broker.Header{{Key: "source", Value: []byte("shop")}, {Key: "try", Value: []byte("2")}, {Key: "source"}})
+		expect.OK(t, err)
+		expect.Equal(t, rows[0].Headers, []broker.Header{{Key: "source", Value: []byte("shop")}, {Key: "try", Value: []byte("2")}, {Key: "source"}})
 	}
 }
 
 func TestARowOfKcat(t *testing.T) {
 	const row = `{"topic":"t","partition":1,"offset":4,"tstype":"create","ts":1772366400005,"broker":1,"key":"k","payload":"v"}`
 	rows, _, err := readRows(strings.NewReader(row))
-	testbed.OK(t, err)
-	testbed.Equal(t, rows, []broker.Message{{Topic: "t", Partition: 1, Offset: 4, Time: noon, Key: []byte("k"), Value: []byte("v")}})
-	testbed.Equal(t, testbed.Must(table.LastRows(strings.NewReader(row)))(t), map[broker.Partition]table.LastRow{{Topic: "t", ID: 1}: {Offset: 4, Time: noon}})
+	expect.OK(t, err)
+	expect.Equal(t, rows, []broker.Message{{Topic: "t", Partition: 1, Offset: 4, Time: noon, Key: []byte("k"), Value: []byte("v")}})
+	expect.Equal(t, expect.Must(table.LastRows(strings.NewReader(row)))(t), map[broker.Partition]table.LastRow{{Topic: "t", ID: 1}: {Offset: 4, Time: noon}})
 }
 
 func TestTimesAsOtherProgramsWriteThem(t *testing.T) {
 	for _, stamp := range []string{"2026-03-01 12:00:00.005000+00:00", "2026-03-01T13:00:00.005+0100", "2026-03-01 13:00:00.005+01", "1772366400005"} {
-		last := testbed.Must(table.LastRows(strings.NewReader("topic,partition,offset,timestamp\nt,0,1," + stamp)))(t)
-		testbed.Equal(t, last[broker.Partition{Topic: "t"}].Time.UTC(), noon)
+		last := expect.Must(table.LastRows(strings.NewReader("topic,partition,offset,timestamp\nt,0,1," + stamp)))(t)
+		expect.Equal(t, last[broker.Partition{Topic: "t"}].Time.UTC(), noon)
 	}
 }
 
 func TestARowOnAPipeIsUsedAtOnce(t *testing.T) {
 	r, w := io.Pipe()
 	defer w.Close()
-	ended := testbed.Go(func() error { return table.ReadJSONL(r, func(int, broker.Message) error { return io.ErrShortWrite }) })
-	testbed.Must(io.WriteString(w, `{"value":1}`+"\n"))(t)
-	testbed.Is(t, testbed.Receive(t, ended), io.ErrShortWrite)
+	ended := expect.Go(func() error { return table.ReadJSONL(r, func(int, broker.Message) error { return io.ErrShortWrite }) })
+	expect.Must(io.WriteString(w, `{"value":1}`+"\n"))(t)
+	expect.Is(t, expect.Receive(t, ended), io.ErrShortWrite)
 }
 
 func TestPositionsHoweverTheFileWasSaved(t *testing.T) {
@@ -103,7 +103,7 @@ func TestPositionsHoweverTheFileWasSaved(t *testing.T) {
 		"Export\n" + render(table.Text, []broker.Message{{Topic: "orders", Partition: 1, Offset: 9, Value: []byte(strings.Repeat("a,topic,partition,offset, ", 20_000))}}),
 		"[\n{\"topic\": \"orders\",\n\"partition\": 1, \"offset\": 9},\n{\"topic\": \"orders\", \"partition\": 1, \"offset\": 7}]",
 	} {
-		testbed.Equal(t, testbed.Must(table.Positions(strings.NewReader(text)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
+		expect.Equal(t, expect.Must(table.Positions(strings.NewReader(text)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
 	}
 	for text, want := range map[string]string{
 		"Title\r\rtopic,partition,offset\rt,1,9\rt,1,x\r":         "line 5: the offset",
@@ -113,7 +113,7 @@ func TestPositionsHoweverTheFileWasSaved(t *testing.T) {
 		`[{"topic":"t","partition":1,"offset":9}`: "ends early",
 	} {
 		_, err := table.Positions(strings.NewReader(text))
-		testbed.Says(t, err, want)
+		expect.Says(t, err, want)
 	}
 }
 
@@ -156,7 +156,7 @@ func TestHugeRowsTakeLittleMemory(t *testing.T) {
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		testbed.Says(t, c.read(endless(c.start, c.unit)), c.says)
+		expect.Says(t, c.read(endless(c.start, c.unit)), c.says)
 		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 80<<20 {
 			t.Errorf("%q and %q without end took %d MiB", c.start, c.unit, (after.TotalAlloc-before.TotalAlloc)>>20)
 		}
@@ -178,14 +178,14 @@ func FuzzReadJSONL(f *testing.F) {
 			}
 			return
 		}
-		testbed.OK(t, err)
+		expect.OK(t, err)
 		want := strings.Trim(value, " \t\r\n")
 		if want[0] == '"' {
-			testbed.OK(t, json.Unmarshal([]byte(value), &want))
+			expect.OK(t, json.Unmarshal([]byte(value), &want))
 		} else if want == "null" {
 			want = ""
 		}
-		testbed.Equal(t, string(rows[0].Value), want)
+		expect.Equal(t, string(rows[0].Value), want)
 	})
 }
 
@@ -199,11 +199,11 @@ func FuzzCSV(f *testing.F) {
 		var text strings.Builder
 		w := csv.NewWriter(&text)
 		w.Comma, w.UseCRLF = rune(",;\t|"[style%4]), style&4 != 0
-		testbed.OK(t, w.WriteAll([][]string{
+		expect.OK(t, w.WriteAll([][]string{
 			{"before", "topic", "partition", "offset", "timestamp", "after"},
 			{before, "t", "0", strconv.Itoa(int(style)), noon.Format(time.RFC3339Nano), after},
 		}))
-		last := testbed.Must(table.LastRows(strings.NewReader(text.String())))(t)
-		testbed.Equal(t, last, map[broker.Partition]table.LastRow{{Topic: "t"}: {Offset: int64(style), Time: noon}})
+		last := expect.Must(table.LastRows(strings.NewReader(text.String())))(t)
+		expect.Equal(t, last, map[broker.Partition]table.LastRow{{Topic: "t"}: {Offset: int64(style), Time: noon}})
 	})
 }

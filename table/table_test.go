@@ -16,8 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/table"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 var (
@@ -38,17 +38,17 @@ func render(format table.Format, messages []broker.Message) string {
 }
 
 func TestFormats(t *testing.T) {
-	testbed.Equal(t, render(table.JSONL, sample), `{"topic":"orders","partition":0,"offset":4,"timestamp":"2026-03-01T12:00:00.005000Z","key":"=1+1","headers":[{"key":"h","value":"v"},{"key":"h","value":null}],"value":"<a b=\"1\">\n</a>"}
+	expect.Equal(t, render(table.JSONL, sample), `{"topic":"orders","partition":0,"offset":4,"timestamp":"2026-03-01T12:00:00.005000Z","key":"=1+1","headers":[{"key":"h","value":"v"},{"key":"h","value":null}],"value":"<a b=\"1\">\n</a>"}
 {"topic":"orders","partition":1,"offset":7,"timestamp":"2026-03-01T12:00:00.005000Z","key":null,"headers":[],"value_base64":"/wA="}
 {"topic":"orders","partition":1,"offset":9,"timestamp":"2026-03-01T12:00:00.005000Z","key":"","headers":[],"value":"\u001b[2J\u009b"}
 `)
-	testbed.Equal(t, render(table.CSV, sample), `topic,partition,offset,timestamp,key,headers,value
+	expect.Equal(t, render(table.CSV, sample), `topic,partition,offset,timestamp,key,headers,value
 "orders",0,4,2026-03-01T12:00:00.005000Z,"'=1+1","[{""key"":""h"",""value"":""v""},{""key"":""h"",""value"":null}]","<a b=""1"">
 </a>"
 "orders",1,7,2026-03-01T12:00:00.005000Z,,"[]","base64:/wA="
 "orders",1,9,2026-03-01T12:00:00.005000Z,"","[]","base64:G1sySsKb"
 `)
-	testbed.Equal(t, render(table.Text, sample), `TOPIC            PARTITION    OFFSET  TIMESTAMP                    KEY          HEADERS          VALUE
+	expect.Equal(t, render(table.Text, sample), `TOPIC            PARTITION    OFFSET  TIMESTAMP                    KEY          HEADERS          VALUE
 orders                   0         4  2026-03-01T12:00:00.005000Z  =1+1         h=v,h=-          "<a b=\"1\">\n</a>"
 orders                   1         7  2026-03-01T12:00:00.005000Z  -            -                "\xff\x00"
 orders                   1         9  2026-03-01T12:00:00.005000Z  ""           -                "\x1b[2J\u009b"
@@ -102,8 +102,8 @@ func TestAnyMessageSurvivesAndNoCellRuns(t *testing.T) {
 func TestReadJSONL(t *testing.T) {
 	var got []broker.Message
 	collect := func(_ int, m broker.Message) error { got = append(got, m); return nil }
-	testbed.OK(t, table.ReadJSONL(strings.NewReader("\uFEFF{\"value\":\"a\"}\r\n\r\n{\"key\":100000000000000000001,\"value\":{\"a\": 1}}"), collect))
-	testbed.Equal(t, got, []broker.Message{
+	expect.OK(t, table.ReadJSONL(strings.NewReader("\uFEFF{\"value\":\"a\"}\r\n\r\n{\"key\":100000000000000000001,\"value\":{\"a\": 1}}"), collect))
+	expect.Equal(t, got, []broker.Message{
 		{Value: []byte("a"), Partition: table.Absent, Offset: table.Absent},
 		{Key: []byte("100000000000000000001"), Value: []byte(`{"a": 1}`), Partition: table.Absent, Offset: table.Absent},
 	})
@@ -117,20 +117,20 @@ func TestReadJSONL(t *testing.T) {
 		`{"value":"a","headers":[{"value":1}]}`: "header: no key",
 	} {
 		err := table.ReadJSONL(strings.NewReader("\n"+line), collect)
-		testbed.Says(t, err, "line 2")
-		testbed.Says(t, err, want)
+		expect.Says(t, err, "line 2")
+		expect.Says(t, err, want)
 	}
 }
 
 func TestPositionsOfAFileThatASpreadsheetSaved(t *testing.T) {
 	saved := "\uFEFFtopic;partition;offset;timestamp;key;headers;value\r\norders;1;9;t;;[];\"a\r\nb\"\r\n;;;;;;\r\norders;1;7;t;;[];c\r\n"
-	testbed.Equal(t, testbed.Must(table.Positions(strings.NewReader(saved)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
+	expect.Equal(t, expect.Must(table.Positions(strings.NewReader(saved)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
 	for _, bad := range []string{
 		strings.Replace(saved, ";9;", ";9E+15;", 1), strings.Replace(saved, "offset", "place", 1),
 		"orders,1,9,t,,[],a\n", saved + "orders;1;10", `{"value":"a"}`,
 	} {
 		_, err := table.Positions(strings.NewReader(bad))
-		testbed.Says(t, err, "line ")
+		expect.Says(t, err, "line ")
 	}
 }
 
@@ -141,7 +141,7 @@ func TestPositionsNeedOnlyTheirOwnColumns(t *testing.T) {
 		`{"topic":"orders","partition":"1","offset":9,"timestamp":"today","status":"done"}`,
 		render(table.Text, []broker.Message{{Topic: "orders", Partition: 1, Offset: 9, Value: []byte(" ")}}),
 	} {
-		testbed.Equal(t, testbed.Must(table.Positions(strings.NewReader(text)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
+		expect.Equal(t, expect.Must(table.Positions(strings.NewReader(text)))(t), broker.Offsets{{Topic: "orders", ID: 1}: 10})
 	}
 }
 
@@ -161,9 +161,9 @@ func FuzzPositions(f *testing.F) {
 
 func appendTo(t *testing.T, path string, format table.Format, messages []broker.Message) {
 	t.Helper()
-	f := testbed.Must(table.OpenFile(path, format))(t)
-	testbed.OK(t, f.Write(messages))
-	testbed.OK(t, f.Close())
+	f := expect.Must(table.OpenFile(path, format))(t)
+	expect.OK(t, f.Write(messages))
+	expect.OK(t, f.Close())
 }
 
 // Whatever byte a crash stops at, the next run leaves whole rows under one header.
@@ -172,27 +172,27 @@ func TestAFileIsAppendedToAndMendedAfterACrash(t *testing.T) {
 		dir, whole := t.TempDir(), render(format, sample[:1])
 		path := filepath.Join(dir, "out")
 		for size := 0; size <= len(whole); size += 1 + min(4, len(whole)-size)/4*2 {
-			testbed.OK(t, os.WriteFile(path, []byte(whole[:size]), 0o600))
-			testbed.OK(t, os.WriteFile(filepath.Join(dir, ".out.open"), nil, 0o600))
+			expect.OK(t, os.WriteFile(path, []byte(whole[:size]), 0o600))
+			expect.OK(t, os.WriteFile(filepath.Join(dir, ".out.open"), nil, 0o600))
 			appendTo(t, path, format, sample[1:])
 			want := render(format, sample[1:])
 			if size == len(whole) {
 				want = render(format, sample)
 			}
-			testbed.Equal(t, string(testbed.Must(os.ReadFile(path))(t)), want)
+			expect.Equal(t, string(expect.Must(os.ReadFile(path))(t)), want)
 		}
-		if torn := testbed.Must(os.ReadFile(path + ".torn"))(t); !bytes.Contains(torn, []byte("=1+1")) {
+		if torn := expect.Must(os.ReadFile(path + ".torn"))(t); !bytes.Contains(torn, []byte("=1+1")) {
 			t.Fatalf("the cut-off rows weren't kept: %s", torn)
 		}
 
 		// Without a crash, a last row without its line feed is an editor's doing.
-		testbed.OK(t, os.WriteFile(path, []byte(strings.TrimSpace(whole)), 0o600))
+		expect.OK(t, os.WriteFile(path, []byte(strings.TrimSpace(whole)), 0o600))
 		appendTo(t, path, format, sample[1:])
-		testbed.Equal(t, string(testbed.Must(os.ReadFile(path))(t)), render(format, sample))
+		expect.Equal(t, string(expect.Must(os.ReadFile(path))(t)), render(format, sample))
 
-		testbed.OK(t, os.WriteFile(path, []byte("\uFEFF"), 0o600))
+		expect.OK(t, os.WriteFile(path, []byte("\uFEFF"), 0o600))
 		appendTo(t, path, format, sample)
-		testbed.Equal(t, string(testbed.Must(os.ReadFile(path))(t)), "\uFEFF"+render(format, sample))
+		expect.Equal(t, string(expect.Must(os.ReadFile(path))(t)), "\uFEFF"+render(format, sample))
 	}
 }
 
@@ -200,20 +200,20 @@ func TestAFileRefusesAnotherFormatAndASecondWriter(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out")
 	appendTo(t, path, table.CSV, sample)
 	_, err := table.OpenFile(path, table.JSONL)
-	testbed.Says(t, err, "can't append jsonl")
+	expect.Says(t, err, "can't append jsonl")
 	latin1 := strings.Replace(render(table.CSV, sample), "orders", "M\xfcller", 1)
-	testbed.OK(t, os.WriteFile(path+"1", []byte(latin1), 0o600))
+	expect.OK(t, os.WriteFile(path+"1", []byte(latin1), 0o600))
 	_, err = table.OpenFile(path+"1", table.CSV)
-	testbed.Says(t, err, "isn't UTF-8")
+	expect.Says(t, err, "isn't UTF-8")
 	_, err = table.OpenFile(t.TempDir(), table.JSONL)
-	testbed.Says(t, err, "not a regular file")
+	expect.Says(t, err, "not a regular file")
 	_, err = table.OpenFile(filepath.Join(t.TempDir(), "missing", "out"), table.JSONL)
-	testbed.Is(t, err, os.ErrNotExist)
+	expect.Is(t, err, os.ErrNotExist)
 
-	f := testbed.Must(table.OpenFile(path, table.CSV))(t)
+	f := expect.Must(table.OpenFile(path, table.CSV))(t)
 	defer f.Close()
 	_, err = table.OpenFile(path, table.CSV)
-	testbed.Says(t, err, "another export")
+	expect.Says(t, err, "another export")
 }
 
 func TestTimesHaveOneWidthAndLoseNothing(t *testing.T) {
@@ -223,13 +223,13 @@ func TestTimesHaveOneWidthAndLoseNothing(t *testing.T) {
 	}
 	for _, format := range []table.Format{table.JSONL, table.CSV, table.Text} {
 		times := regexp.MustCompile(`:01[.Z][\dZ]*`).FindAllString(render(format, messages), -1)
-		testbed.Equal(t, times, []string{":01.000000Z", ":01.000001Z", ":01.500000Z", ":01.550000Z"})
+		expect.Equal(t, times, []string{":01.000000Z", ":01.000001Z", ":01.500000Z", ":01.550000Z"})
 	}
 	var times []int64
 	const narrow = `{"timestamp":"1970-01-01T00:00:02Z","value":""}` + "\n" + `{"timestamp":"1970-01-01T00:00:02.5Z","value":""}`
-	testbed.OK(t, table.ReadJSONL(strings.NewReader(render(table.JSONL, messages)+narrow), func(_ int, m broker.Message) error {
+	expect.OK(t, table.ReadJSONL(strings.NewReader(render(table.JSONL, messages)+narrow), func(_ int, m broker.Message) error {
 		times = append(times, m.Time.UnixMicro())
 		return nil
 	}))
-	testbed.Equal(t, times, []int64{1_000_000, 1_000_001, 1_500_000, 1_550_000, 2_000_000, 2_500_000})
+	expect.Equal(t, times, []int64{1_000_000, 1_000_001, 1_500_000, 1_550_000, 2_000_000, 2_500_000})
 }

@@ -5,14 +5,13 @@ import (
 	"fmt"
 
 	"github.com/waybill-go/waybill/internal/jsonpath"
-	"github.com/waybill-go/waybill/internal/xmlpath"
-	"github.com/waybill-go/waybill/internal/xmltree"
 	"github.com/waybill-go/waybill/wasm/internal/abi"
+	"github.com/waybill-go/waybill/xmldoc"
 )
 
 // A field is a path that a module declared, in XML or in JSON.
 type field struct {
-	xml    *xmlpath.Expr
+	xml    *xmldoc.Path
 	json   *jsonpath.Path
 	passes int // how many times json may read or copy a value
 }
@@ -29,7 +28,7 @@ func compileFields(manifest abi.Manifest) ([]field, error) {
 
 func (f *field) compile(path abi.Path, namespaces map[string]string) (err error) {
 	if path.XML {
-		f.xml, err = xmlpath.Compile(path.Expr, namespaces)
+		f.xml, err = xmldoc.Compile(path.Expr, namespaces)
 		return err
 	}
 	if f.json, err = jsonpath.Compile(path.Expr); err != nil {
@@ -46,24 +45,22 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 // each format and only when the guest asks for a field.
 type document struct {
 	triedXML, triedJSON bool
-	xml                 *xmltree.Tree
-	xmlErr              *xmltree.Error
+	xml                 *xmldoc.Document
+	xmlErr              error
 	json                jsonpath.Document
 	jsonErr             error
 }
 
 func (d *document) release() {
-	if d.xml != nil {
-		d.xml.Release()
-	}
+	d.xml.Release()
 	*d = document{}
 }
 
 // lookUp finds nothing in a malformed value, and fails on one that the parser refuses.
-func (d *document) lookUp(f field, value []byte, limits xmlpath.Limits) (text []byte, found bool, err error) {
+func (d *document) lookUp(f field, value []byte, limits xmldoc.Limits) (text []byte, found bool, err error) {
 	if f.json != nil {
-		if len(value) > limits.Bytes/f.passes {
-			return nil, false, xmlpath.ErrMemory
+		if len(value) > limits.MaxBytes/f.passes {
+			return nil, false, xmldoc.ErrMemory
 		}
 		if !d.triedJSON {
 			d.triedJSON = true
@@ -80,15 +77,15 @@ func (d *document) lookUp(f field, value []byte, limits xmlpath.Limits) (text []
 	}
 	if !d.triedXML {
 		d.triedXML = true
-		d.xml, d.xmlErr = xmltree.Parse(value)
+		d.xml, d.xmlErr = xmldoc.Parse(value)
 	}
 	switch {
 	case d.xmlErr == nil:
-		return f.xml.AppendString(nil, d.xml, limits)
-	case d.xmlErr.Refused:
-		return nil, false, d.xmlErr
+		return f.xml.AppendValue(nil, d.xml, limits)
+	case errors.Is(d.xmlErr, xmldoc.ErrMalformed):
+		return nil, false, nil
 	}
-	return nil, false, nil
+	return nil, false, d.xmlErr
 }
 
 // fieldShare is the part of MaxMemoryBytes that the host may spend on a field.
@@ -105,10 +102,10 @@ func (in *instance) field(stack []uint64) {
 	if len(value) > cfg.MaxBatchBytes {
 		in.abort(exceeded("MaxBatchBytes", cfg.MaxBatchBytes))
 	}
-	text, found, err := in.document.lookUp(f, value, xmlpath.Limits{Watch: in, Bytes: max(1, cfg.MaxMemoryBytes/fieldShare)})
+	text, found, err := in.document.lookUp(f, value, xmldoc.Limits{Stop: in, MaxBytes: max(1, cfg.MaxMemoryBytes/fieldShare)})
 	in.check()
 	switch {
-	case errors.Is(err, xmlpath.ErrMemory):
+	case errors.Is(err, xmldoc.ErrMemory):
 		in.abort(fmt.Errorf("field %d is too costly for a value of %d bytes: %w", index, len(value), exceeded("MaxMemoryBytes", cfg.MaxMemoryBytes)))
 	case err != nil:
 		in.abort(fmt.Errorf("field %d: %s", index, printable(err.Error())))

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wasmtest"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/wasm"
 )
 

@@ -2,11 +2,12 @@ package wasm
 
 import (
 	"embed"
-
-	"github.com/waybill-go/waybill/internal/kits"
+	"io/fs"
 )
 
 //go:embed guest/*.go rust/Cargo.toml rust/src
-var kitSource embed.FS
+var kits embed.FS
 
-func init() { kits.Source = kitSource }
+// Kits returns the source of the guest kits that go with this host, in the
+// directories guest (Go) and rust. "waybill matcher new" copies one into a new project.
+func Kits() fs.FS { return kits }

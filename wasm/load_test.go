@@ -15,7 +15,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/wasm"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/wasmtest"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/wasm"
 )
 

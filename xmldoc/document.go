@@ -3,7 +3,10 @@ package xmldoc
 import (
 	"errors"
 
-	"github.com/waybill-go/waybill/internal/xmltree"
+	"github.com/antchfx/xmlquery"
+
+	"github.com/waybill-go/waybill/xmldoc/internal/xmlnode"
+	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
 // MaxSize is the largest document, 64 MiB. A larger one gives a [*SyntaxError].
@@ -52,3 +55,7 @@ func (d *Document) Release() {
 		d.tree = nil
 	}
 }
+
+// Marshal writes an xmlquery document, or an element as a document, in UTF-8.
+// Unlike xmlquery's own writer, it declares the namespaces that an element inherits.
+func Marshal(node *xmlquery.Node) ([]byte, error) { return xmlnode.Text(node, xmlnode.Kept) }

@@ -13,12 +13,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
 func TestKeysAndJSONInEncodingsThatJavaAndLibxml2Read(t *testing.T) {
-	path, converter := compile(t, "/Order/@No", nil), testbed.Must(xmldoc.NewConverter(xmldoc.JSONOptions{}))(t)
+	path, converter := compile(t, "/Order/@No", nil), expect.Must(xmldoc.NewConverter(xmldoc.JSONOptions{}))(t)
 	for _, c := range []struct {
 		label, key string
 		encoding   encoding.Encoding
@@ -35,9 +35,9 @@ func TestKeysAndJSONInEncodingsThatJavaAndLibxml2Read(t *testing.T) {
 		{"IBM-1047", "é[1]", charmap.CodePage1047},
 		{"IBM01140", "€", charmap.CodePage1140},
 	} {
-		doc := testbed.Must(c.encoding.NewEncoder().String(fmt.Sprintf("<?xml version='1.0' encoding='%s'?>\n<Order No='%s'/>\n", c.label, c.key)))(t)
+		doc := expect.Must(c.encoding.NewEncoder().String(fmt.Sprintf("<?xml version='1.0' encoding='%s'?>\n<Order No='%s'/>\n", c.label, c.key)))(t)
 		wantKey(t, path, doc, c.key)
-		testbed.Equal(t, string(testbed.Must(converter.Convert([]byte(doc)))(t)), `{"No":"`+c.key+`"}`)
+		expect.Equal(t, string(expect.Must(converter.Convert([]byte(doc)))(t)), `{"No":"`+c.key+`"}`)
 	}
 }
 
@@ -46,7 +46,7 @@ func TestWhatAnotherParserMayReadIsNotMalformed(t *testing.T) {
 	declared := func(label, text string) string {
 		return "<?xml version='1.0' encoding='" + label + "'?><a>" + text + "</a>"
 	}
-	ebcdic := func(doc string) string { return testbed.Must(charmap.CodePage037.NewEncoder().String(doc))(t) }
+	ebcdic := func(doc string) string { return expect.Must(charmap.CodePage037.NewEncoder().String(doc))(t) }
 	for doc, malformed := range map[string]bool{
 		declared("GB18030", "\xAA\xA1"): false, // a user-defined character
 		declared("ISO-2022-KR", ""):     false,
@@ -90,6 +90,6 @@ func TestAnEntityOfTheExternalDTDFailsOnlyWhatItCouldChange(t *testing.T) {
 	}
 	_, err := compile(t, "/Order/Note/Cancelled", nil).Test(t.Context(), parse(t, doc))
 	wantEntity(err, "x:y")
-	_, err = testbed.Must(xmldoc.NewConverter(xmldoc.JSONOptions{}))(t).Convert([]byte(doc))
+	_, err = expect.Must(xmldoc.NewConverter(xmldoc.JSONOptions{}))(t).Convert([]byte(doc))
 	wantEntity(err, "shop")
 }

@@ -3,7 +3,7 @@ package xmldoc
 import (
 	"errors"
 
-	"github.com/waybill-go/waybill/internal/xmljson"
+	"github.com/waybill-go/waybill/xmldoc/internal/xmljson"
 )
 
 // JSONOptions adjusts the conversion to JSON. The zero value follows the rules

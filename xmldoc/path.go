@@ -8,9 +8,9 @@ import (
 
 	"github.com/antchfx/xmlquery"
 
-	"github.com/waybill-go/waybill/internal/xmlnode"
-	"github.com/waybill-go/waybill/internal/xmlpath"
-	"github.com/waybill-go/waybill/internal/xmltree"
+	"github.com/waybill-go/waybill/xmldoc/internal/xmlnode"
+	"github.com/waybill-go/waybill/xmldoc/internal/xmlpath"
+	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
 // A Path is a compiled XPath 1.0 expression. It is safe for concurrent use.
@@ -96,11 +96,28 @@ func (p *Path) NodeKey(node *xmlquery.Node) ([]byte, error) {
 // only when the expression is a path that selects no node. Evaluation stops
 // when ctx ends.
 func (p *Path) Value(ctx context.Context, d *Document) (text string, found bool, err error) {
+	value, found, err := p.AppendValue(make([]byte, 0, 64), d, Limits{Stop: ctx})
+	return string(value), found, err
+}
+
+// Limits bound the evaluation of an expression that isn't trusted. The zero Limits bound nothing.
+type Limits struct {
+	// Stop is asked every so often, and its error ends the evaluation. A context.Context is one.
+	Stop interface{ Err() error }
+	// MaxBytes, if not 0, bounds an estimate of the node sets and text held at once.
+	MaxBytes int
+}
+
+// ErrMemory matches the error of an evaluation that needs more than [Limits.MaxBytes].
+var ErrMemory = xmlpath.ErrMemory
+
+// AppendValue appends what [Path.Value] returns to dst, within limits.
+func (p *Path) AppendValue(dst []byte, d *Document, limits Limits) (out []byte, found bool, err error) {
 	if d.tree == nil {
-		return "", false, errReleased
+		return dst, false, errReleased
 	}
-	value, found, err := p.expr.AppendString(make([]byte, 0, 64), d.tree, xmlpath.Limits{Watch: ctx})
-	return string(value), found, p.wrap(err)
+	out, found, err = p.expr.AppendString(dst, d.tree, xmlpath.Limits{Watch: limits.Stop, Bytes: limits.MaxBytes})
+	return out, found, p.wrap(err)
 }
 
 // Test returns the expression's value as XPath's boolean() converts it. A path

@@ -16,7 +16,7 @@ import (
 
 	"github.com/antchfx/xmlquery"
 
-	"github.com/waybill-go/waybill/internal/testbed/need"
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -24,7 +24,7 @@ var seeds = flag.Int("seeds", 60, "how many documents to generate for each compa
 
 func xmllint(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	need.Program(t, "xmllint")
+	expect.Program(t, "xmllint")
 	return exec.CommandContext(t.Context(), "xmllint", append([]string{"--nonet", "--nocdata"}, args...)...)
 }
 

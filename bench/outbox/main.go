@@ -19,9 +19,9 @@ import (
 	"github.com/waybill-go/waybill/bench/internal/ratio"
 	"github.com/waybill-go/waybill/bench/internal/rig"
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed/pgserver"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
+	"github.com/waybill-go/waybill/test/pgserver"
 )
 
 // distinctKeys is how many orders the messages are about.

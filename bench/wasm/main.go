@@ -19,8 +19,8 @@ import (
 	"github.com/waybill-go/waybill/bench/internal/ratio"
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/unmetered"
-	"github.com/waybill-go/waybill/internal/wasmtest"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 // fetchSize is the messages in a request. As in a wait, only the last one matches.

@@ -9,8 +9,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 func TestAwaitWithAModule(t *testing.T) {
@@ -23,7 +24,7 @@ func TestAwaitWithAModule(t *testing.T) {
 	// A matcher that never returns is an error that names its message, until that is skipped.
 	s.exits(1, s.topic+"/0@3", await)
 	s.expect(s.exits(0, "Timeout", await+" --skip-errors"), "payload", "3")
-	testbed.Equal(t, s.exits(3, "no match in 3s", await+" --timeout 3s"), "")
+	expect.Equal(t, s.exits(3, "no match in 3s", await+" --timeout 3s"), "")
 
 	s.file("yes", "m9")
 	s.file("no", "x")
@@ -55,8 +56,8 @@ func TestAwaitWithBuiltInTests(t *testing.T) {
 func TestAwaitKeepsTheConfigGroupsPollTimeoutUnlessGivenOne(t *testing.T) {
 	for flag, want := range map[time.Duration]time.Duration{0: 200 * time.Millisecond, time.Second: time.Second} {
 		cfg, cmd := consumer.Config{PollTimeout: 200 * time.Millisecond}, awaitCmd{sourceFlags: sourceFlags{Pattern: "t"}, PollTimeout: flag}
-		testbed.OK(t, cmd.configure(&cfg))
-		testbed.Equal(t, cfg.PollTimeout, want)
+		expect.OK(t, cmd.configure(&cfg))
+		expect.Equal(t, cfg.PollTimeout, want)
 	}
 }
 
@@ -66,10 +67,10 @@ func TestAMatchThatCannotBePrintedIsNotCommitted(t *testing.T) {
 	for _, line := range []string{"await --topic $T --group $T --xpath /Order", "consume --topic $T --group $T"} {
 		cmd := s.command(line)
 		closed, pipe, err := os.Pipe()
-		testbed.OK(t, err)
+		expect.OK(t, err)
 		closed.Close()
 		cmd.Stdout = pipe
-		testbed.Says(t, cmd.Run(), "exit status 1")
+		expect.Says(t, cmd.Run(), "exit status 1")
 		pipe.Close()
 	}
 	s.expect(s.ok("await --topic $T --group $T --xpath /Order"), "offset", "0")
@@ -79,7 +80,7 @@ func TestMatcherNew(t *testing.T) {
 	t.Parallel()
 	s := &shell{T: t, dir: t.TempDir()}
 	s.ok("matcher new --lang rust m")
-	testbed.Must(os.Stat(filepath.Join(s.dir, "m", "Cargo.toml")))(t)
+	expect.Must(os.Stat(filepath.Join(s.dir, "m", "Cargo.toml")))(t)
 	s.exits(1, "", "matcher new --lang go m")
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestAConditionWorksAsMeantOrIsRefused(t *testing.T) {
@@ -23,10 +23,10 @@ func TestAConditionWorksAsMeantOrIsRefused(t *testing.T) {
 	check := func(want string, args ...string) {
 		var flags conditionFlags
 		var got bytes.Buffer
-		testbed.Must(kong.Must(&flags).Parse(args))(t)
+		expect.Must(kong.Must(&flags).Parse(args))(t)
 		if all, err := flags.conditions(newLogger(&got, false)); err != nil {
 			got.WriteString("refused " + err.Error())
-		} else if hits := testbed.Must(matchers.All(all...).Match(t.Context(), matchers.Request{Messages: messages}))(t); len(hits) == 1 {
+		} else if hits := expect.Must(matchers.All(all...).Match(t.Context(), matchers.Request{Messages: messages}))(t); len(hits) == 1 {
 			got.WriteString("message " + string(rune('0'+hits[0].Index)))
 		}
 		if !strings.Contains(got.String(), want) {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestConsumeCommitsWhatItWrote(t *testing.T) {
@@ -22,7 +23,7 @@ func TestConsumeCommitsWhatItWrote(t *testing.T) {
 	s.expect(s.ok(consume), "value", strings.Join(testbed.Numbers(0, 10), " "))
 	s.expect(s.ok(consume+"--group $T --max 2 --commit none"), "value", "0 1")
 	s.expect(s.ok(consume+"--group $T --max 2"), "value", "0 1")
-	testbed.Equal(t, strings.Count(s.ok(consume+"--group $T --max 20005"), "\n"), stepMessages+5)
+	expect.Equal(t, strings.Count(s.ok(consume+"--group $T --max 20005"), "\n"), stepMessages+5)
 	s.expect(s.exits(0, "neither joined nor moved", consume+"--group $T --from 3 --max 1"), "value", "3")
 	s.expect(s.ok(consume+"--last 1 --partition 0"), "value", "20019")
 	s.expect(s.ok(consume+"--from "+time.Now().Add(time.Hour).Format(time.RFC3339)), "value", "")
@@ -72,10 +73,10 @@ func TestAnExportThatIsCutShortFails(t *testing.T) {
 			s := newShell(t)
 			s.put("a", "b")
 			var rows []broker.Message
-			e := &export{app: &app{ctx: testbed.Context(t)}, cmd: &consumeCmd{}, left: 10}
+			e := &export{app: &app{ctx: expect.Context(t)}, cmd: &consumeCmd{}, left: 10}
 			e.write = func(messages []broker.Message) error { rows = append(rows, messages...); return nil }
 			err := e.withConsumer(failing{s.broker, with}, consumer.Config{Topics: []string{s.topic}}, e.run)
-			testbed.Equal(t, []any{testbed.Values(rows), err != nil, exitCode(err)}, []any{[]string{"a"}, true, code})
+			expect.Equal(t, []any{testbed.Values(rows), err != nil, exitCode(err)}, []any{[]string{"a"}, true, code})
 		})
 	}
 }
@@ -85,12 +86,12 @@ func TestAClosedOutputCommitsNothing(t *testing.T) {
 	s.put("a")
 	for line, code := range map[string]int{"consume --topic $T": 0, "consume --topic $T --group $T": exitError} {
 		read, write, err := os.Pipe()
-		testbed.OK(t, errors.Join(err, read.Close()))
+		expect.OK(t, errors.Join(err, read.Close()))
 		cmd := s.command(line)
 		cmd.Stdout = write
 		_ = cmd.Run() // the exit code tells
-		testbed.OK(t, write.Close())
-		testbed.Equal(t, cmd.ProcessState.ExitCode(), code)
+		expect.OK(t, write.Close())
+		expect.Equal(t, cmd.ProcessState.ExitCode(), code)
 	}
 	s.expect(s.ok("lag --group $T --topic $T --format jsonl"), "lag", "1")
 }
@@ -101,7 +102,7 @@ func TestAManualRunIsCommittedFromItsFile(t *testing.T) {
 	consume := "consume --topic $T --group $T --commit manual --max 2 "
 	s.ok(consume + "--out rows.csv")
 	s.ok(consume + "--out rows.csv")
-	testbed.Equal(t, []int{strings.Count(s.read("rows.csv"), "topic,"), strings.Count(s.read("rows.csv"), `"'=a"`)}, []int{1, 1})
+	expect.Equal(t, []int{strings.Count(s.read("rows.csv"), "topic,"), strings.Count(s.read("rows.csv"), `"'=a"`)}, []int{1, 1})
 	s.expect(s.ok("commit --group $T rows.csv"), "committed", "2")
 	s.ok(consume + "--out rows")
 	s.expect(s.ok("commit --group $T rows"), "committed", "4")
@@ -110,16 +111,16 @@ func TestAManualRunIsCommittedFromItsFile(t *testing.T) {
 	s.expect(s.ok("commit --group $T rows.csv"), "committed", "6")
 
 	follow := s.command("consume --topic $T --group $T --follow --format jsonl")
-	out := bufio.NewReader(testbed.Must(follow.StdoutPipe())(t))
-	testbed.OK(t, follow.Start())
-	s.expect(testbed.Must(out.ReadString('\n'))(t), "value", "h")
+	out := bufio.NewReader(expect.Must(follow.StdoutPipe())(t))
+	expect.OK(t, follow.Start())
+	s.expect(expect.Must(out.ReadString('\n'))(t), "value", "h")
 	if s.broker.Caps().Balanced {
 		s.exits(1, "live members", "commit --group $T rows")
 	}
 	s.put("i")
-	s.expect(testbed.Must(out.ReadString('\n'))(t), "value", "i")
-	testbed.OK(t, follow.Process.Signal(os.Interrupt))
-	testbed.OK(t, follow.Wait())
+	s.expect(expect.Must(out.ReadString('\n'))(t), "value", "i")
+	expect.OK(t, follow.Process.Signal(os.Interrupt))
+	expect.OK(t, follow.Wait())
 	s.expect(s.ok("lag --group $T --topic $T --format jsonl"), "lag", "0")
 }
 
@@ -139,7 +140,7 @@ func TestJSONLinesGoOutAndBackUnchanged(t *testing.T) {
 			original[i].Time = copies[i].Time
 		}
 	}
-	testbed.Equal(t, copies, original)
+	expect.Equal(t, copies, original)
 }
 
 func TestRedrive(t *testing.T) {
@@ -150,5 +151,5 @@ func TestRedrive(t *testing.T) {
 	}})
 	s.expect(s.ok("redrive --group $T --topic "+dead), "topic,reason", s.topic+",no stock")
 	s.expect(s.ok("redrive --group $T --topic "+dead), "topic", "")
-	testbed.Equal(t, testbed.Values(s.stored()), []string{"again"})
+	expect.Equal(t, testbed.Values(s.stored()), []string{"again"})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestTheMemoryBoundReachesTheConsumer(t *testing.T) {
@@ -17,10 +17,10 @@ func TestTheMemoryBoundReachesTheConsumer(t *testing.T) {
 		"await --key k": cli.Await.configure,
 	} {
 		parser := kong.Must(&cli, kong.Vars{"version": version()})
-		testbed.Must(parser.Parse(strings.Fields(line + " --topic t --max-buffered-bytes 4096")))(t)
+		expect.Must(parser.Parse(strings.Fields(line + " --topic t --max-buffered-bytes 4096")))(t)
 		var cfg consumer.Config
-		testbed.OK(t, configure(&cfg))
-		testbed.Equal(t, cfg.MaxBufferedBytes, 4096)
+		expect.OK(t, configure(&cfg))
+		expect.Equal(t, cfg.MaxBufferedBytes, 4096)
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // deleteBefore deletes the front of partition 0.
@@ -18,7 +19,7 @@ func (s *shell) deleteBefore(offset int64) {
 	var below kadm.Offsets
 	below.AddOffset(s.topic, 0, offset, -1)
 	admin := kadm.NewClient(testbed.KafkaClient(s.T, s.url))
-	testbed.OK(s.T, testbed.Must(admin.DeleteRecords(testbed.Context(s.T), below))(s.T).Error())
+	expect.OK(s.T, expect.Must(admin.DeleteRecords(expect.Context(s.T), below))(s.T).Error())
 }
 
 func TestAGapStopsEachCommandUntilItIsAccepted(t *testing.T) {
@@ -47,8 +48,8 @@ func TestAGapStopsEachCommandUntilItIsAccepted(t *testing.T) {
 
 			const lag = "lag --group $T --format jsonl"
 			for range 2 {
-				testbed.Equal(t, s.exits(1, "offsets 1 to 4 of "+s.topic+"/0", line), "")
-				testbed.Equal(t, strings.Contains(s.stderr, "--accept-gap"), true)
+				expect.Equal(t, s.exits(1, "offsets 1 to 4 of "+s.topic+"/0", line), "")
+				expect.Equal(t, strings.Contains(s.stderr, "--accept-gap"), true)
 				s.expect(s.ok(lag), "committed,lag,gone", "1,1,4")
 			}
 			s.expect(s.exits(0, "first=1 last=4", line+c.accept), "key", "5")
@@ -71,8 +72,8 @@ func TestMessagesBehindAnOpenTransaction(t *testing.T) {
 	s := withProperties(t, "")
 	s.put("before")
 	other := testbed.KafkaClient(t, s.url, kgo.TransactionalID(testbed.Name()))
-	testbed.OK(t, other.BeginTransaction())
-	testbed.OK(t, other.ProduceSync(testbed.Context(t), &kgo.Record{Topic: s.topic}).FirstErr())
+	expect.OK(t, other.BeginTransaction())
+	expect.OK(t, other.ProduceSync(expect.Context(t), &kgo.Record{Topic: s.topic}).FirstErr())
 	later := time.Now().Add(time.Minute)
 	for range 50 {
 		testbed.Put(t, s.broker, broker.Message{Topic: s.topic, Time: later})
@@ -82,5 +83,5 @@ func TestMessagesBehindAnOpenTransaction(t *testing.T) {
 	s.expect(s.exits(0, held, consume+"--group $T"), "value", "before")
 	s.expect(s.exits(0, held, consume+"--from "+later.Format(time.RFC3339)), "value", "")
 	s.expect(s.ok("lag --group $T --format jsonl"), "end,lag,held,gone", "1,51,51,0")
-	testbed.Equal(t, strings.Fields(s.ok("lag --group $T")), strings.Fields("TOPIC PARTITION COMMITTED END LAG HELD GONE "+s.topic+" 0 1 1 51 51 0"))
+	expect.Equal(t, strings.Fields(s.ok("lag --group $T")), strings.Fields("TOPIC PARTITION COMMITTED END LAG HELD GONE "+s.topic+" 0 1 1 51 51 0"))
 }

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // withProperties returns a shell on Kafka, where the file p has the broker and the lines.
@@ -51,12 +52,12 @@ func TestTheManualsRecipeProcessesEachRowOnce(t *testing.T) {
 	}
 	s := newShell(t)
 	s.put(testbed.Numbers(0, 35)...)
-	manual := testbed.Must(os.ReadFile(filepath.Join("..", "..", "docs", "cli.md")))(t)
+	manual := expect.Must(os.ReadFile(filepath.Join("..", "..", "docs", "cli.md")))(t)
 	recipe := string(regexp.MustCompile(`(?s)waybill consume [^\n]*--commit manual.*?waybill commit [^\n]*`).Find(manual))
 	recipe = strings.NewReplacer("orders", s.topic, "export", s.topic).Replace(recipe)
 	run := func(status string) string {
 		waybill := s.command("")
-		sh := exec.CommandContext(testbed.Within(t, 2*testbed.Patience), "sh", "-c",
+		sh := exec.CommandContext(expect.Within(t, 2*expect.Patience), "sh", "-c",
 			`waybill() { "$0" "$@"; }; process() { cp "$1" seen; return `+status+"; }\n"+recipe, waybill.Path)
 		sh.Env, sh.Dir = waybill.Env, s.dir
 		if out, err := sh.CombinedOutput(); (err == nil) != (status == "0") {
@@ -102,14 +103,14 @@ func TestOneWaitHidesNothingFromAnother(t *testing.T) {
 }
 
 func TestShortRunsStarveNoPartition(t *testing.T) {
-	testbed.Long(t)
+	expect.Long(t)
 	s := newShell(t)
 	s.spread(400)
 	var rows string
 	for range 40 {
 		rows += s.ok("consume --topic $T --group $T --format jsonl")
 	}
-	testbed.Equal(t, rowsIn(rows), 400)
+	expect.Equal(t, rowsIn(rows), 400)
 	for _, p := range testbed.Numbers(0, 3) {
 		if !strings.Contains(rows, `"partition":`+p) {
 			t.Errorf("partition %s gave no row", p)
@@ -119,19 +120,19 @@ func TestShortRunsStarveNoPartition(t *testing.T) {
 
 func TestASharedInstanceIDIsNamed(t *testing.T) {
 	t.Parallel()
-	s := shellOn(t, testbed.Require(t, testbed.KafkaEnv))
+	s := shellOn(t, expect.Env(t, testbed.KafkaEnv))
 	s.url += "?instance_id=one"
 	s.put("a")
 	first := s.command("consume --topic $T --group $T --follow --format jsonl")
 	var stderr strings.Builder
 	first.Stderr = &stderr
-	out := bufio.NewReader(testbed.Must(first.StdoutPipe())(t))
-	testbed.OK(t, first.Start())
-	testbed.Must(out.ReadString('\n'))(t)
+	out := bufio.NewReader(expect.Must(first.StdoutPipe())(t))
+	expect.OK(t, first.Start())
+	expect.Must(out.ReadString('\n'))(t)
 
 	s.ok("consume --topic $T --group $T --timeout 0")
-	testbed.Says(t, first.Wait(), "exit status 1")
-	testbed.Says(t, errors.New(stderr.String()), "instance_id")
+	expect.Says(t, first.Wait(), "exit status 1")
+	expect.Says(t, errors.New(stderr.String()), "instance_id")
 }
 
 func TestRowsOfADeletedTopicAreNotCommittedOnTheNewOne(t *testing.T) {

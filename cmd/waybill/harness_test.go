@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const asCommandEnv = "WAYBILL_TEST_AS_COMMAND"
@@ -36,7 +38,7 @@ type shell struct {
 
 func newShell(t *testing.T) *shell {
 	t.Parallel()
-	return shellOn(t, testbed.URL(t))
+	return shellOn(t, backends.URL(t))
 }
 
 func shellOn(t *testing.T, url string) *shell {
@@ -45,17 +47,17 @@ func shellOn(t *testing.T, url string) *shell {
 }
 
 func (s *shell) file(name, content string) {
-	testbed.OK(s.T, os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600))
+	expect.OK(s.T, os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600))
 }
 
 func (s *shell) read(name string) string {
-	return string(testbed.Must(os.ReadFile(filepath.Join(s.dir, name)))(s.T))
+	return string(expect.Must(os.ReadFile(filepath.Join(s.dir, name)))(s.T))
 }
 
 // command splits line at spaces, with $T as the topic, and appends the further arguments as they are.
 func (s *shell) command(line string, more ...string) *exec.Cmd {
 	args := append(strings.Fields(strings.ReplaceAll(line, "$T", s.topic)), more...)
-	cmd := exec.CommandContext(testbed.Within(s.T, 2*testbed.Patience), testbed.Must(os.Executable())(s.T), args...)
+	cmd := exec.CommandContext(expect.Within(s.T, 2*expect.Patience), expect.Must(os.Executable())(s.T), args...)
 	cache := filepath.Join(s.dir, "cache")
 	cmd.Env = append(os.Environ(), asCommandEnv+"=1", "WAYBILL_BROKER="+s.url, "XDG_CACHE_HOME="+cache, "HOME="+cache, "GORACE=atexit_sleep_ms=0")
 	cmd.Dir, cmd.Stdin, s.stdin = s.dir, strings.NewReader(s.stdin), ""
@@ -84,7 +86,7 @@ func (s *shell) ok(line string) string {
 func (s *shell) quiet(line string) string {
 	s.Helper()
 	out := s.ok(line)
-	testbed.Equal(s.T, s.stderr, "")
+	expect.Equal(s.T, s.stderr, "")
 	return out
 }
 
@@ -94,14 +96,14 @@ func (s *shell) expect(output, fields, want string) {
 	var rows []string
 	for line := range strings.Lines(output) {
 		var row map[string]json.RawMessage
-		testbed.OK(s.T, json.Unmarshal([]byte(line), &row))
+		expect.OK(s.T, json.Unmarshal([]byte(line), &row))
 		var cells []string
 		for field := range strings.SplitSeq(fields, ",") {
 			cells = append(cells, strings.Trim(string(row[field]), `"`))
 		}
 		rows = append(rows, strings.Join(cells, ","))
 	}
-	testbed.Equal(s.T, strings.Join(rows, " "), want)
+	expect.Equal(s.T, strings.Join(rows, " "), want)
 }
 
 func (s *shell) put(values ...string) { testbed.PutValues(s.T, s.broker, s.topic, 0, values...) }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestFilesFromOtherPrograms(t *testing.T) {
@@ -21,7 +21,7 @@ func TestFilesFromOtherPrograms(t *testing.T) {
 
 	s.file("rows.json", "[\n"+`{"key":"a","value":1},`+"\n"+`{"key":"b","value":2,"headers":{"source":"shop"}}`+"\n]")
 	s.expect(s.ok("send --topic $T --format jsonl rows.json"), "key,line", "a,2 b,3")
-	testbed.Equal(t, s.stored()[3].Headers, []broker.Header{{Key: "source", Value: []byte("shop")}})
+	expect.Equal(t, s.stored()[3].Headers, []broker.Header{{Key: "source", Value: []byte("shop")}})
 
 	s.file("done.csv", "sep=;\rDone today\rtopic;partition;offset\r"+s.topic+";0;2\r")
 	s.expect(s.ok("commit --group $T done.csv"), "committed", "3")
@@ -31,7 +31,7 @@ func TestAFileThatIsTooLargeLeavesTheOthersUnsent(t *testing.T) {
 	s := newShell(t)
 	s.file("small", "a")
 	s.file("large", "")
-	testbed.OK(t, os.Truncate(filepath.Join(s.dir, "large"), maxFileSize+1))
+	expect.OK(t, os.Truncate(filepath.Join(s.dir, "large"), maxFileSize+1))
 	s.exits(1, "large: larger than 64 MiB", "send --topic $T small large")
-	testbed.Equal(t, len(s.stored()), 0)
+	expect.Equal(t, len(s.stored()), 0)
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/cmd/waybill/internal/scaffold"
 	"github.com/waybill-go/waybill/internal/jsonline"
-	"github.com/waybill-go/waybill/internal/scaffold"
 	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/wasm"
 )

@@ -8,8 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/need"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestTheFlagOrTheEnvironmentGivesAFileItsBroker(t *testing.T) {
@@ -23,27 +24,27 @@ func TestTheFlagOrTheEnvironmentGivesAFileItsBroker(t *testing.T) {
 	s.ok("send --properties client --topic $T a.xml")
 	s.exits(1, "own:1: value.serializer: not supported", "send --properties own --topic $T a.xml")
 	s.exits(1, "no key of a Kafka client", "send --properties spring --topic $T a.xml")
-	testbed.Equal(t, strings.Contains(s.ok("config --properties client"), "$WAYBILL_BROKER"), true)
+	expect.Equal(t, strings.Contains(s.ok("config --properties client"), "$WAYBILL_BROKER"), true)
 
 	s.url = ""
 	s.exits(2, "give --broker", "send --properties client --topic $T a.xml")
 	s.exits(2, "both name a broker", "send --properties p --topic $T a.xml --broker "+url)
 	s.exits(2, "only the address", "send --properties client --topic $T a.xml --broker "+url+"?tls=true")
-	s.ok("send --properties client --topic $T a.xml --broker " + testbed.OnKafkaGo(url))
+	s.ok("send --properties client --topic $T a.xml --broker " + kafkagotest.URL(url))
 	s.expect(s.ok("consume --properties client --topic $T --format jsonl --broker "+url), "offset", "0 1")
 }
 
 func TestALibrdkafkaFileJoinsKcatsGroup(t *testing.T) {
-	testbed.Long(t)
-	testbed.Require(t, testbed.KafkaEnv)
-	need.Program(t, "kcat")
+	expect.Long(t)
+	expect.Env(t, testbed.KafkaEnv)
+	expect.Program(t, "kcat")
 	s := withProperties(t, "socket.keepalive.enable=true\nheartbeat.interval.ms=200\n")
 	kcat := exec.CommandContext(t.Context(), "kcat", "-F", "p", "-G", s.topic, s.topic)
 	kcat.Dir = s.dir
-	log := bufio.NewScanner(testbed.Must(kcat.StderrPipe())(t))
-	testbed.OK(t, kcat.Start())
+	log := bufio.NewScanner(expect.Must(kcat.StderrPipe())(t))
+	expect.OK(t, kcat.Start())
 	t.Cleanup(func() { _ = kcat.Wait() })
-	testbed.Equal(t, testbed.Receive(t, testbed.Go(func() bool {
+	expect.Equal(t, expect.Receive(t, expect.Go(func() bool {
 		for log.Scan() {
 			if strings.Contains(log.Text(), "assigned") {
 				return true
@@ -58,12 +59,12 @@ func TestALibrdkafkaFileJoinsKcatsGroup(t *testing.T) {
 }
 
 func TestAnotherAssignorIsAnErrorThatNamesTheSetting(t *testing.T) {
-	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		url := testbed.KafkaURL(t)
 		s := shellOn(t, onBackend(url)+"?assignor=range")
 		s.put(order("Y1"))
 		member := testbed.KafkaClient(t, url, kgo.ConsumerGroup(s.topic), kgo.ConsumeTopics(s.topic), kgo.Balancers(kgo.StickyBalancer()))
-		testbed.Equal(t, member.PollFetches(testbed.Context(t)).NumRecords(), 1)
+		expect.Equal(t, member.PollFetches(expect.Context(t)).NumRecords(), 1)
 		s.exits(1, "assignor (partition.assignment.strategy)", "consume --topic $T --group $T")
 	})
 }

@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestAMisplacedSecretIsNeverPrinted(t *testing.T) {
-	testbed.Long(t)
+	expect.Long(t)
 	s := newShell(t)
 	for line, says := range map[string]string{
 		"consume kafka://shop:hunter2@127.0.0.1:1":                    "give it to --broker",

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func rowsIn(output string) int { return strings.Count(output, "\n") }
@@ -22,7 +23,7 @@ func TestAChosenStartGivesAllThatItSelects(t *testing.T) {
 	s := newShell(t)
 	s.spread(8)
 	for flags, want := range map[string]int{"--last 5": 15, "--from 2020-01-01T00:00:00Z": 24, "--from first": 24, "--from 2": 18, "--from 8": 0} {
-		testbed.Equal(t, rowsIn(s.quiet("consume --topic $T --format jsonl --timeout 0 "+flags)), want)
+		expect.Equal(t, rowsIn(s.quiet("consume --topic $T --format jsonl --timeout 0 "+flags)), want)
 	}
 }
 
@@ -31,10 +32,10 @@ func TestACutSaysThatMoreRemain(t *testing.T) {
 	s.spread(4)
 	const consume = "consume --topic $T --format jsonl "
 	for flags, want := range map[string]int{"": 10, "--max 11": 11, "--last 2 --max 5": 5, "--follow --max 3": 3} {
-		testbed.Equal(t, rowsIn(s.exits(0, "more messages remain", consume+flags)), want)
+		expect.Equal(t, rowsIn(s.exits(0, "more messages remain", consume+flags)), want)
 	}
 	for flags, want := range map[string]int{"--max 12": 12, "--last 2 --max 6": 6, "--follow --max 12": 12} {
-		testbed.Equal(t, rowsIn(s.quiet(consume+flags)), want)
+		expect.Equal(t, rowsIn(s.quiet(consume+flags)), want)
 	}
 }
 
@@ -42,9 +43,9 @@ func TestACutAtTheEndOfAStep(t *testing.T) {
 	s := newShell(t)
 	s.put(testbed.Numbers(0, stepMessages+1)...)
 	consume := fmt.Sprint("consume --topic $T --format jsonl --timeout 0 --max ", stepMessages+1)
-	testbed.Equal(t, rowsIn(s.quiet(consume)), stepMessages+1)
+	expect.Equal(t, rowsIn(s.quiet(consume)), stepMessages+1)
 	s.put("more")
-	testbed.Equal(t, rowsIn(s.exits(0, "more messages remain", consume)), stepMessages+1)
+	expect.Equal(t, rowsIn(s.exits(0, "more messages remain", consume)), stepMessages+1)
 }
 
 func TestAnOffsetPastTheEndIsRefused(t *testing.T) {

@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestSendFilesAndLines(t *testing.T) {
@@ -22,11 +23,11 @@ func TestSendFilesAndLines(t *testing.T) {
 	s.stdin = `<Order xmlns="urn:o"/>`
 	out := s.ok("send --topic $T --create --partitions 3 --partition 2 --key-xpath /Order/@No --header a=1,2 --header a==  a,1.xml -")
 	s.expect(out, "topic,partition,key,file", s.topic+",2,007,a,1.xml "+s.topic+",2,null,-")
-	testbed.Equal(t, s.stored()[0].Headers, []broker.Header{{Key: "a", Value: []byte("1,2")}, {Key: "a", Value: []byte("=")}})
+	expect.Equal(t, s.stored()[0].Headers, []broker.Header{{Key: "a", Value: []byte("1,2")}, {Key: "a", Value: []byte("=")}})
 
 	s.file("lines", "\xff\xfe"+strings.Join(strings.Split("{\"id\":1}\r\n\r\n{\"id\":2}", ""), "\x00")+"\x00")
 	s.expect(s.ok("send --topic $T --partition 2 --lines --key-json-path id lines"), "key,line", "1,1 2,3")
-	testbed.Equal(t, testbed.Values(s.stored())[2:], []string{`{"id":1}`, `{"id":2}`})
+	expect.Equal(t, testbed.Values(s.stored())[2:], []string{`{"id":1}`, `{"id":2}`})
 }
 
 func TestAsyncReceiptsFollowTheInput(t *testing.T) {
@@ -37,7 +38,7 @@ func TestAsyncReceiptsFollowTheInput(t *testing.T) {
 		s.stdin += order(no) + "\n"
 	}
 	s.expect(s.ok("send --topic $T --async --lines --key-xpath /Order/@No -"), "key", strings.Join(numbers, " "))
-	testbed.Equal(t, len(s.stored()), 3000)
+	expect.Equal(t, len(s.stored()), 3000)
 }
 
 func TestSendStopsAtBadInputAndReportsWhatWasSent(t *testing.T) {
@@ -48,7 +49,7 @@ func TestSendStopsAtBadInputAndReportsWhatWasSent(t *testing.T) {
 	for _, mode := range []string{"", "--async"} {
 		s.expect(s.exits(1, "bad: send to", "send --topic $T --key-xpath /Order/@No good bad good "+mode), "file", "good")
 	}
-	testbed.Equal(t, len(s.stored()), 2)
+	expect.Equal(t, len(s.stored()), 2)
 
 	s.expect(s.exits(1, "what follows good was not sent", "send --topic $T --partition 7 good good"), "", "")
 }
@@ -57,7 +58,7 @@ func TestAsyncSendsNothingAfterALineThatIsTooLarge(t *testing.T) {
 	s := newShell(t)
 	s.file("lines", "a\n"+strings.Repeat("x", 65<<20)+"\n"+strings.Repeat("b\n", 100))
 	s.expect(s.exits(1, "line 2: send to", "send --topic $T --key k --async --lines lines"), "line", "1")
-	testbed.Equal(t, testbed.Values(s.stored()), []string{"a"})
+	expect.Equal(t, testbed.Values(s.stored()), []string{"a"})
 }
 
 func TestAsyncStoresNothingOfAKeyPastALineThatTheServerRefuses(t *testing.T) {
@@ -68,14 +69,14 @@ func TestAsyncStoresNothingOfAKeyPastALineThatTheServerRefuses(t *testing.T) {
 	testbed.Admin(t, url).LimitMessages(s.topic, 10_000)
 	s.file("lines", "a\n"+strings.Repeat("x", 20_000)+"\n"+strings.Repeat("b\n", 100_000))
 	s.expect(s.exits(1, "line 2: not stored", "send --broker "+url+" --topic $T --key k --async --lines lines"), "line", "1")
-	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, s.topic)), []string{"a"})
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, s.topic)), []string{"a"})
 }
 
 func TestCreateHoldsForEmptyInput(t *testing.T) {
 	s := newShell(t)
 	s.topic = testbed.Name()
 	s.ok("send --topic $T --create --partitions 2 --lines -")
-	testbed.Equal(t, len(testbed.Must(s.broker.Bounds(testbed.Context(t), s.topic))(t)), 2)
+	expect.Equal(t, len(expect.Must(s.broker.Bounds(expect.Context(t), s.topic))(t)), 2)
 }
 
 func TestARowKeepsItsPartitionUnlessAHashIsGiven(t *testing.T) {
@@ -93,15 +94,15 @@ func TestAnOpenPipeGetsItsReceiptsAndYieldsToAnInterrupt(t *testing.T) {
 			s := newShell(t)
 			send := s.command("send --topic $T --async --lines", file)
 			send.Stdin = nil
-			in, out := testbed.Must(send.StdinPipe())(t), bufio.NewReader(testbed.Must(send.StdoutPipe())(t))
-			testbed.OK(t, send.Start())
+			in, out := expect.Must(send.StdinPipe())(t), bufio.NewReader(expect.Must(send.StdoutPipe())(t))
+			expect.OK(t, send.Start())
 			for i, text := range []string{"a\n", "b\nhalf a li"} {
-				testbed.Must(io.WriteString(in, text))(t)
-				s.expect(testbed.Must(out.ReadString('\n'))(t), "line", fmt.Sprint(i+1))
+				expect.Must(io.WriteString(in, text))(t)
+				s.expect(expect.Must(out.ReadString('\n'))(t), "line", fmt.Sprint(i+1))
 			}
-			testbed.OK(t, send.Process.Signal(os.Interrupt))
-			testbed.Says(t, send.Wait(), "exit status 1")
-			testbed.Equal(t, testbed.Values(s.stored()), []string{"a", "b"})
+			expect.OK(t, send.Process.Signal(os.Interrupt))
+			expect.Says(t, send.Wait(), "exit status 1")
+			expect.Equal(t, testbed.Values(s.stored()), []string{"a", "b"})
 		})
 	}
 }
@@ -112,7 +113,7 @@ func TestConnectingWaitsOnlyForAServerThatIsNotUpYet(t *testing.T) {
 		err, answers = answers[0], answers[1:]
 		return nil, err
 	}).patiently(t.Context())
-	testbed.Is(t, err, broker.ErrAuth)
+	expect.Is(t, err, broker.ErrAuth)
 }
 
 func TestSendTransactionalIsAllOrNone(t *testing.T) {
@@ -122,9 +123,9 @@ func TestSendTransactionalIsAllOrNone(t *testing.T) {
 	s.file("bad", "<Order>")
 	s.expect(s.exits(1, "nothing is stored", "send --topic $T --transactional --json good bad"), "", "")
 	s.expect(s.ok("send --topic $T --transactional --json --key-xpath /Order/@No good good"), "key", "1 1")
-	testbed.Eventually(t, "the commit shows", func() bool { return len(s.stored()) >= 2 })
+	expect.Eventually(t, "the commit shows", func() bool { return len(s.stored()) >= 2 })
 	converted := strings.TrimSpace(s.ok("convert good"))
-	testbed.Equal(t, testbed.Values(s.stored()), []string{converted, converted})
+	expect.Equal(t, testbed.Values(s.stored()), []string{converted, converted})
 }
 
 func TestPropertiesAndServices(t *testing.T) {
@@ -163,7 +164,7 @@ func TestKey(t *testing.T) {
 	s := &shell{T: t, dir: t.TempDir(), stdin: `<a:O xmlns:a="urn:o"> &lt;Müller> </a:O>`}
 	s.file("none", "<O/>")
 	s.file("bad", "<O>")
-	testbed.Equal(t, s.exits(1, "bad: ", "key --xpath /o:O --ns o=urn:o - none bad"), "\"<Müller>\"\nnull\n")
+	expect.Equal(t, s.exits(1, "bad: ", "key --xpath /o:O --ns o=urn:o - none bad"), "\"<Müller>\"\nnull\n")
 }
 
 func TestWrongUsageExitsWith2(t *testing.T) {
@@ -188,7 +189,7 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 		"lag --topic t":                          "--group",
 		"key --config-group a --xpath a f":       "--properties",
 	} {
-		testbed.Equal(t, s.exits(2, says, line), "")
+		expect.Equal(t, s.exits(2, says, line), "")
 	}
 	s.exits(1, "unknown scheme", "await --topic t --key k")
 }
@@ -198,15 +199,15 @@ func TestDevKeepsItsDataThroughAKill(t *testing.T) {
 	s := &shell{T: t, dir: t.TempDir(), topic: "orders"}
 	for run, signal := range []os.Signal{os.Kill, os.Interrupt} {
 		dev := s.command("dev --listen 127.0.0.1:0 --data data")
-		out := bufio.NewReader(testbed.Must(dev.StdoutPipe())(t))
-		testbed.OK(t, dev.Start())
-		s.url = strings.TrimSpace(testbed.Must(out.ReadString('\n'))(t))
+		out := bufio.NewReader(expect.Must(dev.StdoutPipe())(t))
+		expect.OK(t, dev.Start())
+		s.url = strings.TrimSpace(expect.Must(out.ReadString('\n'))(t))
 
 		s.stdin = "a\nb\n"
 		s.ok("send --topic $T --create --lines -")
 		s.expect(s.ok("consume --topic $T --group g --max 1 --format jsonl"), "offset,value", []string{"0,a", "1,b"}[run])
-		testbed.OK(t, dev.Process.Signal(signal))
-		testbed.Equal(t, dev.Wait() == nil, signal == os.Interrupt)
+		expect.OK(t, dev.Process.Signal(signal))
+		expect.Equal(t, dev.Wait() == nil, signal == os.Interrupt)
 	}
 	s.exits(1, "connect to", "consume --topic $T")
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/config/services"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -32,14 +32,14 @@ xmljson.usejson.out.forflows=Listed,Overruled,NotASender
 // load reads the text beside a file named p with the properties.
 func load(t testing.TB, text, properties string) (*services.File, error) {
 	dir := t.TempDir()
-	testbed.OK(t, os.WriteFile(filepath.Join(dir, "p"), []byte(properties), 0o600))
-	testbed.OK(t, os.WriteFile(filepath.Join(dir, "s"), []byte(text), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "p"), []byte(properties), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "s"), []byte(text), 0o600))
 	return services.Load(filepath.Join(dir, "s"), nil)
 }
 
 func service(t *testing.T, text, name string) *services.Service {
 	t.Helper()
-	return testbed.Must(testbed.Must(load(t, text, properties))(t).Service(name))(t)
+	return expect.Must(expect.Must(load(t, text, properties))(t).Service(name))(t)
 }
 
 const everyField = `version: 1
@@ -72,32 +72,32 @@ senders:
 
 func TestEveryFieldInEveryEncoding(t *testing.T) {
 	for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, charmap.Windows1252, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
-		full := service(t, testbed.Must(e.NewEncoder().String(strings.ReplaceAll(everyField, "\n", "\r\n")))(t), "Full")
-		testbed.Equal(t, full.Sender, sender.Config{
+		full := service(t, expect.Must(e.NewEncoder().String(strings.ReplaceAll(everyField, "\n", "\r\n")))(t), "Full")
+		expect.Equal(t, full.Sender, sender.Config{
 			Topic: "orders", Partition: new(int32(10)), KeyXPath: "/o:Order/@No", Namespaces: map[string]string{"o": "urn:orders"},
 			RequireKey: true, Hash: broker.FNV1a, Transactional: true, Destination: "Full",
 			Headers: []broker.Header{{Key: "site", Value: []byte("Besançon")}, {Key: "tag", Value: []byte("1.50")}, {Key: "tag", Value: []byte{}}},
 			JSON:    &xmldoc.JSONOptions{KeepRoot: true, Arrays: []string{"Order/Note"}, Objects: []string{"Order/Total"}},
 		})
-		testbed.Equal(t, full.Transactions, sender.TxConfig{ID: "shop-1", Concurrency: 2, Timeout: 30 * time.Second})
-		testbed.Equal(t, full.Wait, false)
+		expect.Equal(t, full.Transactions, sender.TxConfig{ID: "shop-1", Concurrency: 2, Timeout: 30 * time.Second})
+		expect.Equal(t, full.Wait, false)
 	}
 }
 
 func TestDefaultsAndListedFlows(t *testing.T) {
 	listed := service(t, everyField, "Listed")
-	testbed.Equal(t, listed.Sender, sender.Config{Topic: "a", Key: "0001", Hash: broker.CRC32, JSON: &xmldoc.JSONOptions{}, Destination: "Listed"})
-	testbed.Equal(t, listed.Wait, true)
-	testbed.Equal(t, service(t, everyField, "Overruled").Sender.JSON, nil)
-	_, err := testbed.Must(load(t, everyField, properties))(t).Service("listd")
-	testbed.Says(t, err, `the nearest is "Listed"`)
+	expect.Equal(t, listed.Sender, sender.Config{Topic: "a", Key: "0001", Hash: broker.CRC32, JSON: &xmldoc.JSONOptions{}, Destination: "Listed"})
+	expect.Equal(t, listed.Wait, true)
+	expect.Equal(t, service(t, everyField, "Overruled").Sender.JSON, nil)
+	_, err := expect.Must(load(t, everyField, properties))(t).Service("listd")
+	expect.Says(t, err, `the nearest is "Listed"`)
 }
 
 func TestTheCallersPropertiesWin(t *testing.T) {
 	own := filepath.Join(t.TempDir(), "own")
-	testbed.OK(t, os.WriteFile(own, []byte(properties), 0o600))
-	_, err := services.Load("testdata/services.yaml", testbed.Must(config.Load(own))(t))
-	testbed.Says(t, err, `services.yaml:11: unknown config group "partner"`)
+	expect.OK(t, os.WriteFile(own, []byte(properties), 0o600))
+	_, err := services.Load("testdata/services.yaml", expect.Must(config.Load(own))(t))
+	expect.Says(t, err, `services.yaml:11: unknown config group "partner"`)
 }
 
 func TestSettingsHaveSourcesAndNoSecrets(t *testing.T) {
@@ -251,10 +251,10 @@ func TestAFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
 		{"senders:\n" + many(9000, "  S#: {topik: a}\n"), "", "too many mistakes"},
 	} {
 		_, err := load(t, head+c.text, cmp.Or(c.properties, properties))
-		testbed.Says(t, err, c.want)
+		expect.Says(t, err, c.want)
 	}
 	large := "x-s: &s {topic: a, headers: {" + many(10, "h#: v,") + "}}\nsenders:\n" + many(2000, "  S#: {<<: *s, key: k#}\n")
-	testbed.Equal(t, len(testbed.Must(load(t, head+large, properties))(t).Names()), 2000)
+	expect.Equal(t, len(expect.Must(load(t, head+large, properties))(t).Names()), 2000)
 }
 
 func FuzzLoad(f *testing.F) {

@@ -9,11 +9,13 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/examples/internal/exampletest"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestEachMessageIsExportedOnceAcrossARestart(t *testing.T) {
-	url, program, folder := testbed.URL(t), exampletest.Build(t), filepath.Join(t.TempDir(), "exports")
+	url, program, folder := backends.URL(t), exampletest.Build(t), filepath.Join(t.TempDir(), "exports")
 	b := testbed.Open(t, url)
 	orders := testbed.Topic(t, b, 1)
 	start := func() *exampletest.Run {
@@ -37,11 +39,11 @@ func TestEachMessageIsExportedOnceAcrossARestart(t *testing.T) {
 	run.Stop()
 
 	var values []string
-	for _, path := range testbed.Must(filepath.Glob(filepath.Join(folder, orders+"-*.csv")))(t) { // two, at midnight
-		rows := testbed.Must(csv.NewReader(strings.NewReader(string(testbed.Must(os.ReadFile(path))(t)))).ReadAll())(t)
+	for _, path := range expect.Must(filepath.Glob(filepath.Join(folder, orders+"-*.csv")))(t) { // two, at midnight
+		rows := expect.Must(csv.NewReader(strings.NewReader(string(expect.Must(os.ReadFile(path))(t)))).ReadAll())(t)
 		for _, row := range rows[1:] {
 			values = append(values, row[slices.Index(rows[0], "value")])
 		}
 	}
-	testbed.Equal(t, values, append(first, "'=1+1", "while it was down"))
+	expect.Equal(t, values, append(first, "'=1+1", "while it was down"))
 }

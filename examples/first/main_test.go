@@ -7,12 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/wasmtest"
 	"github.com/waybill-go/waybill/kafka/embedded"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
-func read(t *testing.T, path string) string { return string(testbed.Must(os.ReadFile(path))(t)) }
+func read(t *testing.T, path string) string { return string(expect.Must(os.ReadFile(path))(t)) }
 
 func TestTheREADMEShowsThisProgram(t *testing.T) {
 	source := read(t, "main.go")
@@ -22,18 +23,18 @@ func TestTheREADMEShowsThisProgram(t *testing.T) {
 }
 
 func TestItPrintsTheShippingDate(t *testing.T) {
-	server := testbed.Must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 1, "order-status": 1}}))(t)
+	server := expect.Must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 1, "order-status": 1}}))(t)
 	t.Cleanup(server.Close)
 	b, confirmation, dir := testbed.Open(t, server.URL()), read(t, "confirmation.xml"), t.TempDir()
 	testbed.PutValues(t, b, "order-status", 0,
 		"not XML", strings.NewReplacer("Y1001", "Y1002", "-04", "-05").Replace(confirmation),
 		strings.NewReplacer("Confirmed", "Received", "-04", "-06").Replace(confirmation), confirmation)
-	testbed.OK(t, os.WriteFile(filepath.Join(dir, "confirmed.wasm"), []byte(read(t, wasmtest.Build(t, "../confirmed"))), 0o600))
-	testbed.OK(t, exec.Command("go", "build", "-o", filepath.Join(dir, "first.exe")).Run())
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "confirmed.wasm"), []byte(read(t, wasmtest.Build(t, "../confirmed"))), 0o600))
+	expect.OK(t, exec.Command("go", "build", "-o", filepath.Join(dir, "first.exe")).Run())
 
 	program := exec.Command(filepath.Join(dir, "first.exe"))
 	program.Dir, program.Env = dir, append(os.Environ(), "WAYBILL_BROKER="+server.URL())
 	out, err := program.CombinedOutput()
-	testbed.Equal(t, []any{string(out), err}, []any{"Y1001 ships on 2027-01-04\n", nil})
-	testbed.Equal(t, string(testbed.ReadAll(t, b, "orders")[0].Key), "Y1001")
+	expect.Equal(t, []any{string(out), err}, []any{"Y1001 ships on 2027-01-04\n", nil})
+	expect.Equal(t, string(testbed.ReadAll(t, b, "orders")[0].Key), "Y1001")
 }

@@ -10,19 +10,21 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/sender/outbox"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/pgserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestMain(m *testing.M) {
-	defer testbed.ClosePostgres()
+	defer pgserver.CloseShared()
 	m.Run()
 }
 
 // onEachDatabase gives test the value of $ORDERS_DATABASE.
 func onEachDatabase(t *testing.T, test func(t *testing.T, database string)) {
 	t.Run("SQLite", func(t *testing.T) { t.Parallel(); test(t, "") })
-	t.Run("PostgreSQL", func(t *testing.T) { t.Parallel(); test(t, testbed.Postgres(t)) })
+	t.Run("PostgreSQL", func(t *testing.T) { t.Parallel(); test(t, pgserver.Schema(t)) })
 }
 
 func orderXML(no string) string {
@@ -46,14 +48,14 @@ type response struct {
 
 func (s shop) call(method, path, body string, header http.Header) response {
 	s.t.Helper()
-	request := testbed.Must(http.NewRequestWithContext(testbed.Context(s.t), method, s.url+path, strings.NewReader(body)))(s.t)
+	request := expect.Must(http.NewRequestWithContext(expect.Context(s.t), method, s.url+path, strings.NewReader(body)))(s.t)
 	request.Header, request.Close = header, true
 	answer, err := http.DefaultClient.Do(request)
-	testbed.OK(s.t, err)
+	expect.OK(s.t, err)
 	defer answer.Body.Close()
 	r := response{status: answer.StatusCode}
 	if answer.Header.Get("Content-Type") == "application/json" {
-		testbed.OK(s.t, json.NewDecoder(answer.Body).Decode(&r.body))
+		expect.OK(s.t, json.NewDecoder(answer.Body).Decode(&r.body))
 	}
 	return r
 }
@@ -64,14 +66,14 @@ func (s shop) post(document string) response { return s.call("POST", "/orders", 
 func (s shop) place(numbers ...string) {
 	s.t.Helper()
 	for _, no := range numbers {
-		testbed.Equal(s.t, s.post(orderXML(no)), response{201, map[string]any{"orderNo": no, "state": "awaiting"}})
+		expect.Equal(s.t, s.post(orderXML(no)), response{201, map[string]any{"orderNo": no, "state": "awaiting"}})
 	}
 }
 
 // answered returns the order once it has its answer.
 func (s shop) answered(no string) (order map[string]any) {
 	s.t.Helper()
-	testbed.Eventually(s.t, "the answer to "+no, func() bool {
+	expect.Eventually(s.t, "the answer to "+no, func() bool {
 		order = s.get("/orders/" + no).body
 		return order["state"] != awaiting
 	})
@@ -82,7 +84,7 @@ func (s shop) answered(no string) (order map[string]any) {
 func sent(t *testing.T, b broker.Broker, topic string, numbers ...string) {
 	t.Helper()
 	var got map[string]string
-	testbed.Eventually(t, "the orders on the broker", func() bool {
+	expect.Eventually(t, "the orders on the broker", func() bool {
 		got = map[string]string{}
 		for _, m := range testbed.ReadAll(t, b, topic) {
 			// Without broker transactions the relay may repeat itself after a kill, with the same id.
@@ -98,5 +100,5 @@ func sent(t *testing.T, b broker.Broker, topic string, numbers ...string) {
 	for _, no := range numbers {
 		want = append(want, no+" "+orderXML(no))
 	}
-	testbed.Equal(t, slices.Sorted(maps.Values(got)), want)
+	expect.Equal(t, slices.Sorted(maps.Values(got)), want)
 }

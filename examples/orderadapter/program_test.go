@@ -10,8 +10,10 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/examples/internal/exampletest"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 // TestTheProgram runs the real binary with the real Wasm matcher.
@@ -20,7 +22,7 @@ func TestTheProgram(t *testing.T) {
 	program, module, compiled := exampletest.Build(t), wasmtest.Build(t, "answer"), t.TempDir()
 	newData := func(t *testing.T) string {
 		data := t.TempDir()
-		testbed.OK(t, os.Symlink(compiled, filepath.Join(data, "compiled"))) // so that the module is compiled once
+		expect.OK(t, os.Symlink(compiled, filepath.Join(data, "compiled"))) // so that the module is compiled once
 		return data
 	}
 	start := func(t *testing.T, broker, database string, args ...string) (*exampletest.Run, shop) {
@@ -37,14 +39,14 @@ func TestTheProgram(t *testing.T) {
 		run.Kill()
 
 		run, shop = start(t, "", "", "-data", data, "-warehouse", "-telemetry", telemetry)
-		sample := string(testbed.Must(os.ReadFile("order.xml"))(t))
-		testbed.Equal(t, shop.call("POST", "/orders", sample, http.Header{"Traceparent": {"00-" + trace + "-b7ad6b7169203331-01"}}).status, 201)
-		testbed.Equal(t, shop.post(`<Order OrderNo="Y2"/>`).status, 201)
-		testbed.Equal(t, shop.answered("Y1")["state"], "confirmed")
-		testbed.Equal(t, shop.answered("Y1001")["state"], "confirmed")
-		testbed.Equal(t, shop.answered("Y2"), map[string]any{"orderNo": "Y2", "state": "rejected", "reason": "the order has no lines"})
-		testbed.Eventually(t, "the gauges are exported", func() bool {
-			exported := string(testbed.Must(os.ReadFile(telemetry))(t))
+		sample := string(expect.Must(os.ReadFile("order.xml"))(t))
+		expect.Equal(t, shop.call("POST", "/orders", sample, http.Header{"Traceparent": {"00-" + trace + "-b7ad6b7169203331-01"}}).status, 201)
+		expect.Equal(t, shop.post(`<Order OrderNo="Y2"/>`).status, 201)
+		expect.Equal(t, shop.answered("Y1")["state"], "confirmed")
+		expect.Equal(t, shop.answered("Y1001")["state"], "confirmed")
+		expect.Equal(t, shop.answered("Y2"), map[string]any{"orderNo": "Y2", "state": "rejected", "reason": "the order has no lines"})
+		expect.Eventually(t, "the gauges are exported", func() bool {
+			exported := string(expect.Must(os.ReadFile(telemetry))(t))
 			return strings.Contains(exported, "waybill.hub.waiters") && strings.Contains(exported, "waybill.outbox.rows")
 		})
 		run.Stop()
@@ -52,17 +54,17 @@ func TestTheProgram(t *testing.T) {
 			t.Error("it complained")
 		}
 
-		exported, spans := string(testbed.Must(os.ReadFile(telemetry))(t)), map[string]int{}
+		exported, spans := string(expect.Must(os.ReadFile(telemetry))(t)), map[string]int{}
 		for line := range strings.Lines(exported) {
 			var span struct {
 				Name        string
 				SpanContext struct{ TraceID string }
 			}
-			if testbed.OK(t, json.Unmarshal([]byte(line), &span)); span.SpanContext.TraceID == trace {
+			if expect.OK(t, json.Unmarshal([]byte(line), &span)); span.SpanContext.TraceID == trace {
 				spans[span.Name]++
 			}
 		}
-		testbed.Equal(t, spans, map[string]int{"send orders": 1, "process orders": 1, "send order-status": 2, "record answer": 1})
+		expect.Equal(t, spans, map[string]int{"send orders": 1, "process orders": 1, "send order-status": 2, "record answer": 1})
 		for _, metric := range []string{"waybill.matcher.duration", "waybill.sender.messages"} {
 			if !strings.Contains(exported, metric) {
 				t.Errorf("%s wasn't exported", metric)
@@ -72,7 +74,7 @@ func TestTheProgram(t *testing.T) {
 
 	t.Run("killed between the order and the answer", func(t *testing.T) {
 		onEachDatabase(t, func(t *testing.T, database string) {
-			url, orders, statuses := testbed.URL(t), testbed.Name(), testbed.Name()
+			url, orders, statuses := backends.URL(t), testbed.Name(), testbed.Name()
 			b, args := testbed.Open(t, url), []string{"-data", newData(t), "-orders", orders, "-statuses", statuses}
 			run, shop := start(t, url, database, args...)
 			shop.place("Y1", "Y2", "Y3")
@@ -84,12 +86,12 @@ func TestTheProgram(t *testing.T) {
 			testbed.PutValues(t, b, statuses, 1, "not XML", statusXML("Y1", "Received"), statusXML("Y3", "Received"),
 				statusXML("Y1", "Confirmed"), statusXML("Y2", "Rejected"), statusXML("Y2", "Confirmed"))
 			run, shop = start(t, url, database, args...)
-			testbed.Equal(t, shop.answered("Y1"), map[string]any{"orderNo": "Y1", "state": "confirmed", "shipDate": "2027-01-04"})
-			testbed.Equal(t, shop.answered("Y2"), map[string]any{"orderNo": "Y2", "state": "rejected", "reason": "no stock"})
-			testbed.Equal(t, shop.post(orderXML("Y3")), response{200, map[string]any{"orderNo": "Y3", "state": "awaiting"}})
+			expect.Equal(t, shop.answered("Y1"), map[string]any{"orderNo": "Y1", "state": "confirmed", "shipDate": "2027-01-04"})
+			expect.Equal(t, shop.answered("Y2"), map[string]any{"orderNo": "Y2", "state": "rejected", "reason": "no stock"})
+			expect.Equal(t, shop.post(orderXML("Y3")), response{200, map[string]any{"orderNo": "Y3", "state": "awaiting"}})
 
 			testbed.PutValues(t, b, statuses, 2, statusXML("Y3", "Confirmed"))
-			testbed.Equal(t, shop.answered("Y3")["state"], "confirmed")
+			expect.Equal(t, shop.answered("Y3")["state"], "confirmed")
 			shop.place("Y5")
 			sent(t, b, orders, "Y1", "Y2", "Y3", "Y4", "Y5")
 			run.Stop()

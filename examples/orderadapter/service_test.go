@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/telemetry"
+	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // These tests serve in the test's process, where the race detector sees it, with a native matcher.
@@ -34,18 +36,18 @@ func newConfig(t *testing.T, broker, database string) config {
 
 // serving returns once the service is ready, and ends the test unless it shuts down cleanly.
 func serving(t *testing.T, cfg config, answer matchers.Matcher) shop {
-	listener := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	done := testbed.Go(func() error { defer listener.Close(); return serve(t.Context(), cfg, listener, answer) })
-	t.Cleanup(func() { testbed.OK(t, testbed.Receive(t, done)) })
+	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	done := expect.Go(func() error { defer listener.Close(); return serve(t.Context(), cfg, listener, answer) })
+	t.Cleanup(func() { expect.OK(t, expect.Receive(t, done)) })
 	s := shop{t, "http://" + listener.Addr().String()}
-	testbed.Eventually(t, "readiness", func() bool { return s.get("/ready").status == 200 })
+	expect.Eventually(t, "readiness", func() bool { return s.get("/ready").status == 200 })
 	return s
 }
 
 func TestBadRequestsAreExplainedAndSendNothing(t *testing.T) {
 	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, database string) {
-		cfg := newConfig(t, testbed.URL(t), database)
+		cfg := newConfig(t, backends.URL(t), database)
 		shop := serving(t, cfg, confirmAny)
 		shop.place("Y1")
 		for _, c := range []struct {
@@ -68,9 +70,9 @@ func TestBadRequestsAreExplainedAndSendNothing(t *testing.T) {
 				t.Errorf("got %v, want %d and %q", c.got, c.status, c.says)
 			}
 		}
-		testbed.Equal(t, shop.call("POST", "/orders", orderXML("Y2"), http.Header{"Sec-Fetch-Site": {"cross-site"}}).status, 403)
+		expect.Equal(t, shop.call("POST", "/orders", orderXML("Y2"), http.Header{"Sec-Fetch-Site": {"cross-site"}}).status, 403)
 		shop.place("Y3/Ü")
-		testbed.Equal(t, shop.get("/orders/Y3%2F%C3%9C").body["orderNo"], "Y3/Ü")
+		expect.Equal(t, shop.get("/orders/Y3%2F%C3%9C").body["orderNo"], "Y3/Ü")
 		sent(t, testbed.Open(t, cfg.broker), cfg.orderTopic, "Y1", "Y3/Ü")
 	})
 }
@@ -81,17 +83,17 @@ func padded(no string, size int) string {
 
 func TestTheLargestOrderReachesTheWarehouse(t *testing.T) {
 	t.Parallel()
-	cfg := newConfig(t, testbed.URL(t), "")
+	cfg := newConfig(t, backends.URL(t), "")
 	cfg.warehouse = true
 	shop := serving(t, cfg, confirmAny)
-	testbed.Equal(t, shop.post(padded("Y1", maxOrderBytes)).status, 201)
-	testbed.Equal(t, shop.answered("Y1")["state"], "confirmed")
+	expect.Equal(t, shop.post(padded("Y1", maxOrderBytes)).status, 201)
+	expect.Equal(t, shop.answered("Y1")["state"], "confirmed")
 }
 
 func TestAnOrderPostedToTwoReplicasAtOnceIsSentOnce(t *testing.T) {
 	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, database string) {
-		cfg := newConfig(t, testbed.URL(t), database)
+		cfg := newConfig(t, backends.URL(t), database)
 		replicas := []shop{serving(t, cfg, confirmAny), serving(t, cfg, confirmAny)}
 		statuses := make([]int, 8)
 		var posts sync.WaitGroup
@@ -100,12 +102,12 @@ func TestAnOrderPostedToTwoReplicasAtOnceIsSentOnce(t *testing.T) {
 		}
 		posts.Wait()
 		slices.Sort(statuses)
-		testbed.Equal(t, statuses, []int{200, 200, 200, 200, 200, 200, 200, 201})
+		expect.Equal(t, statuses, []int{200, 200, 200, 200, 200, 200, 200, 201})
 
 		b := testbed.Open(t, cfg.broker)
 		testbed.PutValues(t, b, cfg.statusTopic, 0, statusXML("Y1", "Confirmed"))
 		replicas[0].answered("Y1")
-		testbed.Equal(t, replicas[1].post(orderXML("Y1")), response{200, map[string]any{"orderNo": "Y1", "state": "confirmed"}})
+		expect.Equal(t, replicas[1].post(orderXML("Y1")), response{200, map[string]any{"orderNo": "Y1", "state": "confirmed"}})
 		replicas[1].place("Y2")
 		sent(t, b, cfg.orderTopic, "Y1", "Y2")
 	})
@@ -114,7 +116,7 @@ func TestAnOrderPostedToTwoReplicasAtOnceIsSentOnce(t *testing.T) {
 func TestAnAnswerThatWasMishandledComesAgain(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
-	cfg := newConfig(t, testbed.URL(t), "")
+	cfg := newConfig(t, backends.URL(t), "")
 	shop := serving(t, cfg, matchers.Func(func(*broker.Message, string) (matchers.Verdict, error) {
 		switch calls.Add(1) {
 		case 1:
@@ -126,47 +128,47 @@ func TestAnAnswerThatWasMishandledComesAgain(t *testing.T) {
 	}))
 	shop.place("Y1")
 	testbed.PutValues(t, testbed.Open(t, cfg.broker), cfg.statusTopic, 0, statusXML("Y1", "Confirmed"))
-	testbed.Equal(t, shop.answered("Y1")["state"], "confirmed")
+	expect.Equal(t, shop.answered("Y1")["state"], "confirmed")
 }
 
 func TestAnOpenOrdersCursorFollowsTheLog(t *testing.T) {
 	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, database string) {
-		cfg := newConfig(t, testbed.URL(t), database)
+		cfg := newConfig(t, backends.URL(t), database)
 		serving(t, cfg, confirmAny).place("Y1")
 		testbed.PutValues(t, testbed.Open(t, cfg.broker), cfg.statusTopic, 1, statusXML("Y2", "Received"), statusXML("Y2", "Confirmed"))
-		db := testbed.Must(openStore(testbed.Context(t), cfg))(t)
+		db := expect.Must(openStore(expect.Context(t), cfg))(t)
 		defer db.Close()
-		testbed.Eventually(t, "a saved cursor", func() bool {
-			saved := testbed.Must(db.open(testbed.Context(t)))(t)["Y1"]
-			return strings.Contains(string(testbed.Must(saved.MarshalText())(t)), "[0,2,0]")
+		expect.Eventually(t, "a saved cursor", func() bool {
+			saved := expect.Must(db.open(expect.Context(t)))(t)["Y1"]
+			return strings.Contains(string(expect.Must(saved.MarshalText())(t)), "[0,2,0]")
 		})
 	})
 }
 
 func TestDuringABrokerOutageItIsNotReadyButKeepsOrders(t *testing.T) {
 	t.Parallel()
-	testbed.Long(t)
+	expect.Long(t)
 	url, restart := testbed.RestartableKafka(t)
 	cfg := newConfig(t, url, "")
 	shop := serving(t, cfg, confirmAny)
 	restart(func() {
-		testbed.Eventually(t, "the outage", func() bool { return shop.get("/ready").status != 200 })
-		testbed.Equal(t, shop.get("/ready"), response{503, map[string]any{"database": true, "broker": false}})
+		expect.Eventually(t, "the outage", func() bool { return shop.get("/ready").status != 200 })
+		expect.Equal(t, shop.get("/ready"), response{503, map[string]any{"database": true, "broker": false}})
 		shop.place("Y1")
 	})
-	testbed.Eventually(t, "readiness", func() bool { return shop.get("/ready").status == 200 })
+	expect.Eventually(t, "readiness", func() bool { return shop.get("/ready").status == 200 })
 	sent(t, testbed.Open(t, url), cfg.orderTopic, "Y1")
 }
 
 func TestAHubThatHasStoppedEndsTheService(t *testing.T) {
 	t.Parallel()
-	ctx, b, cfg := testbed.Context(t), testbed.Broker(t), newConfig(t, "", "")
-	db := testbed.Must(openStore(ctx, cfg))(t)
+	ctx, b, cfg := expect.Context(t), backends.Broker(t), newConfig(t, "", "")
+	db := expect.Must(openStore(ctx, cfg))(t)
 	defer db.Close()
-	tel := testbed.Must(telemetry.New(telemetry.Config{}))(t)
-	answers := testbed.Must(openAnswers(ctx, b, testbed.Topic(t, b, 1), confirmAny, db, tel))(t)
+	tel := expect.Must(telemetry.New(telemetry.Config{}))(t)
+	answers := expect.Must(openAnswers(ctx, b, testbed.Topic(t, b, 1), confirmAny, db, tel))(t)
 	defer shut(answers.close)
-	testbed.OK(t, b.Close(ctx))
-	testbed.Is(t, answers.sweepEvery(ctx, cfg.sweep), broker.ErrClosed)
+	expect.OK(t, b.Close(ctx))
+	expect.Is(t, answers.sweepEvery(ctx, cfg.sweep), broker.ErrClosed)
 }

@@ -10,14 +10,17 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/examples/internal/exampletest"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
+	"github.com/waybill-go/waybill/test/testbed"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 func TestRushOrdersAreCopiedAndBadOnesBecomeDeadLetters(t *testing.T) {
-	from, to := testbed.URL(t), os.Getenv(testbed.IggyEnv)
+	from, to := backends.URL(t), os.Getenv(iggyserver.Env)
 	if to == "" {
-		t.Logf("SKIPPED: Iggy as the router's target needs $%s; a second Kafka stands in", testbed.IggyEnv)
+		t.Logf("SKIPPED: Iggy as the router's target needs $%s; a second Kafka stands in", iggyserver.Env)
 		to = testbed.Embedded(t).URL()
 	}
 	source, target := testbed.Open(t, from), testbed.Open(t, to)
@@ -50,21 +53,21 @@ func TestRushOrdersAreCopiedAndBadOnesBecomeDeadLetters(t *testing.T) {
 	got := map[string][]string{}
 	for _, m := range testbed.ReadAll(t, target, orders+"-rush") {
 		got[string(m.Key)] = append(got[string(m.Key)], string(m.Value))
-		testbed.Equal(t, m.Headers, headers)
+		expect.Equal(t, m.Headers, headers)
 	}
-	testbed.Equal(t, got, want)
+	expect.Equal(t, got, want)
 
 	var letters []consumer.DeadLetter
 	for _, m := range testbed.ReadAll(t, source, orders+"-dead") {
-		letters = append(letters, testbed.Must(consumer.ParseDeadLetter(m))(t))
+		letters = append(letters, expect.Must(consumer.ParseDeadLetter(m))(t))
 	}
 	slices.SortFunc(letters, func(a, b consumer.DeadLetter) int { return int(a.Original.Offset - b.Original.Offset) })
-	testbed.Equal(t, len(letters), 2)
+	expect.Equal(t, len(letters), 2)
 	for i, want := range []struct{ value, reason string }{{malformed, "not an order"}, {large, "too large"}} {
 		if string(letters[i].Original.Value) != want.value || !strings.Contains(letters[i].Reason, want.reason) {
 			t.Errorf("letter %d is %.50q because %q, want the reason %q", i, letters[i].Original.Value, letters[i].Reason, want.reason)
 		}
 	}
-	lag := testbed.Must(consumer.Lag(testbed.Context(t), source, consumer.Config{Topics: []string{orders}, Group: "router-" + orders + "-rush"}))(t)
-	testbed.Equal(t, lag[0].Lag, 0)
+	lag := expect.Must(consumer.Lag(expect.Context(t), source, consumer.Config{Topics: []string{orders}, Group: "router-" + orders + "-rush"}))(t)
+	expect.Equal(t, lag[0].Lag, 0)
 }

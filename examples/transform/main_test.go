@@ -7,7 +7,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/examples/internal/exampletest"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
@@ -50,13 +51,13 @@ func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
 	for _, m := range converted() {
 		got[string(m.Key)] = append(got[string(m.Key)], string(m.Value))
 	}
-	testbed.Equal(t, got, want)
-	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, orders+"-invalid")), testbed.Values(invalid))
+	expect.Equal(t, got, want)
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, orders+"-invalid")), testbed.Values(invalid))
 }
 
 // ends grows with the topic, and costs less than reading it.
 func ends(t *testing.T, b broker.Broker, topic string) (sum int64) {
-	for _, bounds := range testbed.Must(b.Bounds(testbed.Context(t), topic))(t) {
+	for _, bounds := range expect.Must(b.Bounds(expect.Context(t), topic))(t) {
 		sum += bounds.End
 	}
 	return sum

@@ -14,8 +14,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/batcher"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/internal/wait"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 const (
@@ -113,9 +114,9 @@ func (r *rig) expect(t *testing.T, n int, outcome broker.Outcome, causes ...erro
 	t.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	testbed.Equal(t, len(r.results[n]), 1)
-	testbed.Equal(t, broker.OutcomeOf(r.results[n][0]), outcome)
-	testbed.Is(t, r.results[n][0], causes...)
+	expect.Equal(t, len(r.results[n]), 1)
+	expect.Equal(t, broker.OutcomeOf(r.results[n][0]), outcome)
+	expect.Is(t, r.results[n][0], causes...)
 }
 
 func TestALoneMessageTakesOneRoundTripAndTheRestPileUp(t *testing.T) {
@@ -129,7 +130,7 @@ func TestALoneMessageTakesOneRoundTripAndTheRestPileUp(t *testing.T) {
 		after(roundTrip)
 		r.expect(t, 1, broker.Stored)
 		after(refresh)
-		testbed.Equal(t, r.requests, [][]int{{1}, {1}, {5, 3}, {1, 1}})
+		expect.Equal(t, r.requests, [][]int{{1}, {1}, {5, 3}, {1, 1}})
 	})
 }
 
@@ -143,7 +144,7 @@ func TestOnlyWhatCertainlyFailedIsTriedAgain(t *testing.T) {
 		r.expect(t, 10, broker.NotStored, broker.ErrUnavailable)
 		r.send(0, 11)
 		after(refresh)
-		testbed.Equal(t, r.logs[0], []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11})
+		expect.Equal(t, r.logs[0], []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11})
 	})
 }
 
@@ -170,14 +171,14 @@ func TestNewPartitionsAndLeadersAreFound(t *testing.T) {
 		r.nodes = []int{1, 2}
 		r.send(1, 2)
 		after(timeout)
-		testbed.Equal(t, r.logs, map[int32][]int{0: {0, 1}, 1: {2}})
+		expect.Equal(t, r.logs, map[int32][]int{0: {0, 1}, 1: {2}})
 
 		// After a silence, not even the first key is placed by the old count.
 		r.nodes = make([]int, 100)
 		m := &broker.Message{Topic: "t", Key: []byte("Y1001")}
 		r.Produce(m, broker.Route{}, func(error) {})
 		after(refresh)
-		testbed.Equal(t, m.Partition, broker.Murmur2.Partition(m.Key, 100))
+		expect.Equal(t, m.Partition, broker.Murmur2.Partition(m.Key, 100))
 	})
 }
 
@@ -185,7 +186,7 @@ func TestRefusals(t *testing.T) {
 	run(t, []int{0}, func(t *testing.T, r *rig) {
 		var err error
 		r.Produce(&broker.Message{Topic: "t", Key: make([]byte, 91)}, broker.Route{}, func(e error) { err = e })
-		testbed.Is(t, err, broker.ErrTooLarge)
+		expect.Is(t, err, broker.ErrTooLarge)
 		r.lookup = broker.ErrUnknownTopic
 		r.send(0, 0)
 		after(10 * roundTrip)
@@ -194,7 +195,7 @@ func TestRefusals(t *testing.T) {
 		r.lookup = nil
 		r.Produce(&broker.Message{Topic: "t", Key: make([]byte, 90)}, broker.Route{}, func(e error) { err = e })
 		after(10 * roundTrip)
-		testbed.OK(t, err) // above the limits of a batch, so it went alone
+		expect.OK(t, err) // above the limits of a batch, so it went alone
 	})
 }
 
@@ -212,7 +213,7 @@ func TestAnOutageEndsAtTheDeliveryTimeout(t *testing.T) {
 				breakIt(r)
 				r.send(0, 0)
 				after(timeout - refresh)
-				r.set(func() { testbed.Equal(t, len(r.results), 0) })
+				r.set(func() { expect.Equal(t, len(r.results), 0) })
 				after(refresh + roundTrip)
 				r.expect(t, 0, broker.NotStored, broker.ErrUnavailable)
 			})
@@ -227,13 +228,13 @@ func TestCloseKeepsItsDeadlineAndTellsTheOutcomesApart(t *testing.T) {
 		after(10 * roundTrip)
 		r.send(0, 1)
 		start := time.Now()
-		testbed.Says(t, r.Close(testbed.Within(t, refresh)), "2 messages unconfirmed")
-		testbed.Equal(t, time.Since(start), refresh)
+		expect.Says(t, r.Close(expect.Within(t, refresh)), "2 messages unconfirmed")
+		expect.Equal(t, time.Since(start), refresh)
 		r.send(0, 2)
 		r.expect(t, 0, broker.Unknown, broker.ErrClosed)
 		r.expect(t, 1, broker.NotStored, broker.ErrClosed)
 		r.expect(t, 2, broker.NotStored, broker.ErrClosed)
-		testbed.OK(t, r.Close(t.Context()))
+		expect.OK(t, r.Close(t.Context()))
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"testing/iotest"
 
 	"github.com/waybill-go/waybill/internal/lines"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func read(r io.Reader) (got []string, err error) {
@@ -26,23 +26,23 @@ func TestEveryWayToSaveGivesTheSameLines(t *testing.T) {
 		"\xff\xfea\x00\r\x00\n\x00\n\x00b\x00", "\xfe\xff\x00a\x00\n\x00\n\x00b",
 	} {
 		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
-			testbed.Equal(t, testbed.Must(read(r))(t), []string{"1:a", "3:b"})
+			expect.Equal(t, expect.Must(read(r))(t), []string{"1:a", "3:b"})
 		}
 	}
 }
 
 func TestALineCutOffByAnErrorIsNoLine(t *testing.T) {
 	got, err := read(io.MultiReader(strings.NewReader("whole\nhal"), iotest.ErrReader(io.ErrClosedPipe)))
-	testbed.Is(t, err, io.ErrClosedPipe)
-	testbed.Equal(t, got, []string{"1:whole"})
+	expect.Is(t, err, io.ErrClosedPipe)
+	expect.Equal(t, got, []string{"1:whole"})
 }
 
 func TestAShortFirstLineDoesNotWaitForMore(t *testing.T) {
 	r, w := io.Pipe()
 	defer w.Close()
-	ended := testbed.Go(func() error { return lines.Each(r, func(int, []byte) error { return io.ErrShortWrite }) })
-	testbed.Must(io.WriteString(w, "a\n"))(t)
-	testbed.Is(t, testbed.Receive(t, ended), io.ErrShortWrite)
+	ended := expect.Go(func() error { return lines.Each(r, func(int, []byte) error { return io.ErrShortWrite }) })
+	expect.Must(io.WriteString(w, "a\n"))(t)
+	expect.Is(t, expect.Receive(t, ended), io.ErrShortWrite)
 }
 
 func TestEndlessInputIsRefused(t *testing.T) {
@@ -50,11 +50,11 @@ func TestEndlessInputIsRefused(t *testing.T) {
 		t.Skip(err)
 	}
 	_, err := lines.ReadFile("/dev/zero")
-	testbed.Says(t, err, "/dev/zero is longer than 8 MiB")
-	zeros := testbed.Must(os.Open("/dev/zero"))(t)
+	expect.Says(t, err, "/dev/zero is longer than 8 MiB")
+	zeros := expect.Must(os.Open("/dev/zero"))(t)
 	defer zeros.Close()
 	_, err = read(io.MultiReader(strings.NewReader("a\n"), zeros))
-	testbed.Says(t, err, "line 2: the line is longer than 128 MiB")
+	expect.Says(t, err, "line 2: the line is longer than 128 MiB")
 }
 
 func FuzzEach(f *testing.F) {
@@ -67,7 +67,7 @@ func FuzzEach(f *testing.F) {
 				want = append(want, fmt.Sprintf("%d:%s", i+1, line))
 			}
 		}
-		testbed.Equal(t, testbed.Must(read(strings.NewReader(text)))(t), want)
-		testbed.Equal(t, testbed.Must(read(iotest.OneByteReader(strings.NewReader(text))))(t), want)
+		expect.Equal(t, expect.Must(read(strings.NewReader(text)))(t), want)
+		expect.Equal(t, expect.Must(read(iotest.OneByteReader(strings.NewReader(text))))(t), want)
 	})
 }

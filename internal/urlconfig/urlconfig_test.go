@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/certs"
 	"github.com/waybill-go/waybill/internal/urlconfig"
+	"github.com/waybill-go/waybill/test/certs"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 func TestPEMFilesAsEditorsSaveThem(t *testing.T) {
@@ -19,17 +19,17 @@ func TestPEMFilesAsEditorsSaveThem(t *testing.T) {
 		"indented":     func(text string) string { return "  " + strings.ReplaceAll(text, "\n", " \n\n  ") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			files := testbed.Must(certs.Write(t.TempDir()))(t)
+			files := expect.Must(certs.Write(t.TempDir()))(t)
 			query := url.Values{"tls_ca": {files.CA}, "tls_cert": {files.Client.Cert}, "tls_key": {files.Client.Key}}
 			s := urlconfig.Of(&url.URL{RawQuery: query.Encode()})
 			clean, _ := s.TLS()
 			for _, path := range query {
-				testbed.OK(t, os.WriteFile(path[0], []byte(save(string(testbed.Must(os.ReadFile(path[0]))(t)))), 0o600))
+				expect.OK(t, os.WriteFile(path[0], []byte(save(string(expect.Must(os.ReadFile(path[0]))(t)))), 0o600))
 			}
 			saved, _ := s.TLS()
-			testbed.OK(t, s.Err())
-			testbed.Equal(t, saved.RootCAs.Equal(clean.RootCAs), true)
-			testbed.Equal(t, saved.Certificates[0].Certificate, clean.Certificates[0].Certificate)
+			expect.OK(t, s.Err())
+			expect.Equal(t, saved.RootCAs.Equal(clean.RootCAs), true)
+			expect.Equal(t, saved.Certificates[0].Certificate, clean.Certificates[0].Certificate)
 		})
 	}
 }

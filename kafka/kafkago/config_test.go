@@ -19,17 +19,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/certs"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/kafka/kafkago"
+	"github.com/waybill-go/waybill/test/certs"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func roundTrip(t *testing.T, b broker.Broker) {
 	t.Helper()
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")
-	testbed.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"a"})
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"a"})
 }
 
 // A setting that package kafka gains must not be ignored here.
@@ -42,10 +44,10 @@ func TestEverySettingIsHonouredOrRefused(t *testing.T) {
 			t.Errorf("honour or refuse kafka.Config.%s, and list it here", field.Name)
 		}
 	}
-	url := testbed.OnKafkaGo(testbed.Embedded(t).URL())
+	url := kafkagotest.URL(testbed.Embedded(t).URL())
 	for _, setting := range []string{"assignor=cooperative-sticky", "assignor=sticky", "linger=5ms", "retries=1", "instance_id=a", "rack=a"} {
-		_, err := broker.Open(testbed.Context(t), url+"?"+setting)
-		testbed.Is(t, err, errors.ErrUnsupported)
+		_, err := broker.Open(expect.Context(t), url+"?"+setting)
+		expect.Is(t, err, errors.ErrUnsupported)
 	}
 	roundTrip(t, testbed.Open(t, url+"?retries=0&disable_idempotence=true&retry_backoff=30ms&fetch_max_bytes=1&heartbeat_interval=1s"))
 }
@@ -64,15 +66,15 @@ func (r resolver) LookupBrokerIPAddr(context.Context, segmentio.Broker) ([]net.I
 
 // guarded starts a server that wants a client certificate, and PLAIN with a login that lasts a second.
 func guarded(t *testing.T) kafkago.Config {
-	files := testbed.Must(certs.Write(t.TempDir()))(t)
+	files := expect.Must(certs.Write(t.TempDir()))(t)
 	settings := fmt.Sprintf("?tls_ca=%s&tls_cert=%s", files.CA, files.Client.Both)
 	_, url := fake(t, kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "orders", "secret"),
 		kfake.BrokerConfigs(map[string]string{"connections.max.reauth.ms": "1000"}),
 		kfake.TLS(&tls.Config{
-			Certificates: []tls.Certificate{testbed.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t)},
+			Certificates: []tls.Certificate{expect.Must(tls.LoadX509KeyPair(files.Server.Cert, files.Server.Key))(t)},
 			ClientAuth:   tls.RequireAnyClientCert,
 		}))
-	return testbed.KafkaGoConfig(t, url+settings)
+	return kafkagotest.Config(t, url+settings)
 }
 
 func TestAnApplicationsDialerOrTransportIsUsed(t *testing.T) {
@@ -88,7 +90,7 @@ func TestAnApplicationsDialerOrTransportIsUsed(t *testing.T) {
 		{Transport: &segmentio.Transport{Dial: dial, Resolver: resolver{&lookups}, TLS: server.TLS, SASL: account}},
 	} {
 		cfg.Brokers = server.Brokers
-		roundTrip(t, testbed.Closing(t, testbed.Must(kafkago.Open(testbed.Context(t), cfg))(t)))
+		roundTrip(t, testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), cfg))(t)))
 		if dials.Swap(0) == 0 || lookups.Swap(0) == 0 {
 			t.Fatal("the dial function or the resolver wasn't called")
 		}
@@ -99,7 +101,7 @@ func TestSendsOutlastALogin(t *testing.T) {
 	t.Parallel()
 	cfg := guarded(t)
 	cfg.SASL = kafka.SASL{Mechanism: kafka.Plain, User: "orders", Password: "secret"}
-	b := testbed.Closing(t, testbed.Must(kafkago.Open(testbed.Context(t), cfg))(t))
+	b := testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), cfg))(t))
 	topic := testbed.Topic(t, b, 1)
 	time.Sleep(1100 * time.Millisecond)
 	testbed.PutValues(t, b, topic, 0, "a")
@@ -114,8 +116,8 @@ func TestContradictoryAndUnsafeSettingsAreRefused(t *testing.T) {
 		"unencrypted":     {Transport: &segmentio.Transport{Dial: noDial, SASL: plain.Mechanism{Username: "a", Password: "hunter2"}}},
 	} {
 		cfg.Brokers = []string{"kafka.invalid"}
-		_, err := kafkago.Open(testbed.Context(t), cfg)
-		if testbed.Says(t, err, want); strings.Contains(err.Error(), "hunter2") {
+		_, err := kafkago.Open(expect.Context(t), cfg)
+		if expect.Says(t, err, want); strings.Contains(err.Error(), "hunter2") {
 			t.Fatal("the error shows the password:", err)
 		}
 	}
@@ -131,9 +133,9 @@ func TestEachMechanismLogsIn(t *testing.T) {
 	t.Parallel()
 	roundTrip(t, open(t, loginURL(t, "plain", goodAccount)))
 	roundTrip(t, open(t, loginURL(t, "scram-sha-256", goodAccount)))
-	cfg := testbed.KafkaGoConfig(t, bearerURL(t, time.Now().Add(time.Hour)))
+	cfg := kafkagotest.Config(t, bearerURL(t, time.Now().Add(time.Hour)))
 	cfg.SASL.Extensions = map[string]string{"logicalCluster": "east"}
-	roundTrip(t, testbed.Closing(t, testbed.Must(kafkago.Open(testbed.Context(t), cfg))(t)))
+	roundTrip(t, testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), cfg))(t)))
 }
 
 func TestBadCredentialsFailAtOpen(t *testing.T) {
@@ -142,33 +144,33 @@ func TestBadCredentialsFailAtOpen(t *testing.T) {
 		loginURL(t, "plain", "orders:hunter2@"),
 		loginURL(t, "scram-sha-512", "orders:hunter2@"),
 		bearerURL(t, time.Now().Add(-time.Minute)),
-		testbed.Require(t, testbed.KafkaMutualEnv) + "&tls_server_name=other.invalid",
+		expect.Env(t, testbed.KafkaMutualEnv) + "&tls_server_name=other.invalid",
 	} {
-		_, err := broker.Open(testbed.Context(t), testbed.OnKafkaGo(url))
-		if testbed.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "hunter2") {
+		_, err := broker.Open(expect.Context(t), kafkagotest.URL(url))
+		if expect.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "hunter2") {
 			t.Fatal("the error shows the password:", err)
 		}
 	}
-	withoutTLS, _, _ := strings.Cut(testbed.Require(t, testbed.KafkaMutualEnv), "?")
-	_, err := broker.Open(testbed.Context(t), testbed.OnKafkaGo(withoutTLS))
-	testbed.Says(t, err, "needs TLS")
+	withoutTLS, _, _ := strings.Cut(expect.Env(t, testbed.KafkaMutualEnv), "?")
+	_, err := broker.Open(expect.Context(t), kafkagotest.URL(withoutTLS))
+	expect.Says(t, err, "needs TLS")
 }
 
 func TestAMissingRightIsAnErrorNotAnEmptyTopic(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.Require(t, testbed.KafkaEnv)
+	ctx, url := expect.Context(t), expect.Env(t, testbed.KafkaEnv)
 	root, user := open(t, url), open(t, loginURL(t, "plain", goodAccount))
 	locked, free, group := testbed.Topic(t, root, 1), testbed.Topic(t, root, 1), testbed.Name()
 	// The user may only describe these: a resource with any rule denies what no rule allows.
 	rules := kadm.NewACLs().Topics(locked).Groups(group).ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:orders").Operations(kadm.OpDescribe)
-	testbed.Must(admin(t, url).CreateACLs(ctx, rules))(t)
-	testbed.Eventually(t, "the rules apply", func() bool {
+	expect.Must(admin(t, url).CreateACLs(ctx, rules))(t)
+	expect.Eventually(t, "the rules apply", func() bool {
 		return send(t, user, &broker.Message{Topic: locked}) != nil && user.Commit(ctx, group, broker.Offsets{{Topic: free}: 0}) != nil
 	})
 	for _, w := range append(both(t, user, locked), watch(t, user, broker.Subscription{Topics: []string{free}, Group: group})) {
-		testbed.Is(t, w.failure(), broker.ErrAuth)
+		expect.Is(t, w.failure(), broker.ErrAuth)
 	}
 	err := send(t, user, &broker.Message{Topic: locked})
-	testbed.Is(t, err, broker.ErrAuth)
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	expect.Is(t, err, broker.ErrAuth)
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 }

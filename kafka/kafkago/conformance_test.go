@@ -8,8 +8,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/broker/brokertest"
-	"github.com/waybill-go/waybill/internal/testbed"
-	"github.com/waybill-go/waybill/internal/testbed/kafkaserver"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/kafkaserver"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -17,10 +19,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const goodAccount = kafkaserver.User + ":" + kafkaserver.Password + "@"
 
 // open connects with kafka-go to a kafka:// URL.
-func open(t *testing.T, url string) broker.Broker { return testbed.Open(t, testbed.OnKafkaGo(url)) }
+func open(t *testing.T, url string) broker.Broker { return testbed.Open(t, kafkagotest.URL(url)) }
 
 func loginURL(t *testing.T, mechanism, account string) string {
-	return strings.Replace(testbed.Require(t, testbed.KafkaLoginEnv), "://", "://"+account, 1) + "&sasl=" + mechanism
+	return strings.Replace(expect.Env(t, testbed.KafkaLoginEnv), "://", "://"+account, 1) + "&sasl=" + mechanism
 }
 
 // conform loses replies on plainURL, as the marker can't be seen through TLS.
@@ -29,7 +31,7 @@ func conform(t *testing.T, url, plainURL string) {
 	brokertest.Run(t, testbed.WithKafkaAdmin(plainURL, brokertest.Harness{
 		Open: func(t *testing.T) broker.Broker { return open(t, url) },
 		OpenLossy: func(t *testing.T) (broker.Broker, func([]byte)) {
-			b, network := testbed.FaultyKafkaGo(t, plainURL)
+			b, network := kafkagotest.Faulty(t, plainURL)
 			return b, network.LoseReplyTo
 		},
 	}))
@@ -46,9 +48,9 @@ func TestConformanceWithRoundRobinAndZstd(t *testing.T) {
 }
 
 func TestConformanceWithAClientCertificate(t *testing.T) {
-	conform(t, testbed.Require(t, testbed.KafkaMutualEnv), testbed.Require(t, testbed.KafkaEnv))
+	conform(t, expect.Env(t, testbed.KafkaMutualEnv), expect.Env(t, testbed.KafkaEnv))
 }
 
 func TestConformanceWithSCRAMOverTLS(t *testing.T) {
-	conform(t, loginURL(t, "scram-sha-512", goodAccount), testbed.Require(t, testbed.KafkaEnv))
+	conform(t, loginURL(t, "scram-sha-512", goodAccount), expect.Env(t, testbed.KafkaEnv))
 }

@@ -14,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestReadingAndSendingGoOnAfterARestart(t *testing.T) {
@@ -29,24 +31,24 @@ func TestReadingAndSendingGoOnAfterARestart(t *testing.T) {
 	queued := make(chan error, 1)
 	restart(func() {
 		for _, w := range watchers {
-			testbed.Is(t, w.failure(), broker.ErrUnavailable)
+			expect.Is(t, w.failure(), broker.ErrUnavailable)
 		}
-		_, err := b.Bounds(testbed.Context(t), topic)
-		testbed.Is(t, err, broker.ErrUnavailable)
+		_, err := b.Bounds(expect.Context(t), topic)
+		expect.Is(t, err, broker.ErrUnavailable)
 		b.Produce(&broker.Message{Topic: topic, Value: []byte("during")}, broker.Route{}, func(err error) { queued <- err })
 	})
-	testbed.OK(t, testbed.Receive(t, queued))
+	expect.OK(t, expect.Receive(t, queued))
 	testbed.PutValues(t, b, topic, 0, "after")
 	for _, w := range watchers {
-		w.ctx = testbed.Context(t)
+		w.ctx = expect.Context(t)
 		w.expect("during", "after")
-		testbed.Eventually(t, "the outage is over", func() bool { return w.fetch() == nil })
+		expect.Eventually(t, "the outage is over", func() bool { return w.fetch() == nil })
 	}
 }
 
 func TestASilentServerIsAnOutageAndCostsOneDeadline(t *testing.T) {
 	t.Parallel()
-	b, network := testbed.FaultyKafkaGo(t, testbed.KafkaURL(t)+"?request_timeout=2s")
+	b, network := kafkagotest.Faulty(t, testbed.KafkaURL(t)+"?request_timeout=2s")
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")
 	watchers := both(t, b, topic)
@@ -58,30 +60,30 @@ func TestASilentServerIsAnOutageAndCostsOneDeadline(t *testing.T) {
 		func(ctx context.Context) error { _, err := b.Topics(ctx); return err },
 		func(ctx context.Context) error { _, err := b.Committed(ctx, testbed.Name(), topic); return err },
 	} {
-		testbed.Promptly(t, func() { testbed.Is(t, call(testbed.Within(t, 100*time.Millisecond)), context.DeadlineExceeded) })
+		expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, 100*time.Millisecond)), context.DeadlineExceeded) })
 	}
 	for _, w := range watchers {
-		testbed.Is(t, w.failure(), broker.ErrUnavailable)
+		expect.Is(t, w.failure(), broker.ErrUnavailable)
 	}
 	result := make(chan error, 1)
 	b.Produce(&broker.Message{Topic: topic}, broker.Route{}, func(err error) { result <- err })
-	testbed.Promptly(t, func() { testbed.Says(t, b.Close(testbed.Within(t, 200*time.Millisecond)), "unconfirmed") })
-	testbed.Is(t, testbed.Receive(t, result), broker.ErrClosed)
+	expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, 200*time.Millisecond)), "unconfirmed") })
+	expect.Is(t, expect.Receive(t, result), broker.ErrClosed)
 }
 
 // The greeting of a new connection goes unanswered, so the message is never written.
 func TestAMessageThatNeverLeftIsNotStored(t *testing.T) {
 	t.Parallel()
-	b, network := testbed.FaultyKafkaGo(t, testbed.KafkaURL(t)+"?delivery_timeout=2s")
+	b, network := kafkagotest.Faulty(t, testbed.KafkaURL(t)+"?delivery_timeout=2s")
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")
 	network.Down()
-	testbed.Eventually(t, "the connections are gone", func() bool { _, err := b.Topics(testbed.Context(t)); return err != nil })
+	expect.Eventually(t, "the connections are gone", func() bool { _, err := b.Topics(expect.Context(t)); return err != nil })
 	network.Heal()
 	network.Withhold()
 	err := send(t, b, &broker.Message{Topic: topic})
-	testbed.Is(t, err, broker.ErrUnavailable)
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 }
 
 func TestOnlyARefusalBeforeTheWriteIsRetried(t *testing.T) {
@@ -130,7 +132,7 @@ func TestReadersFollowLeadersAndCoordinators(t *testing.T) {
 		expectAll(watchers, values...)
 		cluster.ShufflePartitionLeaders()
 		if round == 2 {
-			testbed.OK(t, cluster.RemoveNode((cluster.CoordinatorFor("none")+1)%3))
+			expect.OK(t, cluster.RemoveNode((cluster.CoordinatorFor("none")+1)%3))
 		}
 	}
 }
@@ -143,8 +145,8 @@ func TestNewPartitionsAreRead(t *testing.T) {
 	testbed.PutValues(t, b, topic, 0, "a")
 	watchers := both(t, b, topic)
 	expectAll(watchers, "a")
-	testbed.OK(t, testbed.Must(admin(t, url).CreatePartitions(testbed.Context(t), 1, topic))(t).Error())
-	testbed.Eventually(t, "the partition takes a message", func() bool {
+	expect.OK(t, expect.Must(admin(t, url).CreatePartitions(expect.Context(t), 1, topic))(t).Error())
+	expect.Eventually(t, "the partition takes a message", func() bool {
 		return send(t, b, &broker.Message{Topic: topic, Partition: 1, Value: []byte("b")}) == nil
 	})
 	expectAll(watchers, "b")
@@ -152,20 +154,20 @@ func TestNewPartitionsAreRead(t *testing.T) {
 
 func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b, slow := open(t, url+"?refresh_interval=200ms"), open(t, url+"?refresh_interval=1h")
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, slow, topic, 0, "old")
 	w := watch(t, b, broker.Subscription{Topics: []string{topic}})
 	w.expect("old")
 
-	testbed.Must(admin(t, url).DeleteTopic(ctx, topic))(t)
+	expect.Must(admin(t, url).DeleteTopic(ctx, topic))(t)
 	w.until(func() bool { return len(w.live()) == 0 })
 	err := send(t, slow, &broker.Message{Topic: topic})
-	testbed.Is(t, err, broker.ErrUnknownTopic)
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	expect.Is(t, err, broker.ErrUnknownTopic)
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 
-	testbed.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
+	expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic}))
 	testbed.PutValues(t, slow, topic, 0, "a", "b")
 	w.expect("a", "b")
 }
@@ -174,11 +176,11 @@ func TestOpenSaysWhatIsWrongWithAnAddress(t *testing.T) {
 	t.Parallel()
 	web := httptest.NewServer(nil)
 	defer web.Close()
-	closed := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	closed := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	closed.Close()
 	for _, address := range []string{closed.Addr().String(), web.Listener.Addr().String()} {
-		_, err := broker.Open(testbed.Context(t), "kafkago://"+address+"?dial_timeout=500ms")
-		if testbed.Says(t, err, address); !errors.Is(err, broker.ErrUnavailable) {
+		_, err := broker.Open(expect.Context(t), "kafkago://"+address+"?dial_timeout=500ms")
+		if expect.Says(t, err, address); !errors.Is(err, broker.ErrUnavailable) {
 			t.Fatal(err)
 		}
 	}

@@ -12,14 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestAMemberThatIsCutOffLosesItsLeasesAndComesBack(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	steady := open(t, url)
-	cutOff, network := testbed.FaultyKafkaGo(t, url+"?session_timeout=3s")
+	cutOff, network := kafkagotest.Faulty(t, url+"?session_timeout=3s")
 	topic := testbed.Topic(t, steady, 1)
 	sub := broker.Subscription{Topics: []string{topic}, Group: testbed.Name()}
 	testbed.PutValues(t, steady, topic, 0, "a")
@@ -31,30 +33,30 @@ func TestAMemberThatIsCutOffLosesItsLeasesAndComesBack(t *testing.T) {
 	second := watch(t, steady, sub)
 	testbed.PutValues(t, steady, topic, 0, "b")
 	second.expect("a", "b")
-	testbed.OK(t, second.commit())
+	expect.OK(t, second.commit())
 	first.until(func() bool { return len(first.live()) == 0 })
 
 	network.Heal()
-	testbed.Is(t, first.Commit(ctx, late), broker.ErrRevoked)
-	testbed.OK(t, second.Close(ctx))
+	expect.Is(t, first.Commit(ctx, late), broker.ErrRevoked)
+	expect.OK(t, second.Close(ctx))
 	testbed.PutValues(t, steady, topic, 0, "c")
 	first.expect("c")
 }
 
 func TestAMemberWaitsForItsShareWhileItsTopicIsMissing(t *testing.T) {
 	t.Parallel()
-	ctx := testbed.Context(t)
+	ctx := expect.Context(t)
 	cluster, url := fake(t, kfake.NumBrokers(1))
 	b, sub := open(t, url+"?refresh_interval=100ms"), broker.Subscription{Topics: []string{"orders"}, Group: "packers"}
 	members := []*watcher{watch(t, b, sub), watch(t, b, sub)}
-	testbed.Must(cluster.WaitGroupStable(ctx, sub.Group, 2))(t)
-	assigned := func(w *watcher) bool { return testbed.Must(w.Fetch(ctx, 200*time.Millisecond))(t).Assigned }
+	expect.Must(cluster.WaitGroupStable(ctx, sub.Group, 2))(t)
+	assigned := func(w *watcher) bool { return expect.Must(w.Fetch(ctx, 200*time.Millisecond))(t).Assigned }
 	for _, w := range members {
-		testbed.Equal(t, assigned(w), false)
+		expect.Equal(t, assigned(w), false)
 	}
-	testbed.OK(t, cluster.CreateTopic("orders", 1, nil))
+	expect.OK(t, cluster.CreateTopic("orders", 1, nil))
 	for _, w := range members {
-		testbed.Eventually(t, "it has its share, if only an empty one", func() bool { return assigned(w) })
+		expect.Eventually(t, "it has its share, if only an empty one", func() bool { return assigned(w) })
 	}
 }
 
@@ -66,9 +68,9 @@ func TestACommitThatTheServerFencesEndsTheLease(t *testing.T) {
 	w := watch(t, b, broker.Subscription{Topics: []string{"orders"}, Group: "packers"})
 	w.expect("a")
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.IllegalGeneration})
-	testbed.Is(t, w.commit(), broker.ErrRevoked)
+	expect.Is(t, w.commit(), broker.ErrRevoked)
 	w.expect("a")
-	testbed.OK(t, w.commit())
+	expect.OK(t, w.commit())
 }
 
 func TestAGroupIsSharedWithKafkaGosReader(t *testing.T) {
@@ -82,21 +84,21 @@ func TestAGroupIsSharedWithKafkaGosReader(t *testing.T) {
 			w = watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
 			w.until(func() bool { return len(w.live()) == 2 })
 		}
-		theirs := testbed.Must(segmentio.NewConsumerGroup(segmentio.ConsumerGroupConfig{
-			ID: group, Topics: []string{topic}, Brokers: testbed.KafkaGoConfig(t, url).Brokers, HeartbeatInterval: 100 * time.Millisecond,
+		theirs := expect.Must(segmentio.NewConsumerGroup(segmentio.ConsumerGroupConfig{
+			ID: group, Topics: []string{topic}, Brokers: kafkagotest.Config(t, url).Brokers, HeartbeatInterval: 100 * time.Millisecond,
 		}))(t)
 		t.Cleanup(func() { theirs.Close() })
 		share := func() []segmentio.PartitionAssignment {
-			return testbed.Must(theirs.Next(testbed.Context(t)))(t).Assignments[topic]
+			return expect.Must(theirs.Next(expect.Context(t)))(t).Assignments[topic]
 		}
 		if !weLead {
-			testbed.Equal(t, len(share()), 2)
+			expect.Equal(t, len(share()), 2)
 			w = watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
 		}
 		taken := share()
 		w.until(func() bool { return len(w.live()) == 1 })
 		for l := range w.live() {
-			testbed.Equal(t, []int{len(taken), taken[0].ID}, []int{1, 1 - int(l.Partition.ID)})
+			expect.Equal(t, []int{len(taken), taken[0].ID}, []int{1, 1 - int(l.Partition.ID)})
 		}
 	}
 }
@@ -108,22 +110,22 @@ func TestAGroupWithAnotherAssignorIsAnError(t *testing.T) {
 	sub := broker.Subscription{Topics: []string{testbed.Topic(t, franz, 1)}, Group: testbed.Name()}
 	cooperative := watch(t, franz, sub)
 	cooperative.until(func() bool { return len(cooperative.live()) == 1 })
-	testbed.Says(t, watch(t, open(t, url), sub).failure(), "another assignor")
+	expect.Says(t, watch(t, open(t, url), sub).failure(), "another assignor")
 }
 
 func TestCommittedWaitsForATransactionThatCarriesOffsets(t *testing.T) {
 	t.Parallel()
 	cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
 	b, want := open(t, url), broker.Offsets{{Topic: "orders"}: 3}
-	testbed.OK(t, b.Commit(testbed.Context(t), "packers", want))
+	expect.OK(t, b.Commit(expect.Context(t), "packers", want))
 	var stable atomic.Bool
 	pending := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnstableOffsetCommit, Count: -1, When: func(r kmsg.Request) bool {
 		stable.Store(r.(*kmsg.OffsetFetchRequest).RequireStable)
 		return true
 	}})
-	_, err := b.Committed(testbed.Within(t, 300*time.Millisecond), "packers", "orders")
-	testbed.Is(t, err, context.DeadlineExceeded)
+	_, err := b.Committed(expect.Within(t, 300*time.Millisecond), "packers", "orders")
+	expect.Is(t, err, context.DeadlineExceeded)
 	pending.Remove()
-	testbed.Equal(t, testbed.Must(b.Committed(testbed.Context(t), "packers", "orders"))(t), want)
-	testbed.Equal(t, stable.Load(), true)
+	expect.Equal(t, expect.Must(b.Committed(expect.Context(t), "packers", "orders"))(t), want)
+	expect.Equal(t, stable.Load(), true)
 }

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func send(t *testing.T, b broker.Broker, m *broker.Message) error {
 	result := make(chan error, 1)
 	b.Produce(m, broker.Route{Partition: new(m.Partition)}, func(err error) { result <- err })
-	return testbed.Receive(t, result)
+	return expect.Receive(t, result)
 }
 
 // A watcher collects what a Reader returns.
@@ -27,8 +28,8 @@ type watcher struct {
 }
 
 func watch(t *testing.T, b broker.Broker, sub broker.Subscription) *watcher {
-	ctx := testbed.Context(t)
-	return &watcher{Reader: testbed.Closing(t, testbed.Must(b.Subscribe(ctx, sub))(t)), t: t, ctx: ctx, next: map[*broker.Lease]int64{}}
+	ctx := expect.Context(t)
+	return &watcher{Reader: testbed.Closing(t, expect.Must(b.Subscribe(ctx, sub))(t)), t: t, ctx: ctx, next: map[*broker.Lease]int64{}}
 }
 
 func (w *watcher) fetch() error {
@@ -47,7 +48,7 @@ func (w *watcher) until(done func() bool) {
 	w.t.Helper()
 	for !done() {
 		if err := w.fetch(); !errors.Is(err, broker.ErrUnavailable) {
-			testbed.OK(w.t, err)
+			expect.OK(w.t, err)
 		}
 	}
 }
@@ -56,7 +57,7 @@ func (w *watcher) until(done func() bool) {
 func (w *watcher) expect(values ...string) {
 	w.t.Helper()
 	w.until(func() bool { return len(w.values) >= len(values) })
-	testbed.Equal(w.t, slices.Sorted(slices.Values(w.values)), slices.Sorted(slices.Values(values)))
+	expect.Equal(w.t, slices.Sorted(slices.Values(w.values)), slices.Sorted(slices.Values(values)))
 	w.values = nil
 }
 
@@ -95,5 +96,5 @@ func expectAll(watchers []*watcher, values ...string) {
 		w.t.Helper()
 		w.expect(values...)
 	}
-	testbed.OK(watchers[1].t, watchers[1].commit())
+	expect.OK(watchers[1].t, watchers[1].commit())
 }

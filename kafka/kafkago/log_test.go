@@ -14,18 +14,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // readFrom returns partition 0 from an offset to its end, which it fails to reach if the reader sticks.
 func readFrom(t *testing.T, b broker.Broker, topic string, from int64) (messages []broker.Message) {
 	t.Helper()
-	ctx, p := testbed.Context(t), broker.Partition{Topic: topic}
-	end := testbed.Must(b.Bounds(ctx, topic))(t)[p].End
-	r := testbed.Must(b.Subscribe(ctx, broker.Subscription{Partitions: []broker.Partition{p}, Start: broker.Offsets{p: from}}))(t)
+	ctx, p := expect.Context(t), broker.Partition{Topic: topic}
+	end := expect.Must(b.Bounds(ctx, topic))(t)[p].End
+	r := expect.Must(b.Subscribe(ctx, broker.Subscription{Partitions: []broker.Partition{p}, Start: broker.Offsets{p: from}}))(t)
 	defer r.Close(ctx)
 	for from < end {
-		for _, chunk := range testbed.Must(r.Fetch(ctx, time.Second))(t).Chunks {
+		for _, chunk := range expect.Must(r.Fetch(ctx, time.Second))(t).Chunks {
 			messages, from = append(messages, chunk.Messages...), chunk.Next
 		}
 	}
@@ -36,13 +37,13 @@ func admin(t *testing.T, url string) *kadm.Client { return kadm.NewClient(testbe
 
 func topicWith(t *testing.T, url string, settings map[string]*string) string {
 	name := testbed.Name()
-	testbed.Must(admin(t, url).CreateTopic(testbed.Context(t), 1, 1, settings, name))(t)
-	testbed.OK(t, broker.CreateTopic(testbed.Context(t), open(t, url), broker.Topic{Name: name})) // waits for the leader
+	expect.Must(admin(t, url).CreateTopic(expect.Context(t), 1, 1, settings, name))(t)
+	expect.OK(t, broker.CreateTopic(expect.Context(t), open(t, url), broker.Topic{Name: name})) // waits for the leader
 	return name
 }
 
 func fake(t *testing.T, opts ...kfake.Opt) (cluster *kfake.Cluster, url string) {
-	cluster = testbed.Must(kfake.NewCluster(opts...))(t)
+	cluster = expect.Must(kfake.NewCluster(opts...))(t)
 	t.Cleanup(cluster.Close)
 	return cluster, "kafka://" + strings.Join(cluster.ListenAddrs(), ",")
 }
@@ -50,7 +51,7 @@ func fake(t *testing.T, opts ...kfake.Opt) (cluster *kfake.Cluster, url string) 
 // interleave has a producer for each codec write transactions across one another's. It returns
 // what was committed, in order. The last thing in the log is a rollback's marker.
 func interleave(t *testing.T, url, topic string, key func(*rand.Rand) []byte) (committed []*kgo.Record) {
-	ctx, random := testbed.Context(t), rand.New(rand.NewPCG(7, 7))
+	ctx, random := expect.Context(t), rand.New(rand.NewPCG(7, 7))
 	var clients []*kgo.Client
 	for _, codec := range []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
@@ -61,17 +62,17 @@ func interleave(t *testing.T, url, topic string, key func(*rand.Rand) []byte) (c
 	pending := make([][]*kgo.Record, len(clients))
 	write := func(i int) {
 		if len(pending[i]) == 0 {
-			testbed.OK(t, clients[i].BeginTransaction())
+			expect.OK(t, clients[i].BeginTransaction())
 		}
 		batch := make([]*kgo.Record, 1+random.IntN(3))
 		for n := range batch {
 			batch[n] = &kgo.Record{Key: key(random), Value: fmt.Appendf(nil, "%0300d", random.Uint64())}
 		}
-		testbed.OK(t, clients[i].ProduceSync(ctx, batch...).FirstErr())
+		expect.OK(t, clients[i].ProduceSync(ctx, batch...).FirstErr())
 		pending[i] = append(pending[i], batch...)
 	}
 	end := func(i int, commit bool) {
-		if testbed.OK(t, clients[i].EndTransaction(ctx, kgo.TransactionEndTry(commit))); commit {
+		if expect.OK(t, clients[i].EndTransaction(ctx, kgo.TransactionEndTry(commit))); commit {
 			committed = append(committed, pending[i]...)
 		}
 		pending[i] = nil
@@ -88,9 +89,9 @@ func interleave(t *testing.T, url, topic string, key func(*rand.Rand) []byte) (c
 		end(i, i > 0)
 	}
 	// The markers are written after the answer.
-	testbed.Eventually(t, "no transaction is open", func() bool {
+	expect.Eventually(t, "no transaction is open", func() bool {
 		a := admin(t, url)
-		return testbed.Must(a.ListCommittedOffsets(ctx, topic))(t)[topic][0].Offset == testbed.Must(a.ListEndOffsets(ctx, topic))(t)[topic][0].Offset
+		return expect.Must(a.ListCommittedOffsets(ctx, topic))(t)[topic][0].Offset == expect.Must(a.ListEndOffsets(ctx, topic))(t)[topic][0].Offset
 	})
 	slices.SortFunc(committed, func(a, b *kgo.Record) int { return int(a.Offset - b.Offset) })
 	return committed
@@ -111,11 +112,11 @@ func TestInterleavedTransactionsShowOnlyWhatWasCommitted(t *testing.T) {
 	whole, piecemeal := open(t, url), open(t, url+"?fetch_partition_bytes=500")
 	topic := testbed.Topic(t, whole, 1)
 	committed := interleave(t, url, topic, func(*rand.Rand) []byte { return nil })
-	end := testbed.Must(whole.Bounds(testbed.Context(t), topic))(t)[broker.Partition{Topic: topic}].End
+	end := expect.Must(whole.Bounds(expect.Context(t), topic))(t)[broker.Partition{Topic: topic}].End
 	for from := range end {
-		testbed.Equal(t, testbed.Values(readFrom(t, whole, topic, from)), valuesFrom(committed, from))
+		expect.Equal(t, testbed.Values(readFrom(t, whole, topic, from)), valuesFrom(committed, from))
 	}
-	testbed.Equal(t, testbed.Values(readFrom(t, piecemeal, topic, 0)), valuesFrom(committed, 0))
+	expect.Equal(t, testbed.Values(readFrom(t, piecemeal, topic, 0)), valuesFrom(committed, 0))
 }
 
 func TestACompactedLogIsReadToItsEnd(t *testing.T) {
@@ -139,32 +140,32 @@ func TestACompactedLogIsReadToItsEnd(t *testing.T) {
 	read := func(from int64) []string {
 		return testbed.Values(slices.DeleteFunc(readFrom(t, b, topic, from), func(m broker.Message) bool { return m.Value == nil }))
 	}
-	testbed.Eventually(t, "the log is compacted", func() bool {
+	expect.Eventually(t, "the log is compacted", func() bool {
 		time.Sleep(200 * time.Millisecond)
 		testbed.Put(t, b, broker.Message{Topic: topic, Key: []byte("starts a new segment")})
 		compact()
 		return len(read(0)) <= len(kept)
 	})
 	for from := int64(0); from < kept[len(kept)-1].Offset+3; from += 3 {
-		testbed.Equal(t, read(from), valuesFrom(kept, from))
+		expect.Equal(t, read(from), valuesFrom(kept, from))
 	}
 }
 
 func TestAnOpenTransactionHoldsBackWhatFollowsIt(t *testing.T) {
 	t.Parallel()
-	ctx, url := testbed.Context(t), testbed.KafkaURL(t)
+	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b := open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "before")
 	other := testbed.KafkaClient(t, url, kgo.TransactionalID(testbed.Name()))
-	testbed.OK(t, other.BeginTransaction())
-	testbed.OK(t, other.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("open")}).FirstErr())
+	expect.OK(t, other.BeginTransaction())
+	expect.OK(t, other.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("open")}).FirstErr())
 	testbed.PutValues(t, b, topic, 0, "after")
-	testbed.Equal(t, testbed.Values(readFrom(t, b, topic, 0)), []string{"before"})
+	expect.Equal(t, testbed.Values(readFrom(t, b, topic, 0)), []string{"before"})
 
-	testbed.OK(t, other.EndTransaction(ctx, kgo.TryAbort))
-	testbed.Eventually(t, "the marker is there", func() bool { return len(readFrom(t, b, topic, 0)) > 1 })
-	testbed.Equal(t, testbed.Values(readFrom(t, b, topic, 0)), []string{"before", "after"})
+	expect.OK(t, other.EndTransaction(ctx, kgo.TryAbort))
+	expect.Eventually(t, "the marker is there", func() bool { return len(readFrom(t, b, topic, 0)) > 1 })
+	expect.Equal(t, testbed.Values(readFrom(t, b, topic, 0)), []string{"before", "after"})
 }
 
 func TestAnotherClientReadsEachCodec(t *testing.T) {
@@ -174,18 +175,18 @@ func TestAnotherClientReadsEachCodec(t *testing.T) {
 		b := open(t, url+"?acks=leader&compression="+codec)
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, value)
-		record := testbed.KafkaClient(t, url, kgo.ConsumeTopics(topic)).PollFetches(testbed.Context(t)).Records()[0]
-		testbed.Equal(t, int(record.Attrs.CompressionType()), id)
-		testbed.Equal(t, []string{string(record.Value)}, testbed.Values(readFrom(t, b, topic, 0)))
+		record := testbed.KafkaClient(t, url, kgo.ConsumeTopics(topic)).PollFetches(expect.Context(t)).Records()[0]
+		expect.Equal(t, int(record.Attrs.CompressionType()), id)
+		expect.Equal(t, []string{string(record.Value)}, testbed.Values(readFrom(t, b, topic, 0)))
 	}
 }
 
 func TestTheServersAppendTimeWins(t *testing.T) {
 	t.Parallel()
-	url := testbed.Require(t, testbed.KafkaEnv)
+	url := expect.Env(t, testbed.KafkaEnv)
 	b, old := open(t, url), time.Now().Add(-time.Hour)
 	m := broker.Message{Topic: topicWith(t, url, map[string]*string{"message.timestamp.type": new("LogAppendTime")}), Time: old}
-	testbed.OK(t, send(t, b, &m))
+	expect.OK(t, send(t, b, &m))
 	if read := readFrom(t, b, m.Topic, 0)[0].Time; !read.Equal(m.Time) || read.Sub(old) < time.Minute {
 		t.Fatalf("sent with %v, reported with %v, read with %v", old, m.Time, read)
 	}
@@ -193,14 +194,14 @@ func TestTheServersAppendTimeWins(t *testing.T) {
 
 func TestAStartPastTheEndReadsFromTheOldestKept(t *testing.T) {
 	t.Parallel()
-	ctx, url, group := testbed.Context(t), testbed.KafkaURL(t), testbed.Name()
+	ctx, url, group := expect.Context(t), testbed.KafkaURL(t), testbed.Name()
 	b := open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, testbed.Numbers(0, 6)...)
 	testbed.Admin(t, url).DeleteBefore(broker.Partition{Topic: topic}, 4)
-	testbed.OK(t, b.Commit(ctx, group, broker.Offsets{{Topic: topic}: 500}))
+	expect.OK(t, b.Commit(ctx, group, broker.Offsets{{Topic: topic}: 500}))
 	w := watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
 	w.expect("4", "5")
-	testbed.OK(t, w.commit())
-	testbed.Equal(t, testbed.Must(b.Committed(ctx, group, topic))(t), broker.Offsets{{Topic: topic}: 6})
+	expect.OK(t, w.commit())
+	expect.Equal(t, expect.Must(b.Committed(ctx, group, topic))(t), broker.Offsets{{Topic: topic}: 6})
 }

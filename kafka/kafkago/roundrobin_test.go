@@ -4,7 +4,8 @@ import (
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestRoundRobinSharesOutTopicsOfOnePartition(t *testing.T) {
@@ -16,7 +17,7 @@ func TestRoundRobinSharesOutTopicsOfOnePartition(t *testing.T) {
 	}
 	first, second := watch(t, b, sub), watch(t, b, sub)
 	first.until(func() bool {
-		testbed.OK(t, second.fetch())
+		expect.OK(t, second.fetch())
 		return len(first.live()) == 2 && len(second.live()) == 2
 	})
 }

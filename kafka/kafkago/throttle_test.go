@@ -12,22 +12,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // underQuota connects to real Kafka with a client id that may move 20 KB a second, and so 200 KB at first.
 func underQuota(t *testing.T, quota string) (limited, free broker.Broker) {
 	t.Parallel()
-	url, id := testbed.Require(t, testbed.KafkaEnv), testbed.Name()
+	url, id := expect.Env(t, testbed.KafkaEnv), testbed.Name()
 	admin, entity := testbed.Admin(t, url), kadm.ClientQuotaEntity{{Type: "client-id", Name: &id}}
 	alter := func(op kadm.AlterClientQuotaOp) {
 		altered, err := admin.AlterClientQuotas(context.WithoutCancel(t.Context()), []kadm.AlterClientQuotaEntry{{Entity: entity, Ops: []kadm.AlterClientQuotaOp{op}}})
-		testbed.OK(t, testbed.Must(altered, err)(t)[0].Err)
+		expect.OK(t, expect.Must(altered, err)(t)[0].Err)
 	}
 	alter(kadm.AlterClientQuotaOp{Key: quota, Value: 20_000})
 	t.Cleanup(func() { alter(kadm.AlterClientQuotaOp{Key: quota, Remove: true}) })
-	testbed.Eventually(t, "the quota holds", func() bool {
-		return len(testbed.Must(admin.DescribeClientQuotas(t.Context(), true, []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: &id}}))(t)) > 0
+	expect.Eventually(t, "the quota holds", func() bool {
+		return len(expect.Must(admin.DescribeClientQuotas(t.Context(), true, []kadm.DescribeClientQuotaComponent{{Type: "client-id", MatchName: &id}}))(t)) > 0
 	})
 	return open(t, url+"?request_timeout=3s&client_id="+id), open(t, url)
 }
@@ -36,10 +37,10 @@ func TestSendsWaitOutAQuota(t *testing.T) {
 	b, free := underQuota(t, "producer_byte_rate")
 	topic, began := testbed.Topic(t, free, 1), time.Now()
 	for _, size := range []int{360_000, 1} { // the first earns a pause of 8 s
-		testbed.OK(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, size)}))
+		expect.OK(t, send(t, b, &broker.Message{Topic: topic, Value: make([]byte, size)}))
 	}
-	testbed.Equal(t, time.Since(began) > 6*time.Second, true)
-	testbed.Equal(t, len(testbed.ReadAll(t, free, topic)), 2)
+	expect.Equal(t, time.Since(began) > 6*time.Second, true)
+	expect.Equal(t, len(testbed.ReadAll(t, free, topic)), 2)
 }
 
 func TestFetchesWaitOutAQuota(t *testing.T) {
@@ -51,10 +52,10 @@ func TestFetchesWaitOutAQuota(t *testing.T) {
 	began := time.Now()
 	w := watch(t, b, broker.Subscription{Topics: []string{topic}, Group: testbed.Name()})
 	for len(w.values) < 36 {
-		testbed.OK(t, w.fetch())
+		expect.OK(t, w.fetch())
 	}
-	testbed.Equal(t, time.Since(began) > 6*time.Second, true)
-	testbed.OK(t, w.commit())
+	expect.Equal(t, time.Since(began) > 6*time.Second, true)
+	expect.OK(t, w.commit())
 }
 
 func TestEachKindOfRequestWaitsOutItsThrottleTime(t *testing.T) {
@@ -95,10 +96,10 @@ func TestASendThatAThrottleOutlastsIsNotStoredAndStopsNothingElse(t *testing.T) 
 		return reply, nil, true
 	})
 	b := open(t, url+"?delivery_timeout=3s")
-	testbed.OK(t, send(t, b, &broker.Message{Topic: "orders"}))
+	expect.OK(t, send(t, b, &broker.Message{Topic: "orders"}))
 	err := send(t, b, &broker.Message{Topic: "orders"})
-	testbed.Says(t, err, "quota")
-	testbed.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	expect.Says(t, err, "quota")
+	expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 
 	testbed.PutValues(t, open(t, url), "orders", 0, "a")
 	expectAll(both(t, b, "orders"), "a")

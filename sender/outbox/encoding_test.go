@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 const formatOne = "\x01" + "\x02\x04" + "\x00" + "\x0acrc32" + "\x02k" + "\x01" + "\x04" + "\x02h\x00" + "\x02h\x02v"
@@ -18,19 +18,19 @@ func TestTheFormatsStayAsTheyAre(t *testing.T) {
 		Headers: []broker.Header{{Key: "h", Value: []byte{}}, {Key: "h", Value: []byte("v")}},
 	}
 	route := broker.Route{Partition: new(int32), Hash: broker.CRC32}
-	testbed.Equal(t, string(encode(&m, route)), "\x02"+formatOne[1:])
+	expect.Equal(t, string(encode(&m, route)), "\x02"+formatOne[1:])
 	got, gotRoute, err := decode("orders", []byte(formatOne))
-	testbed.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
-	testbed.Equal(t, laneOf(&m, route), -8919117472635917110)
+	expect.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
+	expect.Equal(t, laneOf(&m, route), -8919117472635917110)
 	m.Key = nil
-	testbed.Equal(t, laneOf(&m, route), -6540737148909564415)
+	expect.Equal(t, laneOf(&m, route), -6540737148909564415)
 
 	for n := range len(formatOne) {
 		_, _, err := decode("orders", []byte(formatOne[:n]))
-		testbed.Is(t, err, errDamaged)
+		expect.Is(t, err, errDamaged)
 	}
 	_, _, err = decode("orders", []byte("\x03"+formatOne[1:]))
-	testbed.Says(t, err, "newer format")
+	expect.Says(t, err, "newer format")
 }
 
 func TestEveryMessageSurvivesStorage(t *testing.T) {
@@ -48,7 +48,7 @@ func TestEveryMessageSurvivesStorage(t *testing.T) {
 			Hash:      rapid.SampledFrom([]broker.KeyHash{"", broker.Murmur2, broker.FNV1a}).Draw(r, "hash"),
 		}
 		got, gotRoute, err := decode("", encode(&m, route))
-		testbed.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
+		expect.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
 	})
 }
 
@@ -60,6 +60,6 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		again, againRoute, err := decode("", encode(&m, route))
-		testbed.Equal(t, []any{again, againRoute, err}, []any{m, route, nil})
+		expect.Equal(t, []any{again, againRoute, err}, []any{m, route, nil})
 	})
 }

@@ -11,7 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/pgserver"
 )
 
 func TestAFloorNeverPassesARow(t *testing.T) {
@@ -63,10 +64,10 @@ func TestAFloorNeverPassesARow(t *testing.T) {
 
 // idleTurn returns a turn on PostgreSQL that does only what a test calls.
 func idleTurn(t *testing.T) (*turn, func(statement string)) {
-	ctx, db := testbed.Context(t), testbed.Must(sql.Open("pgx", testbed.Postgres(t)))(t)
+	ctx, db := expect.Context(t), expect.Must(sql.Open("pgx", pgserver.Schema(t)))(t)
 	t.Cleanup(func() { db.Close() })
-	r := &relay{Outbox: testbed.Must(Setup(ctx, db, Config{}))(t), names: []string{"ours"}, RelayConfig: RelayConfig{Takeover: time.Hour}}
-	return testbed.Must(r.take(ctx, -1))(t), func(statement string) { testbed.Must(db.ExecContext(ctx, statement))(t) }
+	r := &relay{Outbox: expect.Must(Setup(ctx, db, Config{}))(t), names: []string{"ours"}, RelayConfig: RelayConfig{Takeover: time.Hour}}
+	return expect.Must(r.take(ctx, -1))(t), func(statement string) { expect.Must(db.ExecContext(ctx, statement))(t) }
 }
 
 func insert(destination string, rows int) string {
@@ -77,13 +78,13 @@ func insert(destination string, rows int) string {
 // poll is one round of a relay whose floor is due.
 func (t *turn) poll(tt *testing.T) int {
 	t.floor.checked = time.Time{}
-	testbed.OK(tt, t.raiseFloor(tt.Context()))
-	return len(testbed.Must(t.pending(tt.Context()))(tt))
+	expect.OK(tt, t.raiseFloor(tt.Context()))
+	return len(expect.Must(t.pending(tt.Context()))(tt))
 }
 
 // pagesPerPoll returns how many pages the database reads for the next poll.
 func (t *turn) pagesPerPoll(tt *testing.T) (pages int) {
-	testbed.OK(tt, t.read(context.WithoutCancel(tt.Context()), func(tx session) error {
+	expect.OK(tt, t.read(context.WithoutCancel(tt.Context()), func(tx session) error {
 		var plan string
 		if err := tx.get("EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) "+t.sql.pending, list(t.names), t.floor.epoch, t.floor.id).Scan(&plan); err != nil {
 			return err
@@ -98,17 +99,17 @@ func TestAnIdlePollStaysCheapUnderAnOldSnapshotAndBesideABacklog(t *testing.T) {
 	turn, exec := idleTurn(t)
 	exec(insert("ours", 50_000))
 	exec(`ANALYZE waybill_outbox`)
-	backup := testbed.Must(turn.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}))(t)
-	testbed.Must(backup.ExecContext(t.Context(), `SELECT 1`))(t)
+	backup := expect.Must(turn.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}))(t)
+	expect.Must(backup.ExecContext(t.Context(), `SELECT 1`))(t)
 	exec(`DELETE FROM waybill_outbox`)
 	exec(insert("partner", 20_000))
 
 	before := turn.pagesPerPoll(t)
-	testbed.Equal(t, turn.poll(t), 0)
+	expect.Equal(t, turn.poll(t), 0)
 	after := turn.pagesPerPoll(t)
 	t.Logf("an empty poll reads %d pages with no floor, and %d with one", before, after)
-	testbed.Equal(t, []bool{before > 1000, after < 20}, []bool{true, true})
-	testbed.OK(t, backup.Rollback())
+	expect.Equal(t, []bool{before > 1000, after < 20}, []bool{true, true})
+	expect.OK(t, backup.Rollback())
 }
 
 func TestRowsThatAppearAmongOldIDsAreFound(t *testing.T) {
@@ -116,24 +117,24 @@ func TestRowsThatAppearAmongOldIDsAreFound(t *testing.T) {
 	raise := func() {
 		exec(insert("ours", 10))
 		exec(`DELETE FROM waybill_outbox`)
-		testbed.Equal(t, turn.poll(t)+turn.poll(t), 0)
+		expect.Equal(t, turn.poll(t)+turn.poll(t), 0)
 	}
 
 	raise()
-	slow := testbed.Must(turn.db.BeginTx(t.Context(), nil))(t)
-	testbed.Must(slow.ExecContext(t.Context(), insert("ours", 1)))(t)
+	slow := expect.Must(turn.db.BeginTx(t.Context(), nil))(t)
+	expect.Must(slow.ExecContext(t.Context(), insert("ours", 1)))(t)
 	raise()
-	testbed.Equal(t, turn.floor.id, 10)
-	testbed.OK(t, slow.Commit())
-	testbed.Equal(t, turn.poll(t), 1)
+	expect.Equal(t, turn.floor.id, 10)
+	expect.OK(t, slow.Commit())
+	expect.Equal(t, turn.poll(t), 1)
 
 	raise()
 	exec(`INSERT INTO waybill_outbox_held VALUES (3, 3, 0, 'orders', 'refused', '', 'ours')`)
-	testbed.OK(t, turn.RetryAll(t.Context()))
-	testbed.Equal(t, len(testbed.Must(turn.pending(t.Context()))(t)), 1)
+	expect.OK(t, turn.RetryAll(t.Context()))
+	expect.Equal(t, len(expect.Must(turn.pending(t.Context()))(t)), 1)
 
 	raise()
 	exec(`TRUNCATE waybill_outbox RESTART IDENTITY`)
 	exec(insert("ours", 1))
-	testbed.Equal(t, turn.poll(t), 1)
+	expect.Equal(t, turn.poll(t), 1)
 }

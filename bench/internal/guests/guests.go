@@ -12,7 +12,7 @@ import (
 	extism "github.com/extism/go-sdk"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/wasm"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
 )
 
 // Build compiles the example under test, and returns the program's path.
@@ -37,11 +37,11 @@ type Run struct {
 // A test that fails shows the program's output.
 func Start(t testing.TB, program string, env []string, args ...string) *Run {
 	t.Helper()
-	log := testbed.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
+	log := expect.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
 	defer log.Close()
 	r := &Run{t, exec.Command(program, args...), log.Name(), make(chan struct{})}
 	r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = append(os.Environ(), env...), log, log
-	testbed.OK(t, r.cmd.Start())
+	expect.OK(t, r.cmd.Start())
 	go func() {
 		defer close(r.exited)
 		_ = r.cmd.Wait() // Stop reads ProcessState
@@ -55,12 +55,12 @@ func Start(t testing.TB, program string, env []string, args ...string) *Run {
 }
 
 // Output returns what the program has printed so far.
-func (r *Run) Output() string { return string(testbed.Must(os.ReadFile(r.log))(r.t)) }
+func (r *Run) Output() string { return string(expect.Must(os.ReadFile(r.log))(r.t)) }
 
 // Until returns once holds does, and ends the test if the program exits first.
 func (r *Run) Until(what string, holds func() bool) {
 	r.t.Helper()
-	testbed.Eventually(r.t, what, func() bool { r.alive(what); return holds() })
+	expect.Eventually(r.t, what, func() bool { r.alive(what); return holds() })
 }
 
 // Announces waits for the program to print the pattern, and returns its groups. Only the
@@ -93,15 +93,15 @@ func (r *Run) Kill() {
 // Stop sends SIGTERM, and ends the test unless the program exits with 0.
 func (r *Run) Stop() {
 	r.t.Helper()
-	testbed.OK(r.t, r.cmd.Process.Signal(syscall.SIGTERM))
-	testbed.Receive(r.t, r.exited)
-	testbed.Equal(r.t, r.cmd.ProcessState.String(), "exit status 0")
+	expect.OK(r.t, r.cmd.Process.Signal(syscall.SIGTERM))
+	expect.Receive(r.t, r.exited)
+	expect.Equal(r.t, r.cmd.ProcessState.String(), "exit status 0")
 }
 
 // With returns a broker's URL with one more setting.
 func With(t testing.TB, url, setting, value string) string {
 	t.Helper()
-	u := testbed.Must(broker.ParseURL(url))(t)
+	u := expect.Must(broker.ParseURL(url))(t)
 	query := u.Query()
 	query.Set(setting, value)
 	u.RawQuery = query.Encode()

@@ -13,7 +13,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // These tests need a cluster that can be made old, slow or rearranged.
@@ -21,38 +23,38 @@ import (
 const topic = "orders"
 
 func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, string) {
-	cluster := testbed.Must(kfake.NewCluster(opts...))(t)
+	cluster := expect.Must(kfake.NewCluster(opts...))(t)
 	t.Cleanup(cluster.Close)
 	return cluster, "kafka://" + cluster.ListenAddrs()[0]
 }
 
 func open(t *testing.T, b broker.Broker, cfg consumer.Config) *consumer.Consumer {
-	cfg.Topics, cfg.Batch.Timeout = []string{topic}, new(testbed.Patience)
-	return testbed.Closing(t, testbed.Must(consumer.Open(testbed.Context(t), b, cfg))(t))
+	cfg.Topics, cfg.Batch.Timeout = []string{topic}, new(expect.Patience)
+	return testbed.Closing(t, expect.Must(consumer.Open(expect.Context(t), b, cfg))(t))
 }
 
-func expect(t *testing.T, c *consumer.Consumer, values ...string) *consumer.Batch {
+func expectBatch(t *testing.T, c *consumer.Consumer, values ...string) *consumer.Batch {
 	t.Helper()
-	batch := testbed.Must(c.Poll(testbed.Context(t)))(t)
-	testbed.Equal(t, testbed.Values(batch.Messages), values)
+	batch := expect.Must(c.Poll(expect.Context(t)))(t)
+	expect.Equal(t, testbed.Values(batch.Messages), values)
 	return batch
 }
 
 func TestServersWithoutTopicIDsOrEpochsAreRead(t *testing.T) {
 	for name, versions := range map[string]*kversion.Versions{"1.0": kversion.V1_0_0(), "2.7": kversion.V2_7_0(), "3.9": kversion.V3_9_0()} {
 		t.Run(name, func(t *testing.T) {
-			testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+			kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 				cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, topic), kfake.MaxVersions(versions))
 				b := testbed.Open(t, onBackend(url))
 				testbed.PutValues(t, b, topic, 0, "a", "b", "c")
 				c := open(t, b, consumer.Config{Group: "billing"})
-				batch := expect(t, c, "a", "b", "c")
-				testbed.OK(t, cluster.DeleteTopic(topic))
-				testbed.OK(t, cluster.CreateTopic(topic, 1, nil))
+				batch := expectBatch(t, c, "a", "b", "c")
+				expect.OK(t, cluster.DeleteTopic(topic))
+				expect.OK(t, cluster.CreateTopic(topic, 1, nil))
 				testbed.PutValues(t, testbed.Open(t, url), topic, 0, "d")
-				_ = batch.Commit(testbed.Context(t)) // only the newest servers refuse it
-				testbed.OK(t, c.Close(testbed.Context(t)))
-				expect(t, open(t, b, consumer.Config{Group: "billing"}), "d")
+				_ = batch.Commit(expect.Context(t)) // only the newest servers refuse it
+				expect.OK(t, c.Close(expect.Context(t)))
+				expectBatch(t, open(t, b, consumer.Config{Group: "billing"}), "d")
 			})
 		})
 	}
@@ -61,7 +63,7 @@ func TestServersWithoutTopicIDsOrEpochsAreRead(t *testing.T) {
 func TestARackReadsFromItsReplicaAndFallsBackToTheLeader(t *testing.T) {
 	t.Parallel()
 	cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(1, topic))
-	testbed.OK(t, cluster.MoveTopicPartition(topic, 0, 0))
+	expect.OK(t, cluster.MoveTopicPartition(topic, 0, 0))
 	cluster.SetFollowers(topic, 0, []int32{1})
 	var redirects, fromReplica atomic.Int32
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -79,26 +81,26 @@ func TestARackReadsFromItsReplicaAndFallsBackToTheLeader(t *testing.T) {
 	b := testbed.Open(t, url+"?rack=east")
 	testbed.PutValues(t, b, topic, 0, "a")
 	c := open(t, b, consumer.Config{PollTimeout: 50 * time.Millisecond})
-	expect(t, c, "a")
+	expectBatch(t, c, "a")
 	if fromReplica.Load() == 0 {
 		t.Fatal("the replica wasn't asked")
 	}
 	cluster.SetFollowers(topic, 0, nil)
 	testbed.PutValues(t, b, topic, 0, "b")
-	expect(t, c, "b")
+	expectBatch(t, c, "b")
 }
 
 func TestANewLeaderKeepsTheLease(t *testing.T) {
-	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(1, topic))
 		b := testbed.Open(t, onBackend(url))
 		testbed.PutValues(t, b, topic, 0, "a")
 		c := open(t, b, consumer.Config{Group: "billing", Commit: consumer.Manual, PollTimeout: 50 * time.Millisecond})
-		first := expect(t, c, "a")
-		testbed.OK(t, cluster.MoveTopicPartition(topic, 0, 1-cluster.LeaderFor(topic, 0)))
+		first := expectBatch(t, c, "a")
+		expect.OK(t, cluster.MoveTopicPartition(topic, 0, 1-cluster.LeaderFor(topic, 0)))
 		testbed.PutValues(t, testbed.Open(t, url), topic, 0, "b")
-		expect(t, c, "b")
-		testbed.OK(t, first.Commit(testbed.Context(t)))
+		expectBatch(t, c, "b")
+		expect.OK(t, first.Commit(expect.Context(t)))
 	})
 }
 
@@ -106,7 +108,7 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 	t.Parallel()
 	cluster, url := fake(t, kfake.NumBrokers(2), kfake.SeedTopics(2, topic))
 	for id := range int32(2) {
-		testbed.OK(t, cluster.MoveTopicPartition(topic, id, id))
+		expect.OK(t, cluster.MoveTopicPartition(topic, id, id))
 	}
 	// kfake can deadlock if it is closed while a request sleeps, so the test ends when none does.
 	var sleeping sync.RWMutex
@@ -126,7 +128,7 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 			t.Fatal("60 runs all began with the nearer server")
 		}
 		cfg := consumer.Config{Topics: []string{topic}, Batch: consumer.Limits{MaxMessages: 1}}
-		testbed.OK(t, consumer.Once(testbed.Context(t), b, cfg, func(_ context.Context, batch *consumer.Batch) error {
+		expect.OK(t, consumer.Once(expect.Context(t), b, cfg, func(_ context.Context, batch *consumer.Batch) error {
 			first = string(batch.Messages[0].Value)
 			return nil
 		}))
@@ -136,9 +138,9 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 func TestAPartitionWithoutALeaderIsAnOutage(t *testing.T) {
 	t.Parallel()
 	cluster, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(2, topic))
-	layout := testbed.Must(kmsg.NewPtrMetadataRequest().RequestWith(testbed.Context(t), testbed.KafkaClient(t, url)))(t)
-	b := testbed.Open(t, testbed.OnKafkaGo(url)+"?refresh_interval=100ms")
-	r := testbed.Closing(t, testbed.Must(b.Subscribe(testbed.Context(t), broker.Subscription{Topics: []string{topic}}))(t))
+	layout := expect.Must(kmsg.NewPtrMetadataRequest().RequestWith(expect.Context(t), testbed.KafkaClient(t, url)))(t)
+	b := testbed.Open(t, kafkagotest.URL(url)+"?refresh_interval=100ms")
+	r := testbed.Closing(t, expect.Must(b.Subscribe(expect.Context(t), broker.Subscription{Topics: []string{topic}}))(t))
 	orphan := &layout.Topics[0].Partitions[0]
 	orphan.Leader = -1
 	cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -148,24 +150,24 @@ func TestAPartitionWithoutALeaderIsAnOutage(t *testing.T) {
 		return &reply, nil, true
 	})
 	var err error
-	for ctx := testbed.Context(t); err == nil; {
+	for ctx := expect.Context(t); err == nil; {
 		_, err = r.Fetch(ctx, 100*time.Millisecond)
 	}
-	testbed.Is(t, err, broker.ErrUnavailable)
-	testbed.Says(t, err, broker.Partition{Topic: topic, ID: orphan.Partition}.String())
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Says(t, err, broker.Partition{Topic: topic, ID: orphan.Partition}.String())
 }
 
 func TestAClusterThatStaysAtAnEarlierEpochEndsTheReader(t *testing.T) {
-	testbed.OnBothKafkaBackends(t, func(t *testing.T, onBackend func(string) string) {
+	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		_, url := fake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, topic))
-		ctx, b, p := testbed.Context(t), testbed.Open(t, onBackend(url)+"?refresh_interval=50ms"), broker.Partition{Topic: topic}
-		later := testbed.Must(b.Bounds(ctx, topic))(t)[p].Log
+		ctx, b, p := expect.Context(t), testbed.Open(t, onBackend(url)+"?refresh_interval=50ms"), broker.Partition{Topic: topic}
+		later := expect.Must(b.Bounds(ctx, topic))(t)[p].Log
 		later.Epoch += 2
-		r := testbed.Closing(t, testbed.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{topic}, Logs: map[broker.Partition]broker.Log{p: later}}))(t))
+		r := testbed.Closing(t, expect.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{topic}, Logs: map[broker.Partition]broker.Log{p: later}}))(t))
 		var err error
 		for err == nil {
 			_, err = r.Fetch(ctx, time.Second)
 		}
-		testbed.Says(t, err, "restore from a backup")
+		expect.Says(t, err, "restore from a backup")
 	})
 }

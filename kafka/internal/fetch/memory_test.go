@@ -22,8 +22,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/testbed"
 	"github.com/waybill-go/waybill/kafka/internal/records"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/kafkagotest"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // readerEnv makes the test's program a reader of "URL TOPIC" that prints its memory.
@@ -42,13 +44,13 @@ func TestMain(m *testing.M) {
 }
 
 func read50(url, topic string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), expect.Patience)
 	defer cancel()
 	b, err := broker.Open(ctx, url)
 	if err != nil {
 		return err
 	}
-	cfg := consumer.Config{Topics: []string{topic}, Batch: consumer.Limits{MaxMessages: 50, Timeout: new(testbed.Patience)}}
+	cfg := consumer.Config{Topics: []string{topic}, Batch: consumer.Limits{MaxMessages: 50, Timeout: new(expect.Patience)}}
 	return consumer.Once(ctx, b, cfg, func(_ context.Context, batch *consumer.Batch) error {
 		if len(batch.Messages) != 50 {
 			return fmt.Errorf("read %d messages", len(batch.Messages))
@@ -63,14 +65,14 @@ func read50(url, topic string) error {
 
 func TestMemoryIsBoundedInUnpackedBytes(t *testing.T) {
 	const partitions, count, size = 24, 100, 100_000
-	ctx, url := testbed.Within(t, 3*testbed.Patience), testbed.KafkaURL(t)
+	ctx, url := expect.Within(t, 3*expect.Patience), testbed.KafkaURL(t)
 	topic := testbed.Topic(t, testbed.Open(t, url), partitions)
 	messages := make([]*broker.Message, count)
 	for i := range messages {
 		messages[i] = &broker.Message{Value: make([]byte, size), Time: time.Now()}
 		rand.Read(messages[i].Value[:size/110])
 	}
-	batch := testbed.Must(records.Append(nil, messages, compress.Zstd.Codec()))(t)
+	batch := expect.Must(records.Append(nil, messages, compress.Zstd.Codec()))(t)
 	if ratio := count * size / len(batch); ratio < 100 {
 		t.Fatalf("the batch unpacks only %d to 1", ratio)
 	}
@@ -82,13 +84,13 @@ func TestMemoryIsBoundedInUnpackedBytes(t *testing.T) {
 			request := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 				Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: id % partitions, Records: slices.Clone(batch)}},
 			}}}
-			testbed.OK(t, kerr.ErrorForCode(testbed.Must(request.RequestWith(ctx, client))(t).Topics[0].Partitions[0].ErrorCode))
+			expect.OK(t, kerr.ErrorForCode(expect.Must(request.RequestWith(ctx, client))(t).Topics[0].Partitions[0].ErrorCode))
 		}
 	}
 
 	for _, batches := range []int{1, 9} { // 240 MB unpacked, and then ten times that
 		fill(batches)
-		for _, url := range []string{url, testbed.OnKafkaGo(url)} {
+		for _, url := range []string{url, kafkagotest.URL(url)} {
 			reader := exec.CommandContext(ctx, os.Args[0])
 			reader.Env = append(os.Environ(), readerEnv+"="+url+" "+topic)
 			out, err := reader.Output()

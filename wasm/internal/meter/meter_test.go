@@ -15,7 +15,7 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 
-	"github.com/waybill-go/waybill/internal/wasmtest"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 var limits = Limits{Depth: 100, Complexity: 1_000_000, Locals: 100, TableEntries: 1000}

@@ -1,0 +1,64 @@
+// Package scaffold writes the project of a new matcher.
+package scaffold
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/waybill-go/waybill/wasm"
+)
+
+// Templates end in .tmpl, so that no tool takes them for a part of this module.
+//
+//go:embed all:templates
+var templates embed.FS
+
+// places says, per language, where its kit is in wasm.Kits and where it goes in a project.
+var places = map[string]struct{ from, to string }{
+	"go":   {"guest", "kit/wasm/guest"},
+	"rust": {"rust", "kit"},
+}
+
+// New writes a matcher project in lang, "go" or "rust", to dir, which must be
+// empty or not exist. The project holds a copy of its kit, so it builds offline.
+func New(dir, lang string) error {
+	kit, ok := places[lang]
+	if !ok {
+		return fmt.Errorf("unknown language %q: choose go or rust", lang)
+	}
+	switch entries, err := os.ReadDir(dir); {
+	case len(entries) > 0:
+		return fmt.Errorf("%s is not empty", dir)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case dir == "":
+		return errors.New("the project needs a directory")
+	}
+	if err := copyTree(dir, templates, "templates/"+lang); err != nil {
+		return err
+	}
+	return copyTree(filepath.Join(dir, kit.to), wasm.Kits(), kit.from)
+}
+
+// copyTree copies what is under root, except a kit's own tests.
+func copyTree(dir string, fsys fs.FS, root string) error {
+	return fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		target := filepath.Join(dir, strings.TrimSuffix(strings.TrimPrefix(name, root), ".tmpl"))
+		if entry.IsDir() {
+			return os.MkdirAll(target, 0o777)
+		}
+		content, err := fs.ReadFile(fsys, name)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(target, content, 0o666)
+	})
+}

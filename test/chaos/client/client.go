@@ -1,0 +1,149 @@
+// Package client is the applications of a chaos run. Each is a process of its
+// own, uses only Waybill's public API, and records what it does.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
+	"github.com/waybill-go/waybill/test/chaos/history"
+	"github.com/waybill-go/waybill/test/faultnet"
+)
+
+// A Role is what a client does.
+type Role string
+
+// The roles.
+const (
+	Plain         Role = "plain"         // Send and SendBatch, often impatient
+	Async         Role = "async"         // SendAsync
+	Transactional Role = "transactional" // commits and rolls back
+	PerPartition  Role = "trigger"       // Realtime
+	PerKey        Role = "key-trigger"   // Realtime, in order per key
+	AutoPoll      Role = "poll"          // Poll, finished by the next
+	ManualPoll    Role = "manual-poll"   // Poll, committed in parts
+	Awaiter       Role = "awaiter"       // Consumer.Await in a group
+	Copier        Role = "copier"        // an exactly-once transform
+	Follower      Role = "follower"      // Poll without a group
+	Hub           Role = "hub"           // waits that save their cursors
+)
+
+// GroupID keeps the groups of different runs on one server apart.
+func GroupID(topic, group string) string { return topic + "-" + group }
+
+// A Spec is the first JSON value on a client's input. Commands follow, and the
+// end of the input asks for an orderly stop.
+type Spec struct {
+	Role           Role
+	Group          string // "" for none
+	Gaps           GapPolicy
+	Name           string // the same after a restart
+	Writer         int    // new at each start
+	URL, History   string
+	Orders, Copies string                // the topics
+	Rate           float64               // messages a second
+	Batch          int                   // the most messages in one
+	Waits          map[history.ID]string // the cursors of the waits to resume
+}
+
+const (
+	tick         = 100 * time.Millisecond
+	closeTimeout = 10 * time.Second
+)
+
+type client struct {
+	Spec
+	*history.Recorder
+	broker broker.Broker
+	next   history.ID
+	round  int // of sending; what it decides happens even in the shortest run
+	slow   atomic.Bool
+
+	// The settings of the next consumer.
+	acceptGap bool
+	logger    *slog.Logger
+}
+
+// Run is a client's whole life. An error is one that Waybill should have outlasted.
+func Run(input io.Reader) error {
+	var spec Spec
+	decoder := json.NewDecoder(input)
+	if err := decoder.Decode(&spec); err != nil {
+		return err
+	}
+	recorder, err := history.NewRecorder(spec.History, fmt.Sprint(spec.Name, "#", spec.Writer))
+	if err != nil {
+		return err
+	}
+	c := &client{Spec: spec, Recorder: recorder, next: history.FirstID(spec.Writer)}
+	log.Printf("starting as writer %d", spec.Writer)
+
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	network := network{faultnet.New()}
+	go func() {
+		defer stop()
+		c.obey(decoder, network)
+	}()
+	if c.broker, err = Persist(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) }); err == nil {
+		defer shut(c.broker)
+		err = c.play(ctx)
+	}
+	if ctx.Err() != nil {
+		log.Print("stopping as asked: ", err)
+		return nil
+	}
+	return errors.Join(errors.New("the role has ended"), err)
+}
+
+func (c *client) play(ctx context.Context) error {
+	play := map[Role]func(context.Context) error{
+		Plain: c.sendPlain, Async: c.sendAsync, Transactional: c.sendTransactions,
+		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
+		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
+	}[c.Role]
+	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
+		return play(ctx)
+	}
+	return c.outlastGaps(ctx, play)
+}
+
+// Persist tries until it succeeds or ctx ends. Opening anything can fail in an outage.
+func Persist[T any](ctx context.Context, try func(context.Context) (T, error)) (T, error) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
+		result, err := try(attempt)
+		cancel()
+		if err == nil || wait.Sleep(ctx, 2*tick) != nil {
+			return result, err
+		}
+		log.Print("trying again: ", err)
+	}
+}
+
+// passing returns nil for an error that the manual tells a caller to expect in a fault.
+func passing(err error) error {
+	if errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrRevoked) || errors.Is(err, context.DeadlineExceeded) {
+		log.Print(err)
+		time.Sleep(tick)
+		return nil
+	}
+	return err
+}
+
+func shut(c interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if err := c.Close(ctx); err != nil {
+		log.Print("close: ", err)
+	}
+}

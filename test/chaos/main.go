@@ -1,0 +1,101 @@
+// Command chaos runs Waybill's senders, consumers and waits on real brokers while
+// it injects faults, and checks what happened. See docs/chaos.md.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/waybill-go/waybill/test/chaos/client"
+	"github.com/waybill-go/waybill/test/iggyserver"
+)
+
+func main() {
+	log.SetFlags(log.Ltime | log.Lmicroseconds)
+	if len(os.Args) == 2 && os.Args[1] == clientArg {
+		if err := client.Run(os.Stdin); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+
+	var c choice
+	on := flag.String("on", "", "the backends: kafka, kafkago, iggy, iggy+http (default all, or Kafka's without "+iggyserver.Program+" on PATH)")
+	plans := flag.String("plans", "unsafe,safe,careless,log", "the plans to run on each backend")
+	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
+	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
+	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of acknowledged messages in the safe plan")
+	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan")
+	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
+	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
+	if flag.Parse(); *short {
+		c.messages, c.faults, c.rounds, c.gap = 20_000, 2*len(processFaults), 1, 1500*time.Millisecond
+		flag.Parse() // what is given wins
+	}
+	_, absent := exec.LookPath(iggyserver.Program)
+	skipIggy := *on == "" && absent != nil
+	if skipIggy {
+		*on = "kafka,kafkago"
+	}
+	c.schemes, c.plans = strings.Split(cmp.Or(*on, "kafka,kafkago,iggy,iggy+http"), ","), strings.Split(*plans, ",")
+	err := run(c)
+	if skipIggy {
+		log.Printf("*** SKIPPED: NO CHAOS ON IGGY: there is no %s on PATH ***", iggyserver.Program)
+	}
+	if err != nil {
+		log.Fatal("chaos: FAILED: ", err)
+	}
+}
+
+func (c choice) validate() error {
+	if c.messages <= 0 || c.faults <= 0 || c.rounds <= 0 || c.gap <= 0 {
+		return errors.New("-messages, -faults, -rounds and -gap must be above 0")
+	}
+	for _, scheme := range c.schemes {
+		if !slices.ContainsFunc(products, func(p product) bool { return slices.Contains(p.schemes, scheme) }) {
+			return fmt.Errorf("-on: unknown backend %q, want kafka, kafkago, iggy or iggy+http", scheme)
+		}
+	}
+	for _, name := range c.plans {
+		if planners[name] == nil {
+			return fmt.Errorf("-plans: unknown plan %q, want unsafe, safe, careless or log", name)
+		}
+	}
+	return nil
+}
+
+func run(c choice) error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	dir, err := os.MkdirTemp("", "waybill-chaos-")
+	if err != nil {
+		return err
+	}
+	log.Printf("seed %d, files in %s", c.seed, dir)
+	var sideBySide sync.WaitGroup
+	errs := make([]error, len(products))
+	for i, p := range products {
+		sideBySide.Go(func() { errs[i] = c.run(ctx, p, dir) })
+	}
+	sideBySide.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("%w\nthe seed is %d, and the history and the logs are in %s", err, c.seed, dir)
+	}
+	log.Print("chaos: ok")
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/waybill-go/waybill/test/chaos/check"
+	"github.com/waybill-go/waybill/test/chaos/client"
+	"github.com/waybill-go/waybill/test/chaos/history"
+)
+
+const (
+	partitions = 6
+	largeBatch = 5000
+	// smallBatch is less than a fetch, so that a slow reader is left with some.
+	smallBatch = 100
+	// logRate is about how many messages a second are sent while faults change the log.
+	logRate = 200
+)
+
+// A size is how much a run does.
+type size struct {
+	seed             uint64
+	messages, faults int
+	gap              time.Duration
+	rounds           int // how often each fault on the log strikes
+}
+
+// A part is a client in a plan.
+type part struct {
+	role  client.Role
+	group string
+}
+
+func (p part) sends() bool { return shares[p.role] > 0 }
+
+// A plan is one run on a backend.
+type plan struct {
+	size
+	*backend
+	name     string
+	settings string // added to the URL
+	cast     []part
+	batch    int
+	gaps     client.GapPolicy
+	kinds    []*fault
+	least    check.Counts
+	// want is what the checker must find, in a plan that is there to prove that it can.
+	want check.Anomaly
+}
+
+// shares divides the messages among the senders.
+var shares = map[client.Role]float64{client.Async: 0.35, client.Plain: 0.15, client.Transactional: 0.15}
+
+// rate leaves room for the time in which a sender is dead or refused.
+func (p plan) rate(role client.Role) float64 {
+	return 1.6 * shares[role] * float64(p.messages) / (float64(p.faults) * p.gap.Seconds())
+}
+
+func (p plan) mostPartitions() int {
+	if slices.Contains(p.kinds, addPartitions) {
+		return partitions + 2*partitionsAdded
+	}
+	return partitions
+}
+
+// safePlan leaves the log whole, so no reader may skip anything or report a gap.
+func safePlan(b *backend, s size) plan {
+	p := plan{
+		size: s, backend: b, name: "safe", kinds: processFaults, batch: largeBatch,
+		cast: []part{
+			{role: client.Plain}, {role: client.Async}, {role: client.Async},
+			{client.PerPartition, history.Workers}, {client.PerKey, history.Workers},
+			{client.AutoPoll, history.Workers}, {client.ManualPoll, history.Workers},
+			{client.Awaiter, history.Awaiters}, {client.Awaiter, history.Awaiters}, {role: client.Follower}, {role: client.Hub},
+		},
+		least: check.Counts{
+			check.Acknowledged: s.messages, check.Worked: s.messages, check.Faults: s.faults, check.Commits: s.faults,
+			check.Refused: 1, check.InDoubt: 1, check.Followed: 1, check.GroupMatches: 1, check.HubMatches: 1, check.LateMatches: 1,
+		},
+	}
+	if !b.transactions {
+		p.cast = append(p.cast, part{role: client.Plain})
+		return p
+	}
+	p.cast = append(p.cast, part{role: client.Transactional}, part{client.Copier, history.Copiers}, part{client.Copier, history.Copiers})
+	p.least[check.Copied], p.least[check.Transactions], p.least[check.RolledBack] = s.messages, 1, 1
+	return p
+}
+
+func unsafePlan(b *backend, s size) plan {
+	return plan{
+		size:    size{seed: s.seed, messages: 500, faults: 2, gap: time.Second},
+		backend: b, name: "unsafe", settings: "&" + b.unsafe.settings, want: b.unsafe.anomaly,
+		cast: []part{{role: client.Async}}, kinds: []*fault{b.unsafe.fault},
+	}
+}
+
+// logPlan changes the log under the readers, between the other faults.
+func logPlan(b *backend, s size) plan {
+	p := plan{
+		backend: b, name: "log", settings: "&refresh_interval=1s", gaps: client.RecordGaps, batch: smallBatch,
+		kinds: []*fault{deleteRecords, truncateLog, remakeTopic, addPartitions},
+		cast: []part{
+			{role: client.Plain}, {role: client.Async},
+			{client.PerPartition, history.Workers}, {client.PerKey, history.Workers},
+			{client.AutoPoll, history.Pollers}, {client.ManualPoll, history.Pollers},
+			{client.Awaiter, history.Awaiters}, {role: client.Follower}, {role: client.Hub},
+		},
+		least: check.Counts{check.Worked: 1, check.Followed: 1, check.GroupMatches: 1, check.HubMatches: 1, check.GapErrors: 1},
+	}
+	if _, purges := b.admin.(purger); purges {
+		p.kinds = append(p.kinds, purgeTopic)
+	}
+	for _, f := range p.kinds {
+		p.least[f.onLog.proof] = s.rounds
+	}
+	if !b.keepsUncommitted {
+		p.least[check.GapsAccepted] = 1
+	}
+	if b.transactions {
+		p.cast = append(p.cast, part{client.Copier, history.Copiers})
+		p.least[check.Copied] = 1
+	}
+	if s.rounds > 1 {
+		p.kinds = append(p.kinds, processFaults...)
+	} else { // a truncation kills the brokers anyway, and these take least time
+		p.kinds = append(p.kinds, killClient, loseReplies)
+	}
+	p.size = size{seed: s.seed, faults: s.rounds * len(p.kinds), gap: s.gap}
+	p.messages = int(logRate * float64(p.faults) * p.gap.Seconds())
+	p.least[check.Faults] = p.faults
+	return p
+}
+
+// carelessPlan has a follower that accepts gaps and records none.
+func carelessPlan(b *backend, s size) plan {
+	return plan{
+		size:    size{seed: s.seed, messages: logRate, faults: 1, gap: time.Second},
+		backend: b, name: "careless", gaps: client.HideGaps, batch: smallBatch, want: check.Lost,
+		cast: []part{{role: client.Async}, {role: client.Follower}}, kinds: []*fault{deleteRecords},
+	}
+}

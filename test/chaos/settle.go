@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/waybill-go/waybill/internal/wait"
+	"github.com/waybill-go/waybill/test/chaos/check"
+	"github.com/waybill-go/waybill/test/chaos/client"
+)
+
+// catchUpTimeout is how long the readers have, without faults, to reach the end.
+const catchUpTimeout = 2 * time.Minute
+
+var errStalled = fmt.Errorf("stalled for %s without a fault", catchUpTimeout)
+
+// settle stops the senders, lets the readers catch up unless they have stalled already, stops
+// them too, and reads the logs. If the readers don't catch up, there is both a run and an error.
+func (t *trial) settle(ctx context.Context, stalled error) (*check.Run, error) {
+	t.log.Print("the faults are over")
+	if err := t.reviveClients(ctx); err != nil {
+		return nil, err
+	}
+	t.stopClients(ctx, (*child).sends)
+	if stalled == nil {
+		stalled = t.catchUp(ctx)
+	}
+	t.stopClients(ctx, func(c *child) bool { return c.process != nil })
+	// A message whose outcome was unknown may have arrived since.
+	if err := errors.Join(t.orders.readOn(ctx, t.broker), t.copies.readOn(ctx, t.broker)); err != nil {
+		return nil, errors.Join(stalled, err)
+	}
+	return &check.Run{Orders: t.orders.ever, Copies: t.copies.ever, Repartitioned: slices.Contains(t.kinds, addPartitions), Least: t.least}, stalled
+}
+
+func (t *trial) reviveClients(ctx context.Context) error {
+	for _, c := range t.children {
+		if c.process == nil {
+			continue
+		}
+		if err := c.revive(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trial) stopClients(ctx context.Context, which func(*child) bool) {
+	var stopping sync.WaitGroup
+	for _, c := range t.children {
+		if which(c) {
+			stopping.Go(func() { c.stop(ctx) })
+		}
+	}
+	stopping.Wait()
+}
+
+// catchUp reads the orders that there are, and waits until every group has committed them,
+// the follower has read them, and no wait's message is among them.
+func (t *trial) catchUp(ctx context.Context) error {
+	if err := t.orders.readOn(ctx, t.broker); err != nil {
+		return err
+	}
+	return t.await(ctx, func(ctx context.Context) error {
+		return errors.Join(t.groupsBehind(ctx), t.progress.behind(t.orders.present, t.child(client.Follower) != nil))
+	})
+}
+
+// await returns once behind finds nobody.
+func (t *trial) await(ctx context.Context, behind func(context.Context) error) error {
+	for start := time.Now(); ; {
+		err := behind(ctx)
+		if err == nil {
+			return nil
+		}
+		if time.Since(start) > catchUpTimeout {
+			return fmt.Errorf("%w: %w", errStalled, err)
+		}
+		if err := errors.Join(wait.Sleep(ctx, 2*tick), t.reviveClients(ctx)); err != nil {
+			return err
+		}
+	}
+}
+
+func (t *trial) groupsBehind(ctx context.Context) error {
+	for group := range t.groups {
+		offsets, err := t.observe(ctx, group)
+		if err != nil {
+			return err
+		}
+		if err := short("the group of "+group, offsets, t.orders.present); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// short returns an error unless next lies past the last order in every partition.
+func short(who string, next map[int32]int64, orders check.Log) error {
+	for partition, entries := range orders {
+		if len(entries) == 0 {
+			continue
+		}
+		if last := entries[len(entries)-1]; next[partition] <= last.Offset {
+			return fmt.Errorf("%s stands at offset %d, before %s", who, next[partition], last)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"sort"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/chaos/check"
+	"github.com/waybill-go/waybill/test/chaos/client"
+	"github.com/waybill-go/waybill/test/chaos/history"
+)
+
+// A tail reads a topic to its end, and keeps what faults take from it later. An open
+// transaction hides what lies behind it, so the end is where a fence that it has sent itself turns up.
+type tail struct {
+	topic   string
+	next    []int64    // for each partition
+	mu      sync.Mutex // for the logs, while partitions are read
+	ever    check.Log  // all that the topic has held
+	present check.Log  // the same without what was cut
+}
+
+func newTail(topic string, partitions int) *tail {
+	return &tail{topic: topic, next: make([]int64, partitions), ever: check.Log{}, present: check.Log{}}
+}
+
+func (t *tail) ends() map[int32]int64 {
+	ends := map[int32]int64{}
+	for partition, next := range t.next {
+		ends[int32(partition)] = next
+	}
+	return ends
+}
+
+// cut follows a log that now ends at the offsets, and returns the event for that.
+func (t *tail) cut(kind history.Kind, offsets map[int32]int64) history.Event {
+	e := history.Event{Kind: kind, Offsets: offsets, Ends: t.ends()}
+	for partition, end := range offsets {
+		entries := t.present[partition]
+		kept := sort.Search(len(entries), func(i int) bool { return entries[i].Offset >= end })
+		e.Messages = append(e.Messages, entries[kept:]...)
+		t.present[partition], t.next[partition] = entries[:kept], end
+	}
+	return e
+}
+
+func (t *tail) readOn(ctx context.Context, b broker.Broker) error {
+	fences, err := sender.New(b, sender.Config{Topic: t.topic, Key: history.Fence.Key()})
+	if err != nil {
+		return err
+	}
+	defer fences.Close(ctx)
+	var readers errgroup.Group
+	for partition := range int32(len(t.next)) {
+		readers.Go(func() error {
+			_, err := client.Persist(ctx, func(ctx context.Context) (sender.Receipt, error) {
+				mark := broker.Header{Key: rand.Text()}
+				fence, err := fences.Send(ctx, sender.Message{Value: history.Fence.Value(), Partition: &partition, Headers: []broker.Header{mark}})
+				if err != nil {
+					return fence, err
+				}
+				return fence, t.readTo(ctx, b, partition, mark.Key)
+			})
+			return err
+		})
+	}
+	return readers.Wait()
+}
+
+func (t *tail) readTo(ctx context.Context, b broker.Broker, partition int32, mark string) error {
+	c, err := consumer.Open(ctx, b, consumer.Config{
+		Topics: []string{t.topic}, Partition: &partition, From: consumer.FromOffset(t.next[partition]),
+		Batch: consumer.Limits{MaxMessages: 10_000},
+	})
+	if err != nil {
+		return err
+	}
+	defer c.Close(ctx)
+	for {
+		batch, err := c.Poll(ctx)
+		if err != nil {
+			return err
+		}
+		for _, m := range batch.Messages {
+			for _, e := range history.Entries(m) {
+				t.mu.Lock()
+				t.ever[partition], t.present[partition] = append(t.ever[partition], e), append(t.present[partition], e)
+				t.mu.Unlock()
+			}
+			t.next[partition] = m.Offset + 1
+			if _, found := m.Header(mark); found {
+				return nil
+			}
+		}
+	}
+}

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
+	"github.com/waybill-go/waybill/test/chaos/check"
+	"github.com/waybill-go/waybill/test/chaos/client"
+	"github.com/waybill-go/waybill/test/chaos/history"
+)
+
+const tick = 100 * time.Millisecond
+
+// A trial is a plan being carried out.
+type trial struct {
+	plan
+	log            *log.Logger
+	dir, history   string
+	orders, copies *tail
+	broker         broker.Broker // past the faults of the clients' networks
+	recorder       *history.Recorder
+	progress       *progress
+	children       []*child
+	groups         map[string]bool
+	writers        atomic.Int32
+	struck         int // faults so far
+	stopHelpers    func() error
+}
+
+// run carries the plan out. A report with counts is valid even with an error.
+func (p plan) run(ctx context.Context, dir string) (report check.Report, err error) {
+	limit := 10*time.Minute + time.Duration(p.faults)*(4*p.gap+5*time.Second)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the run has taken over %s", limit))
+	defer cancel()
+	defer func() { err = errors.Join(err, context.Cause(ctx)) }()
+
+	name := strings.ReplaceAll(p.scheme, "+", "-") + "-" + p.name
+	dir = filepath.Join(dir, name)
+	t := &trial{
+		plan: p, log: log.New(os.Stderr, p.scheme+" "+p.name+": ", log.Ltime|log.Lmicroseconds|log.Lmsgprefix),
+		dir: dir, history: filepath.Join(dir, "history.jsonl"), groups: map[string]bool{},
+		orders: newTail(name+"-orders", partitions), copies: newTail(name+"-copies", p.mostPartitions()),
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return report, err
+	}
+	if t.recorder, err = history.NewRecorder(t.history, "chaos"); err != nil {
+		return report, err
+	}
+	defer t.recorder.Close()
+	file, err := os.Open(t.history)
+	if err != nil {
+		return report, err
+	}
+	defer file.Close()
+	t.progress = newProgress(file)
+	if err := t.connect(ctx); err != nil {
+		return report, err
+	}
+	defer func() { t.broker.Close(ctx) }()
+	defer func() {
+		for _, c := range t.children {
+			c.kill()
+		}
+	}()
+
+	if err := t.startClients(ctx); err != nil {
+		return report, err
+	}
+	if err = t.storm(ctx); err != nil && !errors.Is(err, errStalled) {
+		return report, err
+	}
+	run, unsettled := t.settle(ctx, err)
+	if run == nil {
+		return report, unsettled
+	}
+	events := history.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))
+	run.Events = events.Events()
+	return check.Check(*run), errors.Join(unsettled, events.Err())
+}
+
+// connect gives the run a broker that remembers nothing, and creates the topics that are missing.
+func (t *trial) connect(ctx context.Context) error {
+	fresh, err := client.Persist(ctx, func(ctx context.Context) (broker.Broker, error) {
+		b, err := broker.Open(ctx, t.url)
+		if err != nil {
+			return nil, err
+		}
+		for _, topic := range []*tail{t.orders, t.copies} {
+			if err := broker.CreateTopic(ctx, b, broker.Topic{Name: topic.topic, Partitions: len(topic.next)}); err != nil {
+				return nil, errors.Join(err, b.Close(ctx))
+			}
+		}
+		return b, nil
+	})
+	if err != nil {
+		return err
+	}
+	if t.broker != nil {
+		t.broker.Close(ctx)
+	}
+	t.broker = fresh
+	return nil
+}
+
+func (t *trial) startClients(ctx context.Context) error {
+	for i, part := range t.cast {
+		c := &child{target: newTarget(fmt.Sprint(part.role, "-", i)), part: part, trial: t}
+		t.children = append(t.children, c)
+		if part.group != "" {
+			t.groups[part.group] = true
+		}
+		if err := c.startAfter(ctx, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// child returns the first client with the role, or nil.
+func (t *trial) child(role client.Role) *child {
+	if i := slices.IndexFunc(t.children, func(c *child) bool { return c.role == role }); i >= 0 {
+		return t.children[i]
+	}
+	return nil
+}
+
+func (t *trial) spec(c *child) client.Spec {
+	s := client.Spec{
+		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
+		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
+	}
+	switch c.role {
+	case client.Hub:
+		s.Waits = t.progress.waits()
+	case client.Copier: // a transaction for each small batch wouldn't keep up
+		s.Batch = largeBatch
+	default:
+	}
+	return s
+}
+
+// storm injects the faults, and returns when all are mended and enough is stored.
+func (t *trial) storm(ctx context.Context) error {
+	t.startHelpers(ctx)
+	err := t.warmUp(ctx)
+	if err == nil {
+		err = t.inject(ctx)
+	}
+	return errors.Join(err, t.stopHelpers())
+}
+
+// warmUp restarts the hub while all is well, as the faults may do it only when nothing can be stored.
+func (t *trial) warmUp(ctx context.Context) error {
+	hub := t.child(client.Hub)
+	if hub == nil {
+		return nil
+	}
+	for len(t.progress.waits()) == 0 {
+		if err := wait.Sleep(ctx, tick); err != nil {
+			return fmt.Errorf("the hub hasn't begun: %w", err)
+		}
+	}
+	hub.kill()
+	return hub.startAfter(ctx, replyDelay+5*tick)
+}

@@ -1,0 +1,106 @@
+package consumer_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
+)
+
+func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
+	b := newBed(t, 2)
+	dead := testbed.Topic(t, b.broker, 1)
+	bad := broker.Message{Topic: b.topic, Partition: 1, Key: []byte{0xff}, Value: []byte("m-bad\x00"), Headers: []broker.Header{{Key: "h"}, {Key: "h", Value: []byte("2")}}}
+	testbed.Put(t, b.broker, bad)
+	b.put(1, "m-good")
+	trigger := consumer.Trigger{DeadLetterTopic: dead, Retry: quickRetry, Matcher: prefixed, Args: "m"}
+	run := b.realtime(consumer.Config{}, trigger, func(_ context.Context, d consumer.Delivery) error {
+		return map[bool]error{true: fmt.Errorf("no stock%s", strings.Repeat("é", 5000))}[d.Key != nil]
+	})
+	expect.Eventually(t, "both are committed", func() bool { return b.committed(1) == 2 })
+	b.put(1, "poison")
+	expect.Eventually(t, "the matcher's failure is committed", func() bool { return b.committed(1) == 3 })
+
+	letters := testbed.ReadAll(t, b.broker, dead)
+	letter, original := expect.Must(consumer.ParseDeadLetter(letters[0]))(t), testbed.ReadAll(t, b.broker, b.topic)[0]
+	if original.Time = original.Time.UTC(); !letter.Original.Time.Equal(original.Time) {
+		t.Fatal("the time changed")
+	}
+	letter.Original.Time = original.Time
+	expect.Equal(t, letter, consumer.DeadLetter{Original: original, Group: b.group, Attempts: 15, Reason: "no stock" + strings.Repeat("é", 992)})
+	expect.Equal(t, expect.Must(consumer.ParseDeadLetter(letters[1]))(t).Reason, "poison")
+
+	// They die again at once, and this run leaves those for the next.
+	cfg := consumer.RedriveConfig{Topic: dead, Group: testbed.Name()}
+	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 2)
+	expect.Eventually(t, "they have died again", func() bool { return b.committed(1) == 5 })
+	expect.OK(t, run.shutDown())
+	back := testbed.ReadAll(t, b.broker, b.topic)[3]
+	expect.Equal(t, []any{back.Partition, back.Key, back.Value, back.Headers}, []any{bad.Partition, bad.Key, bad.Value, bad.Headers})
+	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 2)
+	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 0)
+
+	testbed.PutValues(t, b.broker, dead, 0, "stray")
+	_, err := consumer.Redrive(b.ctx, b.broker, cfg)
+	expect.Says(t, err, "@4 is no dead letter")
+}
+
+func TestAShortOutageMakesNoDeadLetter(t *testing.T) {
+	b := newBed(t, 1)
+	dead := testbed.Topic(t, b.broker, 1)
+	b.put(0, "a", "b")
+	calls := 0
+	run := b.realtime(consumer.Config{}, consumer.Trigger{DeadLetterTopic: dead}, func(context.Context, consumer.Delivery) error {
+		calls++
+		return map[bool]error{true: broker.ErrUnavailable}[calls <= 4]
+	})
+	expect.Eventually(t, "both are committed", func() bool { return b.committed(0) == 2 })
+	expect.OK(t, run.shutDown())
+	expect.Equal(t, []any{run.seen(), len(testbed.ReadAll(t, b.broker, dead))}, []any{[]string{"a", "a", "a", "a", "a", "b"}, 0})
+}
+
+// deaf refuses what is sent to one topic.
+type deaf struct {
+	broker.Broker
+	topic string
+}
+
+func (d deaf) Produce(m *broker.Message, route broker.Route, done func(error)) {
+	if m.Topic == d.topic {
+		done(broker.ErrTooLarge)
+	} else {
+		d.Broker.Produce(m, route, done)
+	}
+}
+
+func TestNothingIsCommittedUnlessItsDeadLetterIsStored(t *testing.T) {
+	b := newBed(t, 1)
+	b.put(0, "a")
+	dead := testbed.Topic(t, b.broker, 1)
+	b.broker = deaf{b.broker, dead}
+	fail := func(context.Context, *consumer.Batch) error { return consumer.Permanent(errPoison) }
+	expect.Is(t, b.interval(consumer.Config{}, consumer.Trigger{DeadLetterTopic: dead}, fail).wait(), errPoison, broker.ErrTooLarge)
+	expect.Equal(t, b.committed(0), 0)
+
+	expect.Is(t, b.interval(consumer.Config{}, consumer.Trigger{DeadLetterTopic: testbed.Name()}, fail).wait(), broker.ErrUnknownTopic)
+	expect.Says(t, b.interval(consumer.Config{}, consumer.Trigger{DeadLetterTopic: b.topic}, fail).wait(), "for ever")
+}
+
+// Letters wait in topics for long, so every later release must read this one.
+func TestDeadLetterFormatVersion1(t *testing.T) {
+	header := `{"version":1,"topic":"orders","partition":2,"offset":7,"timestamp":"2026-01-02T03:04:05Z","group":"g","attempts":3,"reason":"why"}`
+	m := broker.Message{Value: []byte("v"), Headers: []broker.Header{{Key: "waybill-dead-letter", Value: []byte(header)}}}
+	letter := expect.Must(consumer.ParseDeadLetter(m))(t)
+	expect.Equal(t, []any{letter.Original.Place(), letter.Original.Time, len(letter.Original.Headers), letter.Group, letter.Attempts, letter.Reason},
+		[]any{"orders/2@7", time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), 0, "g", 3, "why"})
+
+	m.Headers[0].Value = []byte(`{"version":2}`)
+	_, err := consumer.ParseDeadLetter(m)
+	expect.Says(t, err, "version 2")
+}
