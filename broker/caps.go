@@ -27,20 +27,3 @@ type Caps struct {
 	// Cluster is the same for Brokers that reach the same topics, or empty if it is unknown.
 	Cluster string
 }
-
-// As returns b as a T, such as a Transactor. If b is none, it tries the Broker
-// that b wraps: a wrapper keeps its capabilities with a method Unwrap() Broker.
-// Calls on the result then pass the wrapper by.
-func As[T any](b Broker) (T, bool) {
-	for {
-		if found, ok := b.(T); ok {
-			return found, true
-		}
-		wrapper, ok := b.(interface{ Unwrap() Broker })
-		if !ok {
-			var none T
-			return none, false
-		}
-		b = wrapper.Unwrap()
-	}
-}

@@ -37,6 +37,13 @@ type Destination struct {
 	Caps Caps
 }
 
+// A KeyFunc takes a key from a message: the one that a sender partitions by, or that
+// a hub finds its waiters by. A nil key means that the message has none.
+//
+// It may be called from several goroutines at once. It must not change m or keep any
+// of it, but may return a part of it.
+type KeyFunc func(m *Message) ([]byte, error)
+
 // A KeyHash is a way to map keys to partitions. All producers of a topic must
 // use the same one, or a key's messages lose their order.
 type KeyHash string

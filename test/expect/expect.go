@@ -3,12 +3,10 @@
 package expect
 
 import (
-	"context"
 	"errors"
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 )
 
 // OK ends the test if err isn't nil.
@@ -52,60 +50,4 @@ func Says(t testing.TB, err error, want string) {
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("got error %v, want one with %q", err, want)
 	}
-}
-
-// Receive returns the next value from ch.
-func Receive[T any](t testing.TB, ch <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-ch:
-		return value
-	case <-time.After(Patience):
-		t.Fatal("nothing arrived")
-		panic("unreachable")
-	}
-}
-
-// Go runs f aside, and returns where its result will be.
-func Go[T any](f func() T) <-chan T {
-	result := make(chan T, 1)
-	go func() { result <- f() }()
-	return result
-}
-
-// Eventually returns once holds does.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened:", what)
-		}
-	}
-}
-
-// Promptly ends the test if f takes so long that it can't have kept a deadline of
-// a second or less. The margin is for a loaded machine.
-func Promptly(t testing.TB, f func()) {
-	t.Helper()
-	start := time.Now()
-	if f(); time.Since(start) > 4*time.Second {
-		t.Fatalf("took %v", time.Since(start))
-	}
-}
-
-// Patience is how long a test waits for what should take a moment.
-const Patience = time.Minute
-
-// Context ends with the test, or after Patience.
-func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
-	t.Cleanup(cancel)
-	return ctx
-}
-
-// Within returns a context that ends after d.
-func Within(t testing.TB, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), d)
-	t.Cleanup(cancel)
-	return ctx
 }
