@@ -36,6 +36,7 @@ var imports = []struct{ packages, notLinked, notInGoSum string }{
 }
 
 func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
+	expect.DependOnSources(t, ".")
 	for _, c := range imports {
 		roots := strings.Fields(module + strings.ReplaceAll(c.packages, " ", " "+module))
 		linked := list(t, `{{if not .Standard}}{{.ImportPath}}{{end}}`, append([]string{"-deps"}, roots...)...)
@@ -61,6 +62,7 @@ func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
 }
 
 func TestInternalIsSharedAndLiesBelowThePackages(t *testing.T) {
+	expect.DependOnSources(t, ".")
 	users := map[string]map[string]bool{}
 	for _, edge := range list(t, `{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}`, "./...") {
 		from, to, _ := strings.Cut(edge, ">")

@@ -1,8 +1,11 @@
 package expect
 
 import (
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -42,4 +45,21 @@ func Long(t testing.TB) {
 	if testing.Short() {
 		t.Skip("SKIPPED: a long test, under -short")
 	}
+}
+
+// DependOnSources makes go test run the test again when a Go file under dir changes.
+// It sees only the files that a test touches itself, not those that its commands read.
+func DependOnSources(t testing.TB, dir string) {
+	t.Helper()
+	OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && path != dir && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "target"):
+			return filepath.SkipDir
+		case filepath.Ext(path) == ".go":
+			_, err = os.Stat(path)
+		}
+		return err
+	}))
 }
