@@ -28,7 +28,7 @@ func newByHandClient(cfg Config, p *producer) (*client, error) {
 }
 
 func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
-	member, ours := c.Reader.(*reader)
+	member, ours := broker.As[*reader](c.Reader)
 	switch {
 	case len(c.Offsets) == 0:
 		return nil
