@@ -36,7 +36,8 @@ func chosenPartitions(s *suite) {
 	s.put(topic, 1, "bc")
 	s.put(topic, 2, "d")
 	w := s.subscribe(s.broker, broker.Subscription{Partitions: []broker.Partition{{Topic: topic, ID: 1}}})
-	if w.expect("bc"); len(w.leases()) != 1 {
+	w.expect("bc")
+	if len(w.leases()) != 1 {
 		s.Fatalf("got %d leases for one partition", len(w.leases()))
 	}
 	if err := w.Commit(s.ctx, map[*broker.Lease]int64{w.leases()[0]: 1}); err == nil {
@@ -52,20 +53,20 @@ func patternsAndLateTopics(s *suite) {
 	s.put(early, 0, "a")
 	s.put(other, 0, "x")
 
-	var watchers []*watcher
+	var readers []*checkedReader
 	for _, group := range []string{"", newName()} {
-		watchers = append(watchers, s.subscribe(s.broker, broker.Subscription{Topics: []string{early, late}, Group: group}))
+		readers = append(readers, s.subscribe(s.broker, broker.Subscription{Topics: []string{early, late}, Group: group}))
 	}
 	for _, group := range []string{"", newName()} {
 		sub := broker.Subscription{Pattern: regexp.MustCompile("^" + base + `-\d$`), Group: group}
 		if _, lists := broker.As[broker.TopicLister](s.broker); lists {
-			watchers = append(watchers, s.subscribe(s.broker, sub))
+			readers = append(readers, s.subscribe(s.broker, sub))
 		} else {
 			_, err := s.broker.Subscribe(s.ctx, sub)
 			s.is(err, errors.ErrUnsupported)
 		}
 	}
-	for _, w := range watchers {
+	for _, w := range readers {
 		w.expect("a")
 		if w.leases()[0].Partition.Topic != early {
 			s.Fatal("got a lease on", w.leases()[0].Partition)
@@ -76,7 +77,7 @@ func patternsAndLateTopics(s *suite) {
 	s.create(late, 2)
 	s.put(late, 0, "b")
 	s.put(late, 1, "c")
-	for _, w := range watchers {
+	for _, w := range readers {
 		w.expect("bc")
 	}
 }
@@ -124,7 +125,8 @@ func fetchWaitsAndWakes(s *suite) {
 
 		m := broker.Message{Topic: topic, Value: []byte("b")}
 		time.AfterFunc(100*time.Millisecond, func() { s.broker.Produce(&m, partition0, func(error) {}) })
-		if s.ok(w.fetch(s.ctx, 2*prompt)); len(w.messages) != 1 {
+		s.ok(w.fetch(s.ctx, 2*prompt))
+		if len(w.messages) != 1 {
 			s.Fatal("a long poll returned without the message")
 		}
 	} else {
@@ -156,7 +158,8 @@ func closeEndsFetch(s *suite) {
 		} else {
 			s.ok(w.Close(s.ctx))
 		}
-		if s.is(<-ended, broker.ErrClosed); time.Since(start) > prompt || len(w.leases()) > 0 {
+		s.is(<-ended, broker.ErrClosed)
+		if time.Since(start) > prompt || len(w.leases()) > 0 {
 			s.Fatalf("Close took %v and left %d leases", time.Since(start), len(w.leases()))
 		}
 	}

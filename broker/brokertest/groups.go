@@ -10,7 +10,8 @@ import (
 func (s *suite) expectCommitted(group, topic string, want broker.Offsets) {
 	s.Helper()
 	got, err := s.broker.Committed(s.ctx, group, topic)
-	if s.ok(err); !maps.Equal(got, want) {
+	s.ok(err)
+	if !maps.Equal(got, want) {
 		s.Fatalf("the group has stored %v, want %v", got, want)
 	}
 }
@@ -57,14 +58,15 @@ func commitFromOutside(s *suite) {
 
 	s.put(topic, 1, "d")
 	w := s.subscribe(s.broker, broker.Subscription{Topics: []string{topic}, Group: group, Start: broker.Offsets{empty: 1}})
-	if w.expect("cd"); s.broker.Caps().Balanced {
+	w.expect("cd")
+	if s.broker.Caps().Balanced {
 		s.is(s.broker.Commit(s.ctx, group, broker.Offsets{full: 0}), broker.ErrGroupActive)
 		s.expectCommitted(group, topic, want)
 	}
 }
 
 // pair adds a second member, and returns it once it has taken one of the two partitions.
-func (s *suite) pair(first *watcher, sub broker.Subscription, fetching ...*watcher) (second *watcher) {
+func (s *suite) pair(first *checkedReader, sub broker.Subscription, fetching ...*checkedReader) (second *checkedReader) {
 	s.Helper()
 	second = s.subscribe(s.open(), sub)
 	s.until(func() bool { return len(second.leases()) == 1 && len(first.leases()) <= 1 }, append(fetching, second)...)

@@ -18,9 +18,9 @@ func aRefusalLeavesNoHole(s *suite) {
 	}
 	topic := s.topic(1)
 	s.harness.LimitMessages(s.T, topic, 50_000)
-	noise := make([]byte, 60_000)
-	rand.Read(noise)
-	s.is(s.streamPast(topic, noise), broker.ErrTooLarge)
+	incompressible := make([]byte, 60_000)
+	rand.Read(incompressible)
+	s.is(s.sendAroundFailure(topic, incompressible), broker.ErrTooLarge)
 }
 
 func aLostReplyLeavesNoHole(s *suite) {
@@ -32,56 +32,58 @@ func aLostReplyLeavesNoHole(s *suite) {
 	s.broker = lossy
 	defer lossy.Close(s.ctx)
 	lose(value)
-	if err := s.streamPast(topic, value); lossy.Caps().Idempotent {
+	if err := s.sendAroundFailure(topic, value); lossy.Caps().Idempotent {
 		s.ok(err)
 	} else {
 		s.is(err, broker.ErrOutcomeUnknown)
 	}
 }
 
-// stopper is a Guard that refuses once it is set.
-type stopper struct{ atomic.Bool }
+// switchGuard is a Guard that refuses once it is set.
+type switchGuard struct{ atomic.Bool }
 
-func (g *stopper) Check() error {
+func (g *switchGuard) Check() error {
 	if g.Load() {
 		return broker.ErrEarlierFailed
 	}
 	return nil
 }
 
-// streamPast sends two keys to one partition, and among them the fatal value, whose result it
+// sendAroundFailure sends two keys to one partition, and among them the failing value, whose result it
 // returns. A failure's callback takes its time, and the sending goes on meanwhile.
-func (s *suite) streamPast(topic string, fatal []byte) error {
-	const fatalAt = 200
+func (s *suite) sendAroundFailure(topic string, failing []byte) error {
+	const failingAt = 200
 	var (
-		guards  [2]stopper
-		heard   atomic.Bool
-		pending sync.WaitGroup
-		results []*error
+		guards   [2]switchGuard
+		reported atomic.Bool
+		pending  sync.WaitGroup
+		results  []*error
 	)
-	for i := 0; i < 2*fatalAt || !heard.Load() && s.ctx.Err() == nil; i++ {
+	for i := 0; i < 2*failingAt || !reported.Load() && s.ctx.Err() == nil; i++ {
 		m, guard, result := &broker.Message{Topic: topic, Key: []byte{byte(i % 2)}, Value: fmt.Append(nil, i)}, &guards[i%2], new(error)
-		if m.Headers = []broker.Header{{Key: "number", Value: m.Value}}; i == fatalAt {
-			m.Value = fatal
+		m.Headers = []broker.Header{{Key: "number", Value: m.Value}}
+		if i == failingAt {
+			m.Value = failing
 		}
 		results = append(results, result)
 		pending.Add(1)
 		s.broker.Produce(m, broker.Route{Guard: guard}, func(err error) {
 			defer pending.Done()
-			if *result = err; err != nil && !guard.Load() {
+			*result = err
+			if err != nil && !guard.Load() {
 				time.Sleep(50 * time.Millisecond)
 				guard.Store(true)
 			}
-			if i == fatalAt {
-				heard.Store(true)
+			if i == failingAt {
+				reported.Store(true)
 			}
 		})
-		if i > 2*fatalAt {
+		if i > 2*failingAt {
 			time.Sleep(time.Millisecond)
 		}
 	}
 	pending.Wait()
-	s.store(broker.Route{Guard: new(stopper)}, []broker.Message{{Topic: topic, Key: []byte{0}, Value: []byte("again")}})
+	s.store(broker.Route{Guard: new(switchGuard)}, []broker.Message{{Topic: topic, Key: []byte{0}, Value: []byte("again")}})
 
 	bounds, err := s.broker.Bounds(s.ctx, topic)
 	s.ok(err)
@@ -94,14 +96,14 @@ func (s *suite) streamPast(topic string, fatal []byte) error {
 		}
 		next[m.Key[0]] += 2
 	}
-	refused := broker.OutcomeOf(*results[fatalAt]) == broker.NotStored
+	refused := broker.OutcomeOf(*results[failingAt]) == broker.NotStored
 	for i, err := range results {
 		switch {
 		case i >= next[i%2] && *err == nil:
 			s.Fatalf("message %d is reported as stored, and isn't in the log", i)
-		case refused && i != fatalAt && (i > fatalAt && i%2 == 0) != errors.Is(*err, broker.ErrEarlierFailed):
-			s.Fatalf("message %d has the result %v, when only %d was refused", i, *err, fatalAt)
+		case refused && i != failingAt && (i > failingAt && i%2 == 0) != errors.Is(*err, broker.ErrEarlierFailed):
+			s.Fatalf("message %d has the result %v, when only %d was refused", i, *err, failingAt)
 		}
 	}
-	return *results[fatalAt]
+	return *results[failingAt]
 }

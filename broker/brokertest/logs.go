@@ -88,10 +88,11 @@ func aRemadeTopicIsReadFromItsStart(s *suite) {
 		s.is(err, broker.ErrRevoked)
 	}
 	stored, err := s.broker.Committed(s.ctx, group, topic)
-	if s.ok(err); stored[broker.Partition{Topic: topic}] != 0 {
+	s.ok(err)
+	if stored[broker.Partition{Topic: topic}] != 0 {
 		s.Fatalf("an offset of the deleted topic counts in the new one: %v", stored)
 	}
-	for _, w := range []*watcher{alone, member} {
+	for _, w := range []*checkedReader{alone, member} {
 		w.expect("defgh")
 		w.expectMissed("a reader that had read all")
 	}
@@ -112,7 +113,8 @@ func aPositionNamesItsLog(s *suite) {
 	expect := func(offset int64, letters string) {
 		s.Helper()
 		located, err := locator.Locate(s.ctx, saved)
-		if s.ok(err); located[p].Offset != offset || located[p].Log.ID != s.bounds(p).Log.ID {
+		s.ok(err)
+		if located[p].Offset != offset || located[p].Log.ID != s.bounds(p).Log.ID {
 			s.Fatalf("%+v is located at %+v, want offset %d of %+v", saved[p], located[p], offset, s.bounds(p).Log)
 		}
 		s.subscribe(s.broker, resume).expect(letters)
@@ -131,18 +133,18 @@ func aDeletedTopicDisturbsNoOther(s *suite) {
 	s.needDeleteTopic()
 	doomed, kept := s.topic(1), s.topic(1)
 	s.put(doomed, 0, "a")
-	var watchers []*watcher
+	var readers []*checkedReader
 	for _, group := range []string{"", newName()} {
 		w := s.subscribe(s.broker, broker.Subscription{Topics: []string{doomed, kept}, Group: group})
 		w.expect("a")
-		watchers = append(watchers, w)
+		readers = append(readers, w)
 	}
 	s.harness.DeleteTopic(s.T, doomed)
-	for _, w := range watchers {
+	for _, w := range readers {
 		s.until(func() bool { return len(w.leases()) == 1 && w.leases()[0].Partition.Topic == kept }, w)
 	}
 	s.put(kept, 0, "b")
-	for _, w := range watchers {
+	for _, w := range readers {
 		w.expect("b")
 		w.expectMissed("a reader that had read all")
 	}
@@ -156,7 +158,8 @@ func whatALostLogHeldIsReported(s *suite) {
 	w := s.subscribe(s.broker, broker.Subscription{Topics: []string{topic}, Unfinished: func(*broker.Lease) int64 { return 1 }})
 	w.expect("abc")
 	s.remake(topic, "d")
-	if w.expect("d"); len(w.gaps) != 1 || !w.gaps[0].Lease.Revoked() || *w.gaps[0].Unread(1) != (broker.GapError{Partition: w.gaps[0].Lease.Partition, From: 1, To: 3}) {
+	w.expect("d")
+	if len(w.gaps) != 1 || !w.gaps[0].Lease.Revoked() || *w.gaps[0].Unread(1) != (broker.GapError{Partition: w.gaps[0].Lease.Partition, From: 1, To: 3}) {
 		s.Fatalf("got the gaps %+v, want one up to offset 3 under a dead lease", w.gaps)
 	}
 }
@@ -168,7 +171,8 @@ func notesAreKept(s *suite) {
 	expect := func(offset int64, note string) {
 		s.Helper()
 		got, err := locator.Checkpoint(s.ctx, group, topic)
-		if s.ok(err); got.Positions[full].Offset != offset || got.Notes[full] != note || got.Notes[empty] != note {
+		s.ok(err)
+		if got.Positions[full].Offset != offset || got.Notes[full] != note || got.Notes[empty] != note {
 			s.Fatalf("the group has %+v, want offset %d and the note %q", got, offset, note)
 		}
 	}
@@ -200,7 +204,8 @@ func notesAreKept(s *suite) {
 	want := map[broker.Partition]string{full: second, empty: second}
 	want[own.Partition] = first
 	got, err := locator.Checkpoint(s.ctx, group, topic)
-	if s.ok(err); !maps.Equal(got.Notes, want) {
+	s.ok(err)
+	if !maps.Equal(got.Notes, want) {
 		s.Fatalf("after a commit on %s alone, the notes are %v, want %v", own.Partition, got.Notes, want)
 	}
 }
@@ -216,7 +221,7 @@ func aGroupHasOneReaderPerPartition(s *suite) {
 		return
 	}
 	s.ok(err)
-	second := s.watch(r)
+	second := s.checkReader(r)
 	for start := time.Now(); time.Since(start) < time.Second; {
 		s.ok(errors.Join(first.fetch(s.ctx, 50*time.Millisecond), second.fetch(s.ctx, 50*time.Millisecond)))
 	}

@@ -112,7 +112,8 @@ func refusedSendsAreNotStored(s *suite) {
 	refused := func(m broker.Message, route broker.Route, want error) {
 		s.Helper()
 		err := s.produce(route, []broker.Message{m})[0]
-		if s.is(err, want); broker.OutcomeOf(err) != broker.NotStored {
+		s.is(err, want)
+		if broker.OutcomeOf(err) != broker.NotStored {
 			s.Fatalf("%v: want the outcome \"not stored\"", err)
 		}
 	}
@@ -156,7 +157,8 @@ func closeDeliversAndEnds(s *suite) {
 	messages := numbered(topic, 1000, func(int) []byte { return nil })
 	for i := range messages {
 		b.Produce(&messages[i], broker.Route{}, func(err error) {
-			if calls.Add(1); err == nil {
+			calls.Add(1)
+			if err == nil {
 				stored.Add(1)
 			}
 		})

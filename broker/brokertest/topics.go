@@ -40,7 +40,8 @@ func boundsAndTimes(s *suite) {
 		{last.Add(time.Microsecond), broker.Offsets{p(0): 0, p(1): 1, p(2): 3}},
 	} {
 		got, err := s.broker.OffsetsAt(s.ctx, c.at, topic)
-		if s.ok(err); !maps.Equal(got, c.want) {
+		s.ok(err)
+		if !maps.Equal(got, c.want) {
 			s.Errorf("offsets at %v from the last message are %v, want %v", c.at.Sub(last), got, c.want)
 		}
 	}
@@ -58,7 +59,8 @@ func createAndListTopics(s *suite) {
 
 	if lister, lists := broker.As[broker.TopicLister](s.broker); lists {
 		names, err := lister.Topics(s.ctx)
-		if s.ok(err); !slices.IsSorted(names) || !slices.Contains(names, topic) || slices.Contains(names, "__consumer_offsets") {
+		s.ok(err)
+		if !slices.IsSorted(names) || !slices.Contains(names, topic) || slices.Contains(names, "__consumer_offsets") {
 			s.Fatalf("topics are %q: want them sorted, with %s, and without the server's own", names, topic)
 		}
 	}

@@ -60,7 +60,8 @@ func TestTheProgram(t *testing.T) {
 				Name        string
 				SpanContext struct{ TraceID string }
 			}
-			if expect.OK(t, json.Unmarshal([]byte(line), &span)); span.SpanContext.TraceID == trace {
+			expect.OK(t, json.Unmarshal([]byte(line), &span))
+			if span.SpanContext.TraceID == trace {
 				spans[span.Name]++
 			}
 		}

@@ -7,28 +7,28 @@ import (
 	"github.com/waybill-go/waybill/test/process"
 )
 
-// A product is a kind of server, and the backends that speak to it. The first is its main one.
-type product struct {
+// A serverKind is Kafka or Iggy, with the backends that speak to it. The first is its main one.
+type serverKind struct {
 	name    string
 	schemes []string
 	// start runs servers with their files in dir. changesLog is whether faults will change their logs.
 	start func(ctx context.Context, dir string, changesLog bool) (*servers, error)
 }
 
-var products = []product{
+var serverKinds = []serverKind{
 	{"kafka", []string{"kafka", "kafkago"}, startKafka},
 	{"iggy", []string{"iggy", "iggy+http"}, startIggy},
 }
 
-// servers are running, and can be broken.
+// servers are the running processes of one serverKind.
 type servers struct {
 	nodes    []*node
 	admin    admin
 	backends []*backend
 	// keepsUncommitted is whether a deletion stops at the lowest offset that a group has stored.
 	keepsUncommitted bool
-	// beginTurn, if set, is told which backend runs next.
-	beginTurn func(scheme string)
+	// beforeBackend, if set, is told which backend runs next.
+	beforeBackend func(scheme string)
 }
 
 // A backend is one way to reach the servers, and what is promised of it.
@@ -38,11 +38,11 @@ type backend struct {
 	// url shortens time-outs, so that faults outlast them, and changes nothing else.
 	url          string
 	transactions bool
-	unsafe       *hazard // nil if it has none
+	unsafe       *unsafeSetting // nil if it has none
 }
 
-// A hazard is URL settings that break a promise when the fault strikes.
-type hazard struct {
+// An unsafeSetting is URL settings under which the fault must cause the anomaly.
+type unsafeSetting struct {
 	settings string
 	fault    *fault
 	anomaly  check.Anomaly

@@ -25,22 +25,22 @@ var (
 	away         = []condition{paused, cutOff, dead}
 )
 
-// conditionsFor deals the strike's conditions to the readers, and describes that. A group's
+// conditionsFor gives each reader one of the fault's conditions, and describes that. A group's
 // members share theirs, or the others would read on for the one that is away.
-func (t *trial) conditionsFor(s strike) (conditions map[*child]condition, description []string) {
-	conditions = map[*child]condition{}
+func (t *trial) conditionsFor(s scheduledFault) (conditions map[*clientProcess]condition, description []string) {
+	conditions = map[*clientProcess]condition{}
 	// The conditions rotate, so that a reader meets another in each kind of fault and in each round.
-	turn := int(t.seed%1000) + slices.Index(t.kinds, s.fault) + s.round
-	var parties []string
-	for _, c := range t.children {
+	rotation := int(t.seed%1000) + slices.Index(t.kinds, s.fault) + s.round
+	var readers []string
+	for _, c := range t.processes {
 		if c.sends() {
 			continue
 		}
-		party := cmp.Or(c.group, string(c.role))
-		if !slices.Contains(parties, party) {
-			parties = append(parties, party)
+		reader := cmp.Or(c.group, string(c.role))
+		if !slices.Contains(readers, reader) {
+			readers = append(readers, reader)
 		}
-		state := s.onLog.conditions[(turn+slices.Index(parties, party))%len(s.onLog.conditions)]
+		state := s.onLog.conditions[(rotation+slices.Index(readers, reader))%len(s.onLog.conditions)]
 		switch {
 		case c.role == client.Follower && state == dead: // its position would die with it
 			state = cutOff
@@ -48,17 +48,17 @@ func (t *trial) conditionsFor(s strike) (conditions map[*child]condition, descri
 			state = running
 		}
 		conditions[c] = state
-		description = append(description, fmt.Sprint(party, " ", state))
+		description = append(description, fmt.Sprint(reader, " ", state))
 	}
 	return conditions, slices.Compact(description)
 }
 
-func (c *child) enter(ctx context.Context, state condition) error {
+func (c *clientProcess) enter(ctx context.Context, state condition) error {
 	switch state {
 	case slow:
-		return c.tell(ctx, 0, client.Slow)
+		return c.sendCommands(ctx, 0, client.Slow)
 	case cutOff:
-		return c.tell(ctx, 0, client.Cut)
+		return c.sendCommands(ctx, 0, client.Cut)
 	case paused:
 		return c.process.Pause()
 	case dead:
@@ -68,13 +68,13 @@ func (c *child) enter(ctx context.Context, state condition) error {
 	return nil
 }
 
-func (c *child) leave(ctx context.Context, state condition) error {
+func (c *clientProcess) leave(ctx context.Context, state condition) error {
 	switch state {
 	case paused:
 		return c.process.Continue()
 	case dead:
 		return c.startAfter(ctx, 0)
 	default:
-		return c.tell(ctx, 0, client.Heal)
+		return c.sendCommands(ctx, 0, client.Heal)
 	}
 }

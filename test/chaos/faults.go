@@ -10,19 +10,19 @@ import (
 	"github.com/waybill-go/waybill/test/process"
 )
 
-// A target suffers one fault at a time. Different targets' faults overlap.
+// A target is a server or a client, which takes one fault at a time. Different targets' faults overlap.
 type target struct {
 	name string
-	turn wait.Mutex
+	busy wait.Mutex
 }
 
 func newTarget(name string) target { return target{name, wait.NewMutex()} }
 
-// A fault strikes a node, some clients or the log, and returns when it is mended.
+// A fault breaks a server, some clients or the log. Its function returns once it has undone that.
 type fault struct {
 	name        string
 	onNode      func(context.Context, *node, time.Duration) error
-	onClient    func(context.Context, *child, time.Duration) error
+	onClient    func(context.Context, *clientProcess, time.Duration) error
 	onLog       *logFault
 	membersOnly bool
 }
@@ -35,34 +35,34 @@ var (
 		}
 		return n.Resume(ctx)
 	}}
-	killClient = &fault{name: "kill client", onClient: func(ctx context.Context, c *child, length time.Duration) error {
+	killClient = &fault{name: "kill client", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		c.kill()
 		return c.startAfter(ctx, length)
 	}}
-	loseReplies = &fault{name: "lose replies", onClient: func(ctx context.Context, c *child, length time.Duration) error {
-		return c.tell(ctx, length/2, client.Withhold, client.Cut, client.Heal)
+	loseReplies = &fault{name: "lose replies", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
+		return c.sendCommands(ctx, length/2, client.Withhold, client.Cut, client.Heal)
 	}}
 )
 
-// processFaults strike processes and connections, and leave the log whole.
+// processFaults break processes and connections, and leave the log whole.
 var processFaults = []*fault{
 	killBroker,
 	{name: "pause broker", onNode: func(ctx context.Context, n *node, length time.Duration) error {
 		return pause(ctx, n.Process(), length)
 	}},
 	killClient,
-	{name: "pause client", onClient: func(ctx context.Context, c *child, length time.Duration) error {
+	{name: "pause client", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return pause(ctx, c.process, length)
 	}},
-	{name: "rebalance", membersOnly: true, onClient: func(ctx context.Context, c *child, length time.Duration) error {
+	{name: "rebalance", membersOnly: true, onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		c.stop(ctx)
 		return c.startAfter(ctx, length)
 	}},
-	{name: "cut connections", onClient: func(ctx context.Context, c *child, length time.Duration) error {
-		return c.tell(ctx, length, client.Cut, client.Heal)
+	{name: "cut connections", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
+		return c.sendCommands(ctx, length, client.Cut, client.Heal)
 	}},
-	{name: "delay replies", onClient: func(ctx context.Context, c *child, length time.Duration) error {
-		return c.tell(ctx, length, client.Withhold, client.Heal)
+	{name: "delay replies", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
+		return c.sendCommands(ctx, length, client.Withhold, client.Heal)
 	}},
 	loseReplies,
 }

@@ -27,11 +27,11 @@ func startIggy(ctx context.Context, dir string, changesLog bool) (*servers, erro
 		server.Kill()
 		return nil, err
 	}
-	torn := &tearing{Server: server}
+	torn := &tornServer{Server: server}
 	s := &servers{nodes: []*node{{newTarget("server"), torn}}, admin: admin, keepsUncommitted: true}
-	s.beginTurn = func(scheme string) { torn.partly = scheme == "iggy" }
+	s.beforeBackend = func(scheme string) { torn.partialMessages = scheme == "iggy" }
 	rest := "/" + iggyserver.Stream + "?session_timeout=3s&request_timeout=3s&delivery_timeout=4s&token=" + url.QueryEscape(admin.token)
-	unsafe := &hazard{"durability=memory", killBroker, check.Lost}
+	unsafe := &unsafeSetting{"durability=memory", killBroker, check.Lost}
 	s.backends = []*backend{
 		{servers: s, scheme: "iggy", url: "iggy://" + server.TCP + rest, unsafe: unsafe},
 		{servers: s, scheme: "iggy+http", url: "iggy+http://" + server.HTTP + rest, unsafe: unsafe},

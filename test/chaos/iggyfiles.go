@@ -12,14 +12,14 @@ import (
 	"github.com/waybill-go/waybill/test/iggyserver"
 )
 
-// tearing restarts Iggy as if each kill had come between a batch and its index, as few do by themselves.
-type tearing struct {
+// A tornServer restarts Iggy as if each kill had come between a batch and its index, as few do by themselves.
+type tornServer struct {
 	*iggyserver.Server
-	// partly allows part of a message. Over HTTP that is a gap if a sender is cut off at the wrong moment.
-	partly bool
+	// partialMessages allows part of a message. Over HTTP that is a gap if a sender is cut off at the wrong moment.
+	partialMessages bool
 }
 
-func (s *tearing) Resume(ctx context.Context) error {
+func (s *tornServer) Resume(ctx context.Context) error {
 	segments, err := s.NewestSegments()
 	torn := 0
 	for _, segment := range segments {
@@ -35,7 +35,7 @@ func (s *tearing) Resume(ctx context.Context) error {
 }
 
 // tear adds up to three messages to a log, and none to its index. They have no checksum, and no reader must get them.
-func (s *tearing) tear(segment iggyserver.Segment) error {
+func (s *tornServer) tear(segment iggyserver.Segment) error {
 	const headerSize, offsetAt, timeAt, payloadLengthAt = 64, 24, 32, 52
 	end, length, err := segment.End()
 	if err != nil || length == 0 { // there the first would have an offset to itself
@@ -58,7 +58,7 @@ func (s *tearing) tear(segment iggyserver.Segment) error {
 		binary.LittleEndian.PutUint32(message[payloadLengthAt:], uint32(len(message)-headerSize))
 		batch = append(batch, message...)
 	}
-	if s.partly && rand.N(2) == 0 {
+	if s.partialMessages && rand.N(2) == 0 {
 		batch = batch[:1+rand.N(len(batch))]
 	}
 	_, err = file.Write(batch)

@@ -13,39 +13,39 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// A victim is a target, and the way to inflict one kind of fault on it.
-type victim struct {
+// A faultTarget is a target, with the function that applies one kind of fault to it.
+type faultTarget struct {
 	target
-	suffer func(context.Context, time.Duration) error
+	apply func(context.Context, time.Duration) error
 }
 
-func (t *trial) candidates(f *fault) (victims []victim) {
+func (t *trial) candidates(f *fault) (found []faultTarget) {
 	if f.onLog != nil {
 		return nil
 	}
 	if f.onNode != nil {
 		for _, n := range t.nodes {
-			victims = append(victims, victim{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
+			found = append(found, faultTarget{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
 		}
-		return victims
+		return found
 	}
-	for _, c := range t.children {
+	for _, c := range t.processes {
 		if !f.membersOnly || c.group != "" {
-			victims = append(victims, victim{c.target, func(ctx context.Context, length time.Duration) error {
-				if err := c.revive(ctx); err != nil {
+			found = append(found, faultTarget{c.target, func(ctx context.Context, length time.Duration) error {
+				if err := c.restartIfCrashed(ctx); err != nil {
 					return err
 				}
 				return f.onClient(ctx, c, length)
 			}})
 		}
 	}
-	return victims
+	return found
 }
 
 // inject spreads the faults over the messages: each waits for its share to be acknowledged.
 func (t *trial) inject(ctx context.Context) error {
 	faults, ctx := errgroup.WithContext(ctx)
-	var unmended sync.WaitGroup
+	var active sync.WaitGroup
 	faults.Go(func() error {
 		for i, s := range t.schedule(func(f *fault) int { return len(t.candidates(f)) }) {
 			if err := wait.Sleep(ctx, t.gap); err != nil {
@@ -57,8 +57,8 @@ func (t *trial) inject(ctx context.Context) error {
 				}
 			}
 			if s.onLog != nil {
-				unmended.Wait()
-				if err := t.strikeLog(ctx, s); err != nil {
+				active.Wait()
+				if err := t.injectLogFault(ctx, s); err != nil {
 					return fmt.Errorf("%s: %w", s.name, err)
 				}
 				continue
@@ -67,25 +67,25 @@ func (t *trial) inject(ctx context.Context) error {
 			for _, index := range s.targets {
 				v := t.candidates(s.fault)[index]
 				names = append(names, v.name)
-				unmended.Add(1)
+				active.Add(1)
 				faults.Go(func() error {
-					defer unmended.Done()
-					if err := v.turn.Do(ctx, func() error { return v.suffer(ctx, s.length) }); err != nil {
+					defer active.Done()
+					if err := v.busy.Do(ctx, func() error { return v.apply(ctx, s.length) }); err != nil {
 						return fmt.Errorf("%s, %s: %w", s.name, v.name, err)
 					}
 					return nil
 				})
 			}
-			t.announce(s, names)
+			t.recordFault(s, names)
 		}
 		return nil
 	})
 	return faults.Wait()
 }
 
-func (t *trial) announce(s strike, victims []string) {
-	text := fmt.Sprintf("%s for %s: %s", s.name, s.length.Round(tick), strings.Join(victims, ", "))
+func (t *trial) recordFault(s scheduledFault, found []string) {
+	text := fmt.Sprintf("%s for %s: %s", s.name, s.length.Round(tick), strings.Join(found, ", "))
 	t.recorder.Record(history.Event{Kind: history.Fault, Text: text})
-	t.struck++
-	t.log.Printf("fault %d, at %d messages: %s", t.struck, t.progress.stored(), text)
+	t.injected++
+	t.log.Printf("fault %d, at %d messages: %s", t.injected, t.progress.stored(), text)
 }

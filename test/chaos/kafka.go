@@ -26,7 +26,7 @@ func startKafka(ctx context.Context, dir string, _ bool) (*servers, error) {
 	}
 	url := cluster.URL() + "?session_timeout=3s&request_timeout=2s&dial_timeout=2s&delivery_timeout=4s"
 	s.backends = []*backend{
-		{servers: s, scheme: "kafka", url: url, transactions: true, unsafe: &hazard{"acks=leader&retries=10", loseReplies, check.Duplicate}},
+		{servers: s, scheme: "kafka", url: url, transactions: true, unsafe: &unsafeSetting{"acks=leader&retries=10", loseReplies, check.Duplicate}},
 		{servers: s, scheme: "kafkago", url: strings.Replace(url, "kafka", "kafkago", 1)},
 	}
 	return s, nil
@@ -34,9 +34,9 @@ func startKafka(ctx context.Context, dir string, _ bool) (*servers, error) {
 
 type kafkaAdmin struct{ cluster kafkaserver.Cluster }
 
-// persist repeats a request until it succeeds, as leaders may still be moving after the last fault.
-func (a kafkaAdmin) persist(ctx context.Context, request func(context.Context, *kadm.Client) error) error {
-	_, err := client.Persist(ctx, func(ctx context.Context) (struct{}, error) {
+// retry repeats a request until it succeeds, as leaders may still be moving after the last fault.
+func (a kafkaAdmin) retry(ctx context.Context, request func(context.Context, *kadm.Client) error) error {
+	_, err := client.Retry(ctx, func(ctx context.Context) (struct{}, error) {
 		admin, err := kadm.NewOptClient(kgo.SeedBrokers(a.cluster.Addresses()...))
 		if err != nil {
 			return struct{}{}, err
@@ -52,7 +52,7 @@ func (a kafkaAdmin) deleteRecords(ctx context.Context, topic string, below map[i
 	for partition, offset := range below {
 		offsets.AddOffset(topic, partition, offset, -1)
 	}
-	return below, a.persist(ctx, func(ctx context.Context, admin *kadm.Client) error {
+	return below, a.retry(ctx, func(ctx context.Context, admin *kadm.Client) error {
 		responses, err := admin.DeleteRecords(ctx, offsets)
 		return errors.Join(err, responses.Error())
 	})
@@ -60,7 +60,7 @@ func (a kafkaAdmin) deleteRecords(ctx context.Context, topic string, below map[i
 
 func (a kafkaAdmin) truncate(ctx context.Context, topic string, from map[int32]int64) (map[int32]int64, error) {
 	// The senders have stopped, but a node that was killed may not have caught up.
-	err := a.persist(ctx, func(ctx context.Context, admin *kadm.Client) error {
+	err := a.retry(ctx, func(ctx context.Context, admin *kadm.Client) error {
 		topics, err := admin.ListTopicsWithInternal(ctx)
 		topics.EachPartition(func(p kadm.PartitionDetail) {
 			if len(p.ISR) < len(p.Replicas) {
@@ -84,7 +84,7 @@ func (a kafkaAdmin) truncate(ctx context.Context, topic string, from map[int32]i
 
 // deleteTopic returns when every node has forgotten the topic, or creating it might find it still there.
 func (a kafkaAdmin) deleteTopic(ctx context.Context, topic string) error {
-	return a.persist(ctx, func(ctx context.Context, admin *kadm.Client) error {
+	return a.retry(ctx, func(ctx context.Context, admin *kadm.Client) error {
 		if _, err := admin.DeleteTopic(ctx, topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return err
 		}
@@ -93,9 +93,10 @@ func (a kafkaAdmin) deleteTopic(ctx context.Context, topic string) error {
 }
 
 func (a kafkaAdmin) growTo(ctx context.Context, topic string, partitions int) error {
-	return a.persist(ctx, func(ctx context.Context, admin *kadm.Client) error {
+	return a.retry(ctx, func(ctx context.Context, admin *kadm.Client) error {
 		responses, err := admin.UpdatePartitions(ctx, partitions, topic)
-		if err = errors.Join(err, responses.Error()); err != nil && !errors.Is(err, kerr.InvalidPartitions) { // it has them already
+		err = errors.Join(err, responses.Error())
+		if err != nil && !errors.Is(err, kerr.InvalidPartitions) { // it has them already
 			return err
 		}
 		return a.cluster.AwaitPartitions(ctx, topic, partitions)

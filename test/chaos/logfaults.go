@@ -14,8 +14,8 @@ import (
 const (
 	// partitionsAdded is what one fault adds. At most two come between two remakes.
 	partitionsAdded = 2
-	// leastRefill is enough for every partition to get a message.
-	leastRefill = 300
+	// minRefill is enough for every partition to get a message.
+	minRefill = 300
 	// severalSegments is enough for that in each of Iggy's partitions.
 	severalSegments = 1500
 )
@@ -27,23 +27,23 @@ type logFault struct {
 	conditions []condition
 	// cuts is whether it takes the newest messages. The senders stop for that, so that the run knows them all.
 	cuts bool
-	// proof is the count that shows that it had an effect.
-	proof check.Count
+	// effect is the count that shows that it had an effect.
+	effect check.Count
 }
 
 var (
-	deleteRecords = &fault{name: "delete records", onLog: &logFault{change: (*trial).deleteRecords, conditions: away, proof: check.Deletions}}
-	addPartitions = &fault{name: "add partitions", onLog: &logFault{change: (*trial).addPartitions, conditions: anyCondition, proof: check.InAdded}}
-	truncateLog   = &fault{name: "truncate log", onLog: &logFault{change: (*trial).truncate, conditions: anyCondition, cuts: true, proof: check.Truncations}}
-	remakeTopic   = &fault{name: "remake topic", onLog: &logFault{change: (*trial).remake, conditions: anyCondition, cuts: true, proof: check.Remakes}}
-	purgeTopic    = &fault{name: "purge topic", onLog: &logFault{change: (*trial).purge, conditions: anyCondition, cuts: true, proof: check.Purges}}
+	deleteRecords = &fault{name: "delete records", onLog: &logFault{change: (*trial).deleteRecords, conditions: away, effect: check.Deletions}}
+	addPartitions = &fault{name: "add partitions", onLog: &logFault{change: (*trial).addPartitions, conditions: anyCondition, effect: check.InAdded}}
+	truncateLog   = &fault{name: "truncate log", onLog: &logFault{change: (*trial).truncate, conditions: anyCondition, cuts: true, effect: check.Truncations}}
+	remakeTopic   = &fault{name: "remake topic", onLog: &logFault{change: (*trial).remake, conditions: anyCondition, cuts: true, effect: check.Remakes}}
+	purgeTopic    = &fault{name: "purge topic", onLog: &logFault{change: (*trial).purge, conditions: anyCondition, cuts: true, effect: check.Purges}}
 )
 
-// strikeLog needs all other faults mended. It first lets the readers catch up, so that
+// injectLogFault needs all other faults to be over. It first lets the readers catch up, so that
 // this fault can't destroy the evidence of what they skipped after the last.
-func (t *trial) strikeLog(ctx context.Context, s strike) error {
+func (t *trial) injectLogFault(ctx context.Context, s scheduledFault) error {
 	// With new messages, only a reader that has opened again can catch up.
-	if err := errors.Join(t.reviveClients(ctx), t.fill(ctx, leastRefill)); err != nil {
+	if err := errors.Join(t.restartCrashedClients(ctx), t.fill(ctx, minRefill)); err != nil {
 		return err
 	}
 	if err := t.catchUp(ctx); err != nil {
@@ -51,13 +51,13 @@ func (t *trial) strikeLog(ctx context.Context, s strike) error {
 	}
 	began := t.orders.ends()
 	conditions, description := t.conditionsFor(s)
-	t.announce(s, description)
+	t.recordFault(s, description)
 	for c, state := range conditions {
 		if err := c.enter(ctx, state); err != nil {
 			return err
 		}
 	}
-	if err := t.leaveBehind(ctx, s); err != nil {
+	if err := t.outrunReaders(ctx, s); err != nil {
 		return err
 	}
 	e, err := s.onLog.change(t, ctx, began)
@@ -68,10 +68,10 @@ func (t *trial) strikeLog(ctx context.Context, s strike) error {
 	if err := t.connect(ctx); err != nil {
 		return err
 	}
-	t.startHelpers(ctx)
+	t.startBackground(ctx)
 
 	// A log that has grown past a reader's offset again gives it no hint. Every other time it stays shorter.
-	refill := leastRefill
+	refill := minRefill
 	if s.round%2 == 0 {
 		refill += len(e.Messages) * 3 / 2
 		if e.Kind == history.Truncated {
@@ -81,7 +81,7 @@ func (t *trial) strikeLog(ctx context.Context, s strike) error {
 	if err := errors.Join(wait.Sleep(ctx, 2*tick), t.fill(ctx, refill)); err != nil { // the hub's answers go first
 		return err
 	}
-	for _, c := range t.children {
+	for _, c := range t.processes {
 		if state, reads := conditions[c]; reads {
 			err = errors.Join(err, c.leave(ctx, state))
 		} else if s.onLog.cuts {
@@ -91,21 +91,21 @@ func (t *trial) strikeLog(ctx context.Context, s strike) error {
 	return err
 }
 
-// leaveBehind lets the log grow beyond the readers that are away, and then reads it to its end.
-func (t *trial) leaveBehind(ctx context.Context, s strike) error {
+// outrunReaders lets the log grow beyond the readers that are away, and then reads it to its end.
+func (t *trial) outrunReaders(ctx context.Context, s scheduledFault) error {
 	// A deletion takes the answers to a hub's open waits. A cut takes some, and the new log gets the rest.
 	answering, n := max(s.length, replyDelay), severalSegments
 	if s.onLog.cuts {
-		answering, n = 5*tick, leastRefill
+		answering, n = 5*tick, minRefill
 	}
-	err := errors.Join(wait.Sleep(ctx, answering), t.stopHelpers(), t.fill(ctx, n), wait.Sleep(ctx, s.length-answering))
+	err := errors.Join(wait.Sleep(ctx, answering), t.stopBackground(), t.fill(ctx, n), wait.Sleep(ctx, s.length-answering))
 	if err != nil {
 		return err
 	}
 	if s.onLog.cuts {
-		t.stopClients(ctx, (*child).sends)
+		t.stopClients(ctx, (*clientProcess).sends)
 	}
-	return t.orders.readOn(ctx, t.broker)
+	return t.orders.readToEnd(ctx, t.broker)
 }
 
 // fill stores at least n more orders.
@@ -126,7 +126,7 @@ func (t *trial) fill(ctx context.Context, n int) error {
 
 func (t *trial) deleteRecords(ctx context.Context, _ map[int32]int64) (history.Event, error) {
 	if t.keepsUncommitted {
-		if err := t.await(ctx, t.groupsBehind); err != nil {
+		if err := t.waitUntilCaughtUp(ctx, t.groupsBehind); err != nil {
 			return history.Event{}, err
 		}
 	}
@@ -169,16 +169,16 @@ func (t *trial) truncate(ctx context.Context, began map[int32]int64) (history.Ev
 
 // remake goes back to the first number of partitions.
 func (t *trial) remake(ctx context.Context, _ map[int32]int64) (history.Event, error) {
-	e := t.orders.cut(history.Remade, t.beginnings())
+	e := t.orders.cut(history.Remade, t.zeroOffsets())
 	t.orders.next = t.orders.next[:partitions]
 	return e, t.admin.deleteTopic(ctx, t.orders.topic) // connect creates it again
 }
 
 func (t *trial) purge(ctx context.Context, _ map[int32]int64) (history.Event, error) {
-	return t.orders.cut(history.Purged, t.beginnings()), t.admin.(purger).purge(ctx, t.orders.topic)
+	return t.orders.cut(history.Purged, t.zeroOffsets()), t.admin.(purger).purge(ctx, t.orders.topic)
 }
 
-func (t *trial) beginnings() map[int32]int64 {
+func (t *trial) zeroOffsets() map[int32]int64 {
 	offsets := t.orders.ends()
 	for partition := range offsets {
 		offsets[partition] = 0

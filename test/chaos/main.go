@@ -1,5 +1,9 @@
 // Command chaos runs Waybill's senders, consumers and waits on real brokers while
 // it injects faults, and checks what happened. See docs/chaos.md.
+//
+// A plan (plan.go) lists clients and faults, and a trial (trial.go) carries it out. The
+// clients are processes of package client, which record what they do in package history.
+// Package check then compares that history with what the topics have held.
 package main
 
 import (
@@ -31,7 +35,7 @@ func main() {
 		return
 	}
 
-	var c choice
+	var c options
 	on := flag.String("on", "", "the backends: kafka, kafkago, iggy, iggy+http (default all, or Kafka's without "+iggyserver.Program+" on PATH)")
 	plans := flag.String("plans", "unsafe,safe,careless,log", "the plans to run on each backend")
 	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
@@ -40,7 +44,8 @@ func main() {
 	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan")
 	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
 	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
-	if flag.Parse(); *short {
+	flag.Parse()
+	if *short {
 		c.messages, c.faults, c.rounds, c.gap = 20_000, 2*len(processFaults), 1, 1500*time.Millisecond
 		flag.Parse() // what is given wins
 	}
@@ -59,24 +64,24 @@ func main() {
 	}
 }
 
-func (c choice) validate() error {
+func (c options) validate() error {
 	if c.messages <= 0 || c.faults <= 0 || c.rounds <= 0 || c.gap <= 0 {
 		return errors.New("-messages, -faults, -rounds and -gap must be above 0")
 	}
 	for _, scheme := range c.schemes {
-		if !slices.ContainsFunc(products, func(p product) bool { return slices.Contains(p.schemes, scheme) }) {
+		if !slices.ContainsFunc(serverKinds, func(p serverKind) bool { return slices.Contains(p.schemes, scheme) }) {
 			return fmt.Errorf("-on: unknown backend %q, want kafka, kafkago, iggy or iggy+http", scheme)
 		}
 	}
 	for _, name := range c.plans {
-		if planners[name] == nil {
+		if plansByName[name] == nil {
 			return fmt.Errorf("-plans: unknown plan %q, want unsafe, safe, careless or log", name)
 		}
 	}
 	return nil
 }
 
-func run(c choice) error {
+func run(c options) error {
 	if err := c.validate(); err != nil {
 		return err
 	}
@@ -87,12 +92,12 @@ func run(c choice) error {
 		return err
 	}
 	log.Printf("seed %d, files in %s", c.seed, dir)
-	var sideBySide sync.WaitGroup
-	errs := make([]error, len(products))
-	for i, p := range products {
-		sideBySide.Go(func() { errs[i] = c.run(ctx, p, dir) })
+	var group sync.WaitGroup
+	errs := make([]error, len(serverKinds))
+	for i, p := range serverKinds {
+		group.Go(func() { errs[i] = c.run(ctx, p, dir) })
 	}
-	sideBySide.Wait()
+	group.Wait()
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("%w\nthe seed is %d, and the history and the logs are in %s", err, c.seed, dir)
 	}

@@ -26,13 +26,13 @@ type size struct {
 	rounds           int // how often each fault on the log strikes
 }
 
-// A part is a client in a plan.
-type part struct {
+// A clientSlot is one client of a plan: its role, and its consumer group if it has one.
+type clientSlot struct {
 	role  client.Role
 	group string
 }
 
-func (p part) sends() bool { return shares[p.role] > 0 }
+func (p clientSlot) sends() bool { return shares[p.role] > 0 }
 
 // A plan is one run on a backend.
 type plan struct {
@@ -40,11 +40,11 @@ type plan struct {
 	*backend
 	name     string
 	settings string // added to the URL
-	cast     []part
+	clients  []clientSlot
 	batch    int
 	gaps     client.GapPolicy
 	kinds    []*fault
-	least    check.Counts
+	minimum  check.Counts
 	// want is what the checker must find, in a plan that is there to prove that it can.
 	want check.Anomaly
 }
@@ -57,7 +57,7 @@ func (p plan) rate(role client.Role) float64 {
 	return 1.6 * shares[role] * float64(p.messages) / (float64(p.faults) * p.gap.Seconds())
 }
 
-func (p plan) mostPartitions() int {
+func (p plan) maxPartitions() int {
 	if slices.Contains(p.kinds, addPartitions) {
 		return partitions + 2*partitionsAdded
 	}
@@ -68,23 +68,23 @@ func (p plan) mostPartitions() int {
 func safePlan(b *backend, s size) plan {
 	p := plan{
 		size: s, backend: b, name: "safe", kinds: processFaults, batch: largeBatch,
-		cast: []part{
+		clients: []clientSlot{
 			{role: client.Plain}, {role: client.Async}, {role: client.Async},
 			{client.PerPartition, history.Workers}, {client.PerKey, history.Workers},
 			{client.AutoPoll, history.Workers}, {client.ManualPoll, history.Workers},
 			{client.Awaiter, history.Awaiters}, {client.Awaiter, history.Awaiters}, {role: client.Follower}, {role: client.Hub},
 		},
-		least: check.Counts{
+		minimum: check.Counts{
 			check.Acknowledged: s.messages, check.Worked: s.messages, check.Faults: s.faults, check.Commits: s.faults,
 			check.Refused: 1, check.InDoubt: 1, check.Followed: 1, check.GroupMatches: 1, check.HubMatches: 1, check.LateMatches: 1,
 		},
 	}
 	if !b.transactions {
-		p.cast = append(p.cast, part{role: client.Plain})
+		p.clients = append(p.clients, clientSlot{role: client.Plain})
 		return p
 	}
-	p.cast = append(p.cast, part{role: client.Transactional}, part{client.Copier, history.Copiers}, part{client.Copier, history.Copiers})
-	p.least[check.Copied], p.least[check.Transactions], p.least[check.RolledBack] = s.messages, 1, 1
+	p.clients = append(p.clients, clientSlot{role: client.Transactional}, clientSlot{client.Copier, history.Copiers}, clientSlot{client.Copier, history.Copiers})
+	p.minimum[check.Copied], p.minimum[check.Transactions], p.minimum[check.RolledBack] = s.messages, 1, 1
 	return p
 }
 
@@ -92,7 +92,7 @@ func unsafePlan(b *backend, s size) plan {
 	return plan{
 		size:    size{seed: s.seed, messages: 500, faults: 2, gap: time.Second},
 		backend: b, name: "unsafe", settings: "&" + b.unsafe.settings, want: b.unsafe.anomaly,
-		cast: []part{{role: client.Async}}, kinds: []*fault{b.unsafe.fault},
+		clients: []clientSlot{{role: client.Async}}, kinds: []*fault{b.unsafe.fault},
 	}
 }
 
@@ -101,26 +101,26 @@ func logPlan(b *backend, s size) plan {
 	p := plan{
 		backend: b, name: "log", settings: "&refresh_interval=1s", gaps: client.RecordGaps, batch: smallBatch,
 		kinds: []*fault{deleteRecords, truncateLog, remakeTopic, addPartitions},
-		cast: []part{
+		clients: []clientSlot{
 			{role: client.Plain}, {role: client.Async},
 			{client.PerPartition, history.Workers}, {client.PerKey, history.Workers},
 			{client.AutoPoll, history.Pollers}, {client.ManualPoll, history.Pollers},
 			{client.Awaiter, history.Awaiters}, {role: client.Follower}, {role: client.Hub},
 		},
-		least: check.Counts{check.Worked: 1, check.Followed: 1, check.GroupMatches: 1, check.HubMatches: 1, check.GapErrors: 1},
+		minimum: check.Counts{check.Worked: 1, check.Followed: 1, check.GroupMatches: 1, check.HubMatches: 1, check.GapErrors: 1},
 	}
 	if _, purges := b.admin.(purger); purges {
 		p.kinds = append(p.kinds, purgeTopic)
 	}
 	for _, f := range p.kinds {
-		p.least[f.onLog.proof] = s.rounds
+		p.minimum[f.onLog.effect] = s.rounds
 	}
 	if !b.keepsUncommitted {
-		p.least[check.GapsAccepted] = 1
+		p.minimum[check.GapsAccepted] = 1
 	}
 	if b.transactions {
-		p.cast = append(p.cast, part{client.Copier, history.Copiers})
-		p.least[check.Copied] = 1
+		p.clients = append(p.clients, clientSlot{client.Copier, history.Copiers})
+		p.minimum[check.Copied] = 1
 	}
 	if s.rounds > 1 {
 		p.kinds = append(p.kinds, processFaults...)
@@ -129,7 +129,7 @@ func logPlan(b *backend, s size) plan {
 	}
 	p.size = size{seed: s.seed, faults: s.rounds * len(p.kinds), gap: s.gap}
 	p.messages = int(logRate * float64(p.faults) * p.gap.Seconds())
-	p.least[check.Faults] = p.faults
+	p.minimum[check.Faults] = p.faults
 	return p
 }
 
@@ -138,6 +138,6 @@ func carelessPlan(b *backend, s size) plan {
 	return plan{
 		size:    size{seed: s.seed, messages: logRate, faults: 1, gap: time.Second},
 		backend: b, name: "careless", gaps: client.HideGaps, batch: smallBatch, want: check.Lost,
-		cast: []part{{role: client.Async}, {role: client.Follower}}, kinds: []*fault{deleteRecords},
+		clients: []clientSlot{{role: client.Async}, {role: client.Follower}}, kinds: []*fault{deleteRecords},
 	}
 }

@@ -78,7 +78,7 @@ func (p *progress) waits() (cursors map[history.ID]string) {
 func (p *progress) behind(orders check.Log, follower bool) (err error) {
 	p.with(func() {
 		if follower {
-			err = short("the follower", p.followed, orders)
+			err = checkCaughtUp("the follower", p.followed, orders)
 		}
 		for _, entries := range orders {
 			if i := slices.IndexFunc(entries, func(e history.Entry) bool { return p.open[e.ID] != "" }); i >= 0 {
@@ -89,8 +89,8 @@ func (p *progress) behind(orders check.Log, follower bool) (err error) {
 	return err
 }
 
-// due returns each awaited message once, in the order of the waits.
-func (p *progress) due() (entries []history.Entry) {
+// dueAnswers returns each awaited message once, in the order of the waits.
+func (p *progress) dueAnswers() (entries []history.Entry) {
 	p.with(func() {
 		for _, e := range p.unanswered {
 			if time.Since(time.UnixMilli(e.At)) < replyDelay {

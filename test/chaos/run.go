@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// furtherShare is the part of the messages and faults that a product's second backend gets.
-const furtherShare = 4
+// secondBackendShare is the part of the messages and faults that the second backend of a server kind gets.
+const secondBackendShare = 4
 
-// A stage is plans that share servers. The first of them proves that the checker can fail.
+// A stage is a list of plans that run on the same servers. The first of them proves that the checker can fail.
 type stage struct {
 	plans      []string
 	changesLog bool
@@ -21,30 +21,31 @@ type stage struct {
 
 var stages = []stage{{plans: []string{"unsafe", "safe"}}, {plans: []string{"careless", "log"}, changesLog: true}}
 
-var planners = map[string]func(*backend, size) plan{"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan}
+var plansByName = map[string]func(*backend, size) plan{"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan}
 
-// A choice is what to run.
-type choice struct {
+// options are the command's flags.
+type options struct {
 	size
 	schemes, plans []string
 }
 
-// run takes one product through the stages.
-func (c choice) run(ctx context.Context, p product, dir string) (err error) {
+// run takes one kind of server through the stages.
+func (c options) run(ctx context.Context, p serverKind, dir string) (err error) {
 	for _, s := range stages {
-		if s.plans = common(s.plans, c.plans); len(s.plans) > 0 && len(common(p.schemes, c.schemes)) > 0 && ctx.Err() == nil {
+		s.plans = intersection(s.plans, c.plans)
+		if len(s.plans) > 0 && len(intersection(p.schemes, c.schemes)) > 0 && ctx.Err() == nil {
 			err = errors.Join(err, c.runStage(ctx, p, s, dir))
 		}
 	}
 	return errors.Join(err, ctx.Err())
 }
 
-func common(all, chosen []string) []string {
+func intersection(all, chosen []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !slices.Contains(chosen, name) })
 }
 
-// runStage gives the backends turns, as two clusters don't fit two cores.
-func (c choice) runStage(ctx context.Context, p product, s stage, dir string) error {
+// runStage runs the backends one after the other, as two clusters don't fit two cores.
+func (c options) runStage(ctx context.Context, p serverKind, s stage, dir string) error {
 	servers, err := p.start(ctx, filepath.Join(dir, p.name+"-"+s.plans[len(s.plans)-1]+"-servers"), s.changesLog)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.name, err)
@@ -52,12 +53,12 @@ func (c choice) runStage(ctx context.Context, p product, s stage, dir string) er
 	defer servers.kill()
 	var failures []error
 	for i, b := range servers.backends {
-		if servers.beginTurn != nil {
-			servers.beginTurn(b.scheme)
+		if servers.beforeBackend != nil {
+			servers.beforeBackend(b.scheme)
 		}
 		share := c.size
-		if i > 0 && len(common(p.schemes, c.schemes)) > 1 {
-			share.faults = min(max(c.faults/furtherShare, len(processFaults)), c.faults)
+		if i > 0 && len(intersection(p.schemes, c.schemes)) > 1 {
+			share.faults = min(max(c.faults/secondBackendShare, len(processFaults)), c.faults)
 			share.messages = max(c.messages*share.faults/c.faults, 1)
 			share.rounds = (c.rounds + 1) / 2
 		}
@@ -65,11 +66,11 @@ func (c choice) runStage(ctx context.Context, p product, s stage, dir string) er
 			if !slices.Contains(c.schemes, b.scheme) || name == "unsafe" && b.unsafe == nil {
 				continue
 			}
-			checked, err := planners[name](b, share).judge(ctx, dir)
+			checked, err := plansByName[name](b, share).runAndCheck(ctx, dir)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("%s %s: %w", b.scheme, name, err))
 			}
-			if !checked { // a fault may be left unmended
+			if !checked { // a fault may still be active
 				return errors.Join(failures...)
 			}
 		}
@@ -77,8 +78,8 @@ func (c choice) runStage(ctx context.Context, p product, s stage, dir string) er
 	return errors.Join(failures...)
 }
 
-// judge runs the plan, and reports whether it got as far as the checker.
-func (p plan) judge(ctx context.Context, dir string) (checked bool, err error) {
+// runAndCheck runs the plan, and reports whether it got as far as the checker.
+func (p plan) runAndCheck(ctx context.Context, dir string) (checked bool, err error) {
 	start := time.Now()
 	report, err := p.run(ctx, dir)
 	if report.Counts == nil {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A strike is one fault of a run.
-type strike struct {
+// A scheduledFault is one fault of a run.
+type scheduledFault struct {
 	*fault
 	targets []int // among the fault's candidates
 	length  time.Duration
@@ -29,23 +29,23 @@ func (d *deck) deal(random *rand.Rand, most int) []int {
 }
 
 // schedule follows from the seed alone. Even a short one has every kind of fault strike every client.
-func (p plan) schedule(candidates func(*fault) int) []strike {
+func (p plan) schedule(candidates func(*fault) int) []scheduledFault {
 	random := rand.New(rand.NewPCG(p.seed, 0))
 	kinds, rounds := deck{n: len(p.kinds)}, max(p.faults/len(p.kinds), 1)
 	targets := map[*fault]*deck{}
 	for _, f := range p.kinds {
 		targets[f] = &deck{n: candidates(f)}
 	}
-	strikes, dealt := make([]strike, p.faults), map[*fault]int{}
-	for i := range strikes {
+	scheduled, dealt := make([]scheduledFault, p.faults), map[*fault]int{}
+	for i := range scheduled {
 		f, most := p.kinds[kinds.deal(random, 1)[0]], 1
 		if f.onClient != nil {
 			most = max((targets[f].n+rounds-1)/rounds, 3)
 		}
 		// From well within the time-outs to beyond them all, unless faults come so fast that nothing would get done.
 		length := 500*time.Millisecond + time.Duration(random.Int64N(int64(2*p.gap)))
-		strikes[i] = strike{f, targets[f].deal(random, most), length, dealt[f]}
+		scheduled[i] = scheduledFault{f, targets[f].deal(random, most), length, dealt[f]}
 		dealt[f]++
 	}
-	return strikes
+	return scheduled
 }

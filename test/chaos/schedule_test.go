@@ -9,25 +9,25 @@ import (
 func TestAShortScheduleStrikesEveryClientWithEveryFault(t *testing.T) {
 	const clients = 13
 	candidates := func(*fault) int { return clients }
-	var last []strike
+	var last []scheduledFault
 	for seed := range uint64(50) {
 		p := safePlan(&backend{}, size{seed: seed, faults: 2 * len(processFaults), gap: time.Second})
-		strikes := p.schedule(candidates)
-		if !reflect.DeepEqual(strikes, p.schedule(candidates)) || reflect.DeepEqual(strikes, last) {
+		scheduled := p.schedule(candidates)
+		if !reflect.DeepEqual(scheduled, p.schedule(candidates)) || reflect.DeepEqual(scheduled, last) {
 			t.Fatalf("seed %d doesn't determine the schedule", seed)
 		}
-		last = strikes
+		last = scheduled
 
-		struck := map[*fault]map[int]bool{}
+		injected := map[*fault]map[int]bool{}
 		for _, f := range processFaults {
-			struck[f] = map[int]bool{}
+			injected[f] = map[int]bool{}
 		}
-		for _, s := range strikes {
+		for _, s := range scheduled {
 			for _, target := range s.targets {
-				struck[s.fault][target] = true
+				injected[s.fault][target] = true
 			}
 		}
-		for f, targets := range struck {
+		for f, targets := range injected {
 			if f.onClient != nil && len(targets) != clients || f.onNode != nil && len(targets) != 2 {
 				t.Errorf("seed %d: %s strikes only %v", seed, f.name, targets)
 			}

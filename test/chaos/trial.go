@@ -28,15 +28,15 @@ type trial struct {
 	plan
 	log            *log.Logger
 	dir, history   string
-	orders, copies *tail
+	orders, copies *topicCopy
 	broker         broker.Broker // past the faults of the clients' networks
 	recorder       *history.Recorder
 	progress       *progress
-	children       []*child
+	processes      []*clientProcess
 	groups         map[string]bool
 	writers        atomic.Int32
-	struck         int // faults so far
-	stopHelpers    func() error
+	injected       int // faults so far
+	stopBackground func() error
 }
 
 // run carries the plan out. A report with counts is valid even with an error.
@@ -51,7 +51,7 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	t := &trial{
 		plan: p, log: log.New(os.Stderr, p.scheme+" "+p.name+": ", log.Ltime|log.Lmicroseconds|log.Lmsgprefix),
 		dir: dir, history: filepath.Join(dir, "history.jsonl"), groups: map[string]bool{},
-		orders: newTail(name+"-orders", partitions), copies: newTail(name+"-copies", p.mostPartitions()),
+		orders: newTopicCopy(name+"-orders", partitions), copies: newTopicCopy(name+"-copies", p.maxPartitions()),
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return report, err
@@ -71,7 +71,7 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	}
 	defer func() { t.broker.Close(ctx) }()
 	defer func() {
-		for _, c := range t.children {
+		for _, c := range t.processes {
 			c.kill()
 		}
 	}()
@@ -79,10 +79,11 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	if err := t.startClients(ctx); err != nil {
 		return report, err
 	}
-	if err = t.storm(ctx); err != nil && !errors.Is(err, errStalled) {
+	err = t.runFaults(ctx)
+	if err != nil && !errors.Is(err, errStalled) {
 		return report, err
 	}
-	run, unsettled := t.settle(ctx, err)
+	run, unsettled := t.finish(ctx, err)
 	if run == nil {
 		return report, unsettled
 	}
@@ -93,12 +94,12 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 
 // connect gives the run a broker that remembers nothing, and creates the topics that are missing.
 func (t *trial) connect(ctx context.Context) error {
-	fresh, err := client.Persist(ctx, func(ctx context.Context) (broker.Broker, error) {
+	fresh, err := client.Retry(ctx, func(ctx context.Context) (broker.Broker, error) {
 		b, err := broker.Open(ctx, t.url)
 		if err != nil {
 			return nil, err
 		}
-		for _, topic := range []*tail{t.orders, t.copies} {
+		for _, topic := range []*topicCopy{t.orders, t.copies} {
 			if err := broker.CreateTopic(ctx, b, broker.Topic{Name: topic.topic, Partitions: len(topic.next)}); err != nil {
 				return nil, errors.Join(err, b.Close(ctx))
 			}
@@ -116,11 +117,11 @@ func (t *trial) connect(ctx context.Context) error {
 }
 
 func (t *trial) startClients(ctx context.Context) error {
-	for i, part := range t.cast {
-		c := &child{target: newTarget(fmt.Sprint(part.role, "-", i)), part: part, trial: t}
-		t.children = append(t.children, c)
-		if part.group != "" {
-			t.groups[part.group] = true
+	for i, clientSlot := range t.clients {
+		c := &clientProcess{target: newTarget(fmt.Sprint(clientSlot.role, "-", i)), clientSlot: clientSlot, trial: t}
+		t.processes = append(t.processes, c)
+		if clientSlot.group != "" {
+			t.groups[clientSlot.group] = true
 		}
 		if err := c.startAfter(ctx, 0); err != nil {
 			return err
@@ -129,15 +130,15 @@ func (t *trial) startClients(ctx context.Context) error {
 	return nil
 }
 
-// child returns the first client with the role, or nil.
-func (t *trial) child(role client.Role) *child {
-	if i := slices.IndexFunc(t.children, func(c *child) bool { return c.role == role }); i >= 0 {
-		return t.children[i]
+// clientProcess returns the first client with the role, or nil.
+func (t *trial) clientProcess(role client.Role) *clientProcess {
+	if i := slices.IndexFunc(t.processes, func(c *clientProcess) bool { return c.role == role }); i >= 0 {
+		return t.processes[i]
 	}
 	return nil
 }
 
-func (t *trial) spec(c *child) client.Spec {
+func (t *trial) spec(c *clientProcess) client.Spec {
 	s := client.Spec{
 		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
 		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
@@ -152,19 +153,19 @@ func (t *trial) spec(c *child) client.Spec {
 	return s
 }
 
-// storm injects the faults, and returns when all are mended and enough is stored.
-func (t *trial) storm(ctx context.Context) error {
-	t.startHelpers(ctx)
+// runFaults injects the faults, and returns when all are over and enough is stored.
+func (t *trial) runFaults(ctx context.Context) error {
+	t.startBackground(ctx)
 	err := t.warmUp(ctx)
 	if err == nil {
 		err = t.inject(ctx)
 	}
-	return errors.Join(err, t.stopHelpers())
+	return errors.Join(err, t.stopBackground())
 }
 
 // warmUp restarts the hub while all is well, as the faults may do it only when nothing can be stored.
 func (t *trial) warmUp(ctx context.Context) error {
-	hub := t.child(client.Hub)
+	hub := t.clientProcess(client.Hub)
 	if hub == nil {
 		return nil
 	}

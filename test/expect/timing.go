@@ -84,7 +84,8 @@ func Sooner(t testing.TB, limit time.Duration, f func()) {
 func Promptly(t testing.TB, f func()) {
 	t.Helper()
 	start := time.Now()
-	if f(); time.Since(start) > 4*time.Second {
+	f()
+	if time.Since(start) > 4*time.Second {
 		t.Fatalf("took %v", time.Since(start))
 	}
 }

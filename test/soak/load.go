@@ -82,7 +82,8 @@ func (l *load) place(ctx context.Context, orderNo string, fail func(error)) erro
 	_, err := l.hub.Register(await.Wait{
 		Key: orderNo, Matcher: l.matcher, Args: orderNo, Deadline: time.Now().Add(time.Minute),
 		Then: func(_ await.Reply, err error) {
-			if l.open.Release(1); err != nil {
+			l.open.Release(1)
+			if err != nil {
 				fail(fmt.Errorf("order %s: %w", orderNo, err))
 				return
 			}

@@ -47,7 +47,8 @@ func Start(t testing.TB, program string, env []string, args ...string) *Run {
 		_ = r.cmd.Wait() // Stop reads ProcessState
 	}()
 	t.Cleanup(func() {
-		if r.Kill(); t.Failed() {
+		r.Kill()
+		if t.Failed() {
 			t.Logf("%s:\n%s", r.cmd, r.Output())
 		}
 	})

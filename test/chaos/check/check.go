@@ -19,12 +19,12 @@ type Run struct {
 	Orders, Copies Log
 	// Repartitioned is whether the number of partitions has changed, so that keys have moved.
 	Repartitioned bool
-	// Least is what the run must have done to count.
-	Least Counts
+	// Minimum is what the run must have done to count.
+	Minimum Counts
 }
 
-// A moment is the number of an event. They count from 1.
-type moment int
+// An eventNumber is an event's place in the history, counted from 1.
+type eventNumber int
 
 var groups = [...]string{history.Workers, history.Pollers, history.Awaiters, history.Copiers}
 
@@ -34,14 +34,14 @@ type message struct {
 	place    history.Entry // in the orders; zero if it isn't there
 	index    int           // in its partition
 	previous *message      // of its key, in its partition
-	sentAt   moment
-	cutAt    moment // when it was lost with the tail or the topic, or 0
+	sentAt   eventNumber
+	cutAt    eventNumber // when it was lost with the tail or the topic, or 0
 	finished [len(groups)]bool
 }
 
 func (m *message) stored() bool { return m.place.ID != 0 }
 
-func (m *message) cutBefore(t moment) bool { return m.cutAt != 0 && m.cutAt < t }
+func (m *message) cutBefore(t eventNumber) bool { return m.cutAt != 0 && m.cutAt < t }
 
 func (m *message) finishedBy(group string) bool {
 	i := slices.Index(groups[:], group)
@@ -51,54 +51,54 @@ func (m *message) finishedBy(group string) bool {
 type checker struct {
 	Run
 	Report
-	now          moment
-	messages     map[history.ID]*message
-	transactions [][]history.Entry
-	stretches    map[stretch][]history.ID
-	vanished     []history.Entry // read, and not in the log
+	now            eventNumber
+	messages       map[history.ID]*message
+	transactions   [][]history.Entry
+	sendWindows    map[sendWindow][]history.ID
+	readButMissing []history.Entry // read, and not in the log
 
-	readers map[string]*reader          // each client's latest
-	passed  map[reading]int             // how many messages a group's commits, or a follower, have passed
-	stood   map[reading]int64           // the same, as the offset to read next
-	waits   map[history.ID]history.Kind // how each stands
+	readers  map[string]*reader          // each client's latest
+	passed   map[readerPartition]int     // how many messages a group's commits, or a follower, have passed
+	position map[readerPartition]int64   // the same, as the offset to read next
+	waits    map[history.ID]history.Kind // how each stands
 
-	stoodAtFault map[reading]int64
-	removals     []removal
-	cuts         []moment
-	added        map[int32]bool
-	gaps         []gap // yet to be judged
-	accepted     map[work]bool
-	skips        []skip
-	overtakers   []work // finished before the previous one of their key
+	positionAtFault map[readerPartition]int64
+	removals        []removal
+	cuts            []eventNumber
+	added           map[int32]bool
+	gaps            []gap // yet to be judged
+	accepted        map[work]bool
+	skips           []skip
+	outOfOrder      []work // finished before the previous one of their key
 }
 
 // Check reads the events once, in order.
 func Check(run Run) Report {
 	c := &checker{
 		Run: run, Report: Report{Counts: Counts{}, Found: map[Anomaly]*Finding{}}, messages: map[history.ID]*message{},
-		readers: map[string]*reader{}, passed: map[reading]int{}, stood: map[reading]int64{}, waits: map[history.ID]history.Kind{},
-		added: map[int32]bool{}, accepted: map[work]bool{}, stretches: map[stretch][]history.ID{},
+		readers: map[string]*reader{}, passed: map[readerPartition]int{}, position: map[readerPartition]int64{}, waits: map[history.ID]history.Kind{},
+		added: map[int32]bool{}, accepted: map[work]bool{}, sendWindows: map[sendWindow][]history.ID{},
 	}
 	c.indexLogs()
 	for e := range run.Events {
 		c.now++
-		c.take(e)
+		c.apply(e)
 	}
-	c.judgeGaps()
-	c.concludeSends()
-	c.concludeHoles()
-	c.concludeReads()
-	c.concludeSkips()
-	c.concludeWaits()
-	for count, least := range run.Least {
-		if c.Counts[count] < least {
-			c.flag(TooLittle, "%d %s, want %d", c.Counts[count], count, least)
+	c.checkGaps()
+	c.checkSends()
+	c.checkHoles()
+	c.checkReads()
+	c.checkSkips()
+	c.checkWaits()
+	for count, minimum := range run.Minimum {
+		if c.Counts[count] < minimum {
+			c.addFinding(TooLittle, "%d %s, want %d", c.Counts[count], count, minimum)
 		}
 	}
 	return c.Report
 }
 
-func (c *checker) take(e history.Event) {
+func (c *checker) apply(e history.Event) {
 	switch e.Kind {
 	case history.Send:
 		c.send(e)
@@ -131,11 +131,11 @@ func (c *checker) take(e history.Event) {
 			c.added[partition] = true
 		}
 	case history.Fault:
-		c.judgeGaps()
-		c.stoodAtFault = maps.Clone(c.stood)
+		c.checkGaps()
+		c.positionAtFault = maps.Clone(c.position)
 		c.Counts[Faults]++
 	case history.Crashed:
-		c.flag(Crash, "%s", e.Text)
+		c.addFinding(Crash, "%s", e.Text)
 	case history.Torn:
 		c.Counts[TornRecords]++
 	}

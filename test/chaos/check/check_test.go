@@ -78,7 +78,7 @@ var cases = map[string]struct {
 	"failed and handled":       {events: events{send(a), event(h.Failed, a), finish(h.Workers, at(a, 0))}, want: check.FailedRead},
 	"stored past a failure":    {events: events{send(a, b), event(h.Queued, a), event(h.Queued, b), event(h.Failed, a)}, orders: log(b), want: check.Hole},
 	"stored past a known failure": {
-		events: events{send(a, b), event(h.Queued, a), event(h.Failed, a), {Kind: h.Queued, Messages: []h.Entry{{ID: b}}, Stretch: 1}}, orders: log(b),
+		events: events{send(a, b), event(h.Queued, a), event(h.Failed, a), {Kind: h.Queued, Messages: []h.Entry{{ID: b}}, Window: 1}}, orders: log(b),
 	},
 	"stored past another key's failure": {events: events{send(rush, a), event(h.Queued, rush, a), event(h.Failed, rush)}, orders: log(a)},
 	"never sent":                        {orders: log(a), want: check.Phantom},
@@ -149,19 +149,19 @@ func TestARunMustDoEnough(t *testing.T) {
 			finish(h.Workers, at(rush, 0), at(a, 1), at(a, 1)),
 		}),
 		Orders: log(rush, a),
-		Least: check.Counts{
+		Minimum: check.Counts{
 			check.Faults: 1, check.Acknowledged: 2, check.Transactions: 1, check.Refused: 1, check.InDoubt: 1,
 			check.HubMatches: 1, check.LateMatches: 1, check.Worked: 2, check.Redelivered: 1,
 		},
 	}
-	if report := check.Check(run); len(report.Found) > 0 || !maps.Equal(report.Counts, run.Least) {
-		t.Fatalf("want %s, got %s", run.Least, report)
+	if report := check.Check(run); len(report.Found) > 0 || !maps.Equal(report.Counts, run.Minimum) {
+		t.Fatalf("want %s, got %s", run.Minimum, report)
 	}
-	for count := range run.Least {
-		run.Least[count]++
+	for count := range run.Minimum {
+		run.Minimum[count]++
 		if report := check.Check(run); report.Found[check.TooLittle] == nil {
 			t.Errorf("one short of %s: got %s", count, report)
 		}
-		run.Least[count]--
+		run.Minimum[count]--
 	}
 }

@@ -10,21 +10,21 @@ import (
 // A removal is offsets that a fault took from a partition.
 type removal struct {
 	history.Range
-	at    moment
-	tail  bool
-	stood map[reading]int64 // the readers, when the fault began
+	at       eventNumber
+	tail     bool
+	position map[readerPartition]int64 // the readers, when the fault began
 }
 
 // A gap is a reader's claim that offsets are gone, and that it hadn't read them.
 type gap struct {
 	history.Event
 	who   string
-	since moment // the reader can know nothing of a log that ended earlier
+	since eventNumber // the reader can know nothing of a log that ended earlier
 }
 
 func (c *checker) deleted(e history.Event) {
 	for partition, first := range e.Offsets {
-		c.removals = append(c.removals, removal{Range: history.Range{Partition: partition, To: first}, at: c.now, stood: c.stoodAtFault})
+		c.removals = append(c.removals, removal{Range: history.Range{Partition: partition, To: first}, at: c.now, position: c.positionAtFault})
 	}
 	if len(e.Offsets) > 0 {
 		c.Counts[Deletions]++
@@ -37,18 +37,18 @@ func (c *checker) cut(e history.Event) {
 		m := c.message(entry.ID)
 		m.cutAt = c.now
 		for _, r := range c.readers {
-			r.lose(m)
+			r.noteCut(m)
 		}
 	}
 	for partition, from := range e.Offsets {
 		lost := history.Range{Partition: partition, From: from, To: e.Ends[partition]}
-		c.removals = append(c.removals, removal{Range: lost, at: c.now, tail: true, stood: c.stoodAtFault})
+		c.removals = append(c.removals, removal{Range: lost, at: c.now, tail: true, position: c.positionAtFault})
 		for _, r := range c.readers {
 			delete(r.ends, partition)
 		}
 	}
 	// Offsets now mean other messages, so the next commits are checked from the beginning.
-	clear(c.stood)
+	clear(c.position)
 	for r := range c.passed {
 		if slices.Contains(groups[:], r.who) {
 			delete(c.passed, r)
@@ -73,18 +73,18 @@ func (c *checker) gap(e history.Event) {
 	}
 }
 
-// judgeGaps runs when a fault is over, as a reader can notice a removal before it is recorded.
-func (c *checker) judgeGaps() {
+// checkGaps runs when a fault is over, as a reader can notice a removal before it is recorded.
+func (c *checker) checkGaps() {
 	for _, g := range c.gaps {
 		explained, cut := false, false
 		for _, r := range c.removals {
 			if c.explains(r, g) {
 				explained, cut = true, cut || r.tail
-				c.excuse(r, g)
+				c.allowSkip(r, g)
 			}
 		}
 		if !explained {
-			c.flag(FalseGap, "%s reported %s", g.Client, g.Gap)
+			c.addFinding(FalseGap, "%s reported %s", g.Client, g.Gap)
 		} else if cut {
 			c.Counts[CutGaps]++
 		}
@@ -93,7 +93,7 @@ func (c *checker) judgeGaps() {
 }
 
 func (c *checker) explains(r removal, g gap) bool {
-	unread := max(r.From, r.stood[reading{g.who, r.Partition}])
+	unread := max(r.From, r.position[readerPartition{g.who, r.Partition}])
 	if g.Gap.Partition != r.Partition || g.Gap.From < unread || g.Gap.From >= g.Gap.To || g.Gap.To > r.To {
 		return false
 	}
@@ -106,8 +106,8 @@ func (c *checker) explains(r removal, g gap) bool {
 	})
 }
 
-// excuse lets the reader skip the messages that had the gap's offsets when r took them.
-func (c *checker) excuse(r removal, g gap) {
+// allowSkip lets the reader skip the messages that had the gap's offsets when r took them.
+func (c *checker) allowSkip(r removal, g gap) {
 	if g.Kind != history.Accepted {
 		return
 	}

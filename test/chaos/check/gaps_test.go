@@ -145,7 +145,7 @@ func TestEachFaultOnTheLogMustHaveAnEffect(t *testing.T) {
 		check.GapErrors:    {events{deleteTwo, gap(h.Stopped, "", 0, 2)}, events{deleteTwo}},
 		check.GapsAccepted: {events{deleteTwo, gap(h.Accepted, "", 0, 2)}, events{deleteTwo, gap(h.Stopped, "", 0, 2)}},
 	} {
-		run := check.Run{Least: check.Counts{count: 1}}
+		run := check.Run{Minimum: check.Counts{count: 1}}
 		findsOnly(t, "with "+string(count), judge(run, append(events{sendOld}, tc.with...)), "")
 		findsOnly(t, "without "+string(count), judge(run, append(events{sendOld}, tc.without...)), check.TooLittle)
 	}

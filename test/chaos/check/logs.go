@@ -16,7 +16,7 @@ func (c *checker) indexLogs() {
 		case m.finishedBy(history.Copiers):
 			return false
 		case !m.stored():
-			c.flag(Phantom, "copies: %s is no order", e)
+			c.addFinding(Phantom, "copies: %s is no order", e)
 		}
 		c.finishInOrder(history.Copiers, m)
 		c.Counts[Copied]++
@@ -24,31 +24,31 @@ func (c *checker) indexLogs() {
 	})
 }
 
-// walk shows a log's messages to take, which returns false for one that it has had.
-func (c *checker) walk(topic string, log Log, take func(m *message, e history.Entry, index int, previous *message) bool) {
+// walk shows a log's messages to apply, which returns false for one that it has had.
+func (c *checker) walk(topic string, log Log, apply func(m *message, e history.Entry, index int, previous *message) bool) {
 	type stream struct {
 		writer int
 		key    string
 	}
-	homes := map[string]int32{}
+	partitionOfKey := map[string]int32{}
 	for partition, entries := range log {
 		newest, ofKey := map[stream]history.ID{}, map[string]*message{}
 		for index, e := range entries {
 			if e.ID == history.Garbled {
-				c.flag(Phantom, "%s: %d@%d is garbled", topic, e.Partition, e.Offset)
+				c.addFinding(Phantom, "%s: %d@%d is garbled", topic, e.Partition, e.Offset)
 				continue
 			}
 			s := stream{e.ID.Writer(), e.ID.Key()}
-			if !take(c.message(e.ID), e, index, ofKey[s.key]) {
-				c.flag(Duplicate, "%s: %s", topic, e)
+			if !apply(c.message(e.ID), e, index, ofKey[s.key]) {
+				c.addFinding(Duplicate, "%s: %s", topic, e)
 				continue
 			}
-			if home, seen := homes[s.key]; seen && home != partition && !c.Repartitioned {
-				c.flag(Reordered, "%s: key %s is in partitions %d and %d", topic, s.key, home, partition)
+			if first, known := partitionOfKey[s.key]; known && first != partition && !c.Repartitioned {
+				c.addFinding(Reordered, "%s: key %s is in partitions %d and %d", topic, s.key, first, partition)
 			} else if newest[s] > e.ID {
-				c.flag(Reordered, "%s: %s is behind %d", topic, e, newest[s])
+				c.addFinding(Reordered, "%s: %s is behind %d", topic, e, newest[s])
 			}
-			newest[s], ofKey[s.key], homes[s.key] = e.ID, c.message(e.ID), partition
+			newest[s], ofKey[s.key], partitionOfKey[s.key] = e.ID, c.message(e.ID), partition
 		}
 	}
 }

@@ -9,17 +9,17 @@ import (
 // A reader is one consumer or hub, from its opening on. What it knows decides which
 // of the messages that a cut takes it must report: nobody can report the others.
 type reader struct {
-	name     string
-	openedAt moment
-	newest   map[int32]moment     // when the newest message that it got was sent
-	ends     map[int32]int64      // as its last fetches showed them
-	owed     map[int32][]*message // cut, and below those ends
+	name       string
+	openedAt   eventNumber
+	newest     map[int32]eventNumber // when the newest message that it got was sent
+	ends       map[int32]int64       // as its last fetches showed them
+	mustReport map[int32][]*message  // cut, and below those ends
 }
 
 func (c *checker) open(client string) {
 	c.readers[client] = &reader{
 		name: fmt.Sprintf("%s (opened at event %d)", client, c.now), openedAt: c.now,
-		newest: map[int32]moment{}, ends: map[int32]int64{}, owed: map[int32][]*message{},
+		newest: map[int32]eventNumber{}, ends: map[int32]int64{}, mustReport: map[int32][]*message{},
 	}
 }
 
@@ -35,7 +35,7 @@ func (c *checker) assigned(e history.Event) {
 	r := c.reader(e.Client)
 	for partition := range e.Offsets {
 		delete(r.ends, partition)
-		delete(r.owed, partition)
+		delete(r.mustReport, partition)
 	}
 }
 
@@ -47,23 +47,23 @@ func (c *checker) fetched(e history.Event) {
 	}
 }
 
-// lose is for a message that a cut has taken.
-func (r *reader) lose(m *message) {
+// noteCut records that a cut has taken m, which r must report if it knew of it.
+func (r *reader) noteCut(m *message) {
 	if p := m.place.Partition; m.place.Offset < r.ends[p] {
-		r.owed[p] = append(r.owed[p], m)
+		r.mustReport[p] = append(r.mustReport[p], m)
 	}
 }
 
-// goOn is for each message that r gets. One of a new log shows that r has left the old one behind.
-func (c *checker) goOn(r *reader, who string, m *message) {
+// noteDelivery records that r got m. A message of a new log shows that r has left the old log behind.
+func (c *checker) noteDelivery(r *reader, who string, m *message) {
 	p := m.place.Partition
 	if who != hub { // whose waits each stand in a place of their own
 		r.newest[p] = max(r.newest[p], m.sentAt)
 	}
-	for ; len(r.owed[p]) > 0 && r.owed[p][0].cutBefore(m.sentAt); r.owed[p] = r.owed[p][1:] {
-		lost := r.owed[p][0]
-		if read := lost.index < c.passed[reading{r.name, p}]; !read {
-			c.pass(work{who, lost}, "knew of and left behind")
+	for ; len(r.mustReport[p]) > 0 && r.mustReport[p][0].cutBefore(m.sentAt); r.mustReport[p] = r.mustReport[p][1:] {
+		lost := r.mustReport[p][0]
+		if read := lost.index < c.passed[readerPartition{r.name, p}]; !read {
+			c.notePassed(work{who, lost}, "knew of and left behind")
 		}
 	}
 }

@@ -6,36 +6,36 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// A reading is a group, or a reader without one, on one partition.
-type reading struct {
+// A readerPartition is a group, or a reader without one, on one partition.
+type readerPartition struct {
 	who       string
 	partition int32
 }
 
-// seen compares what a client got with the log. It returns nil if the log lacks the message.
-func (c *checker) seen(client string, e history.Entry) *message {
+// compareWithLog compares what a client got with the log. It returns nil if the log lacks the message.
+func (c *checker) compareWithLog(client string, e history.Entry) *message {
 	m := c.message(e.ID)
 	if !m.stored() {
-		c.vanished = append(c.vanished, e)
+		c.readButMissing = append(c.readButMissing, e)
 		return nil
 	}
 	if e != m.place {
-		c.flag(Misplaced, "%s got %s, and the log has %s", client, e, m.place)
+		c.addFinding(Misplaced, "%s got %s, and the log has %s", client, e, m.place)
 	}
 	return m
 }
 
 func (c *checker) finished(e history.Event) {
 	for _, entry := range e.Messages {
-		m := c.seen(e.Client, entry)
+		m := c.compareWithLog(e.Client, entry)
 		if m == nil {
 			continue
 		}
-		c.goOn(c.reader(e.Client), e.Group, m)
+		c.noteDelivery(c.reader(e.Client), e.Group, m)
 		switch {
 		case e.Group == history.Awaiters:
 			if !entry.ID.Rush() {
-				c.flag(WrongMatch, "%s got %s", e.Client, entry)
+				c.addFinding(WrongMatch, "%s got %s", e.Client, entry)
 			}
 			m.finish(e.Group)
 			c.Counts[GroupMatches]++
@@ -57,7 +57,7 @@ func (m *message) finish(group string) { m.finished[slices.Index(groups[:], grou
 func (c *checker) finishInOrder(group string, m *message) {
 	m.finish(group)
 	if m.previous != nil && !m.previous.finishedBy(group) {
-		c.overtakers = append(c.overtakers, work{group, m})
+		c.outOfOrder = append(c.outOfOrder, work{group, m})
 	}
 }
 
@@ -65,8 +65,8 @@ func (c *checker) finishInOrder(group string, m *message) {
 func (c *checker) committed(e history.Event) {
 	c.Counts[Commits]++
 	for partition, next := range e.Offsets {
-		r, log := reading{e.Group, partition}, c.Orders[partition]
-		c.stood[r] = next
+		r, log := readerPartition{e.Group, partition}, c.Orders[partition]
+		c.position[r] = next
 		for ; c.passed[r] < len(log); c.passed[r]++ {
 			m := c.message(log[c.passed[r]].ID)
 			if m.cutBefore(c.now) {
@@ -75,7 +75,7 @@ func (c *checker) committed(e history.Event) {
 			if m.place.Offset >= next {
 				break
 			}
-			c.pass(work{e.Group, m}, "committed past")
+			c.notePassed(work{e.Group, m}, "committed past")
 		}
 	}
 }
@@ -83,11 +83,11 @@ func (c *checker) committed(e history.Event) {
 func (c *checker) read(e history.Event) {
 	follower := c.reader(e.Client)
 	for _, entry := range e.Messages {
-		m := c.seen(e.Client, entry)
+		m := c.compareWithLog(e.Client, entry)
 		if m == nil {
 			continue
 		}
-		r, log := reading{follower.name, m.place.Partition}, c.Orders[m.place.Partition]
+		r, log := readerPartition{follower.name, m.place.Partition}, c.Orders[m.place.Partition]
 		next, begun := c.passed[r]
 		if !begun { // wherever it starts, it owes what was sent after it opened
 			next = m.index
@@ -97,23 +97,23 @@ func (c *checker) read(e history.Event) {
 		}
 		for ; next < m.index; next++ {
 			if skipped := c.message(log[next].ID); !skipped.cutBefore(m.sentAt) {
-				c.pass(work{follower.name, skipped}, "read past")
+				c.notePassed(work{follower.name, skipped}, "read past")
 			}
 		}
-		c.goOn(follower, follower.name, m)
+		c.noteDelivery(follower, follower.name, m)
 		c.passed[r] = max(next, m.index+1)
 		if !m.cutBefore(c.now) {
-			c.stood[r] = m.place.Offset + 1
+			c.position[r] = m.place.Offset + 1
 		}
 		c.Counts[Followed]++
 	}
 }
 
-func (c *checker) concludeReads() {
-	for _, e := range c.vanished {
+func (c *checker) checkReads() {
+	for _, e := range c.readButMissing {
 		// An acknowledged one is flagged already.
-		if c.mayBeSeen(e) && c.message(e.ID).outcome != history.Done {
-			c.flag(Lost, "%s was read, and is gone", e)
+		if c.checkVisible(e) && c.message(e.ID).outcome != history.Done {
+			c.addFinding(Lost, "%s was read, and is gone", e)
 		}
 	}
 }

@@ -95,13 +95,14 @@ func (r Report) String() string {
 	return strings.Join(lines, "\n")
 }
 
-func (r Report) flag(anomaly Anomaly, format string, args ...any) {
+func (r Report) addFinding(anomaly Anomaly, format string, args ...any) {
 	f := r.Found[anomaly]
 	if f == nil {
 		f = &Finding{}
 		r.Found[anomaly] = f
 	}
-	if f.Cases++; f.Cases <= maxExamples {
+	f.Cases++
+	if f.Cases <= maxExamples {
 		f.Examples = append(f.Examples, fmt.Sprintf(format, args...))
 	}
 }

@@ -21,21 +21,22 @@ func (c *checker) outcome(e history.Event) {
 	for _, receipt := range e.Messages {
 		m := c.message(receipt.ID)
 		if m.outcome != history.Send {
-			c.flag(Duplicate, "%d is reported as %q after %q", receipt.ID, e.Kind, m.outcome)
+			c.addFinding(Duplicate, "%d is reported as %q after %q", receipt.ID, e.Kind, m.outcome)
 		}
-		if m.outcome = e.Kind; e.Kind != history.Done || !m.stored() {
+		m.outcome = e.Kind
+		if e.Kind != history.Done || !m.stored() {
 			continue
 		}
 		if receipt.Offset == broker.UnknownOffset {
 			receipt.Offset = m.place.Offset
 		}
 		if receipt != m.place {
-			c.flag(Misplaced, "the receipt says %s, and the log %s", receipt, m.place)
+			c.addFinding(Misplaced, "the receipt says %s, and the log %s", receipt, m.place)
 		}
 	}
 }
 
-func (c *checker) concludeSends() {
+func (c *checker) checkSends() {
 	counts := map[history.Kind]Count{
 		history.Done: Acknowledged, history.Failed: Refused, history.RolledBack: RolledBack, history.Unknown: InDoubt, history.Send: InDoubt,
 	}
@@ -44,28 +45,28 @@ func (c *checker) concludeSends() {
 			c.Counts[count]++
 		}
 		if m.stored() {
-			c.mayBeSeen(m.place)
+			c.checkVisible(m.place)
 		} else if m.outcome == history.Done {
-			c.flag(Lost, "%d", id)
+			c.addFinding(Lost, "%d", id)
 		}
 	}
 	for _, entries := range c.transactions {
 		first := c.message(entries[0].ID)
 		if slices.ContainsFunc(entries, func(e history.Entry) bool { return c.message(e.ID).stored() != first.stored() }) {
-			c.flag(Partial, "%d to %d", entries[0].ID, entries[len(entries)-1].ID)
+			c.addFinding(Partial, "%d to %d", entries[0].ID, entries[len(entries)-1].ID)
 		} else if first.outcome == history.Done {
 			c.Counts[Transactions]++
 		}
 	}
 }
 
-// mayBeSeen flags a message that no reader should have got. It needs the final outcomes.
-func (c *checker) mayBeSeen(e history.Entry) bool {
+// checkVisible flags a message that no reader should have got. It needs the final outcomes.
+func (c *checker) checkVisible(e history.Entry) bool {
 	switch outcome := c.message(e.ID).outcome; outcome {
 	case "":
-		c.flag(Phantom, "%s was never sent", e)
+		c.addFinding(Phantom, "%s was never sent", e)
 	case history.Failed, history.RolledBack:
-		c.flag(FailedRead, "%s was reported as %s", e, outcome)
+		c.addFinding(FailedRead, "%s was reported as %s", e, outcome)
 	default:
 		return true
 	}

@@ -18,7 +18,7 @@ type work struct {
 // A skip is work that was left behind undone. Only the whole history tells whether that was right.
 type skip struct {
 	work
-	at  moment
+	at  eventNumber
 	how string
 }
 
@@ -33,33 +33,33 @@ func (c *checker) undone(w work) bool {
 	}
 }
 
-// pass notes that a position has moved past the work.
-func (c *checker) pass(w work, how string) {
+// notePassed notes that a position has moved past the work.
+func (c *checker) notePassed(w work, how string) {
 	if c.undone(w) {
 		c.skips = append(c.skips, skip{w, c.now, how})
 	}
 }
 
-// concludeSkips takes only an accepted gap for an excuse. After the error, a reader must stay where it is.
-func (c *checker) concludeSkips() {
+// checkSkips allows a skip only inside an accepted gap. After ErrGap alone, a reader must stay where it is.
+func (c *checker) checkSkips() {
 	flagged := map[work]bool{}
 	for _, s := range c.skips {
-		ofLaterLog := slices.ContainsFunc(c.cuts, func(cut moment) bool { return s.at < cut && cut < s.sentAt })
+		ofLaterLog := slices.ContainsFunc(c.cuts, func(cut eventNumber) bool { return s.at < cut && cut < s.sentAt })
 		switch {
 		case ofLaterLog, c.accepted[s.work], flagged[s.work]:
 			continue
 		case c.undone(s.work):
-			c.flag(Lost, "%s %s %s, and accepted no gap there", s.who, s.how, s.place)
+			c.addFinding(Lost, "%s %s %s, and accepted no gap there", s.who, s.how, s.place)
 		case s.cutBefore(s.at): // it was still being handled
 			continue
 		default:
-			c.flag(EarlyCommit, "%s %s %s", s.who, s.how, s.place)
+			c.addFinding(EarlyCommit, "%s %s %s", s.who, s.how, s.place)
 		}
 		flagged[s.work] = true
 	}
-	for _, w := range c.overtakers {
+	for _, w := range c.outOfOrder {
 		if !w.previous.cutBefore(w.sentAt) && !c.accepted[work{w.who, w.previous}] {
-			c.flag(Reordered, "%s finished %s before %s", w.who, w.place, w.previous.place)
+			c.addFinding(Reordered, "%s finished %s before %s", w.who, w.place, w.previous.place)
 		}
 	}
 }

@@ -3,18 +3,19 @@ package check
 import "github.com/waybill-go/waybill/test/chaos/history"
 
 func (c *checker) wait(e history.Event) {
-	stood := c.waits[e.Wait]
+	state := c.waits[e.Wait]
 	switch {
 	case e.Kind == history.Matched:
 		if len(e.Messages) != 1 || e.Messages[0].ID != e.Wait {
-			c.flag(WrongMatch, "the wait for %d got %v", e.Wait, e.Messages)
-		} else if m := c.seen(e.Client, e.Messages[0]); m != nil {
-			c.goOn(c.reader(e.Client), hub, m)
+			c.addFinding(WrongMatch, "the wait for %d got %v", e.Wait, e.Messages)
+		} else if m := c.compareWithLog(e.Client, e.Messages[0]); m != nil {
+			c.noteDelivery(c.reader(e.Client), hub, m)
 		}
-		if c.Counts[HubMatches]++; stood == history.Resumed {
+		c.Counts[HubMatches]++
+		if state == history.Resumed {
 			c.Counts[LateMatches]++
 		}
-	case stood != "" && (e.Kind == history.Await || !c.waiting(e.Wait)):
+	case state != "" && (e.Kind == history.Await || !c.waiting(e.Wait)):
 		return // it only saves its cursor again
 	}
 	c.waits[e.Wait] = e.Kind
@@ -24,11 +25,11 @@ func (c *checker) waiting(id history.ID) bool {
 	return c.waits[id] == history.Await || c.waits[id] == history.Resumed
 }
 
-// concludeWaits relies on the workload sending a message only after its wait is recorded.
-func (c *checker) concludeWaits() {
+// checkWaits relies on the workload sending a message only after its wait is recorded.
+func (c *checker) checkWaits() {
 	for id := range c.waits {
 		if m := c.message(id); c.waiting(id) && m.stored() && m.cutAt == 0 {
-			c.flag(Lost, "the hub never found %s, and reported no gap", m.place)
+			c.addFinding(Lost, "the hub never found %s, and reported no gap", m.place)
 		}
 	}
 }

@@ -92,11 +92,12 @@ func Run(input io.Reader) error {
 	network := network{faultnet.New()}
 	go func() {
 		defer stop()
-		c.obey(decoder, network)
+		c.followCommands(decoder, network)
 	}()
-	if c.broker, err = Persist(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) }); err == nil {
-		defer shut(c.broker)
-		err = c.play(ctx)
+	c.broker, err = Retry(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) })
+	if err == nil {
+		defer closeAndLog(c.broker)
+		err = c.runRole(ctx)
 	}
 	if ctx.Err() != nil {
 		log.Print("stopping as asked: ", err)
@@ -105,20 +106,20 @@ func Run(input io.Reader) error {
 	return errors.Join(errors.New("the role has ended"), err)
 }
 
-func (c *client) play(ctx context.Context) error {
-	play := map[Role]func(context.Context) error{
+func (c *client) runRole(ctx context.Context) error {
+	runRole := map[Role]func(context.Context) error{
 		Plain: c.sendPlain, Async: c.sendAsync, Transactional: c.sendTransactions,
 		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
 		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
 	}[c.Role]
 	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
-		return play(ctx)
+		return runRole(ctx)
 	}
-	return c.outlastGaps(ctx, play)
+	return c.runPastGaps(ctx, runRole)
 }
 
-// Persist tries until it succeeds or ctx ends. Opening anything can fail in an outage.
-func Persist[T any](ctx context.Context, try func(context.Context) (T, error)) (T, error) {
+// Retry tries until it succeeds or ctx ends. Opening anything can fail in an outage.
+func Retry[T any](ctx context.Context, try func(context.Context) (T, error)) (T, error) {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
 		result, err := try(attempt)
@@ -130,8 +131,8 @@ func Persist[T any](ctx context.Context, try func(context.Context) (T, error)) (
 	}
 }
 
-// passing returns nil for an error that the manual tells a caller to expect in a fault.
-func passing(err error) error {
+// ignoreTransient returns nil for an error that the manual tells a caller to expect in a fault.
+func ignoreTransient(err error) error {
 	if errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrRevoked) || errors.Is(err, context.DeadlineExceeded) {
 		log.Print(err)
 		time.Sleep(tick)
@@ -140,7 +141,7 @@ func passing(err error) error {
 	return err
 }
 
-func shut(c interface{ Close(context.Context) error }) {
+func closeAndLog(c interface{ Close(context.Context) error }) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if err := c.Close(ctx); err != nil {

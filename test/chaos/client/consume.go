@@ -21,7 +21,7 @@ func (c *client) openConsumer(ctx context.Context, cfg consumer.Config) (*consum
 	}
 	// Frequent commits give a wrong one more chances to show.
 	cfg.CommitInterval, cfg.MaxIdleSleep = 2*tick, 2*tick
-	orders, err := Persist(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.source(), cfg) })
+	orders, err := Retry(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.source(), cfg) })
 	if err == nil {
 		c.Record(history.Event{Kind: history.Opened})
 	}
@@ -32,18 +32,18 @@ func (c *client) finish(messages ...broker.Message) {
 	if entries := history.Entries(messages...); len(entries) > 0 {
 		c.Record(history.Event{Kind: history.Finished, Group: c.Group, Messages: entries})
 	}
-	c.linger()
+	c.pauseIfSlow()
 }
 
-// linger holds a slow client up.
-func (c *client) linger() {
+// pauseIfSlow holds a slow client up.
+func (c *client) pauseIfSlow() {
 	for i := 0; i < 10 && c.slow.Load(); i++ {
 		time.Sleep(tick)
 	}
 }
 
-// dawdle now and then takes longer than a commit does, so that one that is too early is seen.
-func dawdle(ctx context.Context, oneIn int) error {
+// sleepSometimes now and then takes longer than a commit does, so that one that is too early is seen.
+func sleepSometimes(ctx context.Context, oneIn int) error {
 	if rand.IntN(oneIn) > 0 {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (c *client) trigger(ctx context.Context) error {
 				return errors.New("failed on purpose")
 			}
 		}
-		if err := dawdle(ctx, 2000); err != nil {
+		if err := sleepSometimes(ctx, 2000); err != nil {
 			return err
 		}
 		c.finish(d.Message)
@@ -80,14 +80,15 @@ func (c *client) eachBatch(ctx context.Context, cfg consumer.Config, handle func
 	if err != nil {
 		return err
 	}
-	defer shut(orders)
+	defer closeAndLog(orders)
 	for err == nil && ctx.Err() == nil {
 		var batch *consumer.Batch
-		if batch, err = orders.Poll(ctx); err == nil && len(batch.Messages) > 0 {
+		batch, err = orders.Poll(ctx)
+		if err == nil && len(batch.Messages) > 0 {
 			err = handle(batch)
 		}
 		if !errors.Is(err, broker.ErrOutcomeUnknown) {
-			err = passing(err)
+			err = ignoreTransient(err)
 		}
 	}
 	return err
@@ -102,14 +103,15 @@ func (c *client) poll(ctx context.Context) error {
 		middle := len(batch.Messages) / 2
 		c.finish(batch.Messages[:middle+1]...)
 		if mode == consumer.Manual {
-			if err := passing(batch.Store(batch.Messages[middle])); err != nil {
+			if err := ignoreTransient(batch.Store(batch.Messages[middle])); err != nil {
 				return err
 			}
 		}
-		if err := dawdle(ctx, 20); err != nil {
+		if err := sleepSometimes(ctx, 20); err != nil {
 			return err
 		}
-		if c.finish(batch.Messages[middle+1:]...); mode == consumer.Manual {
+		c.finish(batch.Messages[middle+1:]...)
+		if mode == consumer.Manual {
 			return batch.Commit(ctx)
 		}
 		return nil
@@ -119,7 +121,7 @@ func (c *client) poll(ctx context.Context) error {
 func (c *client) follow(ctx context.Context) error {
 	return c.eachBatch(ctx, consumer.Config{From: consumer.FromLast(1000)}, func(batch *consumer.Batch) error {
 		c.Record(history.Event{Kind: history.Read, Messages: history.Entries(batch.Messages...)})
-		c.linger()
+		c.pauseIfSlow()
 		if len(batch.Messages) == c.Batch {
 			return nil
 		}
@@ -136,17 +138,17 @@ func (c *client) awaitRush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer shut(orders)
+	defer closeAndLog(orders)
 	for {
 		match, err := orders.Await(ctx, rush, nil)
 		if err == nil {
-			err = dawdle(ctx, 100)
+			err = sleepSometimes(ctx, 100)
 		}
 		if err != nil {
 			return err
 		}
 		c.finish(match.Message)
-		if err := passing(match.Commit(ctx)); err != nil {
+		if err := ignoreTransient(match.Commit(ctx)); err != nil {
 			return err
 		}
 	}

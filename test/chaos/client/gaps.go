@@ -23,18 +23,19 @@ const (
 // acceptFor leaves time to commit past a gap.
 const acceptFor = 3 * time.Second
 
-// outlastGaps does as an operator would. When play stops at a gap, it runs it with
+// runPastGaps does as an operator would. When play stops at a gap, it runs it with
 // AcceptGap until that has been used, and then without again.
-func (c *client) outlastGaps(ctx context.Context, play func(context.Context) error) error {
+func (c *client) runPastGaps(ctx context.Context, runRole func(context.Context) error) error {
 	for c.acceptGap = c.Gaps == HideGaps; ; c.acceptGap = !c.acceptGap {
 		round, end := context.WithCancel(ctx)
-		if c.logger = nil; c.acceptGap && c.Gaps == RecordGaps {
+		c.logger = nil
+		if c.acceptGap && c.Gaps == RecordGaps {
 			c.logger = slog.New(gapHandler{slog.Default().Handler(), func(gap *broker.GapError) {
 				c.recordGap(history.Accepted, gap, 0)
 				time.AfterFunc(acceptFor, end)
 			}})
 		}
-		err := play(round)
+		err := runRole(round)
 		ended := round.Err() != nil
 		end()
 		if gap, found := errors.AsType[*broker.GapError](err); found && !c.acceptGap {

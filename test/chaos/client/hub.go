@@ -13,9 +13,9 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// A shop waits for single orders among all the others of their key. The history
+// A hubClient waits for single orders among all the others of their key. The history
 // is where it saves its cursors, and where the run learns what to send.
-type shop struct {
+type hubClient struct {
 	*client
 	hub     *await.Hub
 	matcher matchers.Matcher
@@ -23,18 +23,18 @@ type shop struct {
 }
 
 func (c *client) hub(ctx context.Context) (err error) {
-	s := shop{client: c, waiters: map[history.ID]*await.Waiter{}}
+	s := hubClient{client: c, waiters: map[history.ID]*await.Waiter{}}
 	if s.matcher, err = matchers.XPathValue("/Order/@OrderNo", nil, matchers.Arg("@this")); err != nil {
 		return err
 	}
 	s.matcher = slowMatcher{s.matcher, c}
-	s.hub, err = Persist(ctx, func(ctx context.Context) (*await.Hub, error) {
+	s.hub, err = Retry(ctx, func(ctx context.Context) (*await.Hub, error) {
 		return await.Open(ctx, c.source(), await.Config{Topics: []string{c.Orders}, MaxIdleSleep: 2 * tick})
 	})
 	if err != nil {
 		return err
 	}
-	defer shut(s.hub)
+	defer closeAndLog(s.hub)
 	c.Record(history.Event{Kind: history.Opened})
 	for id, saved := range c.Waits {
 		if err := s.register(id, saved); err != nil {
@@ -43,8 +43,9 @@ func (c *client) hub(ctx context.Context) (err error) {
 		c.Record(history.Event{Kind: history.Resumed, Wait: id})
 	}
 	for ; err == nil && wait.Sleep(ctx, tick) == nil; c.next++ {
-		if err = s.register(c.next, ""); err == nil {
-			err = s.review(ctx)
+		err = s.register(c.next, "")
+		if err == nil {
+			err = s.checkWaiters(ctx)
 		}
 	}
 	return err
@@ -57,11 +58,11 @@ type slowMatcher struct {
 }
 
 func (m slowMatcher) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
-	m.client.linger()
+	m.client.pauseIfSlow()
 	return m.Matcher.Match(ctx, req)
 }
 
-func (s shop) register(id history.ID, saved string) (err error) {
+func (s hubClient) register(id history.ID, saved string) (err error) {
 	w := await.Wait{Key: id.Key(), Matcher: s.matcher, Args: strconv.FormatInt(int64(id), 10)}
 	if err := w.From.UnmarshalText([]byte(saved)); err != nil {
 		return err
@@ -70,8 +71,8 @@ func (s shop) register(id history.ID, saved string) (err error) {
 	return err
 }
 
-// review saves each wait's cursor, at first and then once a second, and records how the waits end.
-func (s shop) review(ctx context.Context) error {
+// checkWaiters saves each wait's cursor, at first and then once a second, and records how the waits end.
+func (s hubClient) checkWaiters(ctx context.Context) error {
 	for id, w := range s.waiters {
 		if (s.next-id)%10 == 0 {
 			cursor, err := w.Cursor().MarshalText()

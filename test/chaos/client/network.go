@@ -25,7 +25,7 @@ const (
 // A network carries all of one client's connections.
 type network struct{ *faultnet.Net }
 
-func (c *client) obey(commands *json.Decoder, n network) {
+func (c *client) followCommands(commands *json.Decoder, n network) {
 	for command := Command(""); commands.Decode(&command) == nil; {
 		switch command {
 		case Cut:

@@ -15,8 +15,8 @@ import (
 // A Sender records each message before it is sent, and its outcome after.
 type Sender struct {
 	*sender.Sender
-	recorder *history.Recorder
-	heard    *atomic.Int64 // failures recorded
+	recorder     *history.Recorder
+	failuresSeen *atomic.Int64 // failures recorded
 }
 
 // NewSender returns a Sender that takes its keys from the XML.
@@ -27,7 +27,7 @@ func NewSender(b broker.Broker, topic string, recorder *history.Recorder) (Sende
 
 // Queue sends the messages asynchronously.
 func (s Sender) Queue(ctx context.Context, entries ...history.Entry) {
-	heard := s.heard.Load()
+	failuresSeen := s.failuresSeen.Load()
 	for i, m := range s.begin(entries, false) {
 		done := func(receipt sender.Receipt, err error) { s.end(entries[i:i+1], []sender.Receipt{receipt}, err) }
 		if err := s.SendAsync(ctx, m, done); err != nil {
@@ -35,17 +35,17 @@ func (s Sender) Queue(ctx context.Context, entries ...history.Entry) {
 		}
 	}
 	// Every failure so far had been heard of before the first of them was sent.
-	if stats := s.Stats(); stats.NotStored+stats.Unknown == heard {
-		s.queued(entries, heard)
+	if stats := s.Stats(); stats.NotStored+stats.Unknown == failuresSeen {
+		s.queued(entries, failuresSeen)
 	}
 }
 
-func (s Sender) queued(entries []history.Entry, stretch int64) {
+func (s Sender) queued(entries []history.Entry, window int64) {
 	ids := make([]history.Entry, len(entries)) // callbacks are writing the places
 	for i := range entries {
 		ids[i].ID = entries[i].ID
 	}
-	s.recorder.Record(history.Event{Kind: history.Queued, Messages: ids, Stretch: stretch})
+	s.recorder.Record(history.Event{Kind: history.Queued, Messages: ids, Window: window})
 }
 
 func (s Sender) begin(entries []history.Entry, atomic bool) (messages []sender.Message) {
@@ -56,7 +56,7 @@ func (s Sender) begin(entries []history.Entry, atomic bool) (messages []sender.M
 	return messages
 }
 
-var errChangedMind = errors.New("rolled back on purpose")
+var errRollback = errors.New("rolled back on purpose")
 
 func (s Sender) end(entries []history.Entry, receipts []sender.Receipt, err error) {
 	e := history.Event{Kind: history.Done, Messages: entries}
@@ -65,7 +65,7 @@ func (s Sender) end(entries []history.Entry, receipts []sender.Receipt, err erro
 		for i := range entries {
 			entries[i].Partition, entries[i].Offset = receipts[i].Partition, receipts[i].Offset
 		}
-	case errors.Is(err, errChangedMind):
+	case errors.Is(err, errRollback):
 		e.Kind = history.RolledBack
 	case broker.OutcomeOf(err) == broker.NotStored:
 		e.Kind, e.Text = history.Failed, err.Error()
@@ -74,17 +74,17 @@ func (s Sender) end(entries []history.Entry, receipts []sender.Receipt, err erro
 	}
 	s.recorder.Record(e)
 	if err != nil {
-		s.heard.Add(1)
+		s.failuresSeen.Add(1)
 	}
 }
 
-// paced calls send with fresh messages at the client's rate, and makes up for short delays only.
-func (c *client) paced(ctx context.Context, send func(Sender, []history.Entry) error) error {
+// sendAtRate calls send with fresh messages at the client's rate, and makes up for short delays only.
+func (c *client) sendAtRate(ctx context.Context, send func(Sender, []history.Entry) error) error {
 	s, err := NewSender(c.broker, c.Orders, c.Recorder)
 	if err != nil {
 		return err
 	}
-	defer shut(s)
+	defer closeAndLog(s)
 	for last := time.Now(); err == nil && wait.Sleep(ctx, tick) == nil; {
 		entries := make([]history.Entry, 2+int(c.Rate*min(time.Since(last), time.Second).Seconds()))
 		last = time.Now()
@@ -98,22 +98,22 @@ func (c *client) paced(ctx context.Context, send func(Sender, []history.Entry) e
 	return err
 }
 
-// impatient returns a context that mostly lasts, and otherwise ends before or during a request.
-func (c *client) impatient(ctx context.Context) (context.Context, context.CancelFunc) {
-	patience := []time.Duration{0, time.Millisecond, time.Second, 10 * time.Second}
-	return context.WithTimeout(ctx, patience[min(c.round%15, len(patience)-1)])
+// sometimesShortContext returns a context that mostly lasts, and otherwise ends before or during a request.
+func (c *client) sometimesShortContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeouts := []time.Duration{0, time.Millisecond, time.Second, 10 * time.Second}
+	return context.WithTimeout(ctx, timeouts[min(c.round%15, len(timeouts)-1)])
 }
 
 func (c *client) sendAsync(ctx context.Context) error {
-	return c.paced(ctx, func(s Sender, entries []history.Entry) error {
+	return c.sendAtRate(ctx, func(s Sender, entries []history.Entry) error {
 		s.Queue(ctx, entries...)
 		return nil
 	})
 }
 
 func (c *client) sendPlain(ctx context.Context) error {
-	return c.paced(ctx, func(s Sender, entries []history.Entry) error {
-		ctx, cancel := c.impatient(ctx)
+	return c.sendAtRate(ctx, func(s Sender, entries []history.Entry) error {
+		ctx, cancel := c.sometimesShortContext(ctx)
 		defer cancel()
 		one, rest := entries[:1], entries[1:]
 		receipt, err := s.Send(ctx, s.begin(one, false)[0])

@@ -26,9 +26,10 @@ func (c *client) transact(ctx context.Context, pool *sender.Transactions, stage 
 	if err != nil {
 		return nil, err
 	}
-	if err = stage(tx); err == nil && c.round%8 == 3 {
+	err = stage(tx)
+	if err == nil && c.round%8 == 3 {
 		time.Sleep(tick / 2) // for the messages to reach the log
-		err = errChangedMind
+		err = errRollback
 	}
 	if err != nil {
 		if err := tx.Rollback(ctx); err != nil {
@@ -36,17 +37,18 @@ func (c *client) transact(ctx context.Context, pool *sender.Transactions, stage 
 		}
 		return nil, err
 	}
-	brief, cancel := c.impatient(ctx)
+	commitCtx, cancel := c.sometimesShortContext(ctx)
 	defer cancel()
-	if err = tx.Commit(brief); broker.OutcomeOf(err) == broker.Unknown {
+	err = tx.Commit(commitCtx)
+	if broker.OutcomeOf(err) == broker.Unknown {
 		// Only transactions that don't overlap keep their order.
 		err = tx.Commit(ctx)
 	}
 	return tx.Receipts(), err
 }
 
-// fenced returns the one failure that a pool doesn't outlast. No two clients share an ID, so none should meet it.
-func fenced(err error) error {
+// onlyFenced returns the one failure that a pool doesn't outlast. No two clients share an ID, so none should meet it.
+func onlyFenced(err error) error {
 	if errors.Is(err, broker.ErrFenced) {
 		return err
 	}
@@ -54,12 +56,12 @@ func fenced(err error) error {
 }
 
 func (c *client) sendTransactions(ctx context.Context) error {
-	pool, err := Persist(ctx, c.openPool)
+	pool, err := Retry(ctx, c.openPool)
 	if err != nil {
 		return err
 	}
-	defer shut(pool)
-	return c.paced(ctx, func(s Sender, entries []history.Entry) error {
+	defer closeAndLog(pool)
+	return c.sendAtRate(ctx, func(s Sender, entries []history.Entry) error {
 		messages := s.begin(entries, true)
 		receipts, err := c.transact(ctx, pool, func(tx *sender.Tx) error {
 			for _, m := range messages {
@@ -70,7 +72,7 @@ func (c *client) sendTransactions(ctx context.Context) error {
 			return nil
 		})
 		s.end(entries, receipts, err)
-		return fenced(err)
+		return onlyFenced(err)
 	})
 }
 
@@ -80,11 +82,11 @@ func (c *client) copyOrders(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool, err := Persist(ctx, c.openPool)
+	pool, err := Retry(ctx, c.openPool)
 	if err != nil {
 		return err
 	}
-	defer shut(pool)
+	defer closeAndLog(pool)
 	copyBatch := func(batch *consumer.Batch) error {
 		_, err := c.transact(ctx, pool, func(tx *sender.Tx) error {
 			for _, m := range batch.Messages {
@@ -94,10 +96,11 @@ func (c *client) copyOrders(ctx context.Context) error {
 			}
 			return tx.Consume(batch)
 		})
-		if c.round++; err != nil && !errors.Is(err, errChangedMind) {
+		c.round++
+		if err != nil && !errors.Is(err, errRollback) {
 			log.Print(err)
 		}
-		return errors.Join(fenced(err), wait.Sleep(ctx, tick))
+		return errors.Join(onlyFenced(err), wait.Sleep(ctx, tick))
 	}
 	for {
 		err := c.eachBatch(ctx, consumer.Config{Commit: consumer.Transactional}, copyBatch)

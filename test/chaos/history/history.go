@@ -30,7 +30,7 @@ const (
 	Failed     Kind = "failed"
 	RolledBack Kind = "rolled back"
 	Unknown    Kind = "unknown"
-	Queued     Kind = "queued" // the writer heard of no failure between these and its others of the same Stretch
+	Queued     Kind = "queued" // the writer heard of no failure between these and its others of the same Window
 
 	Finished  Kind = "finished"  // a member of Group has done its work, and hasn't told Waybill yet
 	Committed Kind = "committed" // the broker has shown Offsets for Group
@@ -64,7 +64,7 @@ type Event struct {
 	Client   string          `json:"client,omitempty"`
 	Messages []Entry         `json:"messages,omitempty"`
 	Atomic   bool            `json:"atomic,omitempty"` // the Send is a transaction
-	Stretch  int64           `json:"stretch,omitempty"`
+	Window   int64           `json:"window,omitempty"`
 	Group    string          `json:"group,omitempty"`
 	Offsets  map[int32]int64 `json:"offsets,omitempty"`
 	Ends     map[int32]int64 `json:"ends,omitempty"`
@@ -123,14 +123,15 @@ func NewReader(source io.Reader) *Reader { return &Reader{source: bufio.NewReade
 // Events yields what has been written since the last call. To pass over the
 // kinds in skip costs far less than to decode them.
 func (r *Reader) Events(skip ...Kind) iter.Seq[Event] {
-	var openings [][]byte
+	var prefixes [][]byte
 	for _, kind := range skip {
-		openings = append(openings, fmt.Appendf(nil, `{"kind":%q`, kind))
+		prefixes = append(prefixes, fmt.Appendf(nil, `{"kind":%q`, kind))
 	}
 	return func(yield func(Event) bool) {
 		for {
 			piece, err := r.source.ReadBytes('\n')
-			if r.partial = append(r.partial, piece...); err != nil {
+			r.partial = append(r.partial, piece...)
+			if err != nil {
 				if !errors.Is(err, io.EOF) {
 					r.err = err
 				}
@@ -138,7 +139,7 @@ func (r *Reader) Events(skip ...Kind) iter.Seq[Event] {
 			}
 			line := r.partial
 			r.partial = r.partial[:0]
-			if len(line) == 1 || slices.ContainsFunc(openings, func(opening []byte) bool { return bytes.HasPrefix(line, opening) }) {
+			if len(line) == 1 || slices.ContainsFunc(prefixes, func(prefix []byte) bool { return bytes.HasPrefix(line, prefix) }) {
 				continue
 			}
 			var e Event

@@ -67,7 +67,7 @@ func TestEntriesNoticeAnyChange(t *testing.T) {
 	id := history.FirstID(3)
 	got := history.Entries(
 		broker.Message{Key: []byte(id.Key()), Value: id.Value(), Partition: 2, Offset: 9},
-		broker.Message{Key: []byte(history.Fence.Key()), Value: history.Fence.Value()},
+		broker.Message{Key: []byte(history.Marker.Key()), Value: history.Marker.Value()},
 		broker.Message{Key: []byte((id + 1).Key()), Value: id.Value()},
 		broker.Message{Key: []byte(id.Key()), Value: append(id.Value(), ' ')},
 		broker.Message{},

@@ -21,7 +21,7 @@ const (
 	perWriter = 1_000_000_000
 	keys      = 61
 	rushEvery = 200
-	opening   = `<Order OrderNo="`
+	prefix    = `<Order OrderNo="`
 )
 
 // An ID names a message, and determines its key and value. Each start of a
@@ -29,8 +29,8 @@ const (
 type ID int64
 
 const (
-	// Fence is the ID of the messages that mark the end of a log. They are no part of the workload.
-	Fence ID = 0
+	// Marker is the ID of the messages that mark the end of a log. They are no part of the workload.
+	Marker ID = 0
 	// Garbled is the ID of a message whose key and value nobody sent.
 	Garbled ID = -1
 )
@@ -49,7 +49,7 @@ func (id ID) Rush() bool { return id%rushEvery == 1 }
 
 // Value is the message's XML.
 func (id ID) Value() []byte {
-	return fmt.Appendf(nil, opening+`%d" Customer="%s" Rush="%t">%s</Order>`, id, id.Key(), id.Rush(), strings.Repeat("x", int(id%199)))
+	return fmt.Appendf(nil, prefix+`%d" Customer="%s" Rush="%t">%s</Order>`, id, id.Key(), id.Rush(), strings.Repeat("x", int(id%199)))
 }
 
 // An Entry is a message and, where that is known, its place.
@@ -61,17 +61,17 @@ type Entry struct {
 
 func (e Entry) String() string { return fmt.Sprintf("%d at %d@%d", e.ID, e.Partition, e.Offset) }
 
-// Entries identifies received messages, and leaves out the fences.
+// Entries identifies received messages, and leaves out the markers.
 func Entries(messages ...broker.Message) []Entry {
 	entries := make([]Entry, 0, len(messages))
 	for _, m := range messages {
-		digits, _, _ := bytes.Cut(bytes.TrimPrefix(m.Value, []byte(opening)), []byte{'"'})
+		digits, _, _ := bytes.Cut(bytes.TrimPrefix(m.Value, []byte(prefix)), []byte{'"'})
 		n, err := strconv.ParseUint(string(digits), 10, 63)
 		id := ID(n)
 		if err != nil || !bytes.Equal(m.Value, id.Value()) || string(m.Key) != id.Key() {
 			id = Garbled
 		}
-		if id != Fence {
+		if id != Marker {
 			entries = append(entries, Entry{id, m.Partition, m.Offset})
 		}
 	}

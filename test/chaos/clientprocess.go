@@ -24,10 +24,10 @@ const (
 	stopTimeout = 90 * time.Second
 )
 
-// A child is one client, through all its restarts.
-type child struct {
+// A clientProcess is one client, through all its restarts.
+type clientProcess struct {
 	target
-	part
+	clientSlot
 	trial *trial
 
 	process *process.Process // nil while it is meant to be away
@@ -35,7 +35,7 @@ type child struct {
 	cmd     *exec.Cmd
 }
 
-func (c *child) startAfter(ctx context.Context, delay time.Duration) error {
+func (c *clientProcess) startAfter(ctx context.Context, delay time.Duration) error {
 	if err := wait.Sleep(ctx, delay); err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func (c *child) startAfter(ctx context.Context, delay time.Duration) error {
 	return json.NewEncoder(c.input).Encode(c.trial.spec(c))
 }
 
-// tell gives the commands, with a pause between them.
-func (c *child) tell(ctx context.Context, pause time.Duration, commands ...client.Command) error {
+// sendCommands gives the commands, with a pause between them.
+func (c *clientProcess) sendCommands(ctx context.Context, pause time.Duration, commands ...client.Command) error {
 	for i, command := range commands {
 		if i > 0 {
 			if err := wait.Sleep(ctx, pause); err != nil {
@@ -66,18 +66,18 @@ func (c *child) tell(ctx context.Context, pause time.Duration, commands ...clien
 	return nil
 }
 
-// revive records a crash, if there was one, and starts the client again.
-func (c *child) revive(ctx context.Context) error {
+// restartIfCrashed records a crash, if there was one, and starts the client again.
+func (c *clientProcess) restartIfCrashed(ctx context.Context) error {
 	select {
 	case <-c.process.Exited():
-		c.crashed("ended unasked")
+		c.recordCrash("ended unasked")
 		return c.startAfter(ctx, 0)
 	default:
 		return nil
 	}
 }
 
-func (c *child) kill() {
+func (c *clientProcess) kill() {
 	if c.process != nil {
 		c.process.Kill()
 		c.process = nil
@@ -85,16 +85,16 @@ func (c *child) kill() {
 }
 
 // stop asks for an orderly shutdown, and waits for it.
-func (c *child) stop(ctx context.Context) {
+func (c *clientProcess) stop(ctx context.Context) {
 	defer c.kill()
 	c.input.Close()
 	select {
 	case <-c.process.Exited():
 		if !c.cmd.ProcessState.Success() {
-			c.crashed("failed")
+			c.recordCrash("failed")
 		}
 	case <-time.After(stopTimeout):
-		c.crashed("didn't stop")
+		c.recordCrash("didn't stop")
 		if c.process.Signal(syscall.SIGQUIT) == nil { // for its stacks
 			c.process.Wait()
 		}
@@ -102,6 +102,6 @@ func (c *child) stop(ctx context.Context) {
 	}
 }
 
-func (c *child) crashed(how string) {
+func (c *clientProcess) recordCrash(how string) {
 	c.trial.recorder.Record(history.Event{Kind: history.Crashed, Text: fmt.Sprintf("%s %s; see %[1]s.log", c.name, how)})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A watcher is a Reader that checks every result against the contract.
-type watcher struct {
+// A checkedReader is a Reader that checks every result against the contract.
+type checkedReader struct {
 	broker.Reader
 	s        *suite
 	next     map[*broker.Lease]int64
@@ -20,16 +20,16 @@ type watcher struct {
 	missed   []broker.GapError // as the errors told
 }
 
-func (s *suite) subscribe(b broker.Broker, sub broker.Subscription) *watcher {
+func (s *suite) subscribe(b broker.Broker, sub broker.Subscription) *checkedReader {
 	s.Helper()
 	r, err := b.Subscribe(s.ctx, sub)
 	s.ok(err)
-	return s.watch(r)
+	return s.checkReader(r)
 }
 
-func (s *suite) watch(r broker.Reader) *watcher {
+func (s *suite) checkReader(r broker.Reader) *checkedReader {
 	s.Cleanup(func() { s.ok(r.Close(s.ctx)) })
-	return &watcher{Reader: r, s: s, next: map[*broker.Lease]int64{}}
+	return &checkedReader{Reader: r, s: s, next: map[*broker.Lease]int64{}}
 }
 
 // read subscribes to the topic outside any group, and returns its first n messages.
@@ -38,7 +38,7 @@ func (s *suite) read(topic string, n int) []broker.Message {
 	return s.subscribe(s.broker, broker.Subscription{Topics: []string{topic}}).take(n)
 }
 
-func (w *watcher) fetch(ctx context.Context, wait time.Duration) error {
+func (w *checkedReader) fetch(ctx context.Context, wait time.Duration) error {
 	s := w.s
 	s.Helper()
 	fetched, err := w.Fetch(ctx, wait)
@@ -50,7 +50,8 @@ func (w *watcher) fetch(ctx context.Context, wait time.Duration) error {
 		w.next[lease] = lease.Start
 	}
 	if missed, ok := errors.AsType[*broker.GapError](err); ok {
-		if w.missed, err = append(w.missed, *missed), nil; len(fetched.Gaps) == 0 {
+		w.missed, err = append(w.missed, *missed), nil
+		if len(fetched.Gaps) == 0 {
 			s.Fatalf("%v, but the result has no gap", missed)
 		}
 	}
@@ -77,19 +78,19 @@ func (w *watcher) fetch(ctx context.Context, wait time.Duration) error {
 	return err
 }
 
-// until fetches on all the watchers until done holds.
-func (s *suite) until(done func() bool, watchers ...*watcher) {
+// until fetches on all the readers until done holds.
+func (s *suite) until(done func() bool, readers ...*checkedReader) {
 	s.Helper()
 	for !done() {
 		s.ok(s.ctx.Err())
-		for _, w := range watchers {
+		for _, w := range readers {
 			s.ok(w.fetch(s.ctx, 50*time.Millisecond))
 		}
 	}
 }
 
 // take returns all unseen messages, once there are at least n.
-func (w *watcher) take(n int) []broker.Message {
+func (w *checkedReader) take(n int) []broker.Message {
 	w.s.Helper()
 	w.s.until(func() bool { return len(w.messages) >= n }, w)
 	messages := w.messages
@@ -98,18 +99,19 @@ func (w *watcher) take(n int) []broker.Message {
 }
 
 // expect checks that the next messages have these one-letter values, in any order.
-func (w *watcher) expect(letters string) {
+func (w *checkedReader) expect(letters string) {
 	w.s.Helper()
 	var got []byte
 	for _, m := range w.take(len(letters)) {
 		got = append(got, m.Value...)
 	}
-	if slices.Sort(got); string(got) != letters {
+	slices.Sort(got)
+	if string(got) != letters {
 		w.s.Fatalf("read %q, want %q", got, letters)
 	}
 }
 
-func (w *watcher) expectMissed(who string, want ...broker.GapError) {
+func (w *checkedReader) expectMissed(who string, want ...broker.GapError) {
 	w.s.Helper()
 	if !slices.Equal(w.missed, want) {
 		w.s.Fatalf("%s: Fetch reported the gaps %+v, want %+v", who, w.missed, want)
@@ -117,7 +119,7 @@ func (w *watcher) expectMissed(who string, want ...broker.GapError) {
 }
 
 // leases returns the live leases.
-func (w *watcher) leases() (live []*broker.Lease) {
+func (w *checkedReader) leases() (live []*broker.Lease) {
 	for lease := range w.next {
 		if !lease.Revoked() {
 			live = append(live, lease)

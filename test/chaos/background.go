@@ -11,30 +11,30 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// startHelpers answers the hub's waits and observes the groups, until stopHelpers.
-func (t *trial) startHelpers(ctx context.Context) {
+// startBackground answers the hub's waits and observes the groups, until stopBackground.
+func (t *trial) startBackground(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	var helpers errgroup.Group
-	helpers.Go(func() error { return t.answer(ctx) })
+	var tasks errgroup.Group
+	tasks.Go(func() error { return t.answerWaits(ctx) })
 	for group := range t.groups {
-		helpers.Go(func() error {
+		tasks.Go(func() error {
 			for wait.Sleep(ctx, 2*tick) == nil {
-				_, _ = t.observe(ctx, group) // it fails in an outage
+				_, _ = t.recordCommitted(ctx, group) // it fails in an outage
 			}
 			return nil
 		})
 	}
-	t.stopHelpers = func() error {
+	t.stopBackground = func() error {
 		cancel()
-		return helpers.Wait()
+		return tasks.Wait()
 	}
 }
 
-// answer sends the messages that the hub awaits, also while it is dead.
-func (t *trial) answer(ctx context.Context) error {
+// answerWaits sends the messages that the hub awaits, also while it is dead.
+func (t *trial) answerWaits(ctx context.Context) error {
 	return t.send(func(s client.Sender) {
 		for wait.Sleep(ctx, tick) == nil {
-			if entries := t.progress.due(); len(entries) > 0 {
+			if entries := t.progress.dueAnswers(); len(entries) > 0 {
 				s.Queue(ctx, entries...)
 			}
 		}
@@ -54,8 +54,8 @@ func (t *trial) send(queue func(client.Sender)) error {
 	return nil
 }
 
-// observe records where a group stands.
-func (t *trial) observe(ctx context.Context, group string) (map[int32]int64, error) {
+// recordCommitted records where a group stands.
+func (t *trial) recordCommitted(ctx context.Context, group string) (map[int32]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	committed, err := t.broker.Committed(ctx, client.GroupID(t.orders.topic, group), t.orders.topic)

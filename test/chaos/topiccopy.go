@@ -16,21 +16,21 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// A tail reads a topic to its end, and keeps what faults take from it later. An open
-// transaction hides what lies behind it, so the end is where a fence that it has sent itself turns up.
-type tail struct {
-	topic   string
-	next    []int64    // for each partition
-	mu      sync.Mutex // for the logs, while partitions are read
-	ever    check.Log  // all that the topic has held
-	present check.Log  // the same without what was cut
+// A topicCopy is the run's own record of a topic, which keeps what faults delete later. An open
+// transaction hides what lies behind it, so to find the end it sends a marker and reads up to that.
+type topicCopy struct {
+	topic      string
+	next       []int64    // for each partition
+	mu         sync.Mutex // for the logs, while partitions are read
+	everStored check.Log  // all that the topic has held
+	present    check.Log  // the same without what was cut
 }
 
-func newTail(topic string, partitions int) *tail {
-	return &tail{topic: topic, next: make([]int64, partitions), ever: check.Log{}, present: check.Log{}}
+func newTopicCopy(topic string, partitions int) *topicCopy {
+	return &topicCopy{topic: topic, next: make([]int64, partitions), everStored: check.Log{}, present: check.Log{}}
 }
 
-func (t *tail) ends() map[int32]int64 {
+func (t *topicCopy) ends() map[int32]int64 {
 	ends := map[int32]int64{}
 	for partition, next := range t.next {
 		ends[int32(partition)] = next
@@ -39,7 +39,7 @@ func (t *tail) ends() map[int32]int64 {
 }
 
 // cut follows a log that now ends at the offsets, and returns the event for that.
-func (t *tail) cut(kind history.Kind, offsets map[int32]int64) history.Event {
+func (t *topicCopy) cut(kind history.Kind, offsets map[int32]int64) history.Event {
 	e := history.Event{Kind: kind, Offsets: offsets, Ends: t.ends()}
 	for partition, end := range offsets {
 		entries := t.present[partition]
@@ -50,22 +50,22 @@ func (t *tail) cut(kind history.Kind, offsets map[int32]int64) history.Event {
 	return e
 }
 
-func (t *tail) readOn(ctx context.Context, b broker.Broker) error {
-	fences, err := sender.New(b, sender.Config{Topic: t.topic, Key: history.Fence.Key()})
+func (t *topicCopy) readToEnd(ctx context.Context, b broker.Broker) error {
+	markers, err := sender.New(b, sender.Config{Topic: t.topic, Key: history.Marker.Key()})
 	if err != nil {
 		return err
 	}
-	defer fences.Close(ctx)
+	defer markers.Close(ctx)
 	var readers errgroup.Group
 	for partition := range int32(len(t.next)) {
 		readers.Go(func() error {
-			_, err := client.Persist(ctx, func(ctx context.Context) (sender.Receipt, error) {
+			_, err := client.Retry(ctx, func(ctx context.Context) (sender.Receipt, error) {
 				mark := broker.Header{Key: rand.Text()}
-				fence, err := fences.Send(ctx, sender.Message{Value: history.Fence.Value(), Partition: &partition, Headers: []broker.Header{mark}})
+				marker, err := markers.Send(ctx, sender.Message{Value: history.Marker.Value(), Partition: &partition, Headers: []broker.Header{mark}})
 				if err != nil {
-					return fence, err
+					return marker, err
 				}
-				return fence, t.readTo(ctx, b, partition, mark.Key)
+				return marker, t.readTo(ctx, b, partition, mark.Key)
 			})
 			return err
 		})
@@ -73,7 +73,7 @@ func (t *tail) readOn(ctx context.Context, b broker.Broker) error {
 	return readers.Wait()
 }
 
-func (t *tail) readTo(ctx context.Context, b broker.Broker, partition int32, mark string) error {
+func (t *topicCopy) readTo(ctx context.Context, b broker.Broker, partition int32, mark string) error {
 	c, err := consumer.Open(ctx, b, consumer.Config{
 		Topics: []string{t.topic}, Partition: &partition, From: consumer.FromOffset(t.next[partition]),
 		Batch: consumer.Limits{MaxMessages: 10_000},
@@ -90,7 +90,7 @@ func (t *tail) readTo(ctx context.Context, b broker.Broker, partition int32, mar
 		for _, m := range batch.Messages {
 			for _, e := range history.Entries(m) {
 				t.mu.Lock()
-				t.ever[partition], t.present[partition] = append(t.ever[partition], e), append(t.present[partition], e)
+				t.everStored[partition], t.present[partition] = append(t.everStored[partition], e), append(t.present[partition], e)
 				t.mu.Unlock()
 			}
 			t.next[partition] = m.Offset + 1

@@ -18,40 +18,40 @@ const catchUpTimeout = 2 * time.Minute
 
 var errStalled = fmt.Errorf("stalled for %s without a fault", catchUpTimeout)
 
-// settle stops the senders, lets the readers catch up unless they have stalled already, stops
+// finish stops the senders, lets the readers catch up unless they have stalled already, stops
 // them too, and reads the logs. If the readers don't catch up, there is both a run and an error.
-func (t *trial) settle(ctx context.Context, stalled error) (*check.Run, error) {
+func (t *trial) finish(ctx context.Context, stalled error) (*check.Run, error) {
 	t.log.Print("the faults are over")
-	if err := t.reviveClients(ctx); err != nil {
+	if err := t.restartCrashedClients(ctx); err != nil {
 		return nil, err
 	}
-	t.stopClients(ctx, (*child).sends)
+	t.stopClients(ctx, (*clientProcess).sends)
 	if stalled == nil {
 		stalled = t.catchUp(ctx)
 	}
-	t.stopClients(ctx, func(c *child) bool { return c.process != nil })
+	t.stopClients(ctx, func(c *clientProcess) bool { return c.process != nil })
 	// A message whose outcome was unknown may have arrived since.
-	if err := errors.Join(t.orders.readOn(ctx, t.broker), t.copies.readOn(ctx, t.broker)); err != nil {
+	if err := errors.Join(t.orders.readToEnd(ctx, t.broker), t.copies.readToEnd(ctx, t.broker)); err != nil {
 		return nil, errors.Join(stalled, err)
 	}
-	return &check.Run{Orders: t.orders.ever, Copies: t.copies.ever, Repartitioned: slices.Contains(t.kinds, addPartitions), Least: t.least}, stalled
+	return &check.Run{Orders: t.orders.everStored, Copies: t.copies.everStored, Repartitioned: slices.Contains(t.kinds, addPartitions), Minimum: t.minimum}, stalled
 }
 
-func (t *trial) reviveClients(ctx context.Context) error {
-	for _, c := range t.children {
+func (t *trial) restartCrashedClients(ctx context.Context) error {
+	for _, c := range t.processes {
 		if c.process == nil {
 			continue
 		}
-		if err := c.revive(ctx); err != nil {
+		if err := c.restartIfCrashed(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *trial) stopClients(ctx context.Context, which func(*child) bool) {
+func (t *trial) stopClients(ctx context.Context, which func(*clientProcess) bool) {
 	var stopping sync.WaitGroup
-	for _, c := range t.children {
+	for _, c := range t.processes {
 		if which(c) {
 			stopping.Go(func() { c.stop(ctx) })
 		}
@@ -62,16 +62,16 @@ func (t *trial) stopClients(ctx context.Context, which func(*child) bool) {
 // catchUp reads the orders that there are, and waits until every group has committed them,
 // the follower has read them, and no wait's message is among them.
 func (t *trial) catchUp(ctx context.Context) error {
-	if err := t.orders.readOn(ctx, t.broker); err != nil {
+	if err := t.orders.readToEnd(ctx, t.broker); err != nil {
 		return err
 	}
-	return t.await(ctx, func(ctx context.Context) error {
-		return errors.Join(t.groupsBehind(ctx), t.progress.behind(t.orders.present, t.child(client.Follower) != nil))
+	return t.waitUntilCaughtUp(ctx, func(ctx context.Context) error {
+		return errors.Join(t.groupsBehind(ctx), t.progress.behind(t.orders.present, t.clientProcess(client.Follower) != nil))
 	})
 }
 
-// await returns once behind finds nobody.
-func (t *trial) await(ctx context.Context, behind func(context.Context) error) error {
+// waitUntilCaughtUp calls behind until it returns nil, and fails after catchUpTimeout.
+func (t *trial) waitUntilCaughtUp(ctx context.Context, behind func(context.Context) error) error {
 	for start := time.Now(); ; {
 		err := behind(ctx)
 		if err == nil {
@@ -80,7 +80,7 @@ func (t *trial) await(ctx context.Context, behind func(context.Context) error) e
 		if time.Since(start) > catchUpTimeout {
 			return fmt.Errorf("%w: %w", errStalled, err)
 		}
-		if err := errors.Join(wait.Sleep(ctx, 2*tick), t.reviveClients(ctx)); err != nil {
+		if err := errors.Join(wait.Sleep(ctx, 2*tick), t.restartCrashedClients(ctx)); err != nil {
 			return err
 		}
 	}
@@ -88,19 +88,19 @@ func (t *trial) await(ctx context.Context, behind func(context.Context) error) e
 
 func (t *trial) groupsBehind(ctx context.Context) error {
 	for group := range t.groups {
-		offsets, err := t.observe(ctx, group)
+		offsets, err := t.recordCommitted(ctx, group)
 		if err != nil {
 			return err
 		}
-		if err := short("the group of "+group, offsets, t.orders.present); err != nil {
+		if err := checkCaughtUp("the group of "+group, offsets, t.orders.present); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// short returns an error unless next lies past the last order in every partition.
-func short(who string, next map[int32]int64, orders check.Log) error {
+// checkCaughtUp returns an error unless next lies past the last order in every partition.
+func checkCaughtUp(who string, next map[int32]int64, orders check.Log) error {
 	for partition, entries := range orders {
 		if len(entries) == 0 {
 			continue
