@@ -3,5 +3,5 @@
 //
 // Open a broker with package broker and a backend such as kafka. Send with
 // sender, read with consumer, and serve many waits with await. Matchers come
-// from matchers, or as sandboxed WebAssembly from wasm.
+// from matchers, or as sandboxed WebAssembly from wasm. docs/design.md has the map.
 package waybill

@@ -25,12 +25,12 @@ type Broker interface {
 	// done must not block, and may run before Produce returns. It does for a
 	// message over the backend's own size limit.
 	//
-	// With Caps.Guards a failure leaves no hole in a key. Nothing later is stored
-	// in the failed message's partition until its done has returned, and then only
-	// what its Route.Guard, asked after that, lets pass. Without a Guard, the
-	// messages that were queued behind it with its key, or with none and for that
-	// very partition, fail with ErrEarlierFailed. The exception is what was on the
-	// wire with a message whose outcome is unknown: that is stored only if it is.
+	// With Caps.Guards, a message never overtakes a failed one of its key. After a
+	// failure the partition pauses until the failed message's done has returned. The
+	// backend then asks each later message's Route.Guard whether it may be stored.
+	// A later message without a Guard fails with ErrEarlierFailed if it has the same
+	// key, or has none and names that partition. One exception: messages already in
+	// flight with one whose outcome is unknown are stored only if that one is.
 	Produce(m *Message, route Route, done func(error))
 
 	// Subscribe opens a reader. Its topics needn't exist yet.

@@ -4,4 +4,7 @@
 // packages. Authors of a backend implement [Broker] and [Reader], and run the
 // suite in package brokertest. A backend is thin: commit policy, awaiting and
 // retries are written once, above it.
+//
+// What only some backends can do is an interface of its own: [Transactor], [Locator],
+// [TopicCreator] and [TopicLister]. [As] finds one, also through a [Wrapper].
 package broker

@@ -21,7 +21,7 @@ var (
 	// ErrEarlierFailed: the message wasn't sent, since an earlier one of its key
 	// failed. Nothing is known to be wrong with it.
 	ErrEarlierFailed = errors.New("not sent, to keep the order after an earlier message failed")
-	// ErrRevoked: the partition was assigned anew, and its next owner reads the
+	// ErrRevoked: the partition was reassigned, and its next owner reads the
 	// uncommitted messages again.
 	ErrRevoked = errors.New("partition revoked")
 	// ErrGap: messages left the log before they were read, through retention,

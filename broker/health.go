@@ -7,7 +7,7 @@ import (
 
 // Health is how a consumer or a hub is doing, for a readiness probe.
 type Health struct {
-	// Assigned is whether it has its share of partitions, which can be none.
+	// Assigned says whether it has received its assignment, which can be empty.
 	Assigned   bool
 	Partitions []Partition
 	// LastPoll is when a fetch last succeeded, with or without messages.
@@ -22,7 +22,7 @@ type Health struct {
 }
 
 // Err returns nil if the reader is ready: it has its assignment, and has polled
-// well since its last error. Otherwise it says why not.
+// successfully since its last error. Otherwise it says why not.
 func (h Health) Err() error {
 	switch {
 	case h.LastError != nil && !h.LastPoll.After(h.LastErrorAt):

@@ -2,14 +2,14 @@ package broker
 
 import "sync/atomic"
 
-// A Lease is the right to read and commit one partition of one log. Every
-// assignment mints a new one, so work begun before a rebalance can't commit after
-// it. A lease also dies with its topic, and when its log loses its tail.
+// A Lease is the right to read and commit one partition. Every assignment creates a
+// new one, so work begun before a rebalance can't commit after it. A lease is also
+// revoked when its topic is deleted, and when its log is truncated.
 type Lease struct {
 	Partition Partition
 	// Start is the offset at which reading begins.
 	Start int64
-	// Stored is whether Start is the group's stored offset.
+	// Stored says whether Start is the group's stored offset.
 	Stored bool
 
 	revoked atomic.Bool

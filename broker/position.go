@@ -6,8 +6,8 @@ import (
 )
 
 // A Log says which log an offset belongs to. Offsets are given out again when a
-// topic is made anew or loses its tail, so a bare one can point at other messages.
-// The zero Log is unknown, and is taken for the present one.
+// topic is recreated or truncated, so an offset alone can point at other messages.
+// The zero Log is unknown, and stands for the current one.
 type Log struct {
 	// ID tells the topic from earlier and later ones of its name.
 	ID string
@@ -48,11 +48,12 @@ type Checkpoint struct {
 	Notes map[Partition]string
 }
 
-// A Locator is a Broker whose positions name their log.
+// A Locator is a Broker that stores a Log with each offset, and so can tell when a
+// topic was recreated or truncated.
 type Locator interface {
-	// Locate returns where each position lies in its partition's present log, and
-	// that log. The offset is 0 if the topic was made anew, the first replaced one
-	// if the log lost its tail below it, and otherwise the same, even if it has been
+	// Locate returns where each position lies in its partition's current log, and
+	// that log. The offset is 0 if the topic was recreated, the first replaced one
+	// if the log was truncated below it, and otherwise the same, even if it has been
 	// deleted. A partition that doesn't exist has no entry.
 	Locate(ctx context.Context, positions Positions) (Positions, error)
 
@@ -66,8 +67,8 @@ type Locator interface {
 }
 
 // A Gap says that the offsets from From to To-1 have left the lease's log. If they
-// were deleted from its front, the lease goes on at To. If the log lost its tail
-// or its topic, the lease is dead, and the caller may have read some of them.
+// were deleted from its front, the lease goes on at To. If the log was truncated
+// or its topic deleted, the lease is revoked, and the caller may have read some of them.
 type Gap struct {
 	Lease    *Lease
 	From, To int64

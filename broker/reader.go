@@ -28,7 +28,7 @@ type Subscription struct {
 	Logs map[Partition]Log
 
 	// MaxBufferedBytes is the memory for messages that are read ahead, counted
-	// unpacked. The reader holds at most half of it, and a Fetch returns at most an
+	// after decompression. The reader holds at most half of it, and a Fetch returns at most an
 	// eighth. A larger message is still read. 0 is DefaultMaxBufferedBytes.
 	MaxBufferedBytes int
 
@@ -36,7 +36,7 @@ type Subscription struct {
 	// 0 leaves it to the backend.
 	MaxWait time.Duration
 
-	// Granted, if set, may be told of a lease as it is minted, so that a caller that
+	// Granted, if set, may be told of a lease as it is created, so that a caller that
 	// isn't fetching can store its start. Fetch reports the lease too. It must not block.
 	Granted func(*Lease)
 	// Finished, if set, is asked for a last offset to commit when a lease is
@@ -44,7 +44,7 @@ type Subscription struct {
 	// too, so it must change nothing, and it must not block.
 	Finished func(*Lease) (next int64, ok bool)
 	// Unfinished, if set, is asked for the first offset that the caller still needs
-	// of a lease that has died while the partition stays with this reader. The next
+	// of a lease that was revoked while the partition stays with this reader. The next
 	// lease starts no later. Without it, that is all that Fetch hasn't returned.
 	// It must not block.
 	Unfinished func(*Lease) int64
@@ -69,11 +69,11 @@ type Reader interface {
 	// A failure is an error, never an empty result. The result counts even with
 	// an error, so that nothing read is lost. After ErrUnavailable the backend
 	// reconnects, and Fetch can be called again. A gap that reaches past what Fetch
-	// has returned is also a *GapError, once, and the next call goes on behind it.
+	// has returned is also a *GapError, once, and the next call continues after it.
 	Fetch(ctx context.Context, wait time.Duration) (Fetched, error)
 
 	// Commit stores, for each lease's partition, the offset to read next, with the
-	// lease's log and note. If a lease is dead, its offset isn't stored, the others
+	// lease's log and note. If a lease is revoked, its offset isn't stored, the others
 	// are, and the error is ErrRevoked. It may overlap with Fetch, but not with itself.
 	Commit(ctx context.Context, next map[*Lease]int64) error
 
@@ -84,10 +84,10 @@ type Reader interface {
 
 // Fetched is the result of one Fetch.
 type Fetched struct {
-	// Granted has the leases minted since the last Fetch. A lease comes no later
+	// Granted has the leases created since the last Fetch. A lease comes no later
 	// than its first chunk.
 	Granted []*Lease
-	// Assigned is false while the reader is waiting for its share of partitions.
+	// Assigned is false while the reader is waiting for its assignment.
 	Assigned bool
 	// Gaps come after all that earlier calls returned, and before Chunks.
 	Gaps   []Gap

@@ -26,14 +26,14 @@ type Transactor interface {
 }
 
 // A TxProducer runs one transaction at a time. Only calls of Produce may overlap.
-// After an error from any method it is spent: close it and open another.
+// After an error from any method it is unusable: close it and open another.
 type TxProducer interface {
 	Begin() error
 	// Produce is Broker.Produce within the transaction. Readers see m only after Commit.
 	Produce(m *Message, route Route, done func(error))
 	// Commit waits for the messages, then stores them and the offsets, all or none.
 	// With ErrOutcomeUnknown it may be either. With any other error it is none, and
-	// it has tried to roll back. A dead lease is ErrRevoked.
+	// it has tried to roll back. A revoked lease is ErrRevoked.
 	Commit(ctx context.Context, consumed ...Consumed) error
 	// Abort rolls the transaction back.
 	Abort(ctx context.Context) error

@@ -17,7 +17,7 @@ func read(t *testing.T, path string) string { return string(expect.Must(os.ReadF
 
 func TestTheREADMEShowsThisProgram(t *testing.T) {
 	source := read(t, "main.go")
-	if body := source[strings.Index(source, "func main"):strings.Index(source, "\nfunc must")]; !strings.Contains(read(t, "../../README.md"), body) {
+	if body := source[strings.Index(source, "func main"):]; !strings.Contains(read(t, "../../README.md"), body) {
 		t.Fatal("the README's first program differs from main.go")
 	}
 }
