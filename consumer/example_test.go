@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -79,4 +80,64 @@ func ExampleConsumer_Realtime() {
 	// Output:
 	// order 2 is a rush order
 	// <nil>
+}
+
+// Middleware sees every attempt, and can change a handler's result.
+func ExampleMiddleware() {
+	ctx, shutDown := context.WithCancel(context.Background())
+	defer shutDown()
+	b, stop := threeOrders(ctx)
+	defer stop()
+
+	var logged consumer.Middleware = func(next consumer.Handler) consumer.Handler {
+		return func(ctx context.Context, d consumer.Delivery) error {
+			err := next(ctx, d)
+			fmt.Printf("order %s: %v\n", d.Key, err)
+			return err
+		}
+	}
+	calls := 0
+	bill := func(context.Context, consumer.Delivery) error {
+		calls++
+		switch calls {
+		case 2:
+			return errors.New("the database is busy")
+		case 4:
+			shutDown()
+		}
+		return nil
+	}
+
+	c := must(consumer.Open(ctx, b, consumer.Config{Topics: []string{"orders"}, Group: "billing"}))
+	if err := c.Realtime(ctx, consumer.Trigger{}, logged(bill)); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// order 1: <nil>
+	// order 2: the database is busy
+	// order 2: <nil>
+	// order 3: <nil>
+}
+
+func ExampleBatchMiddleware() {
+	ctx := context.Background()
+	b, stop := threeOrders(ctx)
+	defer stop()
+
+	var counted consumer.BatchMiddleware = func(next consumer.BatchHandler) consumer.BatchHandler {
+		return func(ctx context.Context, batch *consumer.Batch) error {
+			fmt.Println(len(batch.Messages), "orders")
+			return next(ctx, batch)
+		}
+	}
+	export := func(_ context.Context, batch *consumer.Batch) error {
+		fmt.Printf("the first is %s\n", batch.Messages[0].Value)
+		return nil
+	}
+	if err := consumer.Once(ctx, b, consumer.Config{Topics: []string{"orders"}, Group: "export"}, counted(export)); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// 3 orders
+	// the first is <Order No="1"/>
 }

@@ -17,7 +17,7 @@ import (
 //
 // What a Full batch leaves waits for the next tick, so Config.Batch must allow
 // more than arrives in one period. The defaults allow 10 messages a minute.
-func (c *Consumer) Interval(ctx context.Context, t Trigger, handle func(context.Context, *Batch) error) error {
+func (c *Consumer) Interval(ctx context.Context, t Trigger, handle BatchHandler) error {
 	return c.runJob(ctx, t, func(j *job) {
 		ticker := time.NewTicker(j.Every)
 		defer ticker.Stop()
@@ -36,7 +36,7 @@ func (c *Consumer) Interval(ctx context.Context, t Trigger, handle func(context.
 	})
 }
 
-func (j *job) tick(handle func(context.Context, *Batch) error) error {
+func (j *job) tick(handle BatchHandler) error {
 	batch, err := j.consumer.poll(j.running)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 // Once is for a job that polls one batch and exits. It calls handle, even with
 // an empty batch, and commits the batch if that succeeds. With Transactional
 // commits, that is left to handle's transaction.
-func Once(ctx context.Context, b broker.Broker, cfg Config, handle func(context.Context, *Batch) error) (err error) {
+func Once(ctx context.Context, b broker.Broker, cfg Config, handle BatchHandler) (err error) {
 	c, err := Open(ctx, b, cfg)
 	if err != nil {
 		return err

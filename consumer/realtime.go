@@ -12,18 +12,11 @@ import (
 	"github.com/waybill-go/waybill/internal/footprint"
 )
 
-// A Delivery is a message for a Realtime handler.
-type Delivery struct {
-	broker.Message
-	// Payload is what the trigger's matcher returned with its verdict, or nil.
-	Payload []byte
-}
-
 // Realtime calls handle for each message as it arrives, and finishes the message
 // when that succeeds. It runs until ctx ends or a message fails for good, then
 // lets running handlers drain, commits, and closes the Consumer. After a clean
 // shutdown it returns nil.
-func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle func(context.Context, Delivery) error) error {
+func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) error {
 	return c.runJob(ctx, t, func(j *job) {
 		l := lanes{job: j, queues: make([]chan run, j.Concurrency), homes: map[broker.Partition]int{}, seed: maphash.MakeSeed()}
 		l.maxBytes = max(c.cfg.MaxBufferedBytes/2, 1)
@@ -136,7 +129,7 @@ func (l *lanes) put(lane int, r run) {
 }
 
 // work handles a run's messages in order, and stops at the first that it can't finish.
-func (j *job) work(r *run, handle func(context.Context, Delivery) error) {
+func (j *job) work(r *run, handle Handler) {
 	var d Delivery
 	held := func() bool { return !r.track.lease.Revoked() }
 	call := func() error { return handle(j.working, d) }

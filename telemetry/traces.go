@@ -44,7 +44,7 @@ func (t *Telemetry) Extract(ctx context.Context, m *broker.Message) context.Cont
 }
 
 // Handler gives each call of a Realtime handler a span in its message's trace.
-func (t *Telemetry) Handler(handle func(context.Context, consumer.Delivery) error) func(context.Context, consumer.Delivery) error {
+func (t *Telemetry) Handler(handle consumer.Handler) consumer.Handler {
 	return func(ctx context.Context, d consumer.Delivery) error {
 		attributes := append(place(d.Partition, d.Offset), topicKey.String(d.Topic))
 		return t.process(t.Extract(ctx, &d.Message), "process "+d.Topic, func(ctx context.Context) error { return handle(ctx, d) },
@@ -57,7 +57,7 @@ const maxLinks = 128
 
 // BatchHandler gives each call of an Interval or Once handler a span, with links
 // to the traces of its first 128 messages.
-func (t *Telemetry) BatchHandler(handle func(context.Context, *consumer.Batch) error) func(context.Context, *consumer.Batch) error {
+func (t *Telemetry) BatchHandler(handle consumer.BatchHandler) consumer.BatchHandler {
 	return func(ctx context.Context, batch *consumer.Batch) error {
 		var links []trace.Link
 		for i := range min(len(batch.Messages), maxLinks) {
