@@ -2,6 +2,7 @@ package await
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonpath"
@@ -55,6 +56,30 @@ func ByJSONPath(expr string) Key {
 	return keyFunc(func() (extractor, error) {
 		path, err := jsonpath.Compile(expr)
 		return inValue(path.AppendKey), err
+	})
+}
+
+// ByFunc is the key that f returns, so a sender and a hub can share one function. For a
+// message that is no reply, f returns nil and no error. If it fails or panics, the
+// message is unreadable, as [Key] describes, and the hub goes on.
+//
+// It runs on the hub's one goroutine, so a slow f delays every wait.
+func ByFunc(f broker.KeyFunc) Key {
+	return keyFunc(func() (extractor, error) {
+		if f == nil {
+			return nil, errors.New("the key function is nil")
+		}
+		return func(_ *[]byte, m *broker.Message) (key []byte, err error) {
+			defer func() {
+				if r := recover(); r != nil {
+					err = fmt.Errorf("key function panicked: %v", r)
+				}
+			}()
+			if key, err = f(m); err != nil {
+				return nil, err
+			}
+			return key, nil
+		}, nil
 	})
 }
 

@@ -1,6 +1,7 @@
 package await_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -99,6 +100,10 @@ func TestEachKindOfKeyGoesOnPastOddMessages(t *testing.T) {
 		"XPath": {await.ByXPath("/n:a/@id", map[string]string{"n": "urn:n"}), func(id string) broker.Message {
 			return broker.Message{Value: []byte(`<a xmlns="urn:n" id="` + id + `"/>`)}
 		}},
+		"function": {await.ByFunc(func(m *broker.Message) ([]byte, error) {
+			_, id, _ := bytes.Cut(m.Value, []byte("id="))
+			return id, nil
+		}), func(id string) broker.Message { return broker.Message{Value: []byte("id=" + id)} }},
 		"JSON path": {await.ByJSONPath("id"), func(id string) broker.Message { return broker.Message{Value: []byte(`{"id":` + id + `}`)} }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,6 +118,32 @@ func TestEachKindOfKeyGoesOnPastOddMessages(t *testing.T) {
 			expect.Equal(t, expect.Must(w.Wait(b.ctx))(t).Offset, 5)
 		})
 	}
+}
+
+func TestAKeyFunctionThatFailsOrPanicsEndsNoWaitAndIsNamed(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	h := b.open(await.ByFunc(func(m *broker.Message) ([]byte, error) {
+		switch string(m.Value) {
+		case "fails":
+			return m.Key, errPoison // a key that comes with an error doesn't count
+		case "panics":
+			panic("boom")
+		}
+		return m.Key, nil
+	}))
+	for value, says := range map[string]string{"fails": "poison", "panics": "panicked: boom"} {
+		answered, unanswered := b.register(h, await.Wait{Key: "a"}), b.register(h, await.Wait{Key: "b"})
+		b.put("a", value, "reply")
+		b.expect(answered, "reply")
+		expect.Says(t, h.Health().LastError, says)
+		_, err := unanswered.Wait(expect.Within(t, 0))
+		expect.Is(t, err, context.DeadlineExceeded)
+		expect.Says(t, err, says)
+	}
+
+	_, err := await.Open(b.ctx, b.broker, await.Config{Topics: []string{b.topic}, Key: await.ByFunc(nil)})
+	expect.Says(t, err, "key function is nil")
 }
 
 func TestWaitersUnderOneKeyHaveTheirOwnMatchers(t *testing.T) {
