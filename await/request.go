@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/matchargs"
+	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -24,7 +24,11 @@ func (h *Hub) Request(ctx context.Context, s *sender.Sender, m sender.Message, w
 	if err != nil {
 		return Reply{}, err
 	}
-	if err = matchargs.Try(ctx, w.Matcher, waiter.args); err == nil {
+	if w.Matcher != nil {
+		// Arguments that don't fit the matcher must fail before the request is sent.
+		_, err = w.Matcher.Match(ctx, matchers.Request{Args: waiter.args})
+	}
+	if err == nil {
 		_, err = s.Send(ctx, m)
 	}
 	if err != nil {

@@ -74,7 +74,7 @@ func (h *Hub) Register(spec Wait) (*Waiter, error) {
 	if spec.Key == "" {
 		return nil, errors.New("await: the wait has no key")
 	}
-	args, err := matchargs.Encode(spec.Matcher, spec.Args)
+	args, err := matchargs.Encode(spec.Args, spec.Matcher != nil)
 	if err != nil {
 		return nil, fmt.Errorf("await: %w", err)
 	}

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -54,7 +55,7 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 	if matcher == nil {
 		return nil, errors.New("await: no matcher")
 	}
-	encoded, err := matchargs.Encode(matcher, args)
+	encoded, err := matchargs.Encode(args, true)
 	if err == nil {
 		err = c.begin()
 	}
@@ -64,7 +65,7 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 	defer c.reading.Unlock()
 
 	q, d := newQuestion(matcher, encoded, c.cfg.ReplaceMatcher), deadline{consumer: c, at: at}
-	if err = matchargs.Try(ctx, matcher, encoded); err == nil {
+	if err = checkArgs(ctx, matcher, encoded); err == nil {
 		err = c.waits.ask(ctx, q)
 	}
 	for err == nil {
@@ -87,6 +88,13 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 		}
 	}
 	return nil, fmt.Errorf("await: %w", c.explain(err))
+}
+
+// checkArgs runs the matcher on no messages, so that arguments that don't fit it fail
+// now, and not when the first message arrives.
+func checkArgs(ctx context.Context, matcher matchers.Matcher, args json.RawMessage) error {
+	_, err := matcher.Match(ctx, matchers.Request{Args: args})
+	return err
 }
 
 // scan judges the front of r, and returns nil and nil if nothing there matches.

@@ -89,10 +89,10 @@ func (j *job) prepare(t Trigger) (err error) {
 			return err
 		}
 	}
-	if j.args, err = matchargs.Encode(j.Matcher, j.Args); err != nil {
+	if j.args, err = matchargs.Encode(j.Args, j.Matcher != nil); err != nil || j.Matcher == nil {
 		return err
 	}
-	return matchargs.Try(j.running, j.Matcher, j.args)
+	return checkArgs(j.running, j.Matcher, j.args)
 }
 
 // stop ends the job with err, unless it is ending already.
