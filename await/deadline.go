@@ -63,7 +63,7 @@ func (h *Hub) judgeDeadlines(b broker.Broker, sub broker.Subscription) error {
 			case !errors.Is(err, broker.ErrUnavailable):
 				return err
 			default:
-				h.monitor.Fail(err)
+				h.monitor.RecordError(err)
 			}
 			if err := wait.Sleep(h.life, judgePause); err != nil {
 				return err

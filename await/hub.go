@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -44,7 +44,7 @@ type Hub struct {
 	life    context.Context // its cause is why the hub stopped
 	stop    context.CancelCauseFunc
 	stopped chan struct{}
-	monitor feed.Monitor
+	monitor fetcher.Monitor
 
 	newlyOverdue, scanned signal
 
@@ -112,7 +112,7 @@ func (h *Hub) Close(ctx context.Context) error {
 }
 
 func (h *Hub) failAll(err error) {
-	h.monitor.End(err)
+	h.monitor.RecordStop(err)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for w := range h.resuming {

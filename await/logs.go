@@ -80,7 +80,7 @@ func (s *scanner) refuse(w *Waiter, missed *broker.GapError) {
 
 func (s *scanner) report(missed *broker.GapError) {
 	if missed != nil {
-		s.hub.monitor.Missed(s.log, missed, s.acceptGap)
+		s.hub.monitor.RecordGap(s.log, missed, s.acceptGap)
 	}
 }
 

@@ -63,7 +63,7 @@ func (s *scanner) lookUp(messages []broker.Message) []int {
 // them all would let one message stop a service, so those that end without a reply say so.
 func (s *scanner) noteUnreadable(err error) {
 	s.log.Warn("can't tell a message's key", "error", err)
-	s.hub.monitor.Fail(err)
+	s.hub.monitor.RecordError(err)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	s.hub.unreadable = err

@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/discovery"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -32,7 +32,7 @@ type scanner struct {
 	extract      extractor
 	log          *slog.Logger
 
-	feed *feed.Feed // nil between a move back and the next subscribe
+	fetcher *fetcher.Fetcher // nil between a move back and the next subscribe
 	// pass has the ends to reach before more cursors are taken up. Otherwise a
 	// stream of them would move the reader back for ever, and no wait would end.
 	pass broker.Offsets
@@ -54,7 +54,7 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	}
 	s = &scanner{hub: h, broker: b, maxIdleSleep: cfg.MaxIdleSleep, acceptGap: cfg.AcceptGap, log: cmp.Or(cfg.Logger, slog.Default())}
 	s.sub = broker.Subscription{Topics: slices.Clone(cfg.Topics), MaxWait: cfg.PollTimeout, MaxBufferedBytes: cfg.MaxBufferedBytes}
-	if s.sub.Pattern, err = feed.Pattern(cfg.Pattern); err != nil {
+	if s.sub.Pattern, err = fetcher.CompilePattern(cfg.Pattern); err != nil {
 		return nil, err
 	}
 	if s.extract, err = cfg.Key.compile(); err != nil {
@@ -90,7 +90,7 @@ func (s *scanner) run() error {
 	for h.life.Err() == nil {
 		err := s.step()
 		if errors.Is(err, broker.ErrUnavailable) {
-			h.monitor.Fail(err)
+			h.monitor.RecordError(err)
 			s.setOutage(err)
 			err = wait.Sleep(h.life, 250*time.Millisecond)
 		}
@@ -108,7 +108,7 @@ func (s *scanner) step() error {
 			return err
 		}
 	}
-	if s.feed == nil {
+	if s.fetcher == nil {
 		if err := s.subscribe(h.life); err != nil {
 			return err
 		}
@@ -124,10 +124,10 @@ func (s *scanner) step() error {
 		h.mu.Unlock()
 	}
 
-	fetched, err := s.feed.Fetch(ctx, feed.Forever)
+	fetched, err := s.fetcher.Fetch(ctx, fetcher.Forever)
 	defer h.scanned.send()
 	h.mu.Lock()
-	h.outage = s.feed.Outage()
+	h.outage = s.fetcher.Outage()
 	s.takeNews(fetched)
 	h.mu.Unlock()
 	for _, chunk := range fetched.Chunks {
@@ -149,16 +149,16 @@ func (s *scanner) subscribe(ctx context.Context) (err error) {
 	h.mu.Lock()
 	checkpoint.StartAt(&s.sub, h.positions.of(h.positions.next.live, nil, h.positions.logs.live))
 	h.mu.Unlock()
-	s.feed, err = feed.Open(ctx, s.broker, s.sub, feed.Options{MaxIdleSleep: s.maxIdleSleep, Log: s.log, Monitor: &h.monitor})
+	s.fetcher, err = fetcher.Open(ctx, s.broker, s.sub, fetcher.Options{MaxIdleSleep: s.maxIdleSleep, Log: s.log, Monitor: &h.monitor})
 	return err
 }
 
 func (s *scanner) close() {
-	if s.feed != nil {
+	if s.fetcher != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
-		_ = s.feed.Close(ctx) // outside a group there is nothing to lose
-		s.feed = nil
+		_ = s.fetcher.Close(ctx) // outside a group there is nothing to lose
+		s.fetcher = nil
 	}
 }
 

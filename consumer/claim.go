@@ -42,7 +42,7 @@ func (c *Consumer) clearWithGroup(ctx context.Context, q *question) (bool, error
 	case errors.Is(err, ErrOtherWait) && shared && !c.assigned:
 		return false, nil // the other may have crashed, and its partitions be on their way here
 	case transient(err) && ctx.Err() == nil:
-		c.monitor.Fail(err)
+		c.monitor.RecordError(err)
 		return false, nil
 	default:
 		return false, err

@@ -65,7 +65,7 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 		}
 	}
 	if c.sub.Group != "" {
-		return c.feed.Commit(ctx, next)
+		return c.fetcher.Commit(ctx, next)
 	}
 	all := checkpoint.Of(next)
 	if len(unmoved) > 0 {
@@ -90,7 +90,7 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 
 // commitFailed rides out an outage, and passes any other failure of the timer to the next fetch.
 func (c *Consumer) commitFailed(err error) {
-	if c.monitor.Fail(err); transient(err) {
+	if c.monitor.RecordError(err); transient(err) {
 		c.cfg.Logger.Warn("can't commit; trying again", "error", err)
 	} else {
 		c.commitFailure.Store(&err)

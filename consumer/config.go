@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 )
 
 // Config is the settings of a Consumer. One of Topics and Pattern is required.
@@ -149,6 +149,6 @@ func (c Config) subscription() (broker.Subscription, error) {
 	}
 	var err error
 	sub.Topics, sub.Group = slices.Clone(c.Topics), c.Group
-	sub.Pattern, err = feed.Pattern(c.Pattern)
+	sub.Pattern, err = fetcher.CompilePattern(c.Pattern)
 	return sub, err
 }

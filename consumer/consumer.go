@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -26,8 +26,8 @@ type Consumer struct {
 	broker    broker.Broker
 	cfg       Config
 	sub       broker.Subscription
-	feed      *feed.Feed
-	monitor   feed.Monitor
+	fetcher   *fetcher.Fetcher
+	monitor   fetcher.Monitor
 	committer *committer
 	waits     waits
 	start     start
@@ -88,7 +88,7 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	if err := c.resolveStart(ctx, bounds); err != nil {
 		return err
 	}
-	c.feed, err = feed.Open(ctx, c.broker, c.sub, feed.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: &c.monitor})
+	c.fetcher, err = fetcher.Open(ctx, c.broker, c.sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: &c.monitor})
 	return err
 }
 
@@ -138,7 +138,7 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 	c.closing.Do(func() {
 		ctx, cancel := wait.Outlast(ctx, closeGrace)
 		defer cancel()
-		c.monitor.End(errClosed)
+		c.monitor.RecordStop(errClosed)
 		c.stop()
 		c.timer.Wait()
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
@@ -153,7 +153,7 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		} else if failure != nil && c.startUnsaved() {
 			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
 		}
-		err = errors.Join(err, c.feed.Close(ctx))
+		err = errors.Join(err, c.fetcher.Close(ctx))
 		if c.jobEnded.Load() {
 			err = errors.Join(err, c.lastGap(ctx))
 		} else if c.reading.TryLock() {

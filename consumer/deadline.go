@@ -8,7 +8,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 )
 
 // overtime is how long a wait that is past its deadline may get no further. It
@@ -37,7 +37,7 @@ func (d *deadline) patience(cleared bool) time.Duration {
 	case d.ends != nil || !cleared:
 		return retryPause
 	case d.at.IsZero():
-		return feed.Forever
+		return fetcher.Forever
 	}
 	return max(time.Until(d.at), 0)
 }
@@ -72,8 +72,8 @@ func (d *deadline) check(ctx context.Context, cleared bool) error {
 			return cmp.Or(err, c.halted)
 		}
 		return cmp.Or(c.othersWaitToo(ctx), context.DeadlineExceeded)
-	case stalled > answerTimeout && c.feed.Outage() != nil:
-		return fmt.Errorf("%w, and the log couldn't be read: %w", context.DeadlineExceeded, c.feed.Outage())
+	case stalled > answerTimeout && c.fetcher.Outage() != nil:
+		return fmt.Errorf("%w, and the log couldn't be read: %w", context.DeadlineExceeded, c.fetcher.Outage())
 	case stalled > overtime:
 		return fmt.Errorf("%w, and the log couldn't be read: %w: a transaction is still open, or the group has dealt no partitions",
 			context.DeadlineExceeded, broker.ErrUnavailable)

@@ -20,7 +20,7 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 	if failure := c.commitFailure.Swap(nil); failure != nil {
 		return broker.Fetched{}, *failure
 	}
-	fetched, err := c.feed.Fetch(ctx, limit)
+	fetched, err := c.fetcher.Fetch(ctx, limit)
 	c.assigned = fetched.Assigned
 	c.adopt(ctx, fetched.Granted)
 	for _, gap := range fetched.Gaps {
@@ -50,14 +50,14 @@ func (c *Consumer) meet(gap broker.Gap) {
 	if missed == nil {
 		return
 	}
-	c.monitor.Missed(c.cfg.Logger, missed, c.cfg.AcceptGap)
+	c.monitor.RecordGap(c.cfg.Logger, missed, c.cfg.AcceptGap)
 	switch {
 	case !c.cfg.AcceptGap:
 		if gap.Lease.Revoked() {
 			c.buffer = nil // no later run can find this gap, so nothing may delay its report
 		}
 		c.halted = cmp.Or[error](c.halted, missed)
-		c.monitor.End(missed)
+		c.monitor.RecordStop(missed)
 	case t != nil && !gap.Lease.Revoked():
 		t.fetched = gap.To
 		c.accept(run{track: t, next: gap.To})
@@ -69,7 +69,7 @@ func (c *Consumer) lastGap(ctx context.Context) error {
 	if c.halted != nil {
 		return nil
 	}
-	fetched, _ := c.feed.Reader.Fetch(ctx, 0) // the result counts even with ErrClosed
+	fetched, _ := c.fetcher.Reader.Fetch(ctx, 0) // the result counts even with ErrClosed
 	for _, gap := range fetched.Gaps {
 		c.meet(gap)
 	}

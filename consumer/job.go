@@ -69,7 +69,7 @@ func (c *Consumer) runJob(ctx context.Context, t Trigger, loop func(*job)) (err 
 	}
 	if f, failed := errors.AsType[failure](context.Cause(j.running)); failed {
 		err = errors.Join(f.error, err)
-		c.monitor.End(err)
+		c.monitor.RecordStop(err)
 	}
 	if err != nil {
 		return fmt.Errorf("trigger: %w", err)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 )
 
 // Poll returns the next batch, within Config.Batch. It returns as soon as the
@@ -100,18 +100,18 @@ func (c *Consumer) gather(ctx context.Context) (Stop, error) {
 			patience = max(patience, answerTimeout)
 		}
 		left := patience - time.Since(progress)
-		budget := feed.Forever
+		budget := fetcher.Forever
 		if limits.MaxDuration > 0 {
 			budget = limits.MaxDuration - time.Since(began)
 		}
 
 		switch settled := atEnd && (count > 0 || left <= 0); {
 		case budget <= 0:
-			return TimedOut, c.feed.Outage()
+			return TimedOut, c.fetcher.Outage()
 		case surveyed && settled && len(c.bounds) > 0:
 			return CaughtUp, nil
 		case surveyed && (settled || left <= 0 && c.assigned):
-			return TimedOut, c.feed.Outage()
+			return TimedOut, c.fetcher.Outage()
 		case settled || left <= 0:
 			granted, err := c.confirm(ctx, budget)
 			if err != nil {
@@ -139,9 +139,9 @@ func (c *Consumer) gather(ctx context.Context) (Stop, error) {
 // are new leases. Only a fetch tells of a rebalance, or of the end of an outage,
 // and a poll with no time-out might otherwise never make one.
 func (c *Consumer) confirm(ctx context.Context, budget time.Duration) (granted bool, err error) {
-	if c.feed.Outage() != nil {
-		if _, err := c.fetch(ctx, 0); err != nil || c.feed.Outage() != nil {
-			return false, cmp.Or(err, c.feed.Outage())
+	if c.fetcher.Outage() != nil {
+		if _, err := c.fetch(ctx, 0); err != nil || c.fetcher.Outage() != nil {
+			return false, cmp.Or(err, c.fetcher.Outage())
 		}
 	}
 	prompt, cancel := context.WithTimeout(ctx, min(budget, answerTimeout))
@@ -160,7 +160,7 @@ func (c *Consumer) confirm(ctx context.Context, budget time.Duration) (granted b
 		err = fmt.Errorf("%w: the ends couldn't be read in %v: %s", broker.ErrUnavailable, answerTimeout, err.Error())
 	}
 	_, failure := c.fetch(ctx, 0) // the partitions that do answer needn't wait for another Poll
-	c.monitor.Fail(err)
+	c.monitor.RecordError(err)
 	return false, cmp.Or(failure, err)
 }
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/footprint"
 )
 
@@ -70,7 +70,7 @@ func (l *lanes) dispatch() error {
 	for l.running.Err() == nil {
 		switch r := c.buffer.front(); {
 		case r == nil:
-			if _, err := c.fetch(l.running, feed.Forever); err != nil {
+			if _, err := c.fetch(l.running, fetcher.Forever); err != nil {
 				return err
 			}
 		case l.Order == PerKey && len(l.queues) > 1:

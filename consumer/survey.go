@@ -31,7 +31,7 @@ func (c *Consumer) survey(ctx context.Context) (extents, error) {
 	}
 	bounds := extents(found)
 	for p := range bounds {
-		if _, known := c.bounds[p]; !known && c.feed != nil {
+		if _, known := c.bounds[p]; !known && c.fetcher != nil {
 			c.grown = time.Now()
 		}
 	}
@@ -99,5 +99,5 @@ func (c *Consumer) explain(err error) error {
 	case len(c.bounds) > 0 && !c.assigned && c.sub.Group != "":
 		err = fmt.Errorf("%w: group %q hadn't assigned the partitions yet", err, c.sub.Group)
 	}
-	return c.feed.Explain(err)
+	return c.fetcher.WrapOutage(err)
 }

@@ -40,7 +40,7 @@ func (b *Batch) Enlist() (broker.Consumed, func(error), error) {
 		return consumed, nil, errors.New("a batch goes into one transaction, before the next Poll; poll again to retry it")
 	}
 	if c.sub.Group != "" {
-		consumed.Reader = c.feed.Reader
+		consumed.Reader = c.fetcher.Reader
 	}
 	for _, r := range e.runs {
 		consumed.Offsets[r.track.lease.Partition] = r.next
@@ -80,7 +80,7 @@ func (c *Consumer) repeat(ctx context.Context) (*Batch, error) {
 			// The cause is only quoted: as ErrUnavailable it would invite a retry, which can't succeed.
 			err := fmt.Errorf("%w: only the group knows whether the last batch is committed, so open a new consumer: %s",
 				broker.ErrOutcomeUnknown, e.outcome.Error())
-			c.monitor.End(err)
+			c.monitor.RecordStop(err)
 			return nil, err
 		case broker.NotStored:
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/discovery"
-	"github.com/waybill-go/waybill/internal/feed"
+	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/table"
 )
 
@@ -68,7 +68,7 @@ func (a *app) requireTopics(b broker.Broker, topics []string) error {
 func (c *consumeCmd) subscription() (sub broker.Subscription) {
 	if c.Partition == nil {
 		sub.Topics = c.Topic
-		sub.Pattern, _ = feed.Pattern(c.Pattern)
+		sub.Pattern, _ = fetcher.CompilePattern(c.Pattern)
 		return sub
 	}
 	for _, topic := range c.Topic {

@@ -1,4 +1,4 @@
-// Package wait has the ways of waiting that end with a context.
+// Package wait has blocking operations that a context can cut short.
 package wait
 
 import (
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Sleep returns nil after d, or the context's error before.
+// Sleep sleeps for d. If ctx ends first, it returns the context's error.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
@@ -47,7 +47,8 @@ func (m Mutex) Do(ctx context.Context, f func() error) error {
 	return f()
 }
 
-// Outlast returns a context that ends grace after ctx does.
+// Outlast returns a context that is cancelled grace after ctx ends. It is for cleanup
+// that should get a little time at shutdown, such as a last commit.
 func Outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {

@@ -1,5 +1,6 @@
-// Package feed reads a subscription at full speed, and idles only at the end of the log.
-package feed
+// Package fetcher is the fetch loop's common part, for consumers and hubs. It backs off
+// at the end of the log and during outages, and keeps the reader's health.
+package fetcher
 
 import (
 	"cmp"
@@ -22,20 +23,21 @@ const (
 	failureSleep = 50 * time.Millisecond
 )
 
-// A Feed is a Reader that paces itself. Fetch and Explain must not overlap.
-type Feed struct {
+// A Fetcher wraps a Reader so that calling Fetch in a loop never spins. Calls of Fetch,
+// Outage and WrapOutage must not overlap.
+type Fetcher struct {
 	broker.Reader
 	log      *slog.Logger
 	monitor  *Monitor
-	longPoll bool
-	maxWait  time.Duration
-	maxSleep time.Duration
+	longPoll bool          // the server holds a fetch until there is a message
+	maxWait  time.Duration // the longest that it may do so
+	maxSleep time.Duration // the longest sleep on a backend without a long poll
 
-	sleep  time.Duration
-	outage error
+	sleep  time.Duration // the last such sleep, which doubles while nothing arrives
+	outage error         // why the last fetch got no answer
 }
 
-// Options are a Feed's own settings.
+// Options are a Fetcher's own settings.
 type Options struct {
 	MaxIdleSleep time.Duration
 	Log          *slog.Logger
@@ -43,30 +45,31 @@ type Options struct {
 }
 
 // Open subscribes. A zero sub.MaxWait or MaxIdleSleep gets its default.
-func Open(ctx context.Context, b broker.Broker, sub broker.Subscription, options Options) (*Feed, error) {
+func Open(ctx context.Context, b broker.Broker, sub broker.Subscription, options Options) (*Fetcher, error) {
 	sub.MaxWait = cmp.Or(sub.MaxWait, defaultPollTimeout)
 	reader, err := b.Subscribe(ctx, sub)
 	if err != nil {
 		return nil, err
 	}
-	return &Feed{
+	return &Fetcher{
 		Reader: reader, log: options.Log, monitor: options.Monitor, longPoll: b.Caps().LongPoll,
 		maxWait: sub.MaxWait, maxSleep: cmp.Or(options.MaxIdleSleep, defaultMaxIdleSleep),
 	}, nil
 }
 
-// Forever is the limit of a Fetch that only the Feed's own settings bound.
+// Forever, as the limit of a Fetch, leaves the waiting time to the Fetcher's own settings.
 const Forever = time.Duration(1<<63 - 1)
 
-// Fetch fetches once, and spends at most limit idle. It rides out an outage,
-// which Outage then reports. The result counts even with an error.
-func (f *Feed) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
+// Fetch fetches once, and waits at most limit for something to arrive. An outage isn't
+// returned as an error: Outage reports it. The result is valid even with an error.
+func (f *Fetcher) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
 	fetched, err := f.Reader.Fetch(ctx, min(limit, f.maxWait))
 	if errors.Is(err, broker.ErrGap) && len(fetched.Gaps) > 0 {
-		err = nil // the caller knows how much of it is unread
+		err = nil // only the caller knows whether it had already read the lost messages
 	}
-	if f.monitor.fetched(fetched, err == nil); err != nil && ctx.Err() == nil {
-		f.monitor.Fail(err)
+	f.monitor.recordFetch(fetched, err == nil)
+	if err != nil && ctx.Err() == nil {
+		f.monitor.RecordError(err)
 	}
 	var pause time.Duration
 	switch {
@@ -96,22 +99,23 @@ func (f *Feed) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, 
 }
 
 // Outage returns why the last fetch got no answer, or nil if it got one.
-func (f *Feed) Outage() error { return f.outage }
+func (f *Fetcher) Outage() error { return f.outage }
 
-// Explain adds a running outage to err, so that it can't pass for a quiet topic.
-func (f *Feed) Explain(err error) error {
+// WrapOutage adds the current outage, if any, to err. Otherwise a time-out during an
+// outage would look like a quiet topic.
+func (f *Fetcher) WrapOutage(err error) error {
 	if f.outage == nil || errors.Is(err, broker.ErrUnavailable) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", err, f.outage)
 }
 
-// Pattern compiles a topic pattern so that it matches whole names. "" gives nil.
-func Pattern(expr string) (*regexp.Regexp, error) {
+// CompilePattern compiles a topic pattern so that it matches whole names. "" gives nil.
+func CompilePattern(expr string) (*regexp.Regexp, error) {
 	if expr == "" {
 		return nil, nil
 	}
-	// Compiled bare first: "a)|(b" is wrong, but would pass inside the brackets.
+	// Check it by itself first: "a)|(b" is invalid, but would compile inside the parentheses.
 	if _, err := regexp.Compile(expr); err != nil {
 		return nil, fmt.Errorf("topic pattern: %w", err)
 	}

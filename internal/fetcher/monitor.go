@@ -1,4 +1,4 @@
-package feed
+package fetcher
 
 import (
 	"log/slog"
@@ -9,21 +9,23 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A Monitor keeps the health of one or several Feeds in a row. It is safe for concurrent use.
+// A Monitor keeps what the Health method of a consumer or a hub returns. It outlives a
+// Fetcher, since a hub replaces its own to seek back. It is safe for concurrent use.
 type Monitor struct {
-	mu     sync.Mutex
-	health broker.Health
-	leases []*broker.Lease
-	ended  bool
+	mu      sync.Mutex
+	health  broker.Health
+	leases  []*broker.Lease
+	stopped bool
 }
 
-func (m *Monitor) fetched(fetched broker.Fetched, ok bool) {
+func (m *Monitor) recordFetch(fetched broker.Fetched, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ended {
+	if m.stopped {
 		return
 	}
-	if m.health.Assigned = fetched.Assigned; ok {
+	m.health.Assigned = fetched.Assigned
+	if ok {
 		m.health.LastPoll = time.Now()
 	}
 	if len(fetched.Granted) > 0 {
@@ -31,25 +33,25 @@ func (m *Monitor) fetched(fetched broker.Fetched, ok bool) {
 	}
 }
 
-// Missed records a gap in the health and the log.
-func (m *Monitor) Missed(log *slog.Logger, gap *broker.GapError, accepted bool) {
+// RecordGap records a gap in the health and the log.
+func (m *Monitor) RecordGap(log *slog.Logger, gap *broker.GapError, accepted bool) {
 	log.Warn("unread messages are gone", "partition", gap.Partition, "first", gap.From, "last", gap.To-1, "accepted", accepted)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.health.Missed, m.health.LastGap = m.health.Missed+gap.To-gap.From, gap
 }
 
-// Fail records a failure.
-func (m *Monitor) Fail(err error) { m.fail(err, false) }
+// RecordError records a failure after which reading goes on.
+func (m *Monitor) RecordError(err error) { m.recordError(err, false) }
 
-// End records why there will be no more polls. The first reason stands.
-func (m *Monitor) End(err error) { m.fail(err, true) }
+// RecordStop records why reading has stopped for good. Later errors don't replace it.
+func (m *Monitor) RecordStop(err error) { m.recordError(err, true) }
 
-func (m *Monitor) fail(err error, final bool) {
+func (m *Monitor) recordError(err error, final bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.ended {
-		m.health.LastError, m.health.LastErrorAt, m.ended = err, time.Now(), final
+	if !m.stopped {
+		m.health.LastError, m.health.LastErrorAt, m.stopped = err, time.Now(), final
 		m.health.Assigned = m.health.Assigned && !final
 	}
 }
