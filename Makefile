@@ -95,9 +95,10 @@ lint:
 dist: confirmed.wasm
 	scripts/dist $(VERSION) $(PLATFORMS)
 
-## check-dist: take HEAD as a user would, from a git URL and from an archive
+## check-dist: take HEAD as a user would, from a git URL and from an archive, and run the release's programs on it
 check-dist:
 	scripts/check-dist
+	scripts/check-release
 
 clean:
 	rm -rf bin dist .cache confirmed.wasm
