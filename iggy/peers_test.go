@@ -46,16 +46,49 @@ func TestPythonReadsOursAndWeReadPythons(t *testing.T) {
 	}
 }
 
-// official returns a function that sends with Iggy's own Go client.
-func official(t *testing.T, url, topic string) func(iggcon.Partitioning, ...iggcon.IggyMessage) {
+// An officialClient is Iggy's own Go client, logged in, with the topic that a test is about.
+type officialClient struct {
+	*tcp.IggyTcpClient
+	t             *testing.T
+	stream, topic iggcon.Identifier
+}
+
+func official(t *testing.T, url, topic string) officialClient {
 	cfg := iggyserver.ConfigOf(t, url)
 	client := expect.Must(tcp.NewIggyTcpClient(tcp.WithServerAddress(cfg.Address)))(t)
 	t.Cleanup(func() { client.Close() })
 	expect.Must(client.LoginUser(cfg.User, cfg.Password))(t)
-	stream, name := expect.Must(iggcon.NewIdentifier(cfg.Stream))(t), expect.Must(iggcon.NewIdentifier(topic))(t)
-	return func(where iggcon.Partitioning, messages ...iggcon.IggyMessage) {
-		expect.OK(t, client.SendMessages(stream, name, where, messages))
-	}
+	return officialClient{client, t, expect.Must(iggcon.NewIdentifier(cfg.Stream))(t), expect.Must(iggcon.NewIdentifier(topic))(t)}
+}
+
+func (c officialClient) send(where iggcon.Partitioning, messages ...iggcon.IggyMessage) {
+	expect.OK(c.t, c.SendMessages(c.stream, c.topic, where, messages))
+}
+
+func TestTheOfficialClientReadsOursAndWeReadItsOwn(t *testing.T) {
+	t.Parallel()
+	url, ctx := expect.Env(t, iggyserver.Env), expect.Context(t)
+	b := testbed.Open(t, url)
+	p := broker.Partition{Topic: testbed.Topic(t, b, 3), ID: 2}
+	c, id := official(t, url, p.Topic), new(uint32(p.ID))
+	packers := expect.Must(iggcon.NewIdentifier("packers"))(t)
+	group := iggcon.NewGroupConsumer(packers)
+
+	testbed.Put(t, b, broker.Message{Topic: p.Topic, Partition: p.ID, Value: []byte("a"), Headers: []broker.Header{{Key: "h", Value: []byte("v")}}})
+	expect.OK(t, b.Commit(ctx, "packers", broker.Offsets{p: 1}))
+	expect.Equal(t, len(expect.Must(c.GetTopic(c.stream, c.topic))(t).Partitions), 3)
+	polled := expect.Must(c.PollMessages(c.stream, c.topic, iggcon.DefaultConsumer(), iggcon.OffsetPollingStrategy(0), 9, false, id))(t).Messages
+	expect.Equal(t, len(polled), 1)
+	header := expect.Must(iggcon.DeserializeHeaders(polled[0].UserHeaders))(t)[0]
+	expect.Equal(t, []string{string(polled[0].Payload), string(header.Key.Value), string(header.Value.Value)}, []string{"a", "h", "v"})
+	expect.Equal(t, expect.Must(c.GetConsumerOffset(group, c.stream, c.topic, id))(t).StoredOffset, 0)
+
+	official(t, url, p.Topic).send(iggcon.PartitionId(*id), expect.Must(iggcon.NewIggyMessage([]byte("b")))(t)) // a member must not send
+	expect.OK(t, c.JoinConsumerGroup(c.stream, c.topic, packers))
+	expect.OK(t, c.StoreConsumerOffset(group, c.stream, c.topic, 1, id))
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, p.Topic)), []string{"a", "b"})
+	expect.Equal(t, expect.Must(b.Committed(ctx, "packers", p.Topic))(t), broker.Offsets{p: 2})
+	expect.Is(t, b.Commit(ctx, "packers", broker.Offsets{p: 1}), broker.ErrGroupActive)
 }
 
 func TestAKeyLandsWhereTheServerPutsIt(t *testing.T) {
@@ -70,7 +103,7 @@ func TestAKeyLandsWhereTheServerPutsIt(t *testing.T) {
 		m := &broker.Message{Topic: topic, Key: key, Value: key}
 		expect.OK(t, send(t, b, m))
 		ours[string(key)] = m.Partition
-		theirs(expect.Must(iggcon.EntityIdBytes(key))(t), expect.Must(iggcon.NewIggyMessage(key))(t))
+		theirs.send(expect.Must(iggcon.EntityIdBytes(key))(t), expect.Must(iggcon.NewIggyMessage(key))(t))
 	}
 	all := testbed.ReadAll(t, b, topic)
 	expect.Equal(t, len(all), 2*255)
@@ -88,7 +121,7 @@ func TestOtherClientsOddMessagesAreRead(t *testing.T) {
 		Key:   expect.Must(iggcon.NewHeaderKeyString("count"))(t),
 		Value: iggcon.HeaderValue{Kind: iggcon.Uint32, Value: []byte{7, 0, 0, 0}},
 	}})
-	official(t, url, topic)(iggcon.PartitionId(0), expect.Must(iggcon.NewIggyMessage([]byte("a"), typed))(t), iggcon.IggyMessage{})
+	official(t, url, topic).send(iggcon.PartitionId(0), expect.Must(iggcon.NewIggyMessage([]byte("a"), typed))(t), iggcon.IggyMessage{})
 	expect.Equal(t, testbed.ReadAll(t, testbed.Open(t, expect.Env(t, iggyserver.HTTPEnv)), topic)[0].Headers,
 		[]broker.Header{{Key: "count", Value: []byte{7, 0, 0, 0}}})
 

@@ -26,7 +26,6 @@ var (
 
 // Iggy's error codes.
 const (
-	codeGeneric         = 1
 	codeNoResource      = 20
 	codeStaleClient     = 30
 	codeUnauthenticated = 40
@@ -34,25 +33,28 @@ const (
 	codeNotFound        = 404 // HTTP only
 	codeNotReady        = 504 // HTTP only
 	codeStreamExists    = 1012
+	codeNoTopic         = 2010
 	codeTopicExists     = 2013
 	codeTopicFull       = 3009
 	codeNoOffset        = 3021
+	codeNotOwner        = 3022
 	codeBadChecksum     = 4027
 	codeBadOffset       = 4100
 	codeNoGroup         = 5000
 	codeNoGroupName     = 5003
 	codeGroupExists     = 5004
+	codeNotMember       = 5006
 )
 
 // meanings has the codes with which the server refuses a request before it acts on it.
 var meanings = map[error][]int{
 	broker.ErrUnavailable:      {codeStaleClient, codeUnauthenticated}, // a new login mends these
 	broker.ErrAuth:             {41, 42, 43, 44, 47, 53, 54},
-	broker.ErrUnknownTopic:     {codeNoResource, codeNotFound, 1009, 1010, 2010, 2011},
+	broker.ErrUnknownTopic:     {codeNoResource, codeNotFound, 1009, 1010, codeNoTopic, 2011},
 	broker.ErrUnknownPartition: {3007, 3008},
 	broker.ErrTooLarge:         {4017, 4022},
 	ErrBadOffset:               {codeBadOffset},
-	ErrNotOwner:                {3022, codeNoGroup, codeNoGroupName, 5006},
+	ErrNotOwner:                {codeNotOwner, codeNoGroup, codeNoGroupName, codeNotMember},
 }
 
 // A refusal is an error reply.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/connect"
 )
 
 // A Conn makes one request at a time. Each returns by its context's deadline.
@@ -109,26 +108,3 @@ func (s *Server) Era() int64 { return s.era.Load() }
 
 // Flushless reports whether the last topic that was looked up showed the server to be Iggy 0.9, which has no flush.
 func (s *Server) Flushless() bool { return s.next.Load() }
-
-// connect dials, and shakes hands for TLS.
-func (s *Server) connect(ctx context.Context) (*socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-	conn, err := s.Dial(ctx, "tcp", s.Address)
-	if err != nil {
-		return nil, err
-	}
-	era := s.era.Add(1)
-	if conn, err = connect.Secure(ctx, conn, s.Address, s.TLS); err != nil {
-		return nil, err
-	}
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = abrupt{secure}
-	}
-	return &socket{server: s, conn: conn, born: era}, nil
-}
-
-// abrupt closes without TLS's goodbye, which can wait seconds for a silent peer.
-type abrupt struct{ *tls.Conn }
-
-func (a abrupt) Close() error { return a.NetConn().Close() }

@@ -7,8 +7,6 @@ import (
 	"io"
 	"time"
 
-	iggcon "github.com/apache/iggy/foreign/go/contracts"
-
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy/internal/mapping"
 )
@@ -49,23 +47,24 @@ func (c *TCP) Rotate(ctx context.Context, topic, group string) (id int32, newest
 	return id, max(page.End-1, 0), err
 }
 
-// poll leaves the choice of the partition to the server, unless chosen is true.
-func (c *TCP) poll(ctx context.Context, who Consumer, p broker.Partition, chosen bool, q Query) (page Page, id int32, err error) {
-	err = c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
-		const byOffset, byTime, noAutoCommit = 1, 2, 0
-		kind, value := byte(byOffset), q.From
-		if q.since != 0 {
-			kind, value = byTime, q.since
-		}
-		consumer := who.official()
-		path, _ := iggcon.MarshalIdentifiers(consumer.Id, c.stream, topic) // it has no way to fail
-		request := append(append([]byte{byte(consumer.Kind)}, path...), flag(chosen))
-		request = append(le.AppendUint32(request, uint32(p.ID)), kind)
-		request = append(le.AppendUint32(le.AppendUint64(request, uint64(value)), uint32(q.Count)), noAutoCommit)
-		if err := c.write(commandPoll, request); err != nil {
+// poll leaves the choice of the partition to the server, unless partitionGiven is true.
+// It decodes the reply as it arrives, so that only what the query keeps is held in memory.
+func (c *TCP) poll(ctx context.Context, who Consumer, p broker.Partition, partitionGiven bool, q Query) (page Page, id int32, err error) {
+	if err := CheckName("topic", p.Topic); err != nil {
+		return Page{}, 0, err
+	}
+	const byOffset, byTime, autoCommit = 1, 2, false
+	kind, value := byte(byOffset), q.From
+	if q.since != 0 {
+		kind, value = byTime, q.since
+	}
+	request := le.AppendUint64(append(c.consumerRequest(who, p, partitionGiven), kind), uint64(value))
+	request = appendBool(le.AppendUint32(request, uint32(q.Count)), autoCommit)
+	err = c.exchange(ctx, c.server.Timeout, func() error {
+		if err := c.writeRequest(commandPoll, request); err != nil {
 			return err
 		}
-		body, err := c.body()
+		body, err := c.readReplyHeader()
 		if err == nil && body.N > 0 {
 			page, id, err = readPolled(body, p, q)
 		}
@@ -75,13 +74,6 @@ func (c *TCP) poll(ctx context.Context, who Consumer, p broker.Partition, chosen
 		return Page{}, 0, err
 	}
 	return page, id, nil
-}
-
-func flag(on bool) byte {
-	if on {
-		return 1
-	}
-	return 0
 }
 
 // readPolled reads the reply to a poll: the partition, its newest offset, a count, and the messages.

@@ -3,7 +3,6 @@ package transport
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 
 	iggcon "github.com/apache/iggy/foreign/go/contracts"
 
@@ -15,8 +14,6 @@ const (
 	indexEntrySize = 16
 	writeBuffer    = 128 << 10
 )
-
-var le = binary.LittleEndian
 
 // SizeOverTCP is the most that a message adds to a request.
 func SizeOverTCP(m *broker.Message) int {
@@ -32,26 +29,23 @@ type scratch struct {
 
 type record struct{ payload, block []byte }
 
-// topicPath is how a request begins that names a topic of the stream.
-func (c *TCP) topicPath(topic iggcon.Identifier) []byte {
-	path, _ := iggcon.MarshalIdentifiers(c.stream, topic) // it has no way to fail
-	return path
-}
-
 // Send implements Conn.
 func (c *TCP) Send(ctx context.Context, p broker.Partition, messages []*broker.Message) (int64, error) {
 	return c.send(ctx, p, messages, messageID{})
 }
 
 func (c *TCP) send(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
+	if err := CheckName("topic", p.Topic); err != nil {
+		return broker.UnknownOffset, err
+	}
 	begun := false
-	err := c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
+	err := c.exchange(ctx, c.server.Timeout, func() error {
 		begun = true
-		where := le.AppendUint32(append(c.topicPath(topic), byte(iggcon.PartitionIdKind), 4), uint32(p.ID))
+		where := le.AppendUint32(append(c.topicRequest(p.Topic), byte(iggcon.PartitionIdKind), 4), uint32(p.ID))
 		if err := c.writeBatch(where, messages, id); err != nil {
 			return err
 		}
-		return c.reply()
+		return c.skipReply()
 	})
 	if err != nil && begun {
 		c.Close() // the server may have refused without reading the whole request
@@ -101,7 +95,6 @@ func (c *TCP) writeBatch(where []byte, messages []*broker.Message, id messageID)
 
 // Flush implements Conn.
 func (c *TCP) Flush(ctx context.Context, p broker.Partition, fsync bool) error {
-	return c.callOn(ctx, p.Topic, func(topic iggcon.Identifier) error {
-		return c.command(commandFlush, append(le.AppendUint32(c.topicPath(topic), uint32(p.ID)), flag(fsync)))
-	})
+	request := appendBool(le.AppendUint32(c.topicRequest(p.Topic), uint32(p.ID)), fsync)
+	return c.doOnTopic(ctx, p.Topic, commandFlush, request, nil)
 }
