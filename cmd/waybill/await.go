@@ -14,13 +14,15 @@ import (
 	"github.com/waybill-go/waybill/matchers"
 )
 
+// awaitCmd is "waybill await". It reads until a message passes all the filters, and prints that
+// message.
 type awaitCmd struct {
 	sourceFlags
 	resetFlag
 	gapFlag
 	bufferFlag
 	wasmFlags
-	conditionFlags
+	filterFlags
 
 	ReplaceMatcher bool          `help:"The tests are a new version of those that have moved --group: go on from where they stopped."`
 	SkipErrors     bool          `help:"Pass over a message on which the matcher fails."`
@@ -30,11 +32,11 @@ type awaitCmd struct {
 }
 
 func (c *awaitCmd) Run(a *app) error {
-	tests, err := c.conditions(a.log)
+	filters, err := c.filters(a.log)
 	switch {
 	case err != nil:
 		return usageError{err}
-	case c.Wasm == "" && len(tests) == 0:
+	case c.Wasm == "" && len(filters) == 0:
 		return usage("say what to wait for: --wasm, --xpath, --json-path, --header or --key")
 	case c.Wasm == "" && c.Args+c.SHA256 != "":
 		return usage("--args and --sha256 need --wasm")
@@ -45,7 +47,7 @@ func (c *awaitCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	dial, cfg, err := a.readerSettings(c.Group)
+	dial, cfg, err := a.groupSettings(c.Group)
 	if err != nil {
 		return err
 	}
@@ -53,7 +55,8 @@ func (c *awaitCmd) Run(a *app) error {
 		return err
 	}
 
-	// The start is fixed before the module compiles, so that --reset latest misses nothing meanwhile.
+	// The consumer opens before the module compiles, so that --reset latest misses no message
+	// that arrives meanwhile. The time spent compiling doesn't count toward --timeout.
 	began := time.Now()
 	return a.withBroker(dial, func(b broker.Broker) error {
 		return a.withConsumer(b, cfg, func(reader *consumer.Consumer) error {
@@ -64,30 +67,31 @@ func (c *awaitCmd) Run(a *app) error {
 					return err
 				}
 				defer module.Close(a.ctx)
-				tests, began = append(tests, module), began.Add(time.Since(compiling))
+				filters, began = append(filters, module), began.Add(time.Since(compiling))
 			}
 			var deadline time.Time
 			if c.Timeout > 0 {
 				deadline = began.Add(c.Timeout)
 			}
-			return c.await(a, reader, deadline, matchers.All(tests...), args)
+			return c.await(a, reader, deadline, matchers.All(filters...), args)
 		})
 	})
 }
 
-// configure lays the flags over a config group's settings.
+// configure applies the flags on top of the config group's settings.
 func (c *awaitCmd) configure(cfg *consumer.Config) error {
 	c.resetFlag.apply(cfg)
 	cfg.AcceptGap, cfg.ReplaceMatcher = cfg.AcceptGap || c.AcceptGap, c.ReplaceMatcher
 	cfg.MaxBufferedBytes = int(c.MaxBufferedBytes)
-	// enable.auto.commit=false asks that nothing is committed before it is handled, and nothing is.
+	// enable.auto.commit=false needs no other mode: await commits a match only after printing it.
 	cfg.Commit, cfg.PollTimeout, cfg.MaxIdleSleep = consumer.Auto, cmp.Or(c.PollTimeout, cfg.PollTimeout), c.MaxIdleSleep
 	return c.sourceFlags.apply(cfg)
 }
 
-const otherWait = `group %q belongs to a wait with other tests or --args, which may have passed over this one's message.
+const otherWaitHelp = `group %q belongs to a wait with other tests or --args, which may have passed over this one's message.
 Leave out --group, or use another group. If these tests replace those, with the same --args, --replace-matcher goes on from where they stopped`
 
+// await waits for the match, prints it, and only then commits it.
 func (c *awaitCmd) await(a *app, reader *consumer.Consumer, deadline time.Time, matcher matchers.Matcher, args json.RawMessage) error {
 	for {
 		match, err := reader.AwaitUntil(a.ctx, deadline, matcher, args)
@@ -101,7 +105,7 @@ func (c *awaitCmd) await(a *app, reader *consumer.Consumer, deadline time.Time, 
 		case failed:
 			return fmt.Errorf("%w (--skip-errors passes over it)", err)
 		case errors.Is(err, consumer.ErrOtherWait):
-			return fmt.Errorf(otherWait, c.Group)
+			return fmt.Errorf(otherWaitHelp, c.Group)
 		case errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("no match in %v: %w", c.Timeout, err)
 		case err != nil:
@@ -116,6 +120,6 @@ func (c *awaitCmd) await(a *app, reader *consumer.Consumer, deadline time.Time, 
 		if err := a.syncOutput(); err != nil {
 			return err
 		}
-		return a.tidy(match.Commit)
+		return a.cleanUp(match.Commit)
 	}
 }

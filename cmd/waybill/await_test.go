@@ -38,7 +38,7 @@ func TestAwaitWithAModule(t *testing.T) {
 	s.expect(out, "file,verdict", "no,no-match absent,error yes,match")
 }
 
-func TestAwaitWithBuiltInTests(t *testing.T) {
+func TestAwaitWithBuiltInFilters(t *testing.T) {
 	s := newShell(t)
 	s.put("<", `{"l":[{"s":"a=b","n":1}]}`, `{"l":[{"s":"a=b","n":2}]}`, order("1"), order("2"))
 	testbed.Put(t, s.broker, broker.Message{Topic: s.topic, Value: []byte(order("2")), Headers: []broker.Header{{Key: "h", Value: []byte("v")}}})

@@ -3,24 +3,25 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/internal/secret"
 )
 
+// configCmd is "waybill config". It prints the settings of a services file, a config group or a broker
+// URL, and connects to nothing.
 type configCmd struct {
 	serviceFlags
-	Role   string `enum:"producer,consumer," default:"" placeholder:"producer|consumer" help:"The settings of a config group to show. Default: those that it has."`
-	Format string `enum:"table,jsonl" default:"table" placeholder:"table|jsonl" help:"Default: table."`
+	Role string `enum:"producer,consumer," default:"" placeholder:"producer|consumer" help:"The settings of a config group to show. Default: those that it has."`
+	formatFlag
 }
 
+// A settingLine is one row of the output. Scope is a role, a service's name or "url".
 type settingLine struct {
 	Scope   string `json:"scope"`
 	Key     string `json:"key"`
@@ -30,7 +31,7 @@ type settingLine struct {
 	Note    string `json:"note,omitzero"`
 }
 
-func linesOf(scope string, settings []config.Setting) (lines []settingLine) {
+func settingLines(scope string, settings []config.Setting) (lines []settingLine) {
 	for _, s := range settings {
 		lines = append(lines, settingLine{scope, s.Key, s.Value, s.Source.String(), s.Ignored, s.Note})
 	}
@@ -44,12 +45,11 @@ func (c *configCmd) Run(a *app) error {
 	}
 	if c.Format == "jsonl" {
 		for _, line := range lines {
-			err = cmp.Or(err, a.print(line))
+			err = cmp.Or(err, a.printJSON(line))
 		}
 		return err
 	}
-	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "SCOPE\tKEY\tVALUE\tSOURCE")
+	rows := [][]any{{"SCOPE", "KEY", "VALUE", "SOURCE"}}
 	for _, l := range lines {
 		if l.Ignored {
 			l.Source += ", ignored"
@@ -57,16 +57,16 @@ func (c *configCmd) Run(a *app) error {
 		if l.Note != "" {
 			l.Source += ": " + l.Note
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", cell(l.Scope), cell(l.Key), cell(l.Value), cell(l.Source))
+		rows = append(rows, []any{l.Scope, l.Key, l.Value, l.Source})
 	}
-	return w.Flush()
+	return a.printTable(rows)
 }
 
 func (c *configCmd) settings(a *app) ([]settingLine, error) {
 	if c.Services+c.Service != "" {
 		return c.serviceSettings(a)
 	}
-	file, err := a.clientFile()
+	file, err := a.propertiesFile()
 	if err != nil {
 		return nil, err
 	}
@@ -81,16 +81,18 @@ func (c *configCmd) settings(a *app) ([]settingLine, error) {
 	if c.Role != "" {
 		sends, reads = c.Role == "producer", c.Role == "consumer"
 	}
-	if sends || !reads { // for a group without lines, this says so
+	if sends || !reads { // if the group has no lines at all, Producer reports that
 		p, err := file.Producer(a.ConfigGroup, file.address...)
-		if errs = append(errs, err); err == nil {
-			lines = append(lines, linesOf("producer", p.Settings)...)
+		errs = append(errs, err)
+		if err == nil {
+			lines = append(lines, settingLines("producer", p.Settings)...)
 		}
 	}
 	if reads {
 		p, err := file.Consumer(a.ConfigGroup, file.address...)
-		if errs = append(errs, err); err == nil {
-			lines = append(lines, linesOf("consumer", p.Settings)...)
+		errs = append(errs, err)
+		if err == nil {
+			lines = append(lines, settingLines("consumer", p.Settings)...)
 		}
 	}
 	return lines, errors.Join(errs...)
@@ -111,11 +113,13 @@ func (c *configCmd) serviceSettings(a *app) (lines []settingLine, err error) {
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, linesOf(name, service.Settings)...)
+		lines = append(lines, settingLines(name, service.Settings)...)
 	}
 	return lines, nil
 }
 
+// urlSettings lists the settings in the broker URL, and the credentials that the environment adds to
+// it.
 func (a *app) urlSettings() ([]settingLine, error) {
 	u, err := broker.ParseURL(a.url())
 	if err != nil {

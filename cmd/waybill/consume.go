@@ -1,17 +1,17 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/table"
 )
 
+// consumeCmd is "waybill consume". consume_run.go has its loop, and consume_output.go opens its
+// output.
 type consumeCmd struct {
 	sourceFlags
 	resetFlag
@@ -28,12 +28,12 @@ type consumeCmd struct {
 }
 
 func (c *consumeCmd) Run(a *app) error {
-	dial, cfg, err := a.readerSettings(c.Group)
+	dial, cfg, err := a.groupSettings(c.Group)
 	if err != nil {
 		return err
 	}
-	e := &export{app: a, cmd: c}
-	if err := e.configure(&cfg); err != nil {
+	r := &consumeRun{app: a, cmd: c}
+	if err := r.configure(&cfg); err != nil {
 		return err
 	}
 	return a.withBroker(dial, func(b broker.Broker) (err error) {
@@ -45,26 +45,16 @@ func (c *consumeCmd) Run(a *app) error {
 		if err := c.checkOffset(a, b, c.subscription()); err != nil {
 			return err
 		}
-		done, err := e.openOutput(b)
+		closeOutput, err := r.openOutput(b)
 		if err != nil {
 			return err
 		}
-		return errors.Join(a.withConsumer(b, cfg, e.run), done())
+		return errors.Join(a.withConsumer(b, cfg, r.run), closeOutput())
 	})
 }
 
-// requireTopics keeps a mistyped name from passing for an empty topic.
-func (a *app) requireTopics(b broker.Broker, topics []string) error {
-	for _, topic := range topics {
-		_, err := answered(a.ctx, func(ctx context.Context) (any, error) { return discovery.Require(ctx, b, topic) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// subscription returns the partitions that the flags select, once they are checked.
+// subscription returns the topics or partitions that the flags select. The pattern must have been
+// checked.
 func (c *consumeCmd) subscription() (sub broker.Subscription) {
 	if c.Partition == nil {
 		sub.Topics = c.Topic

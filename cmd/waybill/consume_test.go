@@ -18,12 +18,12 @@ import (
 
 func TestConsumeCommitsWhatItWrote(t *testing.T) {
 	s := newShell(t)
-	s.put(testbed.Numbers(0, stepMessages+20)...)
+	s.put(testbed.Numbers(0, maxBatchMessages+20)...)
 	consume := "consume --topic $T --format jsonl --timeout 0 "
 	s.expect(s.ok(consume), "value", strings.Join(testbed.Numbers(0, 10), " "))
 	s.expect(s.ok(consume+"--group $T --max 2 --commit none"), "value", "0 1")
 	s.expect(s.ok(consume+"--group $T --max 2"), "value", "0 1")
-	expect.Equal(t, strings.Count(s.ok(consume+"--group $T --max 20005"), "\n"), stepMessages+5)
+	expect.Equal(t, strings.Count(s.ok(consume+"--group $T --max 20005"), "\n"), maxBatchMessages+5)
 	s.expect(s.exits(0, "neither joined nor moved", consume+"--group $T --from 3 --max 1"), "value", "3")
 	s.expect(s.ok(consume+"--last 1 --partition 0"), "value", "20019")
 	s.expect(s.ok(consume+"--from "+time.Now().Add(time.Hour).Format(time.RFC3339)), "value", "")
@@ -34,24 +34,24 @@ func TestConsumeCommitsWhatItWrote(t *testing.T) {
 
 // failing is a broker that dies or meets a gap after its first fetch with messages, or that goes on answering and delivers nothing.
 type failing struct {
-	broker.Broker
+	broker.Wrapper
 	with error
 }
 
 type failingReader struct {
-	broker.Reader
+	broker.ReaderWrapper
 	with   error
 	served *broker.Lease
 }
 
 func (f failing) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
 	reader, err := f.Broker.Subscribe(ctx, sub)
-	return &failingReader{Reader: reader, with: f.with}, err
+	return &failingReader{ReaderWrapper: broker.ReaderWrapper{Reader: reader}, with: f.with}, err
 }
 
 func (r *failingReader) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
 	if r.served != nil {
-		time.Sleep(limit)
+		time.Sleep(limit) // as a real fetch waits for messages
 		fetched := broker.Fetched{Assigned: true}
 		if errors.Is(r.with, broker.ErrGap) {
 			fetched.Gaps = []broker.Gap{{Lease: r.served, From: 1, To: 2}}
@@ -73,9 +73,9 @@ func TestAnExportThatIsCutShortFails(t *testing.T) {
 			s := newShell(t)
 			s.put("a", "b")
 			var rows []broker.Message
-			e := &export{app: &app{ctx: expect.Context(t)}, cmd: &consumeCmd{}, left: 10}
+			e := &consumeRun{app: &app{ctx: expect.Context(t)}, cmd: &consumeCmd{}, remaining: 10}
 			e.write = func(messages []broker.Message) error { rows = append(rows, messages...); return nil }
-			err := e.withConsumer(failing{s.broker, with}, consumer.Config{Topics: []string{s.topic}}, e.run)
+			err := e.withConsumer(failing{broker.Wrapper{Broker: s.broker}, with}, consumer.Config{Topics: []string{s.topic}}, e.run)
 			expect.Equal(t, []any{testbed.Values(rows), err != nil, exitCode(err)}, []any{[]string{"a"}, true, code})
 		})
 	}

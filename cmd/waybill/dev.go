@@ -6,6 +6,7 @@ import (
 	"github.com/waybill-go/waybill/kafka/embedded"
 )
 
+// devCmd is "waybill dev". It runs the embedded Kafka broker.
 type devCmd struct {
 	Listen string `default:"127.0.0.1:9092" placeholder:"ADDR" help:"The address. Port 0 picks a free one. Default: ${default}."`
 	Data   string `placeholder:"DIR" help:"Keep messages and offsets in this folder. Default: in memory."`

@@ -2,49 +2,19 @@ package main
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/secret"
 )
 
-var urlArgument = regexp.MustCompile(`^(--[\w-]+=)?\W*([\w+.-]+)://`)
-
-// refuseStrayURL stops a broker URL with a secret that isn't given to --broker.
-// As a topic, a group or a file, it would show in results and on the server.
-func refuseStrayURL(args []string) error {
-	for i, arg := range args {
-		parts := urlArgument.FindStringSubmatch(arg)
-		if parts == nil || parts[1] == "--broker=" || i > 0 && args[i-1] == "--broker" {
-			continue
-		}
-		if slices.Contains(broker.Schemes(), strings.ToLower(parts[2])) && secret.InArgument(arg) {
-			return usage("argument %d is a broker URL: give it to --broker, or put it in $WAYBILL_BROKER", i+1)
-		}
-	}
-	return nil
-}
-
-// withoutSecrets is the text of the parser's error, which quotes the argument that it can't place.
-func withoutSecrets(err error, args []string) string {
-	text := err.Error()
-	for _, arg := range args {
-		if secret.InArgument(arg) {
-			text = strings.ReplaceAll(text, arg, secret.Hidden)
-		}
-	}
-	return text
-}
-
-// A pair is a flag's name=value.
+// A pair is the value of a flag that takes name=value.
 type pair struct{ name, value string }
 
 func (p *pair) UnmarshalText(text []byte) error {
 	var found bool
 	if p.name, p.value, found = strings.Cut(string(text), "="); !found {
-		return usage("want name=value, and there is no =") // the text may be a secret header
+		return usage("want name=value, and there is no =") // don't quote the text: it may be a secret header
 	}
 	return nil
 }
@@ -56,6 +26,7 @@ func headersOf(pairs []pair) (headers []broker.Header) {
 	return headers
 }
 
+// namespaceFlags bind the prefixes of the command's XPath expressions.
 type namespaceFlags struct {
 	NS []pair `name:"ns" sep:"none" placeholder:"p=uri" help:"Bind a prefix for XPath. Repeatable."`
 }
@@ -66,12 +37,13 @@ func (f namespaceFlags) namespaces() map[string]string {
 	}
 	bindings := map[string]string{}
 	for _, p := range f.NS {
-		bindings[p.name], _ = unquote(p.value) // as copied from a document
+		bindings[p.name], _ = unquote(p.value) // a URI copied from a document has quotes
 	}
 	return bindings
 }
 
-// optionalBytes keeps a flag that is absent apart from one that is empty.
+// optionalBytes returns nil for a flag that isn't given, and an empty slice for one that is given as
+// "".
 func optionalBytes(text *string) []byte {
 	if text == nil {
 		return nil
@@ -79,14 +51,14 @@ func optionalBytes(text *string) []byte {
 	return []byte(*text)
 }
 
-// sourceFlags say what to read.
+// sourceFlags select the topics to read, and the consumer group.
 type sourceFlags struct {
 	Topic   []string `xor:"source" placeholder:"T" help:"The topic. Repeatable."`
 	Pattern string   `xor:"source" placeholder:"RE" help:"Topics whose whole name matches."`
 	Group   string   `placeholder:"G" help:"The consumer group, which remembers the position."`
 }
 
-// apply lays the flags over a config group's settings.
+// apply checks the flags, and sets them in cfg.
 func (f sourceFlags) apply(cfg *consumer.Config) error {
 	if len(f.Topic) == 0 && f.Pattern == "" {
 		return usage("give --topic or --pattern")
@@ -114,4 +86,9 @@ type bufferFlag struct {
 
 type gapFlag struct {
 	AcceptGap bool `help:"When unread messages are gone, go on at the oldest one kept. Default: stop with an error."`
+}
+
+// formatFlag is for a command that prints a list, with printTable or printJSON.
+type formatFlag struct {
+	Format string `enum:"table,jsonl" default:"table" placeholder:"table|jsonl" help:"Default: table."`
 }

@@ -13,7 +13,7 @@ import (
 func TestTheMemoryBoundReachesTheConsumer(t *testing.T) {
 	var cli commands
 	for line, configure := range map[string]func(*consumer.Config) error{
-		"consume":       (&export{cmd: &cli.Consume}).configure,
+		"consume":       (&consumeRun{cmd: &cli.Consume}).configure,
 		"await --key k": cli.Await.configure,
 	} {
 		parser := kong.Must(&cli, kong.Vars{"version": version()})

@@ -145,7 +145,7 @@ func TestRowsOfADeletedTopicAreNotCommittedOnTheNewOne(t *testing.T) {
 	}
 	testbed.Admin(t, url).Remake(s.topic, testbed.Messages(s.topic, 0, "new", "newer")...)
 	for _, format := range []string{"jsonl", "csv", "table"} {
-		s.exits(1, "made anew", "commit --group $T "+format)
+		s.exits(1, "has been recreated", "commit --group $T "+format)
 	}
 	s.expect(s.ok("consume --topic $T --group $T --format jsonl"), "value", "new newer")
 }

@@ -16,7 +16,7 @@ const maxFileSize = xmldoc.MaxSize
 // withFile calls use with a file, or with standard input for "-". Its error names the file.
 func (a *app) withFile(name string, use func(io.Reader) error) error {
 	if name == "-" {
-		return named(name, use(interruptible(a.ctx, a.stdin)))
+		return withFileName(name, use(interruptible(a.ctx, a.stdin)))
 	}
 	file, err := os.Open(name)
 	if err != nil {
@@ -24,20 +24,21 @@ func (a *app) withFile(name string, use func(io.Reader) error) error {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() { // a named pipe, or <(command)
-		return named(name, use(interruptible(a.ctx, file)))
+		return withFileName(name, use(interruptible(a.ctx, file)))
 	}
-	return named(name, use(file))
+	return withFileName(name, use(file))
 }
 
-func named(name string, err error) error {
+// withFileName puts the file's name before err, if there is one.
+func withFileName(name string, err error) error {
 	if err != nil {
-		return fmt.Errorf("%s: %w", spoken(name), err)
+		return fmt.Errorf("%s: %w", displayName(name), err)
 	}
 	return nil
 }
 
-// spoken is a file's name in an error.
-func spoken(name string) string {
+// displayName returns a file's name as errors show it.
+func displayName(name string) string {
 	if name == "-" {
 		return "standard input"
 	}
@@ -46,10 +47,11 @@ func spoken(name string) string {
 
 var errTooLarge = fmt.Errorf("larger than %d MiB", maxFileSize>>20)
 
-// checkSize refuses, unread, a file that readFile would refuse. A pipe has no size to go by.
+// checkSize returns an error if the file is too large for readFile, without reading it. A pipe always
+// passes.
 func checkSize(name string) error {
 	if info, err := os.Stat(name); name != "-" && err == nil && info.Size() > maxFileSize {
-		return named(name, errTooLarge)
+		return withFileName(name, errTooLarge)
 	}
 	return nil
 }
@@ -60,7 +62,8 @@ func (a *app) readFile(name string) (content []byte, err error) {
 		return nil, err
 	}
 	err = a.withFile(name, func(r io.Reader) (err error) {
-		if content, err = io.ReadAll(io.LimitReader(r, maxFileSize+1)); len(content) > maxFileSize {
+		content, err = io.ReadAll(io.LimitReader(r, maxFileSize+1))
+		if len(content) > maxFileSize {
 			return errTooLarge
 		}
 		return cmp.Or(err, a.ctx.Err())
@@ -76,7 +79,7 @@ func (a *app) eachFile(names []string, use func(name string, content []byte) err
 			return err
 		}
 		if err := use(name, content); err != nil {
-			return named(name, err)
+			return withFileName(name, err)
 		}
 	}
 	return nil

@@ -5,18 +5,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"text/tabwriter"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 )
 
+// lagCmd is "waybill lag". It prints a group's committed offset and lag for each partition.
 type lagCmd struct {
 	sourceFlags
-	Format string `enum:"table,jsonl" default:"table" placeholder:"table|jsonl" help:"Default: table."`
+	formatFlag
 }
 
+// A lagLine is one line of --format jsonl.
 type lagLine struct {
 	positionLine
 	End  int64 `json:"end"`
@@ -34,21 +34,25 @@ func (c *lagCmd) Run(a *app) error {
 	if anyTopic {
 		c.Pattern = ".*"
 	}
-	c.Group = cmp.Or(c.Group, cfg.Group) // looking moves nothing, so the file's will do
-	if err := c.apply(&cfg); err != nil || cfg.Group == "" {
-		return cmp.Or(err, usage("give --group"))
+	c.Group = cmp.Or(c.Group, cfg.Group) // lag commits nothing, so the file's group.id is safe to use
+	if err := c.apply(&cfg); err != nil {
+		return err
+	}
+	if cfg.Group == "" {
+		return usage("give --group")
 	}
 	return a.withBroker(dial, func(b broker.Broker) error {
-		lags, err := answered(a.ctx, func(ctx context.Context) ([]consumer.PartitionLag, error) { return consumer.Lag(ctx, b, cfg) })
+		lags, err := request(a.ctx, func(ctx context.Context) ([]consumer.PartitionLag, error) { return consumer.Lag(ctx, b, cfg) })
 		if err != nil {
 			return err
 		}
-		if anyTopic {
+		if anyTopic { // keep only the topics in which the group has committed
 			read := map[string]bool{}
 			for _, l := range lags {
 				read[l.Partition.Topic] = read[l.Partition.Topic] || l.Committed != nil
 			}
-			if lags = slices.DeleteFunc(lags, func(l consumer.PartitionLag) bool { return !read[l.Partition.Topic] }); len(lags) == 0 {
+			lags = slices.DeleteFunc(lags, func(l consumer.PartitionLag) bool { return !read[l.Partition.Topic] })
+			if len(lags) == 0 {
 				return fmt.Errorf("group %q has stored no offset: name a topic with --topic", cfg.Group)
 			}
 		}
@@ -59,18 +63,17 @@ func (c *lagCmd) Run(a *app) error {
 func (c *lagCmd) print(a *app, lags []consumer.PartitionLag) (err error) {
 	if c.Format == "jsonl" {
 		for _, l := range lags {
-			err = cmp.Or(err, a.print(lagLine{positionLine{l.Partition.Topic, l.Partition.ID, l.Committed}, l.End, l.Lag, l.Held, l.Gone}))
+			err = cmp.Or(err, a.printJSON(lagLine{positionLine{l.Partition.Topic, l.Partition.ID, l.Committed}, l.End, l.Lag, l.Held, l.Gone}))
 		}
 		return err
 	}
-	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "TOPIC\tPARTITION\tCOMMITTED\tEND\tLAG\tHELD\tGONE")
+	rows := [][]any{{"TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "HELD", "GONE"}}
 	for _, l := range lags {
-		committed := "-"
+		var committed any = "-"
 		if l.Committed != nil {
-			committed = strconv.FormatInt(*l.Committed, 10)
+			committed = *l.Committed
 		}
-		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%d\t%d\t%d\n", cell(l.Partition.Topic), l.Partition.ID, committed, l.End, l.Lag, l.Held, l.Gone)
+		rows = append(rows, []any{l.Partition.Topic, l.Partition.ID, committed, l.End, l.Lag, l.Held, l.Gone})
 	}
-	return w.Flush()
+	return a.printTable(rows)
 }

@@ -1,7 +1,3 @@
-// Command waybill sends, consumes and awaits messages on Kafka and Iggy.
-//
-// Results go to standard output, and all else to standard error. The exit code
-// is 0 when done, 1 for an error, 2 for wrong usage, and 3 for a time-out.
 package main
 
 import (
@@ -28,6 +24,8 @@ const (
 	exitTimedOut = 3
 )
 
+// commands is the whole command line, as kong parses it. Each command is a field, in the order of the
+// help.
 type commands struct {
 	globals
 
@@ -46,7 +44,7 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
-// An app is what a command runs with.
+// An app is the environment that every command's Run method gets. ctx ends at an interrupt.
 type app struct {
 	globals
 	ctx            context.Context
@@ -61,10 +59,10 @@ type usageError struct{ error }
 func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func main() {
-	// A closed pipe is then a write error, after which a consumer still leaves its group.
+	// Make a closed pipe a write error and not a kill, so that a consumer still leaves its group.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A later signal kills. One that follows at once doesn't: timeout(1) sends each twice.
+	// A second signal kills the process, unless it comes within a second: timeout(1) sends each signal twice.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 
 	a := &app{ctx: ctx, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
@@ -74,8 +72,9 @@ func main() {
 	}
 }
 
+// run parses the arguments, and runs the command that they name.
 func (a *app) run(args []string) error {
-	if err := refuseStrayURL(args); err != nil {
+	if err := refuseMisplacedURL(args); err != nil {
 		return err
 	}
 	var cli commands
@@ -83,7 +82,7 @@ func (a *app) run(args []string) error {
 		kong.Description("Send, consume and await messages on Kafka and Iggy."))
 	command, err := parser.Parse(args)
 	if err != nil {
-		return usage("%s (see waybill --help)", withoutSecrets(err, args))
+		return usage("%s (see waybill --help)", redactArguments(err, args))
 	}
 	a.globals = cli.globals
 	a.log = newLogger(a.stderr, a.Debug)
@@ -91,7 +90,8 @@ func (a *app) run(args []string) error {
 	if a.ConfigGroup != "" && a.Properties == "" {
 		return usage("--config-group needs --properties")
 	}
-	if err = command.Run(a); errors.Is(err, broker.ErrGap) {
+	err = command.Run(a)
+	if errors.Is(err, broker.ErrGap) {
 		return fmt.Errorf("%w\nTo go on without them, run again with --accept-gap", err)
 	}
 	return err
@@ -101,7 +101,7 @@ func exitCode(err error) int {
 	switch _, misused := errors.AsType[usageError](err); {
 	case misused:
 		return exitUsage
-	// A wait that ends during an outage has failed: nobody knows whether its message came.
+	// A deadline that passes during an outage is an error, since the message may be in the log.
 	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, broker.ErrUnavailable):
 		return exitTimedOut
 	}

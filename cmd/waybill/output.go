@@ -2,18 +2,20 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 
 	"github.com/waybill-go/waybill/internal/jsonline"
 )
 
-// print writes v as one line of JSON.
-func (a *app) print(v any) error {
+// printJSON writes v as one line of JSON.
+func (a *app) printJSON(v any) error {
 	var line bytes.Buffer
 	jsonline.AppendValue(&line, v)
 	_, err := line.WriteTo(a.stdout)
@@ -28,7 +30,8 @@ func (a *app) printObject(f func(*jsonline.Encoder)) error {
 	return err
 }
 
-// syncOutput comes before a commit: output that went to a file must be on the disk by then.
+// syncOutput flushes standard output to the disk if it is a file. Call it before a commit, so that a
+// crash can't lose rows that are committed.
 func (a *app) syncOutput() error {
 	if file, ok := a.stdout.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
@@ -38,7 +41,8 @@ func (a *app) syncOutput() error {
 	return nil
 }
 
-// printable escapes what a terminal would obey, as errors quote names from files and messages.
+// printable escapes control characters, which a terminal would act on. Errors and tables quote text
+// from files and messages.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -53,8 +57,18 @@ func printable(text string) string {
 
 var oneLine = strings.NewReplacer("\n", `\n`, "\t", `\t`)
 
-// cell is printable for one cell of a table.
-func cell(text string) string { return printable(oneLine.Replace(text)) }
+// printTable writes rows in aligned columns. The first row is the header.
+func (a *app) printTable(rows [][]any) error {
+	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, value := range row {
+			cells[i] = printable(oneLine.Replace(fmt.Sprint(value)))
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	return w.Flush()
+}
 
 func newLogger(out io.Writer, debug bool) *slog.Logger {
 	options := &slog.HandlerOptions{Level: slog.LevelInfo}

@@ -16,8 +16,9 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// progress keeps a count on standard error, once a run has taken a second. It
-// shows nothing off a terminal, or where the results scroll by on one.
+// progress shows count on standard error, once the command has run for a second, until stop is called.
+// It shows nothing if standard error isn't a terminal, or if the results are printed on a terminal
+// too.
 func (a *app) progress(resultsOnStdout bool) (count *atomic.Int64, stop func()) {
 	count = new(atomic.Int64)
 	if !isTerminal(a.stderr) || resultsOnStdout && isTerminal(a.stdout) {

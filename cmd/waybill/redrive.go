@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-go/waybill/sender"
 )
 
+// redriveCmd is "waybill redrive". It sends dead letters back to their original topics.
 type redriveCmd struct {
 	Topic string `required:"" placeholder:"T" help:"The dead-letter topic."`
 	Group string `placeholder:"G" help:"Remembers which letters have gone back. Default: waybill-redrive."`
@@ -24,13 +25,14 @@ func (c *redriveCmd) Run(a *app) error {
 		count, stop := a.progress(true)
 		defer stop()
 		var outputErr error
-		_, err := consumer.Redrive(a.ctx, b, consumer.RedriveConfig{Topic: c.Topic, Group: c.Group, AcceptGap: c.AcceptGap, Sent: func(letter consumer.DeadLetter, r sender.Receipt) {
+		printReceipt := func(letter consumer.DeadLetter, r sender.Receipt) {
 			count.Add(1)
 			outputErr = cmp.Or(outputErr, a.printObject(func(line *jsonline.Encoder) {
 				writeReceipt(line, r)
 				line.Text("reason", letter.Reason)
 			}))
-		}})
+		}
+		_, err := consumer.Redrive(a.ctx, b, consumer.RedriveConfig{Topic: c.Topic, Group: c.Group, AcceptGap: c.AcceptGap, Sent: printReceipt})
 		return cmp.Or(err, outputErr)
 	})
 }

@@ -27,7 +27,7 @@ func TestAChosenStartGivesAllThatItSelects(t *testing.T) {
 	}
 }
 
-func TestACutSaysThatMoreRemain(t *testing.T) {
+func TestStoppingAtMaxSaysThatMoreRemain(t *testing.T) {
 	s := newShell(t)
 	s.spread(4)
 	const consume = "consume --topic $T --format jsonl "
@@ -39,13 +39,13 @@ func TestACutSaysThatMoreRemain(t *testing.T) {
 	}
 }
 
-func TestACutAtTheEndOfAStep(t *testing.T) {
+func TestStoppingAtMaxAtTheEndOfABatch(t *testing.T) {
 	s := newShell(t)
-	s.put(testbed.Numbers(0, stepMessages+1)...)
-	consume := fmt.Sprint("consume --topic $T --format jsonl --timeout 0 --max ", stepMessages+1)
-	expect.Equal(t, rowsIn(s.quiet(consume)), stepMessages+1)
+	s.put(testbed.Numbers(0, maxBatchMessages+1)...)
+	consume := fmt.Sprint("consume --topic $T --format jsonl --timeout 0 --max ", maxBatchMessages+1)
+	expect.Equal(t, rowsIn(s.quiet(consume)), maxBatchMessages+1)
 	s.put("more")
-	expect.Equal(t, rowsIn(s.exits(0, "more messages remain", consume)), stepMessages+1)
+	expect.Equal(t, rowsIn(s.exits(0, "more messages remain", consume)), maxBatchMessages+1)
 }
 
 func TestAnOffsetPastTheEndIsRefused(t *testing.T) {

@@ -112,7 +112,7 @@ func TestConnectingWaitsOnlyForAServerThatIsNotUpYet(t *testing.T) {
 	_, err := dialer(func(context.Context) (_ broker.Broker, err error) {
 		err, answers = answers[0], answers[1:]
 		return nil, err
-	}).patiently(t.Context())
+	}).retryBriefly(t.Context())
 	expect.Is(t, err, broker.ErrAuth)
 }
 

@@ -31,7 +31,7 @@ func (s *shipment) senderFor(topic string) (*sender.Sender, error) {
 		return nil, errors.New("the row has no topic: give --topic")
 	}
 	if s.cmd.Create {
-		_, err := answered(s.ctx, func(ctx context.Context) (struct{}, error) {
+		_, err := request(s.ctx, func(ctx context.Context) (struct{}, error) {
 			return struct{}{}, broker.CreateTopic(ctx, s.broker, broker.Topic{Name: topic, Partitions: s.cmd.Partitions})
 		})
 		if err != nil {
@@ -58,9 +58,9 @@ type origin struct {
 
 func (o origin) String() string {
 	if o.Line == 0 {
-		return spoken(o.File)
+		return displayName(o.File)
 	}
-	return fmt.Sprintf("%s: line %d", spoken(o.File), o.Line)
+	return fmt.Sprintf("%s: line %d", displayName(o.File), o.Line)
 }
 
 // appendReceipt adds the line for a message that came from o.
@@ -105,7 +105,7 @@ func (s *shipment) oneByOne() error {
 	go func() { reported <- s.report(slips, printed, stop) }()
 
 	var last origin
-	err := s.cmd.eachItem(&reading, &s.plan.sender, func(it item) error {
+	err := s.cmd.eachMessage(&reading, &s.plan.sender, func(it inputMessage) error {
 		to, err := s.senderFor(it.topic)
 		if err != nil {
 			return err
@@ -134,7 +134,7 @@ func (s *shipment) report(slips <-chan slip, printed chan<- struct{}, stop func(
 	count, stopProgress := s.progress(true)
 	defer stopProgress()
 	// After an interrupt or a time-out, the receipts still due get a moment, and no more.
-	patience, giveUp := wait.Outlast(s.ctx, tidyTimeout)
+	patience, giveUp := wait.Outlast(s.ctx, cleanUpTimeout)
 	defer giveUp()
 	var (
 		out      bytes.Buffer

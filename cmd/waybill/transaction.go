@@ -19,20 +19,20 @@ func (s *shipment) inTransaction() error {
 	// A run has an id of its own, so that it fences neither another run nor the application.
 	cfg.ID, cfg.Concurrency = cmp.Or(cfg.ID, "waybill")+"-send-"+rand.Text()[:10], 1
 	cfg.Timeout = cmp.Or(cfg.Timeout, min(s.cmd.Timeout, 15*time.Minute)) // the most that a default server allows
-	pool, err := answered(s.ctx, func(ctx context.Context) (*sender.Transactions, error) {
+	pool, err := request(s.ctx, func(ctx context.Context) (*sender.Transactions, error) {
 		return sender.NewTransactions(ctx, s.broker, cfg)
 	})
 	if err != nil {
 		return err
 	}
-	defer s.tidy(pool.Close) //nolint:errcheck // it only rolls back, and the outcome is known by then
+	defer s.cleanUp(pool.Close) //nolint:errcheck // it only rolls back, and the outcome is known by then
 	tx, err := pool.Begin(s.ctx)
 	if err != nil {
 		return err
 	}
 	var origins []origin
 	count, stopProgress := s.progress(false)
-	err = s.cmd.eachItem(s.app, &s.plan.sender, func(it item) error {
+	err = s.cmd.eachMessage(s.app, &s.plan.sender, func(it inputMessage) error {
 		to, err := s.senderFor(it.topic)
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ func (s *shipment) inTransaction() error {
 	})
 	if err = cmp.Or(err, s.ctx.Err()); err == nil {
 		// An interrupt can't take a commit back, so it gets a moment to learn its outcome.
-		late, cancel := wait.Outlast(s.ctx, tidyTimeout)
+		late, cancel := wait.Outlast(s.ctx, cleanUpTimeout)
 		defer cancel()
 		err = tx.Commit(late)
 	}

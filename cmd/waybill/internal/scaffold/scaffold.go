@@ -18,8 +18,8 @@ import (
 //go:embed all:templates
 var templates embed.FS
 
-// places says, per language, where its kit is in wasm.Kits and where it goes in a project.
-var places = map[string]struct{ from, to string }{
+// kitDirs says, per language, where its kit is in wasm.Kits and where it goes in a project.
+var kitDirs = map[string]struct{ from, to string }{
 	"go":   {"guest", "kit/wasm/guest"},
 	"rust": {"rust", "kit"},
 }
@@ -27,7 +27,7 @@ var places = map[string]struct{ from, to string }{
 // New writes a matcher project in lang, "go" or "rust", to dir, which must be
 // empty or not exist. The project holds a copy of its kit, so it builds offline.
 func New(dir, lang string) error {
-	kit, ok := places[lang]
+	kit, ok := kitDirs[lang]
 	if !ok {
 		return fmt.Errorf("unknown language %q: choose go or rust", lang)
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/waybill-go/waybill/matchers"
 )
 
-// conditionFlags are await's built-in tests. A test that is misspelled would wait
-// for ever, so each likely spelling either works or is refused.
-type conditionFlags struct {
+// filterFlags select messages with the built-in matchers. A misspelled filter would never match, and
+// await would wait for ever. So each likely spelling either works or is refused.
+type filterFlags struct {
 	Key      *string  `placeholder:"K" help:"Match only messages with this key."`
 	Header   []string `sep:"none" placeholder:"k=v" help:"Match only messages with this header. Repeatable."`
 	JSONPath []string `name:"json-path" sep:"none" placeholder:"PATH=VALUE" help:"Match only JSON with this value at this gjson path. Repeatable."`
@@ -22,10 +22,11 @@ type conditionFlags struct {
 	namespaceFlags
 }
 
-// conditions returns the matchers, cheapest first.
-func (f conditionFlags) conditions(log *slog.Logger) (all []matchers.Matcher, err error) {
+// filters returns a matcher for each flag, cheapest first.
+func (f filterFlags) filters(log *slog.Logger) (all []matchers.Matcher, err error) {
 	add := func(flag, text string, m matchers.Matcher, fault error) {
-		if all = append(all, m); fault != nil {
+		all = append(all, m)
+		if fault != nil {
 			err = cmp.Or(err, fmt.Errorf("%s %s: %w", flag, text, fault))
 		}
 	}
@@ -63,7 +64,7 @@ var (
 		`If that is the very value, put it in double quotes, inside the shell's single ones`)
 )
 
-// comparison reads NAME=VALUE.
+// comparison parses NAME=VALUE, and builds its matcher.
 func comparison(text string, build func(name, value string) (matchers.Matcher, error)) (matchers.Matcher, error) {
 	parts := nameAndValue.FindStringSubmatch(strings.TrimLeft(text, " "))
 	switch {
@@ -108,8 +109,9 @@ var (
 	bareWord     = regexp.MustCompile(`=\s*([\pL_][\pL\d_.-]*)\s*($|[\])]|\s(and|or)\s)`)
 )
 
-// checkQuotes finds text whose quotes were left out, or taken by the shell. XPath reads
-// it as an element's name, which can be meant only inside a predicate.
+// checkQuotes looks for a comparison with unquoted text, as in @Status=Open, often because the shell
+// removed the quotes. XPath reads such text as an element's name. Inside a predicate that may be
+// meant, so it is a warning there, and an error elsewhere.
 func checkQuotes(expr string, log *slog.Logger) error {
 	expr = xpathLiteral.ReplaceAllString(expr, `""`)
 	for _, at := range bareWord.FindAllStringSubmatchIndex(expr, -1) {

@@ -6,29 +6,7 @@ import (
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
-type keyCmd struct {
-	XPath string `name:"xpath" required:"" placeholder:"X" help:"The key's expression."`
-	namespaceFlags
-	Files []string `arg:"" name:"file" sep:"none" help:"XML files; - is standard input."`
-}
-
-func (c *keyCmd) Run(a *app) error {
-	path, err := xmldoc.Compile(c.XPath, c.namespaces())
-	if err != nil {
-		return usageError{err}
-	}
-	return a.eachFile(c.Files, func(_ string, doc []byte) error {
-		key, err := path.Key(doc)
-		if err != nil {
-			return err
-		}
-		if key == nil {
-			return a.print(nil)
-		}
-		return a.print(string(key))
-	})
-}
-
+// convertCmd is "waybill convert". It prints each XML file as one line of JSON.
 type convertCmd struct {
 	KeepRoot bool     `help:"Keep the root element's name."`
 	Array    []string `placeholder:"PATH" help:"Always make this element an array, as in Order/Notes/Note. Repeatable."`
@@ -46,6 +24,6 @@ func (c *convertCmd) Run(a *app) error {
 		if err != nil {
 			return err
 		}
-		return a.print(json.RawMessage(converted))
+		return a.printJSON(json.RawMessage(converted))
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-go/waybill/internal/discovery"
 )
 
-// startFlags choose where consume begins, outside any group.
+// startFlags choose where reading starts, without a consumer group.
 type startFlags struct {
 	From string  `xor:"start" placeholder:"OFFSET|TIME" help:"Start at an offset, at a time such as 2026-03-01T12:00:00Z, or at first. No group is joined or moved."`
 	Last *uint32 `xor:"start" placeholder:"N" help:"Read the last N messages of each partition. No group is joined or moved."`
@@ -22,6 +22,7 @@ func (f startFlags) offset() (_ int64, given bool) {
 	return int64(offset), err == nil
 }
 
+// start returns nil if neither flag is given.
 func (f startFlags) start() (consumer.Start, error) {
 	switch offset, isOffset := f.offset(); {
 	case f.Last != nil:
@@ -45,7 +46,7 @@ func (f startFlags) checkOffset(a *app, b broker.Broker, sub broker.Subscription
 	if !given {
 		return nil
 	}
-	bounds, err := answered(a.ctx, func(ctx context.Context) (map[broker.Partition]broker.Bounds, error) {
+	bounds, err := request(a.ctx, func(ctx context.Context) (map[broker.Partition]broker.Bounds, error) {
 		return discovery.Bounds(ctx, b, sub)
 	})
 	if err != nil {
@@ -56,13 +57,14 @@ func (f startFlags) checkOffset(a *app, b broker.Broker, sub broker.Subscription
 		end = max(end, ends.End+ends.Held)
 	}
 	if offset > end {
-		return usage("--from %d is an offset past the end of the log, which is %d%s", offset, end, asTime(offset))
+		return usage("--from %d is an offset past the end of the log, which is %d%s", offset, end, unixTimeHint(offset))
 	}
 	return nil
 }
 
-// asTime advises on a number that could be a recent Unix time, in any of the usual units.
-func asTime(n int64) string {
+// unixTimeHint returns advice if n could be a recent Unix time in any of the usual units, and
+// otherwise "".
+func unixTimeHint(n int64) string {
 	for _, at := range []time.Time{time.Unix(n, 0), time.UnixMilli(n), time.UnixMicro(n), time.Unix(0, n)} {
 		if year := at.UTC().Year(); year >= 2000 && year < 2200 {
 			return fmt.Sprintf("; for that time, write --from %s", at.UTC().Format(time.RFC3339Nano))

@@ -12,7 +12,7 @@ import (
 	"github.com/waybill-go/waybill/test/expect"
 )
 
-func TestAConditionWorksAsMeantOrIsRefused(t *testing.T) {
+func TestAFilterWorksAsMeantOrIsRefused(t *testing.T) {
 	messages := []broker.Message{
 		{Key: []byte("Y2"), Value: []byte(`{"id":"Y2","n":5}`), Headers: []broker.Header{{Key: "id", Value: []byte("Y2")}}},
 		{Key: []byte("Y1"), Value: []byte(`{"id":"Y1","n":7,"l":[{"n":2,"s":"a=b"}]}`), Headers: []broker.Header{{Key: "id", Value: []byte("Y1")}}},
@@ -21,10 +21,10 @@ func TestAConditionWorksAsMeantOrIsRefused(t *testing.T) {
 	}
 	// want is the index of the first match, or a part of what the user is told.
 	check := func(want string, args ...string) {
-		var flags conditionFlags
+		var flags filterFlags
 		var got bytes.Buffer
 		expect.Must(kong.Must(&flags).Parse(args))(t)
-		if all, err := flags.conditions(newLogger(&got, false)); err != nil {
+		if all, err := flags.filters(newLogger(&got, false)); err != nil {
 			got.WriteString("refused " + err.Error())
 		} else if hits := expect.Must(matchers.All(all...).Match(t.Context(), matchers.Request{Messages: messages}))(t); len(hits) == 1 {
 			got.WriteString("message " + string(rune('0'+hits[0].Index)))

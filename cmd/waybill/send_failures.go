@@ -7,11 +7,12 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// failures keeps the first few, and counts the rest.
+// failures collects the errors of "waybill send". It keeps the first ten, and counts the rest by
+// outcome.
 type failures struct {
 	first  []error
 	more   map[broker.Outcome]int
-	output error
+	output error // from writing the receipts
 }
 
 func (f *failures) add(from origin, err error) {
@@ -21,7 +22,7 @@ func (f *failures) add(from origin, err error) {
 	switch outcome := broker.OutcomeOf(err); {
 	case len(f.first) == 10:
 		f.more[outcome]++
-	case outcome == broker.Unknown: // err says so
+	case outcome == broker.Unknown: // err already says that the outcome is unknown
 		f.first = append(f.first, fmt.Errorf("%s: %w", from, err))
 	default:
 		f.first = append(f.first, fmt.Errorf("%s: %s: %w", from, outcome, err))

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/lines"
+	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/table"
+)
+
+// An inputMessage is one message to send, with where in the input it was.
+type inputMessage struct {
+	file  string
+	line  int // 0 for a whole file
+	topic string
+	sender.Message
+}
+
+// eachMessage reads the files of "waybill send", and calls use for each message. A message's bytes are
+// valid only during the call.
+func (c *sendCmd) eachMessage(a *app, cfg *sender.Config, use func(inputMessage) error) error {
+	key := optionalBytes(c.Key)
+	if c.wholeFiles() {
+		return a.eachFile(c.Files, func(name string, value []byte) error {
+			return use(inputMessage{name, 0, cfg.Topic, sender.Message{Key: key, Value: value}})
+		})
+	}
+	for _, name := range c.Files {
+		err := a.withFile(name, func(r io.Reader) error {
+			if c.Format == "jsonl" {
+				return table.ReadJSONL(r, func(line int, row broker.Message) error { return use(c.messageFromRow(cfg, name, line, row)) })
+			}
+			return lines.Each(r, func(line int, value []byte) error {
+				return use(inputMessage{name, line, cfg.Topic, sender.Message{Key: key, Value: value}})
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// messageFromRow makes a message of a row of --format jsonl. The flags win over the row's fields.
+func (c *sendCmd) messageFromRow(cfg *sender.Config, file string, line int, row broker.Message) inputMessage {
+	m := inputMessage{file, line, cmp.Or(cfg.Topic, row.Topic), sender.Message{Key: row.Key, Value: row.Value, Headers: row.Headers, Time: row.Time}}
+	if c.setsKey() {
+		m.Key = optionalBytes(c.Key)
+	}
+	// Keep the row's partition only if the topic, the key and the hash are unchanged.
+	// Otherwise it could put the message on another partition than the rest of its key.
+	if row.Partition != table.Absent && cfg.Partition == nil && !c.setsKey() && c.Hash == nil && cmp.Or(row.Topic, m.topic) == m.topic {
+		m.Partition = &row.Partition
+	}
+	return m
+}
