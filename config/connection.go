@@ -7,20 +7,18 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/kafka"
 )
 
-const (
-	serversKey  = "bootstrap.servers"
-	protocolKey = "security.protocol"
-)
+const protocolKey = "security.protocol"
 
 // standard has the defaults to report. They are filled in although it names no broker.
 var standard, _ = kafka.Config{}.WithDefaults()
 
 // credentialKeys say who the client is.
 var credentialKeys = []string{
-	jaasKey, "sasl.username", "sasl.password", tokenURLKey, clientSecretKey,
+	jaasKey, "sasl.username", "sasl.password", tokenURLKey, keynames.ClientSecret,
 	"ssl.keystore.location", "ssl.keystore.key", "ssl.key.location",
 }
 
@@ -52,9 +50,9 @@ func (r *reader) connection() kafka.Config {
 		}
 	}
 	if !r.needsBroker {
-		r.confine(serversKey, credentialKeys...)
+		r.confine(keynames.Servers, credentialKeys...)
 	}
-	r.confine(tokenURLKey, jaasKey, clientSecretKey)
+	r.confine(tokenURLKey, jaasKey, keynames.ClientSecret)
 	return cfg
 }
 
@@ -73,19 +71,19 @@ var listenerName = regexp.MustCompile(`^[\w-]+://`)
 const maxServers = 1000
 
 func (r *reader) servers() []string {
-	servers := list(r.text(serversKey, nil))
+	servers := list(r.text(keynames.Servers, nil))
 	if len(servers) > maxServers {
-		r.fail(serversKey, "it has more than %d addresses", maxServers)
+		r.fail(keynames.Servers, "it has more than %d addresses", maxServers)
 		return nil
 	}
 	for i := range servers {
 		servers[i] = listenerName.ReplaceAllString(servers[i], "")
 		if u, err := broker.ParseURL("kafka://" + servers[i]); err != nil || u.Host != servers[i] {
-			r.fail(serversKey, "address %d is not host:port", i+1)
+			r.fail(keynames.Servers, "address %d is not host:port", i+1)
 		}
 	}
 	if len(servers) == 0 {
-		r.fail(serversKey, "it must name a broker")
+		r.fail(keynames.Servers, "it must name a broker")
 	}
 	return servers
 }
@@ -98,7 +96,7 @@ func (r *reader) confine(address string, credentials ...string) {
 	}
 	var home []string
 	for _, old := range r.replaced {
-		if canonical(old.key) == address && !old.source.Override {
+		if keynames.Canonical(old.key) == address && !old.source.Override {
 			home = list(old.value)
 		}
 	}

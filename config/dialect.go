@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+
+	"github.com/waybill-go/waybill/config/internal/keynames"
 )
 
 // Keys that only one of the two clients has. The aliases are librdkafka's too.
@@ -35,7 +37,7 @@ func dialectOf(lines []line) (d dialect) {
 	return d
 }
 
-func onlyLibrdkafka(key string) bool { return aliases[key] != "" || librdkafkaKeys.has(key) }
+func onlyLibrdkafka(key string) bool { return keynames.Aliases[key] != "" || librdkafkaKeys.has(key) }
 
 // reason is the note on a default that is librdkafka's.
 func (d dialect) reason() string {

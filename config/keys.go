@@ -1,47 +1,9 @@
 package config
 
 import (
-	"cmp"
 	"regexp"
 	"strings"
 )
-
-// aliases gives the Java name for each of librdkafka's.
-var aliases = map[string]string{
-	"metadata.broker.list":               serversKey,
-	"topic.metadata.refresh.interval.ms": "metadata.max.age.ms",
-	"request.required.acks":              "acks",
-	"queue.buffering.max.ms":             "linger.ms",
-	"compression.codec":                  "compression.type",
-	"message.max.bytes":                  "max.request.size",
-	"message.timeout.ms":                 "delivery.timeout.ms",
-	"message.send.max.retries":           "retries",
-	"auto.commit.enable":                 "enable.auto.commit",
-	"fetch.wait.max.ms":                  "fetch.max.wait.ms",
-	"fetch.message.max.bytes":            "max.partition.fetch.bytes",
-	"sasl.mechanisms":                    "sasl.mechanism",
-	"sasl.oauthbearer.client.id":         clientIDKey,
-	"sasl.oauthbearer.client.secret":     clientSecretKey,
-	"ssl.ca.location":                    "ssl.truststore.location",
-	"ssl.ca.pem":                         "ssl.truststore.certificates",
-	"ssl.certificate.pem":                "ssl.keystore.certificate.chain",
-	"ssl.key.pem":                        "ssl.keystore.key",
-
-	// librdkafka takes a topic's keys with this prefix too.
-	"topic.acks":                    "acks",
-	"topic.request.required.acks":   "acks",
-	"topic.request.timeout.ms":      "request.timeout.ms",
-	"topic.message.timeout.ms":      "delivery.timeout.ms",
-	"topic.delivery.timeout.ms":     "delivery.timeout.ms",
-	"topic.partitioner":             partitionerKey,
-	"topic.compression.codec":       "compression.type",
-	"topic.auto.offset.reset":       "auto.offset.reset",
-	"topic.auto.commit.enable":      "enable.auto.commit",
-	"topic.enable.auto.commit":      "enable.auto.commit",
-	"topic.auto.commit.interval.ms": "auto.commit.interval.ms",
-}
-
-func canonical(key string) string { return cmp.Or(aliases[key], key) }
 
 // A keySet is names with spaces between. A final * matches any ending.
 type keySet string

@@ -15,13 +15,14 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // tokens returns the source of bearer tokens: a file, or an OAuth server.
 func (r *reader) tokens(options map[string]string) func(context.Context) (string, error) {
 	value := func(key, option string) string { return strings.TrimSpace(r.either(key, options, option)) }
-	id, secret, scope := value(clientIDKey, "clientId"), value(clientSecretKey, "clientSecret"), value(scopeKey, "scope")
+	id, secret, scope := value(keynames.ClientID, "clientId"), value(keynames.ClientSecret, "clientSecret"), value(scopeKey, "scope")
 	endpoint, err := url.Parse(r.text(tokenURLKey, nil))
 	switch {
 	case err == nil && endpoint.Scheme == "file" && endpoint.Path != "":

@@ -1,8 +1,9 @@
 package config
 
-import "github.com/waybill-go/waybill/broker"
-
-const partitionerKey = "partitioner"
+import (
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/config/internal/keynames"
+)
 
 // The kinds without _random, which keep all keyless messages on one partition, hash keys alike.
 var hashes = map[string]broker.KeyHash{
@@ -13,15 +14,15 @@ var hashes = map[string]broker.KeyHash{
 // partitioner leaves keys on the partitions where the file's own client put them.
 func (r *reader) partitioner() broker.KeyHash {
 	d := r.dialect
-	if d.librdkafka == nil || r.has(partitionerKey) {
-		r.note(partitionerKey, "messages without a key go to any partition")
-		return choice(r, partitionerKey, "murmur2_random", hashes)
+	if d.librdkafka == nil || r.has(keynames.Partitioner) {
+		r.note(keynames.Partitioner, "messages without a key go to any partition")
+		return choice(r, keynames.Partitioner, "murmur2_random", hashes)
 	}
 	if d.java != nil {
 		r.mistakes.add(d.librdkafka.source, "%.100q is librdkafka's key and %.100q is Java's, and the two put a message's key on different partitions: "+
 			"add partitioner=consistent_random for librdkafka's way, or partitioner=murmur2_random for Java's", d.librdkafka.key, d.java.key)
 	}
-	hash := choice(r, partitionerKey, "consistent_random", hashes)
-	r.note(partitionerKey, d.reason())
+	hash := choice(r, keynames.Partitioner, "consistent_random", hashes)
+	r.note(keynames.Partitioner, d.reason())
 	return hash
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 )
 
 // Global is the group of whoever names none.
@@ -137,7 +138,7 @@ func (p *Properties) Roles(group string) (sends, reads bool) {
 // as is usual for Kafka's own tools. An [Override] of that key then gives the address.
 func (p *Properties) NeedsBroker() bool {
 	return p != nil && p.plain && !slices.ContainsFunc(p.groups[Global][producerRole], func(l line) bool {
-		return canonical(l.key) == serversKey && strings.TrimSpace(l.value) != ""
+		return keynames.Canonical(l.key) == keynames.Servers && strings.TrimSpace(l.value) != ""
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 )
 
 const (
@@ -47,7 +48,7 @@ func newReader(as role) *reader {
 }
 
 func (r *reader) put(l line) {
-	key := canonical(l.key)
+	key := keynames.Canonical(l.key)
 	if old := r.entries[key]; old != nil {
 		old.text, old.ignored, old.note = old.value, true, "replaced by "+l.source.String()
 		r.replaced = append(r.replaced, old)

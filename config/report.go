@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/internal/secret"
 )
 
@@ -24,7 +25,7 @@ var roleKeys = sync.OnceValue(func() map[role]map[string]bool {
 })
 
 var knownKeys = sync.OnceValue(func() []string {
-	keys := slices.Concat(tlsKeys, saslKeys, slices.Collect(maps.Keys(aliases)))
+	keys := slices.Concat(tlsKeys, saslKeys, slices.Collect(maps.Keys(keynames.Aliases)))
 	for _, applied := range roleKeys() {
 		keys = slices.AppendSeq(keys, maps.Keys(applied))
 	}
@@ -62,7 +63,7 @@ func (r *reader) finish() ([]Setting, error) {
 		settings = append(settings, Setting{Key: e.key, Value: e.shown(), Source: e.source, Ignored: e.ignored, Note: e.note})
 	}
 	settings = append(settings, r.defaults...)
-	slices.SortStableFunc(settings, func(a, b Setting) int { return cmp.Compare(canonical(a.Key), canonical(b.Key)) })
+	slices.SortStableFunc(settings, func(a, b Setting) int { return cmp.Compare(keynames.Canonical(a.Key), keynames.Canonical(b.Key)) })
 	return settings, r.mistakes.Err()
 }
 
@@ -98,7 +99,7 @@ var (
 )
 
 func (e *entry) shown() string {
-	switch key := canonical(e.key); {
+	switch key := keynames.Canonical(e.key); {
 	case e.text != "" && secretKey.MatchString(key), strings.Contains(e.text, "PRIVATE KEY"):
 		return secret.Hidden
 	case strings.Contains(e.text, "-----BEGIN"):

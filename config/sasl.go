@@ -7,22 +7,21 @@ import (
 	"strings"
 
 	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/kafka"
 )
 
 const (
-	mechanismKey    = "sasl.mechanism"
-	jaasKey         = "sasl.jaas.config"
-	tokenURLKey     = "sasl.oauthbearer.token.endpoint.url"
-	clientIDKey     = "sasl.oauthbearer.client.credentials.client.id"
-	clientSecretKey = "sasl.oauthbearer.client.credentials.client.secret"
-	scopeKey        = "sasl.oauthbearer.scope"
-	extensionsKey   = "sasl.oauthbearer.extensions"
-	urlEncodeKey    = "sasl.oauthbearer.header.urlencode"
+	mechanismKey  = "sasl.mechanism"
+	jaasKey       = "sasl.jaas.config"
+	tokenURLKey   = "sasl.oauthbearer.token.endpoint.url"
+	scopeKey      = "sasl.oauthbearer.scope"
+	extensionsKey = "sasl.oauthbearer.extensions"
+	urlEncodeKey  = "sasl.oauthbearer.header.urlencode"
 )
 
 var saslKeys = []string{
-	mechanismKey, jaasKey, "sasl.username", "sasl.password", tokenURLKey, clientIDKey, clientSecretKey, scopeKey, extensionsKey,
+	mechanismKey, jaasKey, "sasl.username", "sasl.password", tokenURLKey, keynames.ClientID, keynames.ClientSecret, scopeKey, extensionsKey,
 	urlEncodeKey, "https.ca.location", "https.ca.pem",
 }
 

@@ -1,7 +1,6 @@
 package config_test
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -12,14 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
-
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/kafka/kafkago"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/kafkaserver"
 	"github.com/waybill-go/waybill/test/testbed"
@@ -116,35 +109,6 @@ func TestTokensFromAnOAuthServer(t *testing.T) {
 
 	_, err = load(t, group("producer", lines...)).Producer("", config.Override{Key: "sasl.oauthbearer.token.endpoint.url", Value: "https://localhost/other"})
 	wantMistakes(t, err, "0 override sasl.oauthbearer.client.secret too")
-}
-
-func TestADelegationTokenLogsInToKafka(t *testing.T) {
-	expect.Env(t, testbed.KafkaEnv)
-	expect.Long(t)
-	t.Parallel()
-	server := expect.Must(kafkaserver.Start(context.WithoutCancel(t.Context()), t.TempDir(), "delegation.token.secret.key=test-only"))(t)
-	t.Cleanup(server.Kill)
-	settings := func(user, password, more string) kafka.Config {
-		k := producer(t, saslSSL, "sasl.mechanism=SCRAM-SHA-512", "ssl.ca.location="+filepath.ToSlash(server.Certs.CA),
-			fmt.Sprintf(`%sscram.ScramLoginModule required username=%q password=%q %s;`, jaas, user, password, more)).Kafka
-		k.Brokers = []string{server.Login}
-		return k
-	}
-	owner := settings(kafkaserver.User, kafkaserver.Password, "")
-	admin := expect.Must(kadm.NewOptClient(kgo.SeedBrokers(server.Login), kgo.DialTLSConfig(owner.TLS),
-		kgo.SASL(scram.Auth{User: owner.SASL.User, Pass: owner.SASL.Password}.AsSha512Mechanism())))(t)
-	defer admin.Close()
-	token := expect.Must(admin.CreateDelegationToken(expect.Context(t), kadm.CreateDelegationToken{}))(t)
-	hmac := base64.StdEncoding.EncodeToString(token.HMAC)
-
-	k := settings(token.TokenID, hmac, `tokenauth="true"`)
-	expect.Eventually(t, "the broker knows the token", func() bool {
-		b, err := kafka.Open(expect.Context(t), k)
-		return err == nil && testbed.Closing(t, b) != nil
-	})
-	testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), kafkago.Config{Config: k}))(t))
-	_, err := kafka.Open(expect.Context(t), settings(token.TokenID, hmac, "tokenauth=false"))
-	expect.Is(t, err, broker.ErrAuth)
 }
 
 func TestEachMechanismLogsInToKafka(t *testing.T) {

@@ -93,6 +93,10 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 		"openssl pkcs12 -export -in client.crt -inkey client.key -name client -out openssl.p12 -passout pass:s3cr3t",
 		"openssl pkcs8 -topk8 -in client.key -out pkcs8.key -passout pass:s3cr3t",
 		"openssl pkcs8 -topk8 -scrypt -in client.key -out scrypt.key -passout pass:s3cr3t",
+		"openssl pkcs8 -topk8 -v2 des3 -v2prf hmacWithSHA1 -in client.key -out des3.key -passout pass:s3cr3t",
+		"openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in client.key -out pbes1.key -passout pass:s3cr3t",
+		"openssl pkcs8 -topk8 -v2 camellia-256-cbc -in client.key -out camellia.key -passout pass:s3cr3t",
+		"openssl pkcs8 -topk8 -v2 aes-256-cbc -v2prf hmacWithSHA512 -in client.key -out sha512.key -passout pass:s3cr3t",
 		"openssl ec -aes256 -in client.key -out legacy.key -passout pass:s3cr3t",
 		"keytool -importcert -noprompt -alias ca -file ca.crt -keystore trust.jks -storetype JKS -storepass s3cr3t",
 		"keytool -importcert -noprompt -alias ca -file ca.crt -keystore trust.p12 -storetype PKCS12 -storepass s3cr3t",
@@ -120,14 +124,26 @@ func TestStoresFromKeytoolAndOpenSSL(t *testing.T) {
 		"truststore.location=both.p12 keystore.location=both.p12" + passwords,
 		"truststore.location=trust.jks key.location=pkcs8.key certificate.location=client.crt key.password=s3cr3t",
 		"ca.location=ca.crt key.location=scrypt.key certificate.location=client.crt key.password=s3cr3t",
+		"ca.location=ca.crt key.location=des3.key certificate.location=client.crt key.password=s3cr3t",
 		"ca.location=ca.crt key.location=legacy.key certificate.location=client.crt key.password=s3cr3t",
 	} {
 		expect.OK(t, connect(lines))
 	}
+	jks := read(t, dir+"/trust.jks")
+	write(t, dir, "padded.jks", jks+"\n")
+	write(t, dir, "short.jks", jks[:len(jks)-5])
+	write(t, dir, "half.jks", jks[:len(jks)/2])
+	expect.OK(t, connect("truststore.location=padded.jks key.location=client.key certificate.location=client.crt"))
 	twice := producer(t, "security.protocol=SSL", "ssl.keystore.location="+dir+"/trust.jks")
 	expect.Equal(t, setting(t, twice.Settings, "ssl.keystore.location").Note, "it has no private key, so no client certificate is sent")
 	for lines, want := range map[string]string{
 		"truststore.location=trust.jks truststore.password=s3cr3t!": "store's password is wrong",
+		"truststore.location=short.jks":                             "store is damaged",
+		"truststore.location=half.jks":                              "store is damaged",
+		"key.location=pkcs8.key key.password=s3cr3t!":               "key's password is wrong",
+		"key.location=pbes1.key key.password=s3cr3t":                "encryption is not supported",
+		"key.location=camellia.key key.password=s3cr3t":             "encryption is not supported",
+		"key.location=sha512.key key.password=s3cr3t":               "encryption is not supported",
 		"truststore.location=trust.p12":                             "store's password is wrong",
 		"keystore.location=key.jks" + passwords:                     "key's password is wrong",
 		"key.location=client.crt":                                   "no private key",

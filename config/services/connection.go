@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
+	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/internal/secret"
 	"github.com/waybill-go/waybill/kafka"
 )
@@ -43,13 +43,10 @@ func (p *parser) readGroup(s section, service *Service, topic string) {
 	if p.adopt(line, err); err == nil {
 		service.producer, service.servers, service.noTransactions = producer, producer.Kafka.Brokers, producer.Kafka.DisableIdempotence
 		service.knowLimits(producer.Kafka)
-		service.global = cmp.Or(group, config.Global) == config.Global && !slices.ContainsFunc(overrides, movesBrokers)
+		setsBrokers := func(o config.Override) bool { return keynames.Canonical(o.Key) == keynames.Servers }
+		service.global = cmp.Or(group, config.Global) == config.Global && !slices.ContainsFunc(overrides, setsBrokers)
 		service.Sender, service.Transactions = producer.Sender, producer.Transactions
 	}
-}
-
-func movesBrokers(o config.Override) bool {
-	return o.Key == "bootstrap.servers" || o.Key == "metadata.broker.list"
 }
 
 func (s *Service) knowLimits(cfg kafka.Config) {
@@ -61,7 +58,7 @@ func (s *Service) knowLimits(cfg kafka.Config) {
 func superseded(s section, settings []config.Setting) []config.Setting {
 	fields := map[string]string{"partitioner": "key_hash", "transactional.id": "transactions.id", "transaction.timeout.ms": "transactions.timeout"}
 	for i, setting := range settings {
-		name := fields[setting.Key]
+		name := fields[keynames.Canonical(setting.Key)]
 		if name != "" && slices.ContainsFunc(*s.settings, func(own config.Setting) bool { return own.Key == name }) {
 			settings[i].Ignored, settings[i].Note = true, "replaced by "+name
 		}
@@ -93,7 +90,7 @@ func readURL(s section, service *Service, topic string) {
 	for host := range strings.SplitSeq(u.Host, ",") {
 		service.servers = append(service.servers, host+strings.TrimSuffix(u.Path, "/")) // each Iggy stream has topics of its own
 	}
-	s.report("broker", withoutSecrets(*u), source)
+	s.report("broker", secret.Redact(strings.ReplaceAll(u.String(), " ", "%20")), source) // Redact ends a URL at a space
 	if u.Scheme == "kafka" || u.Scheme == "kafkago" {
 		checkKafkaTopic(s, topic)
 		cfg, err := kafka.ConfigFromURL(u)
@@ -104,24 +101,6 @@ func readURL(s section, service *Service, topic string) {
 		service.noTransactions = cfg.DisableIdempotence || u.Scheme == "kafkago"
 		s.check("broker", err)
 	}
-}
-
-func withoutSecrets(u url.URL) string {
-	var query []string
-	for pair := range strings.SplitSeq(u.RawQuery, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		if plain, _ := url.QueryUnescape(name); secret.InURL(plain) {
-			pair = name + "=" + secret.Hidden
-		}
-		query = append(query, pair)
-	}
-	user := ""
-	if _, hasPassword := u.User.Password(); hasPassword {
-		user = url.User(u.User.Username()).String() + ":" + secret.Hidden + "@"
-	} else if u.User != nil {
-		user = u.User.String() + "@"
-	}
-	return strings.TrimSuffix(u.Scheme+"://"+user+u.Host+u.EscapedPath()+"?"+strings.Join(query, "&"), "?")
 }
 
 var kafkaTopic = regexp.MustCompile(`^[\w.-]{0,249}$`)

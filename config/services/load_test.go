@@ -109,17 +109,14 @@ senders:
     key_hash: murmur2
     overrides: {linger.ms: 5}
     headers: {tenant: "${TENANT}", Authorization: s3cr3t}
-  ByURL:
-    topic: a
-    broker: iggy://me:s3cr3t@a:1/stream?token=s3cr3t&token_env=T&pwd=s3cr3t
 `
 	var report strings.Builder
-	for _, s := range append(service(t, text, "Listed").Settings, service(t, text, "ByURL").Settings...) {
+	for _, s := range service(t, text, "Listed").Settings {
 		fmt.Fprintf(&report, "%s=%s %s %s\n", s.Key, s.Value, filepath.Base(s.Source.String()), s.Note)
 	}
 	for _, want := range []string{
 		"wait=true default", "format=json p:5", "linger.ms=5 s:6, override", "headers.tenant=(hidden) s:7, $TENANT",
-		"partitioner=consistent_random p:2 replaced by key_hash", "broker=iggy://me:(hidden)@a:1/stream?token=(hidden)&token_env=(hidden)&pwd=(hidden) s:10",
+		"partitioner=consistent_random p:2 replaced by key_hash",
 	} {
 		if got := report.String(); !strings.Contains(got, want) || strings.Contains(got, "s3cr3t") {
 			t.Errorf("want %q and no secret in:\n%s", want, got)
@@ -201,9 +198,7 @@ senders:
   L: {topic: a, key_xpath: /a, namespaces: {"": "urn:default"}}
   A: {topic: a} #! also on line 3
   M: {topic: a, overrides: {sasl.password=s3cr3t}} #! the nearest is "sasl.password"
-  N: {topic: a b, broker: "kafkago://localhost"} #! Kafka topic
-  O: {topic: a, broker: "kafkago://localhost?acks=7"} #! acks
-  P: {topic: a, broker: "kafkago://localhost", transactional: true, transactions: {id: d}} #! the backend kafka
+  N: {topic: a, broker: "iggy://localhost/orders"} #! imported backends: [kafka]
   not-a-sender: {topic: a}
 `, `p:5 "NotASender" is almost`, `p:4 the nearest is "acks"`)
 }
@@ -218,6 +213,11 @@ func TestMistakesInTheFileAsAWhole(t *testing.T) {
 		"senders:\n\tA: #! indent with spaces",
 		"version: 1\nsenders:\u00a0 #! no-break space\n  A: {topic: a}",
 		"senders:\n  A:\n    key: *s3cr3t #! no anchor",
+		"x-a: &a {topic: a}\nsenders:\n  A: *a\n  B: {key: *s3cr3t} #! no anchor\n\n  C: *a",
+		"senders:\n  A:\n    key: *s3cr3t\n    topic: @s3cr3t #! starts with @",
+		"senders:\n  A:\n    key: 'open #! end of stream\n    topic: a\n  B: {topic: b}",
+		"senders:\n  A:\n    key: a\n   topic: a #! expected key\n  B: {topic: b}",
+		"senders:\n  A:\n    key: a: b #! not allowed",
 		"senders:\n  A: {topic: a} #! no properties file",
 		"# é " + strings.Repeat("-", 2000) + "\nproperties: p\nsenders:\n  A: {topic: a, key: caf\xe9} #! one encoding",
 		"\ufeffproperties: p\nsenders:\n  A: {topic: a, key: caf\xe9} #! one encoding",

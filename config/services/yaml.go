@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -82,51 +80,42 @@ func (d *document) measure(n *yaml.Node, line int, open map[*yaml.Node]bool) boo
 	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !d.measure(child, max(line, child.Line), open) })
 }
 
-var (
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	anchorName  = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	pastedSpace = regexp.MustCompile(`(?m)(^ *|:)\x{A0}`)
-)
-
 // root returns the document's top node, or nil after a mistake.
 func (d *document) root(text string) *yaml.Node {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	var root *yaml.Node
-	for {
-		var next yaml.Node
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF):
-			if root == nil {
-				d.fail(1, "the file is empty: want senders")
-			} else if !d.measure(root, root.Line, map[*yaml.Node]bool{}) {
-				return nil
-			}
-			return root
-		case err != nil:
-			d.syntax(text, err)
-			return nil
-		case next.Content[0].Tag == "!!null":
-		case root != nil:
-			d.fail(next.Line, "a second YAML document: put all senders in one")
-		default:
-			root = next.Content[0]
-		}
+	documents, err := decodeAll(strings.NewReader(text))
+	if err != nil {
+		line, reason := explainSyntaxError(text)
+		d.fail(line, "not valid YAML, here or just below: %s", reason)
+		return nil
 	}
+	if len(documents) == 0 {
+		d.fail(1, "the file is empty: want senders")
+		return nil
+	}
+	for _, extra := range documents[1:] {
+		d.fail(extra.Line, "a second YAML document: put all senders in one")
+	}
+	root := documents[0].Content[0]
+	if !d.measure(root, root.Line, map[*yaml.Node]bool{}) {
+		return nil
+	}
+	return root
 }
 
-func (d *document) syntax(text string, err error) {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	reason := parts[2]
-	if anchor := anchorName.FindStringSubmatch(reason); anchor != nil { // which may be a password
-		line = lineAt(text, max(0, strings.Index(text, "*"+anchor[1])))
-		reason = "* refers to no anchor: put a value that starts with it in quotes"
-	} else if at := pastedSpace.FindStringIndex(text); at != nil {
-		line, reason = lineAt(text, at[1]), "a no-break space in place of a space"
-	} else if strings.Contains(reason, "cannot start any token") {
-		reason += ": indent with spaces, and put a value that starts with @, % or ` in quotes"
+// decodeAll returns the documents in a YAML stream that aren't empty.
+func decodeAll(in io.Reader) (documents []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(in)
+	for {
+		next := new(yaml.Node)
+		switch err := decoder.Decode(next); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		case next.Content[0].Tag != "!!null":
+			documents = append(documents, next)
+		}
 	}
-	d.fail(max(line, 1), "not valid YAML, here or just below: %s", reason)
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }

@@ -243,6 +243,17 @@ sasl.oauthbearer.token.endpoint.url=`+endpoint)))(t)
 	return err
 }
 
+func TestRedactHidesAPasswordAndASettingThatOverlap(t *testing.T) {
+	for text, want := range map[string]string{
+		"open kafka://me:pw@h:1?acks=all&token=t now": "open kafka://me:(hidden)@h:1?acks=all&token=(hidden) now",
+		"iggy://me:pw@h/s?token=front@back&tls=true":  "iggy://me:(hidden)&tls=true",
+		"kafka://me:front?token=back@h":               "kafka://me:(hidden)",
+		"kafka://me@h:1?acks=all":                     "kafka://me@h:1?acks=all",
+	} {
+		expect.Equal(t, secret.Redact(text), want)
+	}
+}
+
 func FuzzRedact(f *testing.F) {
 	f.Add("open ", "p@ss/w:rd#", ": no such file")
 	f.Fuzz(func(t *testing.T, before, part, after string) {

@@ -153,22 +153,18 @@ func TestARelayOnOneServicesBrokerTakesOnlyThatCluster(t *testing.T) {
 		stop()
 	}
 	expect.Equal(t, expect.Must(s.box.StatsByDestination(s.ctx))(t)["Shipped"].Pending, 2)
-	expect.Says(t, s.box.Relay(s.ctx, unwrapped{own}, s.cfg), "pass the wrapper")
+	expect.Says(t, s.box.Relay(s.ctx, broker.Wrapper{Broker: own}, s.cfg), "pass the wrapper")
 
 	s.sendUnnamed("d")
-	for _, b := range []broker.Broker{unwrapped{s.sender("Shipped").Broker()}, own} {
+	for _, b := range []broker.Broker{broker.Wrapper{Broker: s.sender("Shipped").Broker()}, own} {
 		s.run(func(ctx context.Context) error { return s.box.Relay(ctx, b, s.cfg) })
 	}
 	s.partner.holds("theirs", "theirs")
 	s.ours.holds(append(want, "d")...)
 }
 
-type (
-	wrapped   struct{ broker.Broker }
-	unwrapped struct{ broker.Broker }
-)
-
-func (u unwrapped) Unwrap() broker.Broker { return u.Broker }
+// withoutCapabilities has no Unwrap method on purpose, so broker.As finds nothing behind it.
+type withoutCapabilities struct{ broker.Broker }
 
 func TestAClusterThatWasDownIsHeldToTheSameRules(t *testing.T) {
 	s := newShop(t)
@@ -176,7 +172,7 @@ func TestAClusterThatWasDownIsHeldToTheSameRules(t *testing.T) {
 	s.open(`
   Shipped: {topic: orders, config_group: partner}`)
 	partner := s.sender("Shipped").Broker()
-	expect.Is(t, s.box.Relay(s.ctx, wrapped{partner}, s.cfg), outbox.ErrNoTransactions)
+	expect.Is(t, s.box.Relay(s.ctx, withoutCapabilities{partner}, s.cfg), outbox.ErrNoTransactions)
 
 	ours := testbed.Open(t, s.ours.server.URL())
 	expect.OK(t, s.stage(expect.Must(sender.New(ours, sender.Config{Topic: "orders"}))(t), "ours"))

@@ -12,9 +12,9 @@ import (
 )
 
 // lossy is a broker on which four offsets of each partition are deleted unread, and two are held.
-type lossy struct{ broker.Broker }
+type lossy struct{ broker.Wrapper }
 
-type lossyReader struct{ broker.Reader }
+type lossyReader struct{ broker.ReaderWrapper }
 
 func (l lossy) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
 	bounds, err := l.Broker.Bounds(ctx, topics...)
@@ -27,7 +27,7 @@ func (l lossy) Bounds(ctx context.Context, topics ...string) (map[broker.Partiti
 
 func (l lossy) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
 	reader, err := l.Broker.Subscribe(ctx, sub)
-	return lossyReader{reader}, err
+	return lossyReader{broker.ReaderWrapper{Reader: reader}}, err
 }
 
 func (r lossyReader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched, error) {
@@ -40,7 +40,7 @@ func (r lossyReader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetc
 
 func TestMissedAndHeldOffsets(t *testing.T) {
 	b := newBed(t)
-	b.broker = lossy{b.broker}
+	b.broker = lossy{broker.Wrapper{Broker: b.broker}}
 	c := b.consumer("")
 	defer b.WatchConsumer(c)()
 	_, err := c.Poll(b.ctx)

@@ -189,7 +189,7 @@ func TestMetrics(t *testing.T) {
 
 // gated sends nothing until open is closed.
 type gated struct {
-	broker.Broker
+	broker.Wrapper
 	open chan struct{}
 }
 
@@ -202,7 +202,7 @@ func (g gated) Produce(m *broker.Message, route broker.Route, done func(error)) 
 
 func TestASendersCountsOutlastItsWatch(t *testing.T) {
 	b := newBed(t)
-	m, gate := sender.Message{Value: []byte(`{"id":1}`)}, gated{b.broker, make(chan struct{})}
+	m, gate := sender.Message{Value: []byte(`{"id":1}`)}, gated{broker.Wrapper{Broker: b.broker}, make(chan struct{})}
 	slow := expect.Must(sender.New(gate, sender.Config{Topic: b.topic}))(t)
 	stop, stopSlow := b.WatchSender(b.sender), b.WatchSender(slow)
 	counts := func() []float64 {

@@ -2,8 +2,10 @@ package keystores
 
 import (
 	"bytes"
+	"crypto/sha1"
 	"crypto/x509"
 	"errors"
+	"slices"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"golang.org/x/text/encoding/charmap"
@@ -13,8 +15,10 @@ var errKeyPassword = errors.New("the private key's password is wrong or missing,
 
 func readJKS(data []byte, password string, keyPassword *string) (c contents, err error) {
 	store := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases())
-	// Without a password Java skips the digest, which the library checks once it has read everything.
-	if err := store.Load(bytes.NewReader(data), latin1(password)); err != nil && (password != "" || err.Error() != "got invalid digest") {
+	if password == "" {
+		data = withDigestForNoPassword(data)
+	}
+	if err := store.Load(bytes.NewReader(data), latin1(password)); err != nil {
 		return c, errPassword
 	}
 	for _, alias := range store.Aliases() {
@@ -39,6 +43,16 @@ func readJKS(data []byte, password string, keyPassword *string) (c contents, err
 		}
 	}
 	return c, nil
+}
+
+// withDigestForNoPassword returns the store with the digest that an empty password gives. Java
+// reads a store without checking its digest if no password is set, and the library always checks.
+func withDigestForNoPassword(data []byte) []byte {
+	unread := bytes.NewReader(data)
+	_ = keystore.New().Load(unread, nil) // only to find the store's end; the caller's Load reports any damage
+	entries := data[:max(0, len(data)-unread.Len()-sha1.Size)]
+	digest := sha1.Sum(slices.Concat([]byte("Mighty Aphrodite"), entries)) // the format hashes these words after the password
+	return slices.Concat(entries, digest[:])
 }
 
 // addCertificate passes over what Go can't parse, as x509.CertPool does: one odd

@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/youmark/pkcs8"
-
 	"github.com/waybill-go/waybill/config/internal/conftext"
 )
 
@@ -61,23 +59,4 @@ func parseKey(block *pem.Block, password []byte) (key crypto.PrivateKey, err err
 		return nil, errKeyPassword
 	}
 	return key, nil
-}
-
-func decryptPKCS8(der, password []byte) (key crypto.PrivateKey, err error) {
-	defer func() {
-		if recover() != nil { // the library passes lengths to the cipher unchecked
-			key, err = nil, errKeyPassword
-		}
-	}()
-	if tooCostly(der, 0) {
-		return nil, errCost
-	}
-	key, err = pkcs8.ParsePKCS8PrivateKey(der, password)
-	switch {
-	case err == nil:
-		return key, nil
-	case strings.Contains(err.Error(), "supported"):
-		return nil, errors.New("the key's encryption is not supported: convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
-	}
-	return nil, errKeyPassword
 }
