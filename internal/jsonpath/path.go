@@ -1,4 +1,5 @@
-// Package jsonpath reads values from JSON documents by gjson paths.
+// Package jsonpath reads values from JSON documents by gjson paths. Message keys, matchers and
+// the named fields of Wasm modules all use it, so a path means the same everywhere.
 package jsonpath
 
 import (
@@ -14,9 +15,9 @@ import (
 type Path struct{ path string }
 
 var (
-	// foreign matches the JSONPath and jq spellings, which gjson reads as member names.
-	foreign   = regexp.MustCompile(`^\$($|[.\[])|^\.\w|^[\w.-]*\w\[(\d+|\*)]`)
-	subscript = regexp.MustCompile(`\[(?:(\d+)|'([^']*)'|"([^"]*)"|\*)]`)
+	// otherSyntax matches the JSONPath and jq spellings, which gjson reads as member names.
+	otherSyntax = regexp.MustCompile(`^\$($|[.\[])|^\.\w|^[\w.-]*\w\[(\d+|\*)]`)
+	subscript   = regexp.MustCompile(`\[(?:(\d+)|'([^']*)'|"([^"]*)"|\*)]`)
 )
 
 // Compile checks path, such as "order.lines.0.sku".
@@ -24,14 +25,14 @@ func Compile(path string) (*Path, error) {
 	if strings.TrimSpace(path) == "" {
 		return nil, errors.New("JSON path is empty")
 	}
-	if foreign.MatchString(path) {
-		return nil, fmt.Errorf("JSON path %q is not in gjson syntax: %s", path, respell(path))
+	if otherSyntax.MatchString(path) {
+		return nil, fmt.Errorf("JSON path %q is not in gjson syntax: %s", path, suggestion(path))
 	}
 	return &Path{path}, nil
 }
 
-// respell advises on a path that foreign matched.
-func respell(path string) string {
+// suggestion says how to write a JSONPath or jq path in gjson's syntax.
+func suggestion(path string) string {
 	path = subscript.ReplaceAllStringFunc(strings.TrimPrefix(path, "$"), func(s string) string {
 		if s == "[*]" {
 			return ".#"
@@ -47,16 +48,17 @@ func respell(path string) string {
 	return "write " + strings.TrimPrefix(path, ".")
 }
 
-// building matches where a modifier, a multipath or a literal could start, and a wildcard.
-var building = regexp.MustCompile(`(^|[^\w\\])[@\[{]|![^=%]|\*`)
+// unboundedSyntax matches a wildcard, and any place where a modifier, a multipath or a literal
+// could start.
+var unboundedSyntax = regexp.MustCompile(`(^|[^\w\\])[@\[{]|![^=%]|\*`)
 
-// Passes returns about how many times the path may read or copy a document.
-// Evaluation can't be interrupted, so a stranger's path needs such a bound. Not
-// every path has one: each [@this,@this] doubles the value.
+// Passes estimates how many times the path reads or copies a document. Evaluation can't be
+// interrupted, so the cost of an untrusted path must be known beforehand. bounded is false if
+// there is no such estimate: each [@this,@this], for example, doubles the value.
 func (p *Path) Passes() (n int, bounded bool) {
 	const textPerPass = 32 // the path itself is read again at each element
 	n = 1 + strings.Count(p.path, "#") + strings.Count(p.path, "|") + len(p.path)/textPerPass
-	return n, !building.MatchString(p.path)
+	return n, !unboundedSyntax.MatchString(p.path)
 }
 
 // Value returns the value at the path: a string unescaped, and anything else

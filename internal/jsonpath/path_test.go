@@ -82,8 +82,15 @@ func TestMalformed(t *testing.T) {
 		"":                          "line 1, column 1: unexpected end",
 		`{"id": 1, "é": [`:          "line 1, column 17: unexpected end",
 		"{\"id\": 1,\r\n \"é\": x}": "line 2, column 7: unexpected character",
-		`{"id": 1} {"id": 2}`:       "line 1, column 11: unexpected character",
-		"{\"id\": \"caf\xE9\"}":     "line 1, column 12: invalid UTF-8",
+		`{"id": tru`:                "line 1, column 11: unexpected end",
+		`{"id": 1]`:                 "line 1, column 9: unexpected character",
+		`{"id": 1}x`:                "line 1, column 10: unexpected character",
+		// At the depth limit, a bracket where no value may start is still malformed.
+		strings.Repeat("[", 10_000) + "1[":  "line 1, column 10002: unexpected character",
+		strings.Repeat("[", 9_999) + "{{":   "line 1, column 10001: unexpected character",
+		strings.Repeat("[", 10_000) + `"\[`: "line 1, column 10003: unexpected character",
+		`{"id": 1} {"id": 2}`:               "line 1, column 11: unexpected character",
+		"{\"id\": \"caf\xE9\"}":             "line 1, column 12: invalid UTF-8",
 	} {
 		if key, err := compile(t, "id").AppendKey(nil, []byte(data)); key != nil || !errors.Is(err, jsonpath.ErrMalformed) || err.Error() != "malformed JSON at "+want {
 			t.Errorf("%.40q: %q, %v; want %s", data, key, err, want)
@@ -92,9 +99,11 @@ func TestMalformed(t *testing.T) {
 }
 
 func TestTooDeepIsNotMalformed(t *testing.T) {
-	_, err := compile(t, "id").AppendKey(nil, []byte(strings.Repeat("[", 20<<20)))
-	if err == nil || errors.Is(err, jsonpath.ErrMalformed) || err.Error() != "refused JSON at line 1, column 10001: nested deeper than 10000 levels" {
-		t.Error(err)
+	for _, data := range []string{strings.Repeat("[", 20<<20), strings.Repeat("[", 10_000) + "{"} {
+		_, err := compile(t, "id").AppendKey(nil, []byte(data))
+		if err == nil || errors.Is(err, jsonpath.ErrMalformed) || err.Error() != "refused JSON at line 1, column 10001: nested deeper than 10000 levels" {
+			t.Errorf("%d bytes: %v", len(data), err)
+		}
 	}
 }
 
