@@ -20,7 +20,7 @@ func compileFields(manifest abi.Manifest) ([]field, error) {
 	fields := make([]field, len(manifest.Fields))
 	for i, path := range manifest.Fields {
 		if err := fields[i].compile(path, manifest.Namespaces); err != nil {
-			return nil, fmt.Errorf("field %.80q: %s", path.Expr, printable(err.Error()))
+			return nil, fmt.Errorf("field %d: %s", i, printable(err.Error()))
 		}
 	}
 	return fields, nil
@@ -36,7 +36,7 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 	}
 	var bounded bool
 	if f.passes, bounded = f.json.Passes(); !bounded {
-		return errors.New(`a module's JSON path can't hold modifiers, multipaths, literals or *; in a name, write \@`)
+		return fmt.Errorf(`JSON path %.80q: a module's JSON path can't hold modifiers, multipaths, literals or *; in a name, write \@`, path.Expr)
 	}
 	return nil
 }
@@ -45,7 +45,7 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 // each format and only when the guest asks for a field.
 type document struct {
 	triedXML, triedJSON bool
-	xml                 *xmldoc.Document
+	xml                 xmldoc.Document // a value, to save an allocation for each message
 	xmlErr              error
 	json                jsonpath.Document
 	jsonErr             error
@@ -77,11 +77,15 @@ func (d *document) lookUp(f field, value []byte, limits xmldoc.Limits) (text []b
 	}
 	if !d.triedXML {
 		d.triedXML = true
-		d.xml, d.xmlErr = xmldoc.Parse(value)
+		if parsed, err := xmldoc.Parse(value); err != nil {
+			d.xmlErr = err
+		} else {
+			d.xml = *parsed
+		}
 	}
 	switch {
 	case d.xmlErr == nil:
-		return f.xml.AppendValue(nil, d.xml, limits)
+		return f.xml.AppendValue(nil, &d.xml, limits)
 	case errors.Is(d.xmlErr, xmldoc.ErrMalformed):
 		return nil, false, nil
 	}

@@ -39,11 +39,17 @@ type Document struct{ tree *xmltree.Tree }
 // Parse parses doc, which must not change until the Document is released.
 // The error is a [*SyntaxError].
 func Parse(doc []byte) (*Document, error) {
+	// This is short enough to be inlined, so the Document can stay on the caller's stack.
+	return new(Document).parse(doc)
+}
+
+func (d *Document) parse(doc []byte) (*Document, error) {
 	tree, err := xmltree.Parse(doc)
 	if err != nil {
 		return nil, (*SyntaxError)(err)
 	}
-	return &Document{tree}, nil
+	d.tree = tree
+	return d, nil
 }
 
 // Release lets the next Parse reuse the document's memory. Call it once every
