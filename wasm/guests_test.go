@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/unmetered"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/wasmtest/barehost"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -27,7 +27,11 @@ func TestMeteringChangesNoResult(t *testing.T) {
 		for j := range value {
 			value[j] = byte(random.Uint32())
 		}
-		messages[i] = broker.Message{Key: []byte(keys[i%len(keys)]), Value: value, Offset: random.Int64()}
+		key := keys[i%len(keys)]
+		if key == "error" {
+			value = fmt.Appendf(nil, "%x", value) // the sandbox would replace control characters in an error's text
+		}
+		messages[i] = broker.Message{Key: []byte(key), Value: value, Offset: random.Int64()}
 		if random.IntN(8) == 0 {
 			messages[i].Headers = []broker.Header{{Key: "echo", Value: value}}
 		}
@@ -37,9 +41,14 @@ func TestMeteringChangesNoResult(t *testing.T) {
 	for name, build := range kits {
 		t.Run(name, func(t *testing.T) {
 			got := match(t, load(t, build(t), wasm.Config{}), req)
-			want := match(t, loadIn(unmetered.With(t.Context()), t, build(t), wasm.Config{}), req)
+			bare, err := barehost.Load(t.Context(), build(t))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer bare.Close(t.Context())
+			want := match(t, bare, req)
 			if len(want) < 5*len(messages)/len(keys) || fmt.Sprint(got) != fmt.Sprint(want) {
-				t.Errorf("%d hits with the meter differ from %d without", len(got), len(want))
+				t.Errorf("%d hits in the sandbox differ from %d on plain wazero", len(got), len(want))
 			}
 		})
 	}

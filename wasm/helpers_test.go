@@ -50,11 +50,6 @@ func TestMain(m *testing.M) {
 
 func load(t testing.TB, module []byte, cfg wasm.Config) *wasm.Module {
 	t.Helper()
-	return loadIn(t.Context(), t, module, cfg)
-}
-
-func loadIn(ctx context.Context, t testing.TB, module []byte, cfg wasm.Config) *wasm.Module {
-	t.Helper()
 	cfg.CacheDir = compiled
 	if cfg.Timeout == 0 {
 		cfg.Timeout = patience
@@ -62,7 +57,7 @@ func loadIn(ctx context.Context, t testing.TB, module []byte, cfg wasm.Config) *
 	if cfg.Logger == nil {
 		cfg.Logger = quiet
 	}
-	m, err := wasm.Load(ctx, module, cfg)
+	m, err := wasm.Load(t.Context(), module, cfg)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,7 +29,7 @@ type instance struct {
 	guest   api.Module
 	backing *linear.Memory
 	memory  api.Memory
-	depth   api.MutableGlobal // nil if unmetered
+	depth   api.MutableGlobal
 	judge   api.Function
 	stack   [1]uint64
 
@@ -74,7 +74,7 @@ func (in *instance) initialize() (err error) {
 		return in.explain(err)
 	}
 	in.memory = in.guest.Memory()
-	in.depth, _ = in.guest.ExportedGlobal(meter.Depth).(api.MutableGlobal)
+	in.depth = in.guest.ExportedGlobal(meter.Depth).(api.MutableGlobal)
 	in.judge = in.guest.ExportedFunction(abi.Judge)
 	if fn := in.guest.ExportedFunction(abi.Initialize); fn != nil {
 		_, err = in.call(fn, 0)
@@ -91,9 +91,7 @@ func (in *instance) close() {
 
 // call runs an export that has at most one parameter and one result.
 func (in *instance) call(fn api.Function, param uint64) (uint64, error) {
-	if in.depth != nil {
-		in.depth.Set(uint64(in.module.cfg.MaxCallDepth))
-	}
+	in.depth.Set(uint64(in.module.cfg.MaxCallDepth))
 	in.stack[0] = param
 	err := fn.CallWithStack(in.self, in.stack[:])
 	in.follow()

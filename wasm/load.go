@@ -10,7 +10,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/waybill-go/waybill/internal/unmetered"
 	"github.com/waybill-go/waybill/wasm/internal/meter"
 )
 
@@ -61,9 +60,6 @@ func load(ctx context.Context, name string, cfg Config, read source) (_ *Module,
 	rewritten, err := admit(binary, hash, &cfg)
 	if err != nil {
 		return nil, err
-	}
-	if unmetered.Wanted(ctx) {
-		rewritten.Binary = binary
 	}
 	prog, err := compileUntil(ctx, rewritten, cfg.CacheDir)
 	if err != nil {

@@ -1,5 +1,5 @@
 // Command wasm times matchers in the sandbox, with every limit on, against
-// Extism, against the same host without fuel, and against native code.
+// Extism, against plain wazero without fuel, and against native code.
 package main
 
 import (
@@ -18,7 +18,6 @@ import (
 	"github.com/waybill-go/waybill/bench/internal/orders"
 	"github.com/waybill-go/waybill/bench/internal/ratio"
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/unmetered"
 	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/test/wasmtest"
 )
@@ -54,8 +53,8 @@ func inGuest(ctx context.Context, what string, lang guests.Language, test guests
 	messages := jsonFetch(size)
 	metered := must(guests.Waybill(ctx, lang, test))
 	defer metered.Close(ctx)
-	free := must(guests.Waybill(unmetered.With(ctx), lang, test))
-	defer free.Close(ctx)
+	bare := must(guests.Bare(ctx, lang, test))
+	defer bare.Close(ctx)
 	plugin := must(guests.Extism(ctx, lang, test))
 	defer plugin.Close(ctx)
 	peer := matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) {
@@ -65,7 +64,7 @@ func inGuest(ctx context.Context, what string, lang guests.Language, test guests
 
 	ours := side(ctx, "Waybill", metered, messages)
 	ratio.Compare(work, ratio.Target{Speed: 15}, ours, side(ctx, "Extism with a time-out", peer, messages))
-	ratio.Compare(work, ratio.Target{Time: 1.5}, ours, side(ctx, "Waybill with no fuel", free, messages))
+	ratio.Compare(work, ratio.Target{Time: 1.5}, ours, side(ctx, "plain wazero, no fuel", bare, messages))
 }
 
 func namedField(ctx context.Context) {

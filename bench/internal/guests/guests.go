@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/test/wasmtest"
+	"github.com/waybill-go/waybill/test/wasmtest/barehost"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -42,6 +44,19 @@ func Waybill(ctx context.Context, lang Language, test Test) (*wasm.Module, error
 		return nil, err
 	}
 	return wasm.LoadFile(ctx, path, wasm.Config{})
+}
+
+// Bare compiles the same matcher and loads it on plain wazero, with no fuel or limits.
+func Bare(ctx context.Context, lang Language, test Test) (*barehost.Module, error) {
+	path, err := build(lang, string(test))
+	if err != nil {
+		return nil, err
+	}
+	binary, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return barehost.Load(ctx, binary)
 }
 
 // A Plugin is an Extism plug-in with a time-out of one second. It serves one goroutine.
