@@ -2,5 +2,5 @@ package kafka
 
 import "time"
 
-// The tests can't wait for the real limit. With this one, many of them also meet an idle partition.
-func init() { idleLimit = time.Second }
+// SetIdleLimit spares a test the wait for defaultIdleLimit. Call it before the first send.
+func (b *Broker) SetIdleLimit(d time.Duration) { b.producer.idleLimit = d }

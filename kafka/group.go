@@ -7,8 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,8 +24,10 @@ type membership struct {
 	watching sync.WaitGroup
 	// committing admits one commit at a time, so that an older one can't land last.
 	committing wait.Mutex
-	// round counts the rebalance callbacks.
-	round atomic.Int64
+
+	mu sync.Mutex
+	// stopConfirming ends a running confirmEmptyAssignment, and waits for it. It may be nil.
+	stopConfirming func()
 }
 
 func (r *reader) groupOptions() []kgo.Opt {
@@ -84,19 +84,22 @@ func flatten(byTopic map[string][]int32) (partitions []broker.Partition) {
 	return partitions
 }
 
-func (r *reader) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
+// onAssigned is called after every rebalance, also when it adds no partition.
+func (r *reader) onAssigned(ctx context.Context, _ *kgo.Client, added map[string][]int32) {
 	<-r.group.ready
-	round := r.group.round.Add(1)
-	if r.fetcher.Assign(flatten(added)) > 0 {
+	r.group.setConfirmation(nil)
+	owned := r.fetcher.Assign(flatten(added))
+	if owned > 0 || r.broker.cfg.Assignor != CooperativeSticky {
 		r.fetcher.Settle(true)
 		return
 	}
-	// A cooperative group first takes partitions from their owners, and hands
-	// them out in a second round. Only if none follows is "nothing" our share.
-	time.AfterFunc(r.broker.cfg.HeartbeatInterval+1500*time.Millisecond, func() {
-		if r.group.round.Load() == round {
-			r.fetcher.Settle(true)
-		}
+	// On a goroutine of its own, since the next rebalance waits for this callback.
+	ctx, cancel := context.WithCancel(ctx)
+	var confirming sync.WaitGroup
+	confirming.Go(func() { r.confirmEmptyAssignment(ctx) })
+	r.group.setConfirmation(func() {
+		cancel()
+		confirming.Wait()
 	})
 }
 
@@ -119,7 +122,7 @@ func (r *reader) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[strin
 
 func (r *reader) revoke(partitions map[string][]int32) []*broker.Lease {
 	<-r.group.ready
-	r.group.round.Add(1)
+	r.group.setConfirmation(nil)
 	return r.fetcher.Revoke(flatten(partitions))
 }
 

@@ -60,8 +60,8 @@ func TestOpenKeepsItsDeadlineAgainstASilentPeer(t *testing.T) {
 	silent := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer silent.Close()
 	for _, settings := range []string{"", "?tls=true"} {
-		expect.Promptly(t, func() {
-			_, err := broker.Open(expect.Within(t, 200*time.Millisecond), "kafka://"+silent.Addr().String()+settings)
+		expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) {
+			_, err := broker.Open(ctx, "kafka://"+silent.Addr().String()+settings)
 			expect.Is(t, err, context.DeadlineExceeded)
 		})
 	}
@@ -92,9 +92,9 @@ func TestEveryCallKeepsItsDeadlineAgainstASilentPeer(t *testing.T) {
 		},
 	} {
 		t.Log(name)
-		expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, 200*time.Millisecond)), context.DeadlineExceeded) })
+		expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) { expect.Is(t, call(ctx), context.DeadlineExceeded) })
 	}
-	expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, 200*time.Millisecond)), "1 messages unconfirmed") })
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) { expect.Says(t, b.Close(ctx), "1 messages unconfirmed") })
 	expect.Equal(t, len(result), 1)
 	expect.Is(t, <-result, broker.ErrOutcomeUnknown, broker.ErrClosed)
 	expect.OK(t, b.Close(expect.Context(t)))

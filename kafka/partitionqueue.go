@@ -17,9 +17,9 @@ import (
 // stallTimeout ends the wait for earlier results, since a callback that calls Produce can be stuck behind it.
 const stallTimeout = 250 * time.Millisecond
 
-// idleLimit is the silence after which a partition's first message goes alone. A server that has forgotten
+// defaultIdleLimit is the silence after which a partition's first message goes alone. A server that has forgotten
 // a producer, by default after a day, takes any sequence number, and so would store the batch behind a refused one.
-var idleLimit = 10 * time.Minute
+const defaultIdleLimit = 10 * time.Minute
 
 // A partitionQueue follows one partition's sends. When one fails, franz-go fails all
 // that it has for the partition, and those that it gets later are vetoed. Once all
@@ -60,7 +60,7 @@ func (q *partitionQueue) wakesUp(count uint64) bool {
 	if q.ended.Load() != count {
 		return false
 	}
-	if active := q.active.Load(); active == nil || time.Since(*active) < idleLimit {
+	if active := q.active.Load(); active == nil || time.Since(*active) < q.topic.producer.idleLimit {
 		return false
 	}
 	q.active.Store(nil)

@@ -3,7 +3,6 @@ package kafka_test
 import (
 	"fmt"
 	"hash/fnv"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -33,9 +32,7 @@ func TestHashesAgreeWithFranzGo(t *testing.T) {
 
 // kcat is librdkafka, which can also hash as the Java client and Sarama do.
 func TestKeysLandWhereAnotherVendorsClientPutsThem(t *testing.T) {
-	if _, err := exec.LookPath("kcat"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("SKIPPED: kcat isn't installed")
-	}
+	expect.Program(t, "kcat")
 	t.Parallel()
 	url := testbed.KafkaURL(t)
 	b := testbed.Open(t, url)

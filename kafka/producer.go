@@ -26,6 +26,7 @@ type producer struct {
 	roomInRequest   int // for one batch and its topic's name
 	transactional   bool
 	deliveryTimeout time.Duration
+	idleLimit       time.Duration
 	topics          sync.Map                   // of *topicQueue, by name
 	recent          atomic.Pointer[topicQueue] // spares one topic the look-up
 	closed          atomic.Bool
@@ -43,7 +44,7 @@ type producer struct {
 var errClosed = fmt.Errorf("broker %w", broker.ErrClosed)
 
 func newProducer(cfg Config, extra ...kgo.Opt) (p *producer, err error) {
-	p = &producer{maxBytes: cfg.MaxMessageBytes, deliveryTimeout: cfg.DeliveryTimeout}
+	p = &producer{maxBytes: cfg.MaxMessageBytes, deliveryTimeout: cfg.DeliveryTimeout, idleLimit: defaultIdleLimit}
 	p.client, err = newClient(cfg, slices.Concat(cfg.producerOptions(), extra, []kgo.Opt{
 		kgo.WithHooks(p),
 		kgo.RecordPartitioner(partitioner{}),

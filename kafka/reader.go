@@ -68,6 +68,7 @@ func (r *reader) Close(ctx context.Context) error {
 		r.fetcher.Close()
 		r.client.close(ctx)
 		r.group.watching.Wait()
+		r.group.setConfirmation(nil)
 		r.broker.forget(r)
 	})
 	return nil

@@ -170,7 +170,8 @@ func (s *send) failure(err error) error {
 	lasting := refusal(err) || isAny(err, kerr.InvalidTopicException, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
 	firstTry := requests == 1 && isAny(err, kerr.TopicAuthorizationFailed, kerr.CorruptMessage)
 	refused := (lasting || firstTry) && s.topic.producer.unanswered.Load() == s.unanswered
-	if s.partition.Load() == nil || neverSent || refused {
+	// A failed message keeps its transaction from committing, so no reader will ever see it.
+	if s.partition.Load() == nil || neverSent || refused || s.topic.producer.transactional {
 		return classify(err)
 	}
 	return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, classify(err))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,7 +93,7 @@ func (t *txProducer) finish(s txSend, err error) {
 	if err == nil {
 		t.accepted.Store(true)
 	} else {
-		err = notStored(t.explain(err)) // the transaction can no longer commit
+		err = t.explain(err)
 		t.failure.CompareAndSwap(nil, new(err))
 	}
 	s.done(err)
@@ -198,24 +197,6 @@ func (t *txProducer) explain(err error) error {
 		return fmt.Errorf("%w after %v: %w", broker.ErrTxTimeout, t.timeout, err)
 	}
 	return fmt.Errorf("%w: %w", broker.ErrFenced, err)
-}
-
-// notStored takes the doubt out of a message's error: it is not stored once its transaction isn't.
-func notStored(err error) error {
-	if errors.Is(err, broker.ErrOutcomeUnknown) {
-		return certain{err}
-	}
-	return err
-}
-
-type certain struct{ cause error }
-
-func (c certain) Error() string {
-	return strings.ReplaceAll(c.cause.Error(), broker.ErrOutcomeUnknown.Error()+": ", "")
-}
-
-func (c certain) Is(target error) bool {
-	return target != broker.ErrOutcomeUnknown && errors.Is(c.cause, target)
 }
 
 // Close implements broker.TxProducer.

@@ -60,14 +60,14 @@ func TestASilentServerIsAnOutageAndCostsOneDeadline(t *testing.T) {
 		func(ctx context.Context) error { _, err := b.Topics(ctx); return err },
 		func(ctx context.Context) error { _, err := b.Committed(ctx, testbed.Name(), topic); return err },
 	} {
-		expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, 100*time.Millisecond)), context.DeadlineExceeded) })
+		expect.KeepsDeadline(t, 100*time.Millisecond, func(ctx context.Context) { expect.Is(t, call(ctx), context.DeadlineExceeded) })
 	}
 	for _, w := range watchers {
 		expect.Is(t, w.failure(), broker.ErrUnavailable)
 	}
 	result := make(chan error, 1)
 	b.Produce(&broker.Message{Topic: topic}, broker.Route{}, func(err error) { result <- err })
-	expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, 200*time.Millisecond)), "unconfirmed") })
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) { expect.Says(t, b.Close(ctx), "unconfirmed") })
 	expect.Is(t, expect.Receive(t, result), broker.ErrClosed)
 }
 

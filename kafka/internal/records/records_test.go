@@ -5,25 +5,69 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
 	"math"
 	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
-	"github.com/segmentio/kafka-go/compress"
-	"github.com/segmentio/kafka-go/protocol"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
 )
 
-var codecs = []compress.Compression{compress.None, compress.Gzip, compress.Snappy, compress.Lz4, compress.Zstd}
+// A compression is a Codec, by its number in a batch's attributes.
+type compression int8
+
+const (
+	noCodec compression = iota
+	gzipCodec
+	snappyCodec
+	lz4Codec
+	zstdCodec
+)
+
+var codecs = []compression{noCodec, gzipCodec, snappyCodec, lz4Codec, zstdCodec}
+
+func (c compression) Code() int8 { return int8(c) }
+
+func (c compression) NewWriter(w io.Writer) io.WriteCloser {
+	switch c {
+	case gzipCodec:
+		return gzip.NewWriter(w)
+	case snappyCodec:
+		return javaSnappyWriter{w}
+	case lz4Codec:
+		return lz4.NewWriter(w)
+	}
+	encoder, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)) // the options are valid
+	return encoder
+}
+
+// A javaSnappyWriter frames its blocks as Java's client does. It takes one Write.
+type javaSnappyWriter struct{ to io.Writer }
+
+func (w javaSnappyWriter) Write(p []byte) (int, error) {
+	_, err := w.to.Write(xerial.Encode(nil, p))
+	return len(p), err
+}
+
+func (javaSnappyWriter) Close() error { return nil }
 
 // stored returns a batch as a server would keep it.
-func stored(offset, producer int64, attributes byte, compression compress.Compression, messages ...*broker.Message) []byte {
-	batch, err := Append(nil, messages, compression.Codec())
+func stored(offset, producer int64, attributes byte, c compression, messages ...*broker.Message) []byte {
+	var codec Codec
+	if c != noCodec {
+		codec = c
+	}
+	batch, err := Append(nil, messages, codec)
 	if err != nil {
 		panic(err)
 	}
@@ -103,7 +147,7 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 			open      [4][]int64
 		)
 		add := func(producer int64, attributes byte, messages ...*broker.Message) {
-			batches = append(batches, stored(end, producer, attributes, compress.None, messages...))
+			batches = append(batches, stored(end, producer, attributes, noCodec, messages...))
 			end += int64(len(messages))
 			ends = append(ends, end)
 		}
@@ -163,9 +207,9 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 }
 
 func TestCompactedBatchesKeepTheirEnds(t *testing.T) {
-	thinned := stored(10, -1, 0, compress.None, text("kept"))
+	thinned := stored(10, -1, 0, noCodec, text("kept"))
 	binary.BigEndian.PutUint32(thinned[lastOffsetDeltaAt:], 4)
-	emptied := stored(20, -1, byte(compress.Gzip), compress.None, text("a"), text("b"))[:HeaderSize]
+	emptied := stored(20, -1, byte(gzipCodec), noCodec, text("a"), text("b"))[:HeaderSize]
 	binary.BigEndian.PutUint32(emptied[countAt:], 0)
 	for _, c := range []struct {
 		batch      []byte
@@ -179,9 +223,9 @@ func TestCompactedBatchesKeepTheirEnds(t *testing.T) {
 }
 
 func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
-	flipped := stored(1, -1, 0, compress.None, text("b"))
+	flipped := stored(1, -1, 0, noCodec, text("b"))
 	flipped[len(flipped)-2] ^= 1
-	miscounted := stored(1, -1, 0, compress.None, text("a long enough value"), text("c"))
+	miscounted := stored(1, -1, 0, noCodec, text("a long enough value"), text("c"))
 	binary.BigEndian.PutUint32(miscounted[countAt:], 3)
 	for name, c := range map[string]struct {
 		batch []byte
@@ -189,12 +233,12 @@ func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
 	}{
 		"flipped bit": {flipped, errDamaged},
 		"miscounted":  {seal(miscounted), errDamaged},
-		"not gzip":    {stored(1, -1, byte(compress.Gzip), compress.None, text("b")), errDamaged},
-		"new codec":   {stored(1, -1, 7, compress.None, text("b")), errors.ErrUnsupported},
-		"not snappy":  {stored(1, -1, byte(compress.Snappy), compress.None, text("b")), errDamaged},
-		"bomb":        {stored(1, -1, 0, compress.Zstd, &broker.Message{Value: make([]byte, 2<<20)}), broker.ErrTooLarge},
+		"not gzip":    {stored(1, -1, byte(gzipCodec), noCodec, text("b")), errDamaged},
+		"new codec":   {stored(1, -1, 7, noCodec, text("b")), errors.ErrUnsupported},
+		"not snappy":  {stored(1, -1, byte(snappyCodec), noCodec, text("b")), errDamaged},
+		"bomb":        {stored(1, -1, 0, zstdCodec, &broker.Message{Value: make([]byte, 2<<20)}), broker.ErrTooLarge},
 	} {
-		got, next, err := read(slices.Concat(stored(0, -1, 0, compress.None, text("a")), c.batch, stored(5, -1, 0, compress.None, text("z"))), 0)
+		got, next, err := read(slices.Concat(stored(0, -1, 0, noCodec, text("a")), c.batch, stored(5, -1, 0, noCodec, text("z"))), 0)
 		if !errors.Is(err, c.want) || len(got) != 1 || next != 1 {
 			t.Errorf("%s: %d messages up to %d: %v", name, len(got), next, err)
 		}
@@ -202,12 +246,11 @@ func TestABadBatchStopsTheReadingBeforeIt(t *testing.T) {
 }
 
 func TestTheFormatBeforeKafka011IsRead(t *testing.T) {
-	var old bytes.Buffer
-	set := protocol.RecordSet{Version: 1, Records: protocol.NewRecordReader(protocol.Record{Value: protocol.NewBytes([]byte("a"))})}
-	if _, err := set.WriteTo(&old); err != nil {
-		t.Fatal(err)
-	}
-	got, next, err := read(slices.Concat(old.Bytes()[4:], stored(1, -1, 0, compress.None, text("b"))), 0)
+	const sizeEnd, checksumEnd = 12, 16
+	old := kmsg.MessageV1{Magic: 1, Value: []byte("a")}
+	encoded := old.AppendTo(nil)
+	old.MessageSize, old.CRC = int32(len(encoded)-sizeEnd), int32(crc32.ChecksumIEEE(encoded[checksumEnd:]))
+	got, next, err := read(slices.Concat(old.AppendTo(nil), stored(1, -1, 0, noCodec, text("b"))), 0)
 	if err != nil || next != 2 || len(got) != 2 || string(got[0].Value)+string(got[1].Value) != "ab" {
 		t.Fatalf("read %v up to %d: %v", got, next, err)
 	}
@@ -221,17 +264,17 @@ func TestALargeBatchIsUnpackedOnlyAsFarAsItIsRead(t *testing.T) {
 		for !d.Done() {
 			got, _, err := d.Read(2 * size)
 			if total += len(got); err != nil || len(got) != 2 || len(d.open.rest) > unpackStep {
-				t.Fatalf("%s: read %d messages, with %d more bytes unpacked: %v", codec, len(got), len(d.open.rest), err)
+				t.Fatalf("codec %d: read %d messages, with %d more bytes unpacked: %v", codec, len(got), len(d.open.rest), err)
 			}
 		}
 		if total != count {
-			t.Errorf("%s: read %d messages", codec, total)
+			t.Errorf("codec %d: read %d messages", codec, total)
 		}
 	}
 }
 
 func TestSnappyIsReadWithoutFraming(t *testing.T) {
-	plain := stored(0, -1, byte(compress.Snappy), compress.None, text("a"))
+	plain := stored(0, -1, byte(snappyCodec), noCodec, text("a"))
 	got, _, err := read(seal(append(plain[:HeaderSize:HeaderSize], snappy.Encode(nil, plain[HeaderSize:])...)), 0)
 	if err != nil || len(got) != 1 || string(got[0].Value) != "a" {
 		t.Fatalf("read %v: %v", got, err)
@@ -244,7 +287,7 @@ func FuzzDecoder(f *testing.F) {
 	for _, codec := range codecs {
 		f.Add(stored(3, 1, 0, codec, m, m), int64(4))
 	}
-	f.Add(stored(3, 1, transactionalBit|controlBit, compress.None, &broker.Message{Key: make([]byte, 4)}), int64(0))
+	f.Add(stored(3, 1, transactionalBit|controlBit, noCodec, &broker.Message{Key: make([]byte, 4)}), int64(0))
 	f.Fuzz(func(t *testing.T, data []byte, from int64) {
 		inputs := [][]byte{data}
 		if len(data) >= HeaderSize {

@@ -1,4 +1,4 @@
-package fetch_test
+package kafka_test
 
 import (
 	"context"

@@ -1,9 +1,12 @@
-package fetch_test
+// Package kafka_test has the tests that span both Kafka backends or need SQL. They are
+// here so that kafka-go and SQLite stay out of the go.sum of those who import package kafka.
+package kafka_test
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"runtime"
@@ -13,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/segmentio/kafka-go/compress"
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,7 +25,6 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/kafka/internal/records"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/kafkagotest"
 	"github.com/waybill-go/waybill/test/testbed"
@@ -63,16 +65,32 @@ func read50(url, topic string) error {
 	})
 }
 
+// zstdBatch returns one record batch of count values, each of which is mostly zeros.
+func zstdBatch(t *testing.T, count, size int) []byte {
+	var records []byte
+	for i := range count {
+		record := kmsg.Record{OffsetDelta: int32(i), Value: make([]byte, size)}
+		rand.Read(record.Value[:size/110])
+		record.Length = int32(len(record.AppendTo(nil)) - 1) // without the length itself, which is one byte while it is 0
+		records = record.AppendTo(records)
+	}
+	const zstdCodec, lengthEnd, checksumEnd = 4, 12, 21
+	now := time.Now().UnixMilli()
+	batch := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, Attributes: zstdCodec, LastOffsetDelta: int32(count - 1), FirstTimestamp: now, MaxTimestamp: now,
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(count),
+		Records: expect.Must(zstd.NewWriter(nil, zstd.WithWindowSize(1<<20)))(t).EncodeAll(records, nil),
+	}
+	encoded := batch.AppendTo(nil)
+	batch.Length, batch.CRC = int32(len(encoded)-lengthEnd), int32(crc32.Checksum(encoded[checksumEnd:], crc32.MakeTable(crc32.Castagnoli)))
+	return batch.AppendTo(nil)
+}
+
 func TestMemoryIsBoundedInUnpackedBytes(t *testing.T) {
 	const partitions, count, size = 24, 100, 100_000
 	ctx, url := expect.Within(t, 3*expect.Patience), testbed.KafkaURL(t)
 	topic := testbed.Topic(t, testbed.Open(t, url), partitions)
-	messages := make([]*broker.Message, count)
-	for i := range messages {
-		messages[i] = &broker.Message{Value: make([]byte, size), Time: time.Now()}
-		rand.Read(messages[i].Value[:size/110])
-	}
-	batch := expect.Must(records.Append(nil, messages, compress.Zstd.Codec()))(t)
+	batch := zstdBatch(t, count, size)
 	if ratio := count * size / len(batch); ratio < 100 {
 		t.Fatalf("the batch unpacks only %d to 1", ratio)
 	}

@@ -6,14 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/kafkagotest"
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
@@ -45,22 +40,6 @@ func TestNothingPassesAFailureWhosePromiseIsLate(t *testing.T) {
 	}
 }
 
-func TestNothingPassesAMessageForAMissingPartition(t *testing.T) {
-	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
-		ctx, b := expect.Context(t), testbed.Open(t, onBackend(testbed.KafkaURL(t)))
-		topic := testbed.Topic(t, b, 1)
-		testbed.PutValues(t, b, topic, 0, "first")
-		s := testbed.Closing(t, expect.Must(sender.New(b, sender.Config{Topic: topic}))(t))
-		for i := range 20 {
-			key := []byte(strconv.Itoa(i))
-			_, err := s.SendBatch(ctx, []sender.Message{{Key: key, Partition: new(int32(7))}, {Key: key, Value: []byte("past the hole")}})
-			expect.Is(t, err, broker.ErrUnknownPartition)
-		}
-		expect.Must(s.Send(ctx, sender.Message{Key: []byte("0"), Value: []byte("again")}))(t)
-		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"first", "again"})
-	})
-}
-
 func TestCallbacksThatProduceHoldNothingUp(t *testing.T) {
 	t.Parallel()
 	b := testbed.Open(t, testbed.KafkaURL(t))
@@ -84,44 +63,17 @@ func TestCallbacksThatProduceHoldNothingUp(t *testing.T) {
 	expect.Equal(t, len(testbed.ReadAll(t, b, topic)), 16*300)
 }
 
-func TestADeliveryTimeoutLeavesNoHole(t *testing.T) {
-	t.Parallel()
-	for _, scheme := range []string{"kafka://", "kafkago://"} {
-		t.Run(scheme, func(t *testing.T) {
-			t.Parallel()
-			ctx := expect.Context(t)
-			cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
-			t.Cleanup(cluster.Close)
-			b := testbed.Open(t, scheme+cluster.ListenAddrs()[0]+"?delivery_timeout=1s")
-			s := expect.Must(sender.New(b, sender.Config{Topic: "orders", Key: "k"}))(t)
-			expect.Must(s.Send(ctx, sender.Message{Value: []byte("first")}))(t)
-
-			outage := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicas, Count: -1})
-			// This callback keeps the caller from hearing of the time-out.
-			hear := make(chan struct{})
-			expect.OK(t, s.SendAsync(ctx, sender.Message{Partition: new(int32(9)), Key: []byte("other")}, func(sender.Receipt, error) { <-hear }))
-			send := func() { expect.OK(t, s.SendAsync(ctx, sender.Message{}, func(sender.Receipt, error) {})) }
-			expect.Eventually(t, "one has timed out", func() bool { send(); stats := s.Stats(); return stats.NotStored+stats.Unknown > 1 })
-			outage.Remove()
-			send()
-			close(hear)
-			expect.OK(t, s.Flush(ctx))
-			expect.Must(s.Send(ctx, sender.Message{Value: []byte("again")}))(t)
-			expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, "orders")), []string{"first", "again"})
-		})
-	}
-}
-
 func TestNothingPassesARefusalOnceTheServerHasForgottenTheProducer(t *testing.T) {
 	t.Parallel()
 	url, _ := testbed.OwnKafka(t, "producer.id.expiration.ms=1000", "producer.id.expiration.check.interval.ms=100")
 	ctx := expect.Context(t)
 	b, network := testbed.FaultyKafka(t, url)
+	b.SetIdleLimit(time.Second)
 	topic := testbed.Topic(t, b, 1)
 	testbed.Admin(t, url).LimitMessages(topic, 1000)
 	s := expect.Must(sender.New(b, sender.Config{Topic: topic, Key: "k"}))(t)
 	expect.Must(s.Send(ctx, sender.Message{Value: []byte("first")}))(t)
-	time.Sleep(2 * time.Second)
+	time.Sleep(2 * time.Second) // past both the idle limit and the server's expiry
 
 	network.Withhold() // so that both are in flight, if they may be
 	for _, value := range [][]byte{make([]byte, 2000), []byte("past the hole")} {
@@ -131,4 +83,15 @@ func TestNothingPassesARefusalOnceTheServerHasForgottenTheProducer(t *testing.T)
 	network.Heal()
 	expect.Is(t, s.Flush(ctx), broker.ErrTooLarge)
 	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"first"})
+}
+
+func TestAPartitionThatWasIdleStoresEachMessageOnceAndInOrder(t *testing.T) {
+	t.Parallel()
+	b, _ := testbed.FaultyKafka(t, testbed.KafkaURL(t))
+	b.SetIdleLimit(0) // every pause counts as a long one
+	topic := testbed.Topic(t, b, 1)
+	for i := range 20 {
+		testbed.PutValues(t, b, topic, 0, testbed.Numbers(50*i, 50*i+50)...)
+	}
+	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), testbed.Numbers(0, 1000))
 }

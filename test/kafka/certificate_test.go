@@ -1,4 +1,4 @@
-package connect_test
+package kafka_test
 
 import (
 	"crypto/ed25519"
@@ -17,10 +17,11 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	_ "github.com/waybill-go/waybill/test/backends" // registers every URL scheme
 	"github.com/waybill-go/waybill/test/expect"
 )
 
-func TestACertificateWithOnlyACommonNameIsRefusedWithTheCure(t *testing.T) {
+func TestACertificateWithOnlyACommonNameIsRefusedWithAdvice(t *testing.T) {
 	public, private, err := ed25519.GenerateKey(nil)
 	expect.OK(t, err)
 	cert := &x509.Certificate{Subject: pkix.Name{CommonName: "localhost"}, NotAfter: time.Now().Add(time.Hour)}
@@ -36,11 +37,11 @@ func TestACertificateWithOnlyACommonNameIsRefusedWithTheCure(t *testing.T) {
 
 	address, trust := server.Listener.Addr().String(), "?tls_ca="+url.QueryEscape(ca)
 	for _, to := range []string{"kafka://" + address, "kafkago://" + address, "iggy://a:b@" + address + "/s", "iggy+http://a:b@" + address + "/s"} {
-		for query, cure := range map[string]string{trust: "subjectAltName=IP:127.0.0.1", trust + "&tls_server_name=localhost": "subjectAltName=DNS:localhost"} {
+		for query, advice := range map[string]string{trust: "subjectAltName=IP:127.0.0.1", trust + "&tls_server_name=localhost": "subjectAltName=DNS:localhost"} {
 			_, err := broker.Open(expect.Context(t), to+query)
 			expect.Is(t, err, broker.ErrAuth)
 			expect.Says(t, err, `only the Common Name "localhost"`)
-			expect.Says(t, err, cure)
+			expect.Says(t, err, advice)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func TestBeginAfterARollbackAsksTheServerNothing(t *testing.T) {
 
 	network.Withhold()
 	defer network.Heal()
-	expect.Promptly(t, func() { expect.OK(t, p.Begin()) })
+	expect.Sooner(t, time.Second, func() { expect.OK(t, p.Begin()) }) // a request would take its time-out of 10 s
 }
 
 func TestTheEndOfATransactionCutsItsLingerShort(t *testing.T) {

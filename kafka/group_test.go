@@ -1,0 +1,58 @@
+package kafka_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
+)
+
+// join returns the leases that a new member has when it first reports that it is assigned.
+func join(t *testing.T, b broker.Broker, sub broker.Subscription) (leases int) {
+	t.Helper()
+	ctx := expect.Context(t)
+	r := testbed.Closing(t, expect.Must(b.Subscribe(ctx, sub))(t))
+	for {
+		fetched := expect.Must(r.Fetch(ctx, time.Second))(t)
+		leases += len(fetched.Granted)
+		if fetched.Assigned {
+			return leases
+		}
+	}
+}
+
+func TestASpareMemberIsAssignedNothing(t *testing.T) {
+	t.Parallel()
+	for _, assignor := range []string{"cooperative-sticky", "sticky"} {
+		b := testbed.Open(t, testbed.KafkaURL(t)+"?assignor="+assignor)
+		sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 1)}, Group: testbed.Name()}
+		expect.Equal(t, []int{join(t, b, sub), join(t, b, sub)}, []int{1, 0})
+	}
+}
+
+func TestANewMemberIsNotAssignedWhileASlowOwnerHandsOver(t *testing.T) {
+	t.Parallel()
+	b := testbed.Open(t, testbed.KafkaURL(t))
+	sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 2)}, Group: testbed.Name()}
+	slow := sub
+	slow.Finished = func(*broker.Lease) (int64, bool) {
+		time.Sleep(3 * time.Second) // delays the second round by several heartbeats
+		return 0, false
+	}
+	expect.Equal(t, []int{join(t, b, slow), join(t, b, sub)}, []int{2, 1})
+}
+
+func TestASpareMemberIsAssignedWhenTheGroupCannotBeDescribed(t *testing.T) {
+	t.Parallel()
+	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
+	t.Cleanup(cluster.Close)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeGroups}, Err: kerr.GroupAuthorizationFailed, Count: -1})
+	b, sub := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0]), broker.Subscription{Topics: []string{"orders"}, Group: "packers"}
+	expect.Equal(t, []int{join(t, b, sub), join(t, b, sub)}, []int{1, 0})
+}
