@@ -2,15 +2,13 @@ package kafka
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/oauth"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/waybill-go/waybill/internal/connect"
 	"github.com/waybill-go/waybill/kafka/internal/common"
@@ -19,17 +17,17 @@ import (
 // A client is a franz-go client that can be closed by a deadline.
 type client struct {
 	*kgo.Client
-	abort context.CancelFunc
+	abort context.CancelFunc // cuts the connections at once
 }
 
+// newClient makes every franz-go client of this package. extra has the options for its role.
 func newClient(cfg Config, extra ...kgo.Opt) (*client, error) {
-	life, abort := context.WithCancel(context.Background())
-	opts := []kgo.Opt{
-		kgo.WithContext(life),
+	ctx, abort := context.WithCancel(context.Background())
+	ours := []kgo.Opt{
+		kgo.WithContext(ctx),
 		kgo.SeedBrokers(cfg.Brokers...),
 		kgo.ClientID(cfg.ClientID),
 		kgo.Dialer(cfg.dial),
-		kgo.WithLogger(clientLog{cfg.Logger}),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(min(100*time.Millisecond, cfg.RefreshInterval)),
 		kgo.MetadataMaxAge(cfg.RefreshInterval),
@@ -37,10 +35,11 @@ func newClient(cfg Config, extra ...kgo.Opt) (*client, error) {
 		kgo.RequestTimeoutOverhead(cfg.RequestTimeout),
 		kgo.BrokerMaxWriteBytes(int32(max(100<<20, 2*cfg.MaxMessageBytes))),
 	}
-	if cfg.SASL.Mechanism != "" {
-		opts = append(opts, kgo.SASL(cfg.SASL.mechanism()))
+	if mechanism := cfg.SASL.mechanism(); mechanism != nil {
+		ours = append(ours, kgo.SASL(mechanism))
 	}
-	cl, err := kgo.NewClient(append(opts, extra...)...)
+	// The last option wins, so the application's can replace the logger and nothing else of ours.
+	cl, err := kgo.NewClient(slices.Concat([]kgo.Opt{kgo.WithLogger(clientLog{cfg.Logger})}, cfg.ClientOptions, ours, extra)...)
 	if err != nil {
 		abort()
 		return nil, err
@@ -48,11 +47,37 @@ func newClient(cfg Config, extra ...kgo.Opt) (*client, error) {
 	return &client{cl, abort}, nil
 }
 
-// close says its goodbyes to the server until ctx ends, then cuts the connections.
+// close leaves the client's group, if it has one, and closes its connections. When ctx ends it stops waiting for the server.
 func (c *client) close(ctx context.Context) {
 	defer c.abort()
 	defer context.AfterFunc(ctx, c.abort)()
 	c.CloseAllowingRebalance()
+}
+
+// Client returns a franz-go client with the Broker's addresses, TLS, login and
+// Config.ClientOptions. Use it for requests that Waybill has no method for, such as those of
+// kadm.NewClient(client): deleting topics, changing their settings, or managing ACLs.
+//
+// It is a separate client, so it can't disturb the Broker's sends and reads, and what you
+// produce or consume with it has franz-go's defaults and none of Waybill's guarantees.
+// Every call returns the same one. Don't close it: the Broker's Close does, after which
+// Client returns broker.ErrClosed.
+//
+// broker.As[*kafka.Broker] finds the Broker behind broker.Open's result or a wrapper.
+func (b *Broker) Client() (*kgo.Client, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.dependents == nil {
+		return nil, errClosed
+	}
+	if b.userClient == nil {
+		cl, err := newClient(b.cfg)
+		if err != nil {
+			return nil, fmt.Errorf("kafka: %w", err)
+		}
+		b.userClient = cl
+	}
+	return b.userClient.Client, nil
 }
 
 func (c Config) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -63,22 +88,6 @@ func (c Config) dial(ctx context.Context, network, address string) (net.Conn, er
 		return nil, err
 	}
 	return connect.Secure(ctx, conn, address, c.TLS)
-}
-
-func (s SASL) mechanism() sasl.Mechanism {
-	switch s.Mechanism {
-	case ScramSHA256:
-		return scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}.AsSha256Mechanism()
-	case ScramSHA512:
-		return scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}.AsSha512Mechanism()
-	case OAuthBearer:
-		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-			token, err := s.Token(ctx)
-			return oauth.Auth{Token: token, Extensions: s.Extensions}, err
-		})
-	default:
-		return plain.Auth{User: s.User, Pass: s.Password}.AsMechanism()
-	}
 }
 
 // clientLog passes franz-go's log on at debug level: what a caller must know

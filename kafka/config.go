@@ -9,8 +9,9 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/internal/urlconfig"
 )
@@ -81,35 +82,19 @@ type Config struct {
 
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+
+	// ClientOptions are further franz-go options, such as kgo.WithHooks. They apply to every
+	// client that the Broker makes: one for sending, one for each reader, two for each
+	// transactional id, and the one that [Broker.Client] returns. Open also tries each option on
+	// a client that never connects. So a hook must be safe to share among clients.
+	//
+	// Open takes SoftwareNameAndVersion, WithLogger, ConnIdleTimeout, MinVersions,
+	// OnRebootstrapRequired, AlwaysRetryEOF, DisableClientMetrics, WithCompressor,
+	// ProducerOnDataLossDetected, and WithHooks for hooks that aren't given records. Any other
+	// option would void a guarantee, repeat a field of Config, or do nothing. For those Open
+	// returns errors.ErrUnsupported, with the option's name and what to use in its place.
+	ClientOptions []kgo.Opt
 }
-
-// SASL holds credentials. The zero SASL sends none.
-type SASL struct {
-	Mechanism      Mechanism
-	User, Password string
-	// DelegationToken says that User and Password are the id and the HMAC of a
-	// delegation token. It needs a SCRAM mechanism.
-	DelegationToken bool
-	// Token returns a bearer token for OAuthBearer. It is called for each new
-	// connection and each re-authentication, so it can renew the token.
-	Token func(context.Context) (string, error)
-	// Extensions go to the server with each token.
-	Extensions map[string]string
-	// AllowCleartext lets Plain and OAuthBearer send their secret to another
-	// machine without TLS.
-	AllowCleartext bool
-}
-
-// A Mechanism is a way of SASL authentication.
-type Mechanism string
-
-// The SASL mechanisms.
-const (
-	Plain       Mechanism = "plain"
-	ScramSHA256 Mechanism = "scram-sha-256"
-	ScramSHA512 Mechanism = "scram-sha-512"
-	OAuthBearer Mechanism = "oauthbearer"
-)
 
 // Acks says who acknowledges a message. There is no choice of nobody, because a
 // receipt could then not say "stored".
@@ -195,27 +180,4 @@ func (c Config) WithDefaults() (Config, error) {
 		urlconfig.OneOf("assignor", c.Assignor, CooperativeSticky, Sticky, Range, RoundRobin),
 		c.checkSASL(),
 	)
-}
-
-func (c Config) checkSASL() error {
-	s := c.SASL
-	if s.Mechanism == "" && s.User == "" && s.Password == "" && s.Token == nil {
-		return nil
-	}
-	if err := urlconfig.OneOf("SASL mechanism", s.Mechanism, Plain, ScramSHA256, ScramSHA512, OAuthBearer); err != nil {
-		return err
-	}
-	exposed := (s.Mechanism == Plain || s.Mechanism == OAuthBearer) && c.TLS == nil && slices.ContainsFunc(c.Brokers, urlconfig.Remote)
-	switch {
-	case s.Mechanism == OAuthBearer && s.Token == nil:
-		return errors.New("SASL oauthbearer needs a token")
-	case s.Mechanism != OAuthBearer && (s.User == "" || s.Password == ""):
-		return fmt.Errorf("SASL %s needs a user and a password", s.Mechanism)
-	case s.DelegationToken && s.Mechanism != ScramSHA256 && s.Mechanism != ScramSHA512:
-		return errors.New("a delegation token needs a SCRAM mechanism")
-	case exposed && !s.AllowCleartext:
-		return fmt.Errorf("SASL %s would send its secret unencrypted: turn TLS on, "+
-			"or accept that with tls=false in the URL or SASL.AllowCleartext", s.Mechanism)
-	}
-	return nil
 }

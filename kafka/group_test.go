@@ -29,10 +29,12 @@ func join(t *testing.T, b broker.Broker, sub broker.Subscription) (leases int) {
 
 func TestASpareMemberIsAssignedNothing(t *testing.T) {
 	t.Parallel()
-	for _, assignor := range []string{"cooperative-sticky", "sticky"} {
-		b := testbed.Open(t, testbed.KafkaURL(t)+"?assignor="+assignor)
-		sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 1)}, Group: testbed.Name()}
-		expect.Equal(t, []int{join(t, b, sub), join(t, b, sub)}, []int{1, 0})
+	url := testbed.KafkaURL(t)
+	// The range assignor sorts static members by their ids, so the partition stays with the first.
+	for _, settings := range [][2]string{{"", ""}, {"?assignor=range&instance_id=a", "?assignor=range&instance_id=b"}} {
+		owner, spare := testbed.Open(t, url+settings[0]), testbed.Open(t, url+settings[1])
+		sub := broker.Subscription{Topics: []string{testbed.Topic(t, owner, 1)}, Group: testbed.Name()}
+		expect.Equal(t, []int{join(t, owner, sub), join(t, spare, sub)}, []int{1, 0})
 	}
 }
 

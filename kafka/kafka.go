@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,6 +31,7 @@ type Broker struct {
 
 	mu         sync.Mutex
 	dependents map[dependent]struct{} // nil once closed
+	userClient *client                // made by the first call of Client
 }
 
 // positions gives a Broker its methods that deal with topics' and groups' offsets.
@@ -48,12 +50,18 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
+	if err := checkClientOptions(cfg.ClientOptions); err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	cfg.ClientOptions = slices.Clone(cfg.ClientOptions) // later clients must get those that were checked
 	p, err := newProducer(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
+	// Ping tries each address once. Any other request would go on retrying addresses that are all wrong.
 	var cluster string
-	if err = p.client.Ping(ctx); err == nil {
+	err = p.client.Ping(ctx)
+	if err == nil {
 		cluster, err = logs.ClusterID(ctx, transport{p.client})
 	}
 	if err != nil {
@@ -98,7 +106,7 @@ func (b *Broker) adopt(d dependent) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.dependents == nil {
-		return fmt.Errorf("broker %w", broker.ErrClosed)
+		return errClosed
 	}
 	b.dependents[d] = struct{}{}
 	return nil
@@ -113,13 +121,16 @@ func (b *Broker) forget(d dependent) {
 // Close implements broker.Broker.
 func (b *Broker) Close(ctx context.Context) error {
 	b.mu.Lock()
-	dependents := b.dependents
-	b.dependents = nil
+	dependents, userClient := b.dependents, b.userClient
+	b.dependents, b.userClient = nil, nil
 	b.mu.Unlock()
 
 	err := errors.Join(b.producer.close(ctx), b.successors.close(ctx))
 	for d := range dependents {
 		err = errors.Join(err, d.Close(ctx))
+	}
+	if userClient != nil {
+		userClient.close(ctx)
 	}
 	return err
 }

@@ -8,13 +8,13 @@ import (
 )
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (c Config) LogValue() slog.Value { return secret.Fields(c) }
+func (c Config) LogValue() slog.Value { return secret.Fields(c, "ClientOptions") }
 
 // Format prints what LogValue gives.
 func (c Config) Format(w fmt.State, _ rune) { secret.Format(w, c) }
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (s SASL) LogValue() slog.Value { return secret.Fields(s, "Extensions") }
+func (s SASL) LogValue() slog.Value { return secret.Fields(s, "Extensions", "Custom") }
 
 // Format prints what LogValue gives.
 func (s SASL) Format(w fmt.State, _ rune) { secret.Format(w, s) }

@@ -9,6 +9,7 @@ import (
 
 	segmentio "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/createtopics"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/kafka/internal/common"
@@ -33,7 +34,7 @@ func (b *Broker) CreateTopic(ctx context.Context, topic broker.Topic) error {
 		if err != nil {
 			return err
 		}
-		reply, err := cluster.Call[createtopics.Response](ctx, b.cluster, controller, request, logs.ServerPatience)
+		reply, err := cluster.Call[kmsg.CreateTopicsResponse](ctx, b.cluster, controller, request, logs.ServerPatience)
 		if err != nil {
 			return err
 		}

@@ -21,7 +21,8 @@ import (
 // Config says how to reach a cluster. Only Brokers is required.
 //
 // The settings are those of package kafka. Linger, Retries above 0, InstanceID,
-// Rack and the sticky assignors are unsupported. With no Assignor a member offers
+// Rack, ClientOptions and the sticky assignors are unsupported.
+// With no Assignor a member offers
 // Range and then RoundRobin, as kafka-go's Reader does.
 type Config struct {
 	kafka.Config
@@ -95,6 +96,8 @@ func (c Config) unsupported() string {
 		return "an instance ID"
 	case c.Rack != "":
 		return "a rack; it reads from leaders"
+	case len(c.ClientOptions) > 0:
+		return "ClientOptions; they are franz-go's, so use package kafka"
 	}
 	return ""
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/kafka"
@@ -38,7 +39,7 @@ func roundTrip(t *testing.T, b broker.Broker) {
 func TestEverySettingIsHonouredOrRefused(t *testing.T) {
 	const known = " Brokers ClientID TLS SASL Dial DialTimeout RequestTimeout RetryBackoff Acks DisableIdempotence Retries Compression " +
 		"Linger MaxMessageBytes DeliveryTimeout Assignor SessionTimeout HeartbeatInterval InstanceID RefreshInterval " +
-		"FetchMinBytes FetchMaxBytes FetchPartitionBytes Rack Logger "
+		"FetchMinBytes FetchMaxBytes FetchPartitionBytes Rack Logger ClientOptions "
 	for field := range reflect.TypeFor[kafka.Config]().Fields() {
 		if !strings.Contains(known, " "+field.Name+" ") {
 			t.Errorf("honour or refuse kafka.Config.%s, and list it here", field.Name)
@@ -49,6 +50,10 @@ func TestEverySettingIsHonouredOrRefused(t *testing.T) {
 		_, err := broker.Open(expect.Context(t), url+"?"+setting)
 		expect.Is(t, err, errors.ErrUnsupported)
 	}
+	withOptions := kafkagotest.Config(t, url)
+	withOptions.ClientOptions = []kgo.Opt{kgo.AlwaysRetryEOF()}
+	_, err := kafkago.Open(expect.Context(t), withOptions)
+	expect.Is(t, err, errors.ErrUnsupported)
 	roundTrip(t, testbed.Open(t, url+"?retries=0&disable_idempotence=true&retry_backoff=30ms&fetch_max_bytes=1&heartbeat_interval=1s"))
 }
 

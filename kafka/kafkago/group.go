@@ -14,6 +14,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/heartbeat"
 	"github.com/segmentio/kafka-go/protocol/leavegroup"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
@@ -129,7 +130,7 @@ func (m *member) beat(ctx context.Context, g *generation) error {
 	for heard := time.Now(); wait.Sleep(ctx, m.broker.cfg.HeartbeatInterval) == nil; {
 		sent := time.Now()
 		limited, cancel := context.WithDeadline(ctx, heard.Add(session))
-		_, err := cluster.CallGroup(limited, m.cluster, g.Group, request, 0, func(r *cluster.HeartbeatReply) int16 { return r.ErrorCode })
+		_, err := cluster.CallGroup(limited, m.cluster, g.Group, request, 0, func(r *kmsg.HeartbeatResponse) int16 { return r.ErrorCode })
 		expired := limited.Err() != nil
 		cancel()
 		switch {
@@ -195,7 +196,7 @@ func (m *member) leave(ctx context.Context) {
 	}
 	request := &leavegroup.Request{GroupID: m.sub.Group, MemberID: m.id, Members: []leavegroup.RequestMember{{MemberID: m.id}}}
 	err := m.broker.retry(ctx, func() error {
-		_, err := cluster.CallGroup(ctx, m.cluster, m.sub.Group, request, 0, func(r *leavegroup.Response) int16 { return r.ErrorCode })
+		_, err := cluster.CallGroup(ctx, m.cluster, m.sub.Group, request, 0, func(r *kmsg.LeaveGroupResponse) int16 { return r.ErrorCode })
 		return err
 	})
 	if err != nil {

@@ -45,25 +45,25 @@ func (m *member) join(ctx context.Context) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &generation{Member: logs.Member{Group: m.sub.Group, ID: m.id, Generation: joined.GenerationID}, topics: topics}
+	g := &generation{Member: logs.Member{Group: m.sub.Group, ID: m.id, Generation: joined.Generation}, topics: topics}
 	g.early = len(existing) == 0
 	request := &syncgroup.Request{
-		GroupID: g.Group, MemberID: g.ID, GenerationID: g.Generation, ProtocolType: protocolType, ProtocolName: joined.ProtocolName,
+		GroupID: g.Group, MemberID: g.ID, GenerationID: g.Generation, ProtocolType: protocolType, ProtocolName: orEmpty(joined.Protocol),
 	}
 	if joined.LeaderID == g.ID {
 		if request.Assignments, err = m.divide(ctx, g, joined); err != nil {
 			return nil, err
 		}
 	}
-	synced, err := cluster.CallGroup(ctx, m.cluster, g.Group, request, rebalanceTimeout, func(r *syncgroup.Response) int16 { return r.ErrorCode })
+	synced, err := cluster.CallGroup(ctx, m.cluster, g.Group, request, rebalanceTimeout, func(r *kmsg.SyncGroupResponse) int16 { return r.ErrorCode })
 	if err != nil {
 		return nil, err
 	}
-	g.share, err = readShare(synced.Assignments)
+	g.share, err = readShare(synced.MemberAssignment)
 	return g, err
 }
 
-func (m *member) enter(ctx context.Context, topics []string) (*joingroup.Response, error) {
+func (m *member) enter(ctx context.Context, topics []string) (*kmsg.JoinGroupResponse, error) {
 	subscription, err := protocol.Marshal(protocolVersion, consumer.Subscription{Topics: topics})
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (m *member) enter(ctx context.Context, topics []string) (*joingroup.Respons
 	}
 	for {
 		request.MemberID = m.id
-		joined, err := cluster.CallGroup(ctx, m.cluster, m.sub.Group, request, rebalanceTimeout, func(r *joingroup.Response) int16 { return r.ErrorCode })
+		joined, err := cluster.CallGroup(ctx, m.cluster, m.sub.Group, request, rebalanceTimeout, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
 		switch {
 		case err == nil:
 			m.id = joined.MemberID
@@ -93,18 +93,18 @@ func (m *member) enter(ctx context.Context, topics []string) (*joingroup.Respons
 }
 
 // divide is the leader's job: it shares out the partitions of every member's topics.
-func (m *member) divide(ctx context.Context, g *generation, joined *joingroup.Response) (assignments []syncgroup.RequestAssignment, err error) {
-	chosen := kafka.Assignor(joined.ProtocolName)
+func (m *member) divide(ctx context.Context, g *generation, joined *kmsg.JoinGroupResponse) (assignments []syncgroup.RequestAssignment, err error) {
+	chosen := kafka.Assignor(orEmpty(joined.Protocol))
 	if !slices.Contains(m.broker.cfg.assignors, chosen) {
-		return nil, fmt.Errorf("the group chose the assignor %q: %w", joined.ProtocolName, errors.ErrUnsupported)
+		return nil, fmt.Errorf("the group chose the assignor %q: %w", chosen, errors.ErrUnsupported)
 	}
 	var members []*subscriber
 	for _, other := range joined.Members {
 		var subscription kmsg.ConsumerMemberMetadata
-		if err := readFromMember(other.Metadata, &subscription); err != nil {
+		if err := readFromMember(other.ProtocolMetadata, &subscription); err != nil {
 			return nil, fmt.Errorf("subscription of member %q: %w", other.MemberID, err)
 		}
-		members = append(members, &subscriber{id: other.MemberID, instanceID: other.GroupInstanceID, topics: subscription.Topics})
+		members = append(members, &subscriber{id: other.MemberID, instanceID: orEmpty(other.InstanceID), topics: subscription.Topics})
 		g.watched = append(g.watched, subscription.Topics...)
 	}
 	slices.Sort(g.watched)
@@ -154,4 +154,11 @@ func readShare(encoded []byte) (share []broker.Partition, _ error) {
 func readFromMember(encoded []byte, into interface{ ReadFrom([]byte) error }) error {
 	version := []byte{0, protocolVersion}
 	return into.ReadFrom(slices.Concat(version, encoded[min(len(version), len(encoded)):]))
+}
+
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
 }

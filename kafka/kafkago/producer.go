@@ -9,7 +9,7 @@ import (
 	"time"
 
 	segmentio "github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol/produce"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/batcher"
@@ -86,7 +86,7 @@ func (p *producer) send(ctx context.Context, node int, batches []batcher.Batch) 
 
 var requests = sync.Pool{New: func() any { return new(cluster.ProduceRequest) }}
 
-func (p *producer) call(ctx context.Context, node int, batches []batcher.Batch) (*produce.Response, error) {
+func (p *producer) call(ctx context.Context, node int, batches []batcher.Batch) (*kmsg.ProduceResponse, error) {
 	request := requests.Get().(*cluster.ProduceRequest)
 	defer requests.Put(request)
 	if err := request.Encode(batches, int16(p.cfg.acks), millis(p.cfg.RequestTimeout), p.cfg.compression); err != nil {
@@ -95,13 +95,13 @@ func (p *producer) call(ctx context.Context, node int, batches []batcher.Batch) 
 	p.mu.Lock()
 	address := p.nodes[node]
 	p.mu.Unlock()
-	return cluster.Call[produce.Response](ctx, p.cluster, address, request, p.cfg.RequestTimeout)
+	return cluster.Call[kmsg.ProduceResponse](ctx, p.cluster, address, request, p.cfg.RequestTimeout)
 }
 
 // settle finds the batch's part of the reply.
-func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *produce.Response) error {
+func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *kmsg.ProduceResponse) error {
 	for _, topic := range reply.Topics {
-		i := slices.IndexFunc(topic.Partitions, func(r produce.ResponsePartition) bool { return r.Partition == b.Partition.ID })
+		i := slices.IndexFunc(topic.Partitions, func(r kmsg.ProduceResponseTopicPartition) bool { return r.Partition == b.Partition.ID })
 		if topic.Topic != b.Partition.Topic || i < 0 {
 			continue
 		}
@@ -123,16 +123,16 @@ func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *produce.
 }
 
 // refusals returns the server's reason for each message that it blames.
-func refusals(result produce.ResponsePartition) map[int]error {
+func refusals(result kmsg.ProduceResponseTopicPartition) map[int]error {
 	reasons := map[int]error{}
-	for _, blamed := range result.RecordErrors {
-		reasons[int(blamed.BatchIndex)] = cluster.Explained(result.ErrorCode, blamed.BatchIndexErrorMessage)
+	for _, blamed := range result.ErrorRecords {
+		reasons[int(blamed.RelativeOffset)] = cluster.Explained(result.ErrorCode, blamed.ErrorMessage)
 	}
 	return reasons
 }
 
 // failure decides the outcome. Only an error that comes before the server writes is "not stored".
-func (p *producer) failure(ctx context.Context, partition broker.Partition, result produce.ResponsePartition) error {
+func (p *producer) failure(ctx context.Context, partition broker.Partition, result kmsg.ProduceResponseTopicPartition) error {
 	err := cluster.Explained(result.ErrorCode, result.ErrorMessage)
 	switch segmentio.Error(result.ErrorCode) {
 	case segmentio.MessageSizeTooLarge, segmentio.RecordListTooLarge, segmentio.InvalidRecord, segmentio.InvalidTimestamp,

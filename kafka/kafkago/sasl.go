@@ -3,6 +3,8 @@ package kafkago
 import (
 	"context"
 	"fmt"
+	"net"
+	"strconv"
 	"strings"
 
 	"github.com/segmentio/kafka-go/sasl"
@@ -16,6 +18,10 @@ import (
 
 // mechanism returns nil for the zero SASL.
 func mechanism(s kafka.SASL) sasl.Mechanism {
+	if s.Custom != nil {
+		return franzMechanism{s.Custom}
+	}
+	// SCRAM is franz-go's. kafka-go's knows no delegation tokens, and normalizes a password, which the server doesn't.
 	account := scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}
 	switch s.Mechanism {
 	case kafka.Plain:
@@ -23,26 +29,34 @@ func mechanism(s kafka.SASL) sasl.Mechanism {
 	case kafka.OAuthBearer:
 		return bearer{s.Token, s.Extensions}
 	case kafka.ScramSHA256:
-		return scramMechanism{account.AsSha256Mechanism()}
+		return franzMechanism{account.AsSha256Mechanism()}
 	case kafka.ScramSHA512:
-		return scramMechanism{account.AsSha512Mechanism()}
+		return franzMechanism{account.AsSha512Mechanism()}
 	}
 	return nil
 }
 
-// scramMechanism is franz-go's SCRAM. kafka-go's knows no delegation tokens, and
-// normalizes a password, which the server doesn't.
-type scramMechanism struct{ franz.Mechanism }
+// A franzMechanism is a mechanism of franz-go's in kafka-go's terms.
+type franzMechanism struct{ franz.Mechanism }
 
-func (m scramMechanism) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
-	session, first, err := m.Authenticate(ctx, "")
-	return scramSession{session}, first, err
+func (m franzMechanism) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
+	server := sasl.MetadataFromContext(ctx)
+	session, first, err := m.Authenticate(ctx, net.JoinHostPort(server.Host, strconv.Itoa(server.Port)))
+	return &franzSession{session: session}, first, err
 }
 
-type scramSession struct{ franz.Session }
+type franzSession struct {
+	session franz.Session
+	done    bool
+}
 
-func (s scramSession) Next(_ context.Context, challenge []byte) (done bool, response []byte, err error) {
-	return s.Challenge(challenge)
+// Next goes one more round if the session ends with a last message, as Kerberos does.
+// kafka-go sends nothing after "done".
+func (s *franzSession) Next(_ context.Context, challenge []byte) (done bool, response []byte, err error) {
+	if !s.done {
+		s.done, response, err = s.session.Challenge(challenge)
+	}
+	return s.done && len(response) == 0, response, err
 }
 
 // bearer is OAUTHBEARER (RFC 7628), which kafka-go lacks.

@@ -54,7 +54,7 @@ func adopt(cfg kafka.Config, own *segmentio.Transport) (kafka.Config, error) {
 	for setting, twice := range map[string]bool{
 		"the way to dial": dial != nil && cfg.Dial != nil,
 		"TLS":             own.TLS != nil && cfg.TLS != nil,
-		"SASL":            own.SASL != nil && cfg.SASL.Mechanism != "",
+		"SASL":            own.SASL != nil && (cfg.SASL.Mechanism != "" || cfg.SASL.Custom != nil),
 	} {
 		if twice {
 			return cfg, fmt.Errorf("%s is set both in Config and in its Dialer or Transport", setting)

@@ -16,8 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/kafka/kafkago"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/kafkagotest"
@@ -149,21 +147,17 @@ func (m *measuring) Write(p []byte) (int, error) {
 func TestRequestsStayWithinTheLimit(t *testing.T) {
 	t.Parallel()
 	const limit = 100_000
-	for name, open := range map[string]func(context.Context, kafka.Config) (broker.Broker, error){
-		"kafka": func(ctx context.Context, cfg kafka.Config) (broker.Broker, error) { return kafka.Open(ctx, cfg) },
-		"kafkago": func(ctx context.Context, cfg kafka.Config) (broker.Broker, error) {
-			return kafkago.Open(ctx, kafkago.Config{Config: cfg})
-		},
-	} {
+	url := testbed.KafkaURL(t)
+	for name, url := range map[string]string{"kafka": url, "kafkago": kafkagotest.URL(url)} {
 		t.Run(name, func(t *testing.T) {
 			var largest atomic.Int64
-			ctx, cfg := expect.Context(t), kafkagotest.Config(t, kafkagotest.URL(testbed.KafkaURL(t))).Config
+			ctx, cfg := expect.Context(t), kafkagotest.Config(t, url).Config
 			cfg.MaxMessageBytes = limit
 			cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
 				return &measuring{Conn: conn, largest: &largest}, err
 			}
-			b := testbed.Closing(t, expect.Must(open(ctx, cfg))(t))
+			b := expect.Must(kafkagotest.OpenEither(t, url, cfg))(t)
 			s := expect.Must(sender.New(b, sender.Config{Topic: testbed.Topic(t, b, 8)}))(t)
 			expect.Must(s.SendBatch(ctx, orders(2000, 2000, true)))(t)
 			expect.Must(s.SendBatch(ctx, orders(20_000, 10, true)))(t)

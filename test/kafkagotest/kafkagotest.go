@@ -52,3 +52,16 @@ func FaultyEither(t testing.TB, url string) (broker.Broker, *faultnet.Net) {
 	}
 	return testbed.FaultyKafka(t, url)
 }
+
+// OpenEither opens cfg with package kafka or kafkago, as the scheme of url says. The Broker ends with the test.
+func OpenEither(t testing.TB, url string, cfg kafka.Config) (b broker.Broker, err error) {
+	if strings.HasPrefix(url, "kafkago:") {
+		b, err = kafkago.Open(expect.Context(t), kafkago.Config{Config: cfg})
+	} else {
+		b, err = kafka.Open(expect.Context(t), cfg)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return testbed.Closing(t, b), nil
+}

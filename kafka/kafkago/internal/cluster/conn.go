@@ -112,34 +112,27 @@ func (c *conn) write(request protocol.Message, version int16) error {
 	return protocol.WriteRequest(c.socket, version, c.requestID, c.clientID, request)
 }
 
-// decode also notes the reply's throttle time, which only kmsg's types have a common way to tell.
+// decode reads a reply with kmsg, and notes its throttle time. Reply is kmsg's type for it, or
+// kmsg.Response. kafka-go's decoder has no common way to tell the throttle time, and has the two
+// fields of a heartbeat's reply the wrong way round, so that it never shows a rebalance.
 func decode[Reply any](c *conn, frame []byte, request protocol.Message, version int16) (*Reply, error) {
 	key, body := request.ApiKey(), frame[framePrefix:]
 	if modern, ok := request.(modernRequest); ok {
 		version = modern.GetVersion()
 	}
-	modern := kmsg.ResponseForKey(int16(key))
-	modern.SetVersion(version)
-	if modern.IsFlexible() && key != protocol.ApiVersions {
+	reply := kmsg.ResponseForKey(int16(key))
+	reply.SetVersion(version)
+	if reply.IsFlexible() && key != protocol.ApiVersions {
 		body = bytes.TrimPrefix(body, []byte{0}) // the header's count of tags
 	}
-	if int32(binary.BigEndian.Uint32(frame[sizeField:])) != c.requestID || modern.ReadFrom(body) != nil {
+	if int32(binary.BigEndian.Uint32(frame[sizeField:])) != c.requestID || reply.ReadFrom(body) != nil {
 		return nil, errNotKafka
 	}
-	if pause := throttleTime(modern); pause > 0 {
+	if pause := throttleTime(reply); pause > 0 {
 		c.mutedUntil = time.Now().Add(pause)
 	}
-	reply := new(Reply)
-	switch own := any(reply).(type) {
-	case *HeartbeatReply:
-		return reply, protocol.Unmarshal(body, version, own)
-	case *kmsg.Response:
-		*own = modern
-		return reply, nil
+	if typed, ok := any(reply).(*Reply); ok {
+		return typed, nil
 	}
-	_, message, err := protocol.ReadResponse(bytes.NewReader(frame), key, version)
-	if err != nil {
-		return nil, err
-	}
-	return any(message).(*Reply), nil
+	return any(&reply).(*Reply), nil
 }

@@ -70,9 +70,9 @@ func kindOfFailure(err error) error {
 }
 
 // Explained is Code with the server's own words, if it gave any.
-func Explained(code int16, message string) error {
-	if code == 0 || message == "" {
+func Explained(code int16, message *string) error {
+	if code == 0 || message == nil || *message == "" {
 		return Code(code)
 	}
-	return fmt.Errorf("%w: %q", Code(code), message)
+	return fmt.Errorf("%w: %q", Code(code), *message)
 }

@@ -128,7 +128,7 @@ func (c *Cluster) coordinator(ctx context.Context, group string) (string, error)
 	if known != "" {
 		return known, nil
 	}
-	reply, err := callAny[findcoordinator.Response](ctx, c, &findcoordinator.Request{Key: group})
+	reply, err := callAny[kmsg.FindCoordinatorResponse](ctx, c, &findcoordinator.Request{Key: group})
 	if err == nil {
 		err = Code(reply.ErrorCode)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
 	"github.com/segmentio/kafka-go/protocol/saslhandshake"
 	"github.com/segmentio/kafka-go/sasl"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -32,7 +33,7 @@ var newest = map[protocol.ApiKey]int16{
 
 // greet agrees on versions, and logs in if there is a mechanism.
 func (c *conn) greet(ctx context.Context, address string, mechanism sasl.Mechanism) error {
-	reply, err := exchange[apiversions.Response](ctx, c, new(apiversions.Request))
+	reply, err := exchange[kmsg.ApiVersionsResponse](ctx, c, new(apiversions.Request))
 	if err != nil {
 		return err
 	}
@@ -53,12 +54,12 @@ func (c *conn) greet(ctx context.Context, address string, mechanism sasl.Mechani
 }
 
 func (c *conn) login(ctx context.Context, mechanism sasl.Mechanism) error {
-	offer, err := exchange[saslhandshake.Response](ctx, c, &saslhandshake.Request{Mechanism: mechanism.Name()})
+	offer, err := exchange[kmsg.SASLHandshakeResponse](ctx, c, &saslhandshake.Request{Mechanism: mechanism.Name()})
 	if err != nil {
 		return err
 	}
 	if err := Code(offer.ErrorCode); err != nil {
-		return fmt.Errorf("SASL %s, where the server offers %q: %w", mechanism.Name(), offer.Mechanisms, err)
+		return fmt.Errorf("SASL %s, where the server offers %q: %w", mechanism.Name(), offer.SupportedMechanisms, err)
 	}
 	session, answer, err := mechanism.Start(ctx)
 	if err != nil {
@@ -66,18 +67,18 @@ func (c *conn) login(ctx context.Context, mechanism sasl.Mechanism) error {
 	}
 	for done := false; !done; {
 		sent := time.Now()
-		reply, err := exchange[saslauthenticate.Response](ctx, c, &saslauthenticate.Request{AuthBytes: answer})
+		reply, err := exchange[kmsg.SASLAuthenticateResponse](ctx, c, &saslauthenticate.Request{AuthBytes: answer})
 		if err != nil {
 			return err
 		}
 		if err := Explained(reply.ErrorCode, reply.ErrorMessage); err != nil {
 			return err
 		}
-		if reply.SessionLifetimeMs > 0 {
+		if reply.SessionLifetimeMillis > 0 {
 			// The server cuts a connection that is used past this time, so a new one takes over before.
-			c.loginEnds = sent.Add(time.Duration(min(reply.SessionLifetimeMs, 1<<40)) * time.Millisecond / 4 * 3)
+			c.loginEnds = sent.Add(time.Duration(min(reply.SessionLifetimeMillis, 1<<40)) * time.Millisecond / 4 * 3)
 		}
-		if done, answer, err = session.Next(ctx, reply.AuthBytes); err != nil {
+		if done, answer, err = session.Next(ctx, reply.SASLAuthBytes); err != nil {
 			return errors.Join(broker.ErrAuth, err)
 		}
 	}
