@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
@@ -13,25 +12,24 @@ import (
 // errBatchRefused is the result of a good message in a batch with a bad one.
 var errBatchRefused = errors.New("another message of the batch was refused")
 
-// SendBatch sends the messages in order, and waits for all of them. If one has
-// no valid key, none is sent, and none is sent after one that is too large.
-// A failure stops the later messages of its key.
+// SendBatch sends the messages in order, and waits for all of them. If one has no
+// valid key, or the encoder or a middleware refuses it, none is sent. None is sent
+// after one that is too large, and a failure stops the later messages of its key.
+//
 // Beyond that it isn't atomic: there is a Result for each message, and if any
 // failed, the error wraps an *UndeliveredError. Its outcome is "not stored" only
 // if that is true of every message.
 func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, error) {
-	began := s.queue.failures.reports.Load()
-	messages = slices.Clone(messages)
-	results := make([]Result, len(messages))
-	for i := range messages {
-		key, err := s.prepare(&messages[i])
-		if err != nil {
-			cause := s.queue.failed(nil, fmt.Errorf("message %d: %w", i, err))
-			s.failAll(results, errBatchRefused)
-			results[i] = cause
-			return results, &UndeliveredError{NotStored: len(results), causes: []error{cause.Err}}
+	startedAt := s.queue.failures.now()
+	batch, results := make([]prepared, len(messages)), make([]Result, len(messages))
+	for i := range batch {
+		batch[i].Message = messages[i]
+		if err := s.prepare(ctx, &batch[i]); err != nil {
+			s.refuseAll(batch[:i], results, errBatchRefused)
+			results[i] = s.refuse(&batch[i], fmt.Errorf("message %d: %w", i, err))
+			s.refuseAll(batch[i+1:], results[i+1:], errBatchRefused)
+			return results, &UndeliveredError{NotStored: len(results), causes: []error{results[i].Err}}
 		}
-		results[i].Key = key
 	}
 
 	type answer struct {
@@ -39,16 +37,16 @@ func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, e
 		Result
 	}
 	// Answers can come after we have returned, so they don't go straight into results.
-	answers := make(chan answer, len(messages))
+	answers := make(chan answer, len(batch))
 	queued := 0
-	for i := range messages {
-		report := func(r Receipt, err error) { answers <- answer{i, Result{r, err}} }
-		if err := s.enqueue(ctx, &messages[i], results[i].Key, began, true, report); err != nil {
-			results[i] = s.refuse(results[i].Key, err)
+	for i := range batch {
+		done := func(r Receipt, err error) { answers <- answer{i, Result{r, err}} }
+		if err := s.enqueue(ctx, &batch[i], startedAt, blocking, done); err != nil {
+			results[i] = s.refuse(&batch[i], err)
 			if errors.Is(err, broker.ErrTooLarge) {
 				err = errBatchRefused
 			}
-			s.failAll(results[i+1:], err)
+			s.refuseAll(batch[i+1:], results[i+1:], err)
 			break
 		}
 		queued++
@@ -61,23 +59,35 @@ func (s *Sender) SendBatch(ctx context.Context, messages []Message) ([]Result, e
 		}
 		results[a.index], answered[a.index] = a.Result, true
 	}
+	for i := range queued {
+		if !answered[i] {
+			results[i] = s.queue.failure(batch[i].Key, errNoAnswer(ctx))
+		}
+	}
+	return results, batchError(results)
+}
 
+func (s *Sender) refuseAll(batch []prepared, results []Result, err error) {
+	for i := range batch {
+		results[i] = s.refuse(&batch[i], err)
+	}
+}
+
+// batchError sums up the failures among results, and is nil if there are none.
+func batchError(results []Result) error {
 	var failures UndeliveredError
 	for i := range results {
-		if i < queued && !answered[i] {
-			results[i] = s.queue.failed(results[i].Key, unanswered(ctx))
-		}
 		if err := results[i].Err; err != nil {
 			failures.add(i, err)
 		}
 	}
 	switch failures.NotStored + failures.Unknown {
 	case 0:
-		return results, nil
+		return nil
 	case len(results):
-		return results, &failures
+		return &failures
 	}
-	return results, partlyStored{&failures}
+	return partlyStored{&failures}
 }
 
 // partlyStored keeps broker.OutcomeOf from calling a whole batch safe to send again.
@@ -85,9 +95,3 @@ type partlyStored struct{ error }
 
 func (p partlyStored) Unwrap() error         { return p.error }
 func (partlyStored) Outcome() broker.Outcome { return broker.Unknown }
-
-func (s *Sender) failAll(results []Result, err error) {
-	for i := range results {
-		results[i] = s.refuse(results[i].Key, err)
-	}
-}

@@ -2,76 +2,32 @@ package sender
 
 import (
 	"context"
-	"math"
-	"reflect"
-	"runtime"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// callbacks runs users' callbacks one at a time, in the order of their results,
-// away from the backend's goroutine: a callback may be slow, or send again.
+// callbacks runs the callbacks of SendAsync one at a time, in the order of their results.
+// It has a goroutine of its own, because on the backend's a callback could neither be slow nor send.
 type callbacks struct {
 	mu      sync.Mutex
-	due     []settlement
+	due     []completion
 	running bool
-	begun   atomic.Uint64 // counts the callbacks
-	// pause, if set, is for a failure whose callback is about to run, or is running.
-	pause atomic.Pointer[pause]
+
+	// The rest is for throttle.
+	limit    int64 // Config.MaxQueuedMessages
+	closed   <-chan struct{}
+	pending  atomic.Int64                  // queued messages whose callback hasn't started
+	started  atomic.Uint64                 // callbacks so far
+	excess   atomic.Int64                  // messages let in over the limit since the callbacks last caught up
+	caughtUp atomic.Pointer[chan struct{}] // closed when pending falls to limit; nil until a call waits for that
 }
 
-// A pause keeps a caller who sends in a loop inside SendAsync while a failure's
-// callback runs. Otherwise it could look for a failure just before that callback,
-// and send just after it, when the key works again.
-type pause struct {
-	until atomic.Uint64 // calls that began at this tick of reports, or later, may be a callback's own
-	over  chan struct{}
-}
-
-const (
-	// pauseLead is how long a failure's callback waits for such callers to come in.
-	pauseLead = 5 * time.Millisecond
-	// pauseLimit frees a caller who holds something that the callback needs.
-	pauseLimit = 100 * time.Millisecond
-)
-
-// awaitPause holds back the return of a call that began before the failure's callback.
-func (c *callbacks) awaitPause(ctx context.Context, began uint64) {
-	if p := c.pause.Load(); p != nil && began < p.until.Load() {
-		p.await(ctx)
-	}
-}
-
-// awaitVerdict holds back a call that begins during that callback, which may yet cancel its context.
-func (c *callbacks) awaitVerdict(ctx context.Context, began uint64) {
-	if p := c.pause.Load(); p != nil && began >= p.until.Load() && !inCallback() {
-		p.await(ctx)
-	}
-}
-
-func (p *pause) await(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, pauseLimit)
-	defer cancel()
-	_, _ = wait.For(ctx, p.over)
-}
-
-// A settlement is an envelope with its result.
-type settlement struct {
-	envelope *envelope
-	result   Result
-	// failedKey is the key's failure that the result tells of.
-	failedKey *failedKey
-	// abandoned: Close gave up on the message.
-	abandoned bool
-}
-
-func (c *callbacks) add(s settlement) {
+func (c *callbacks) add(r completion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.due = append(c.due, s)
+	c.due = append(c.due, r)
 	if !c.running {
 		c.running = true
 		go c.run()
@@ -79,7 +35,7 @@ func (c *callbacks) add(s settlement) {
 }
 
 func (c *callbacks) run() {
-	var batch []settlement
+	var batch []completion
 	for {
 		c.mu.Lock()
 		batch, c.due = c.due, batch[:0]
@@ -88,64 +44,73 @@ func (c *callbacks) run() {
 		if len(batch) == 0 {
 			return
 		}
-		c.runBatch(batch)
+		for i := range batch {
+			c.call(&batch[i])
+		}
 		clear(batch)
 	}
 }
 
-func (c *callbacks) runBatch(batch []settlement) {
-	paused := false
-	for i := range batch {
-		s, q := &batch[i], batch[i].envelope.queue
-		if s.failedKey != nil && !paused && !s.failedKey.reported.Load() {
-			p := &pause{over: make(chan struct{})}
-			p.until.Store(math.MaxUint64)
-			c.pause.Store(p)
-			defer close(p.over)
-			defer c.pause.Store(nil)
-			paused = true
-			time.Sleep(pauseLead)
-			p.until.Store(q.failures.reports.Add(1))
-		}
-		c.begun.Add(1)
-		q.reopen(s.failedKey)
-		s.envelope.ticket.release()
-		runCallback(s.envelope.report, &s.result)
-		q.retire(s.envelope)
+func (c *callbacks) call(r *completion) {
+	e, f := r.entry, r.keyFailure
+	c.started.Add(1)
+	c.dropPending()
+	defer e.queue.remove(e)
+	if f != nil && !f.reported.Load() {
+		// The hold starts first, so that no message gets in between it and the key's reopening.
+		f.hold.start(e.ctx, f.err)
+		defer f.hold.end()
+		e.queue.markReported(f)
+	}
+	e.done(r.split())
+}
+
+// dropPending notes that a callback has started, or will never run.
+func (c *callbacks) dropPending() {
+	if c.pending.Add(-1) > c.limit || c.caughtUp.Load() == nil {
+		return
+	}
+	if caughtUp := c.caughtUp.Swap(nil); caughtUp != nil {
+		c.excess.Store(0)
+		close(*caughtUp)
 	}
 }
 
-// stuck reports whether one callback runs for all of the time given.
-func (c *callbacks) stuck(patience time.Duration) bool {
-	begun := c.begun.Load()
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
-		c.mu.Lock()
-		running := c.running
-		c.mu.Unlock()
-		if !running || c.begun.Load() != begun {
-			return false
-		}
+// How long throttle waits for the next callback to start: at first, and once it has seen one start.
+const (
+	firstStallLimit = time.Millisecond
+	laterStallLimit = time.Second
+)
+
+// throttle keeps results from piling up behind slow callbacks. Once twice the queue's limit
+// of callbacks are pending, a send with one more waits until half of them have run.
+//
+// It waits only for as long as callbacks keep starting, because the running one may be
+// waiting for this very send. So while a callback is stuck, sending slows to a message a
+// millisecond and doesn't stop. The timers set only that pace: no result depends on them.
+func (c *callbacks) throttle(ctx context.Context) error {
+	if (c.pending.Load()-c.excess.Load())/2 < c.limit {
+		return nil
 	}
-	return true
-}
-
-//go:noinline
-func runCallback(report func(Receipt, error), r *Result) { report(r.Receipt, r.Err) }
-
-// inCallback reports whether the caller is a callback, which must never wait
-// for other callbacks. Only the stack can tell, so only slow paths ask.
-func inCallback() bool {
-	marker := reflect.ValueOf(runCallback).Pointer()
-	var frames [32]uintptr
-	for skip := 0; ; skip += len(frames) {
-		n := runtime.Callers(skip, frames[:])
-		for _, pc := range frames[:n] {
-			if f := runtime.FuncForPC(pc - 1); f != nil && f.Entry() == marker {
-				return true
-			}
+	for stallLimit := firstStallLimit; ; stallLimit = laterStallLimit {
+		started := c.started.Load()
+		c.caughtUp.CompareAndSwap(nil, new(make(chan struct{})))
+		caughtUp := c.caughtUp.Load()
+		if caughtUp == nil || c.pending.Load() <= c.limit { // they caught up before the channel was in place
+			return nil
 		}
-		if n < len(frames) {
-			return false
+		select {
+		case <-*caughtUp:
+			return nil
+		case <-c.closed:
+			return errClosed
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ErrQueueFull, ctx.Err())
+		case <-time.After(stallLimit):
+		}
+		if c.started.Load() == started {
+			c.excess.Add(1) // otherwise each later callback that sends one message would stall too
+			return nil
 		}
 	}
 }

@@ -2,10 +2,10 @@ package sender
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/xmldoc"
@@ -17,8 +17,8 @@ type Config struct {
 	// Partition, if set, takes every message, whatever its key.
 	Partition *int32
 
-	// At most one of Key, KeyXPath and KeyJSONPath is set. They are separate
-	// because, read as XPath, the key 0001 would be the number 1.
+	// At most one of Key, KeyXPath, KeyJSONPath and KeyFunc is set. Key is a
+	// setting of its own because, read as XPath, the key 0001 would be the number 1.
 
 	// Key is the key of every message.
 	Key string
@@ -29,6 +29,9 @@ type Config struct {
 	Namespaces map[string]string
 	// KeyJSONPath takes the key from each JSON value, in gjson's syntax.
 	KeyJSONPath string
+	// KeyFunc takes the key from each message. It sees the topic, the time, the sender's
+	// and the message's headers, and the value before it is encoded.
+	KeyFunc broker.KeyFunc
 	// RequireKey refuses a message without a key, with ErrNoKey. Otherwise it is
 	// sent with a nil key, to no fixed partition.
 	RequireKey bool
@@ -39,7 +42,10 @@ type Config struct {
 	// Headers go on every message, before its own.
 	Headers []broker.Header
 
-	// JSON, if set, converts each XML value to JSON. An XPath key is read before that.
+	// Encoder, if set, encodes each value, after its key is taken.
+	Encoder Encoder
+	// JSON, if set, converts each XML value to JSON. It is short for the Encoder that
+	// XMLToJSON returns, and excludes any other.
 	JSON *xmldoc.JSONOptions
 	// Transactional makes it an error to send without a parent transaction.
 	Transactional bool
@@ -48,11 +54,13 @@ type Config struct {
 	// share an outbox and not a cluster need one each.
 	Destination string
 
-	// MaxQueuedMessages and MaxQueuedBytes bound what is sent but not yet
-	// reported. At either limit, sending waits. Defaults 50,000 and 32 MiB.
+	// MaxQueuedMessages and MaxQueuedBytes bound what is sent and not yet answered
+	// by the broker. At either limit, sending waits. Defaults 50,000 and 32 MiB.
 	MaxQueuedMessages int
 	MaxQueuedBytes    int
 
+	// Middleware wraps every send. The first is the outermost.
+	Middleware []Middleware
 	// Tracer, if set, follows each message. A *telemetry.Telemetry is one.
 	Tracer Tracer
 	// Logger gets each message's expression, key and partition at debug level.
@@ -60,37 +68,36 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Tracer follows sends, and carries their trace in headers.
-type Tracer interface {
-	// StartSend returns the headers to send in place of the message's own, which it
-	// must not change. end is called once, with the result, and must not block.
-	StartSend(ctx context.Context, topic string, headers []broker.Header) (traced []broker.Header, end func(Receipt, error))
-}
-
 const (
 	defaultQueuedMessages = 50_000
 	defaultQueuedBytes    = 32 << 20
 )
 
-// withDefaults also copies what the caller might change later.
+// withDefaults checks the settings and fills in the defaults. It also copies what the caller might change later.
 func (c Config) withDefaults() (Config, error) {
 	c.MaxQueuedMessages = cmp.Or(c.MaxQueuedMessages, defaultQueuedMessages)
 	c.MaxQueuedBytes = cmp.Or(c.MaxQueuedBytes, defaultQueuedBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	c.Headers = (&space{}).keepHeaders(nil, c.Headers)
+	c.Headers = (&buffer{}).copyHeaders(nil, c.Headers)
 	if c.Partition != nil {
 		c.Partition = new(*c.Partition)
 	}
 
-	switch keys := min(len(c.Key), 1) + min(len(c.KeyXPath), 1) + min(len(c.KeyJSONPath), 1); {
+	keySettings := 0
+	for _, set := range []bool{c.Key != "", c.KeyXPath != "", c.KeyJSONPath != "", c.KeyFunc != nil} {
+		if set {
+			keySettings++
+		}
+	}
+	switch {
 	case c.Topic == "":
 		return c, errors.New("no topic")
-	case keys > 1:
-		return c, errors.New("a static key, an XPath key and a JSON-path key exclude each other")
+	case keySettings > 1:
+		return c, errors.New("a static key, an XPath key, a JSON-path key and a key function exclude each other")
 	case len(c.Namespaces) > 0 && c.KeyXPath == "":
 		return c, errors.New("namespaces are given, but no XPath key")
-	case c.JSON != nil && c.KeyJSONPath != "":
-		return c, errors.New("JSON output takes XML, so its key needs an XPath and not a JSON path")
+	case slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }):
+		return c, errors.New("a middleware is nil")
 	case c.Partition != nil && *c.Partition < 0:
 		return c, fmt.Errorf("partition %d is negative", *c.Partition)
 	case c.MaxQueuedMessages < 0 || c.MaxQueuedBytes < 0:

@@ -1,7 +1,9 @@
 package sender_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -79,4 +81,79 @@ func ExampleTransactions_Do() {
 	})
 	fmt.Println("both are", broker.OutcomeOf(err))
 	// Output: both are stored
+}
+
+func ExampleConfig_keyFunc() {
+	ctx := context.Background()
+	server := must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 12}}))
+	defer server.Close()
+	b := must(broker.Open(ctx, server.URL()))
+	defer b.Close(ctx)
+
+	firstColumn := func(m *broker.Message) ([]byte, error) {
+		key, _, found := bytes.Cut(m.Value, []byte(","))
+		if !found {
+			return nil, errors.New("not a CSV row")
+		}
+		return key, nil
+	}
+	orders := must(sender.New(b, sender.Config{Topic: "orders", KeyFunc: firstColumn}))
+	defer orders.Close(ctx)
+
+	receipt := must(orders.Send(ctx, sender.Message{Value: []byte("Y1001,shipped")}))
+	fmt.Printf("%s\n", receipt.Key)
+	// Output: Y1001
+}
+
+func ExampleEncoder() {
+	ctx := context.Background()
+	server := must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 1}}))
+	defer server.Close()
+	b := must(broker.Open(ctx, server.URL()))
+	defer b.Close(ctx)
+
+	compact := sender.EncoderFunc(func(_ context.Context, _ string, value []byte) ([]byte, error) {
+		var out bytes.Buffer
+		err := json.Compact(&out, value)
+		return out.Bytes(), err
+	})
+	orders := must(sender.New(b, sender.Config{Topic: "orders", Encoder: compact}))
+	defer orders.Close(ctx)
+
+	for _, order := range []string{`{ "id": "Y1001" }`, `{ "id": `} {
+		_, err := orders.Send(ctx, sender.Message{Value: []byte(order)})
+		fmt.Println(broker.OutcomeOf(err))
+	}
+	// Output:
+	// stored
+	// not stored
+}
+
+func ExampleMiddleware() {
+	ctx := context.Background()
+	server := must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 1}}))
+	defer server.Close()
+	b := must(broker.Open(ctx, server.URL()))
+	defer b.Close(ctx)
+
+	audit := func(next sender.SendFunc) sender.SendFunc {
+		return func(ctx context.Context, m sender.Outgoing) error {
+			m.OnResult(func(_ sender.Receipt, err error) { fmt.Println(m.Topic()+":", broker.OutcomeOf(err)) })
+			if bytes.Contains(m.Value, []byte("CardNo")) {
+				return errors.New("card numbers must not be sent")
+			}
+			m.Headers = append(m.Headers, broker.Header{Key: "audited", Value: []byte("yes")})
+			return next(ctx, m)
+		}
+	}
+	orders := must(sender.New(b, sender.Config{Topic: "orders", Middleware: []sender.Middleware{audit}}))
+	defer orders.Close(ctx)
+
+	must(orders.Send(ctx, sender.Message{Value: []byte(`<Order/>`)}))
+	_, err := orders.Send(ctx, sender.Message{Value: []byte(`<Order CardNo="4111"/>`)})
+	fmt.Println(err)
+	// Output:
+	// orders: stored
+	// orders: not stored
+	// send to "orders": card numbers must not be sent
 }

@@ -9,150 +9,170 @@ import (
 )
 
 const (
-	// failureMemory is how long a reported failure is kept for the calls that began before it.
-	failureMemory = time.Minute
+	// keepReportedFor is how long a reported failure is kept, for the calls that began before the report.
+	keepReportedFor = time.Minute
 	// maxUnflushed bounds the failed keys of a caller who has no callbacks and never flushes.
 	maxUnflushed = 100_000
 )
 
-// failedKeys stops a key from its failure until the caller is told of that.
-// The queue's lock guards it.
+// failedKeys keeps the promise that nothing is stored past a failed message of its key unless
+// the caller could know of the failure. From a failure until its report to the caller, the key
+// is stopped: its messages fail with broker.ErrEarlierFailed. The queue's lock guards it.
 type failedKeys struct {
-	reports atomic.Uint64 // a clock that ticks when a caller is told; each call notes it at its start
-	any     atomic.Bool   // whether byKey has entries
+	// clock is a logical clock that ticks at each report. Every send reads it first. That shows
+	// whether the call began before a report, even if its message is queued long after.
+	clock    atomic.Uint64
+	nonEmpty atomic.Bool // whether byKey has entries
 
-	byKey     map[string]*failedKey
-	unflushed []*failedKey // those that only Flush would report
-	reopened  []*failedKey // oldest first
-	forgotten *failedKey   // the last one dropped
+	byKey         map[string]*keyFailure // each key's latest
+	unflushed     []*keyFailure          // those that only Flush would report
+	reported      []*keyFailure          // oldest first
+	lastForgotten *keyFailure
 }
 
-// A failedKey stops the key's messages whose seq is above first, up to last.
-type failedKey struct {
-	key         string
-	err         error // for those messages
-	first, last uint64
-	earlier     *failedKey // of the same key
+func (k *failedKeys) now() uint64 { return k.clock.Load() }
 
-	reported   atomic.Bool
-	report     uint64 // the tick at which it was
-	reportedAt time.Time
+// A keyFailure stops the messages of one key whose seq is above firstSeq, up to lastSeq.
+type keyFailure struct {
+	key      string
+	err      error       // what those messages fail with
+	firstSeq uint64      // the message that failed
+	lastSeq  uint64      // the newest message in the queue at the report, and unbounded before it
+	earlier  *keyFailure // of the same key
+	hold     *hold       // shared with the earlier ones
+
+	reported     atomic.Bool
+	reportedTick uint64
+	reportedAt   time.Time
 }
 
-// covering returns the key's oldest failure that was reported after the message seq was queued, or nil.
-func (f *failedKey) covering(seq uint64) (oldest *failedKey) {
-	for ; f != nil && seq <= f.last; f = f.earlier {
+// covering returns the oldest failure of f's key that wasn't yet reported when the message seq was queued, or nil.
+func (f *keyFailure) covering(seq uint64) (oldest *keyFailure) {
+	for ; f != nil && seq <= f.lastSeq; f = f.earlier {
 		oldest = f
 	}
 	return oldest
 }
 
-// noteFailure returns the failure that e's is, or is part of. The caller holds the lock.
-func (q *queue) noteFailure(e *envelope, err error) *failedKey {
+// noteFailure stops e's key unless it is stopped already, and returns the
+// failure that stops it. That is nil without a key. The caller holds the lock.
+func (q *queue) noteFailure(e *entry, err error) *keyFailure {
 	keys := &q.failures
 	if e.message.Key == nil || e.stoppedBy != nil {
 		return e.stoppedBy
 	}
 	latest := keys.byKey[string(e.message.Key)]
 	if f := latest.covering(e.seq); f != nil {
-		f.first = min(f.first, e.seq)
+		f.firstSeq = min(f.firstSeq, e.seq)
 		return f
 	}
-	f := &failedKey{key: string(e.message.Key), err: keyorder.Behind(err), first: e.seq, last: math.MaxUint64, earlier: latest}
+	f := &keyFailure{key: string(e.message.Key), err: keyorder.Behind(err), firstSeq: e.seq, lastSeq: math.MaxUint64, earlier: latest}
+	if latest != nil {
+		f.hold = latest.hold
+	} else {
+		f.hold = new(hold)
+	}
 	if keys.byKey == nil {
-		keys.byKey = map[string]*failedKey{}
+		keys.byKey = map[string]*keyFailure{}
 	}
 	keys.byKey[f.key] = f
-	keys.any.Store(true)
-	if e.report == nil {
+	keys.nonEmpty.Store(true)
+	if e.done == nil {
 		keys.unflushed = append(keys.unflushed, f)
 	}
 	return f
 }
 
-// screen marks a new message that a failure stops. It fails in its turn, so that the key's
-// results stay in order; but with nobody to take its result, it fails now. The caller holds the lock.
-func (q *queue) screen(e *envelope, began uint64) error {
+// checkNewMessage sets e.stoppedBy if a failure stops e, and returns the key's hold if it has one.
+// A stopped message is still queued, and fails in its turn, so that the key's results stay in
+// order. Only one that has nobody to take its result is refused here. The caller holds the lock.
+func (q *queue) checkNewMessage(e *entry, startedAt uint64) (h *hold, err error) {
 	keys := &q.failures
 	if e.message.Key == nil {
-		return nil
+		return nil, nil
 	}
-	if keys.any.Load() {
-		q.forgetFailures()
-		if f := keys.byKey[string(e.message.Key)]; f != nil && (!f.reported.Load() || began < f.report) {
-			e.stoppedBy = f
+	if keys.nonEmpty.Load() {
+		q.forgetOldFailures()
+		if f := keys.byKey[string(e.message.Key)]; f != nil {
+			h = f.hold
+			if !f.reported.Load() || startedAt < f.reportedTick {
+				e.stoppedBy = f
+			}
 		}
 	}
-	if f := keys.forgotten; e.stoppedBy == nil && f != nil && began < f.report {
-		e.stoppedBy = f // the call is so old that we can't tell
+	if f := keys.lastForgotten; e.stoppedBy == nil && f != nil && startedAt < f.reportedTick {
+		e.stoppedBy = f // the call is so old that a failure of its key may have been forgotten
 	}
 	switch {
 	case len(keys.unflushed) > maxUnflushed:
-		err := keys.unflushed[0].err
-		q.reopenUnflushed()
-		return err
-	case e.stoppedBy != nil && e.report == nil:
-		q.reopenLocked(e.stoppedBy)
-		return e.stoppedBy.err
+		err = keys.unflushed[0].err
+		q.markUnflushedReported()
+	case e.stoppedBy != nil && e.done == nil:
+		err = e.stoppedBy.err
+		q.markReportedLocked(e.stoppedBy)
 	}
-	return nil
+	return h, err
 }
 
-// check is the backend's question whether e may still be sent.
-func (q *queue) check(e *envelope) error {
+// checkGuard answers the backend's question whether e may still be sent.
+func (q *queue) checkGuard(e *entry) error {
 	if e.stoppedBy != nil {
 		return e.stoppedBy.err
 	}
-	if !q.failures.any.Load() {
+	if !q.failures.nonEmpty.Load() {
 		return nil
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if f := q.failures.byKey[string(e.message.Key)].covering(e.seq); f != nil && f.first < e.seq {
+	if f := q.failures.byKey[string(e.message.Key)].covering(e.seq); f != nil && f.firstSeq < e.seq {
 		return f.err
 	}
 	return nil
 }
 
-// reopen lets a key's later messages through, as the caller is about to hear of f, which may be nil.
-func (q *queue) reopen(f *failedKey) {
+// markReported reopens the key for later calls, as the caller is about to hear of f. f may be nil.
+func (q *queue) markReported(f *keyFailure) {
 	if f != nil && !f.reported.Load() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.reopenLocked(f)
+		q.markReportedLocked(f)
 	}
 }
 
-func (q *queue) reopenLocked(f *failedKey) {
-	if !f.reported.Swap(true) {
-		f.last, f.report, f.reportedAt = q.admitted, q.failures.reports.Add(1), time.Now()
-		q.failures.reopened = append(q.failures.reopened, f)
+func (q *queue) markReportedLocked(f *keyFailure) {
+	if f.reported.Load() {
+		return
 	}
+	f.reported.Store(true)
+	f.lastSeq, f.reportedTick, f.reportedAt = q.lastSeq, q.failures.clock.Add(1), time.Now()
+	q.failures.reported = append(q.failures.reported, f)
 }
 
-func (q *queue) reopenUnflushed() {
+// markUnflushedReported needs the lock.
+func (q *queue) markUnflushedReported() {
 	for _, f := range q.failures.unflushed {
-		q.reopenLocked(f)
+		q.markReportedLocked(f)
 	}
 	q.failures.unflushed = nil
 }
 
-// forgetFailures drops the failures that can stop no more messages.
-func (q *queue) forgetFailures() {
+// forgetOldFailures drops the failures that can stop no more messages. The caller holds the lock.
+func (q *queue) forgetOldFailures() {
 	keys := &q.failures
-	for len(keys.reopened) > 0 {
-		f := keys.reopened[0]
-		if q.head != nil && q.head.seq <= f.last || time.Since(f.reportedAt) < failureMemory {
+	for len(keys.reported) > 0 {
+		f := keys.reported[0]
+		if q.head != nil && q.head.seq <= f.lastSeq || time.Since(f.reportedAt) < keepReportedFor {
 			return
 		}
 		if keys.byKey[f.key] == f {
 			delete(keys.byKey, f.key)
 		}
 		f.earlier = nil
-		keys.forgotten, keys.reopened[0], keys.reopened = f, nil, keys.reopened[1:]
+		keys.lastForgotten = f
+		keys.reported[0], keys.reported = nil, keys.reported[1:]
 	}
 	if len(keys.byKey) == 0 {
 		keys.byKey = nil
-		keys.any.Store(false)
+		keys.nonEmpty.Store(false)
 	}
 }

@@ -18,7 +18,7 @@ type Message struct {
 	// Document is for callers who hold parsed XML. The XPath key is read from it,
 	// and if Value is nil, its text is sent.
 	Document *xmlquery.Node
-	// Key, if not nil, replaces the sender's key, and no path is evaluated.
+	// Key, if not nil, replaces the sender's key, and no path or function is evaluated.
 	Key []byte
 	// Headers follow the sender's.
 	Headers []broker.Header
@@ -55,3 +55,5 @@ type Result struct {
 	Receipt
 	Err error
 }
+
+func (r Result) split() (Receipt, error) { return r.Receipt, r.Err }

@@ -8,7 +8,8 @@ import (
 )
 
 // An UndeliveredError sums up failed sends. It wraps the first error of each outcome,
-// with the number of its message: the index in a batch, or the count of those queued up to it.
+// with the number of its message. In a batch that is its index. Otherwise a Sender numbers
+// the messages that it queues, from 1.
 type UndeliveredError struct {
 	NotStored int // safe to send again
 	Unknown   int // may or may not be stored
@@ -21,7 +22,8 @@ func (e *UndeliveredError) add(number int, err error) {
 	if broker.OutcomeOf(err) == broker.Unknown {
 		count = &e.Unknown
 	}
-	if *count++; *count == 1 {
+	*count++
+	if *count == 1 {
 		e.causes = append(e.causes, fmt.Errorf("message %d: %w", number, err))
 	}
 }
@@ -41,9 +43,9 @@ type Stats struct {
 	// Stored, NotStored and Unknown count messages by outcome, and Staged those
 	// given to a parent transaction, whose outcome is theirs.
 	Stored, NotStored, Unknown, Staged int64
-	// Queued is how many are admitted and not yet reported.
+	// Queued is how many are queued and not yet reported.
 	Queued int64
-	// UnresolvedKeys is how often the key's path found nothing.
+	// UnresolvedKeys is how often the key's path or function found nothing.
 	UnresolvedKeys int64
 }
 

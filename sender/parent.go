@@ -15,7 +15,8 @@ var ErrNoParent = errors.New("the sender is transactional, and has no parent tra
 // A Parent is a transaction that a send depends on: a *Tx, or a SQL transaction
 // by way of package outbox.
 type Parent interface {
-	// Stage makes m part of the transaction. It keeps nothing of m or route.
+	// Stage makes m part of the transaction. It keeps nothing of m or route, and
+	// doesn't change route.Destination, which messages share.
 	Stage(ctx context.Context, m *broker.Message, route broker.Route) error
 }
 
@@ -23,31 +24,38 @@ type Parent interface {
 // only if that commits. After an error m isn't part of it; after
 // broker.ErrTooLarge, a *Tx can no longer commit either.
 func (s *Sender) SendIn(ctx context.Context, parent Parent, m Message) error {
-	key, err := s.prepare(&m)
+	p := prepared{Message: m}
+	err := s.prepare(ctx, &p)
 	if err == nil {
 		err = s.checkParent(parent)
 	}
 	if err == nil {
-		endTrace := s.trace(ctx, &m)
 		err = parent.Stage(ctx,
-			&broker.Message{Topic: s.cfg.Topic, Key: key, Value: m.Value, Headers: slices.Concat(s.cfg.Headers, m.Headers), Time: m.Time},
-			broker.Route{Partition: cmp.Or(m.Partition, s.cfg.Partition), Hash: s.cfg.Hash, Destination: s.destination()})
-		if endTrace != nil {
-			endTrace(Receipt{Topic: s.cfg.Topic, Partition: -1, Offset: -1, Key: key}, err)
-		}
+			&broker.Message{Topic: s.cfg.Topic, Key: p.Key, Value: p.Value, Headers: slices.Concat(s.cfg.Headers, p.Headers), Time: p.Time},
+			broker.Route{Partition: cmp.Or(p.Partition, s.cfg.Partition), Hash: s.cfg.Hash, Destination: s.destination()})
 	}
 	if err != nil {
-		return s.refuse(key, err).Err
+		return s.refuse(&p, err).Err
 	}
 	s.staged.Add(1)
-	s.cfg.Logger.Debug("send in a transaction", "topic", s.cfg.Topic, "expression", s.keys.expression, "key", key)
+	if p.onResult != nil {
+		p.onResult(Receipt{Topic: s.cfg.Topic, Partition: -1, Offset: -1, Key: p.Key}, nil)
+	}
+	s.cfg.Logger.Debug("send in a transaction", "topic", s.cfg.Topic, "expression", s.keys.expression, "key", p.Key)
 	return nil
 }
 
+// destination returns the Destination that the Sender's messages share. It is made
+// again only if the Caps have changed, as they do when a Broker connects late.
 func (s *Sender) destination() *broker.Destination {
-	to := &broker.Destination{Name: s.cfg.Destination}
-	if s.broker != nil { // a program that only stages needs none
-		to.Caps = s.broker.Caps()
+	var caps broker.Caps
+	if s.broker != nil { // a program that only stages needs no Broker
+		caps = s.broker.Caps()
+	}
+	to := s.lastDestination.Load()
+	if to == nil || to.Caps != caps {
+		to = &broker.Destination{Name: s.cfg.Destination, Caps: caps}
+		s.lastDestination.Store(to)
 	}
 	return to
 }
@@ -55,7 +63,7 @@ func (s *Sender) destination() *broker.Destination {
 func (s *Sender) checkParent(parent Parent) error {
 	tx, onBroker := parent.(*Tx)
 	switch {
-	case s.room.closed.Err() != nil:
+	case s.queue.limiter.closed.Err() != nil:
 		return errClosed
 	case parent == nil || onBroker && tx == nil:
 		return ErrNoParent

@@ -1,56 +1,94 @@
 package sender
 
 import (
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
-// prepare gives m its final value and returns its key. It has no effect on the queue.
-func (s *Sender) prepare(m *Message) (key []byte, err error) {
-	if err := m.writeDocument(); err != nil {
-		return nil, err
-	}
-	if s.converter == nil || m.Value == nil {
-		return s.findKey(m, nil)
-	}
-	parsed, err := xmldoc.Parse(m.Value)
-	if err != nil {
-		return nil, fmt.Errorf("convert to JSON: %w", err)
-	}
-	defer parsed.Release()
-	if key, err = s.findKey(m, parsed); err != nil {
-		return nil, err
-	}
-	m.Immutable = true
-	if m.Value, err = s.converter.AppendJSON(make([]byte, 0, len(m.Value)+len(m.Value)/4), parsed); err != nil {
-		return nil, fmt.Errorf("convert to JSON: %w", err)
-	}
-	return key, nil
+// prepared is a message on its way to the queue or to a transaction. After
+// Sender.prepare, its Key and Value are the ones that will be stored.
+type prepared struct {
+	Message
+	// onResult tells the middleware the result, and must be called once. It is nil without middleware.
+	onResult func(Receipt, error)
 }
 
-// writeDocument turns a Document without a Value into one, so that the key comes from the very bytes that are sent.
-func (m *Message) writeDocument() (err error) {
+// prepare runs the middleware, finds the key and encodes the value. It has no effect on the queue.
+func (s *Sender) prepare(ctx context.Context, p *prepared) (err error) {
+	if s.middleware == nil {
+		return s.keyAndEncode(ctx, &p.Message)
+	}
+	*p, err = s.runMiddleware(ctx, p.Message)
+	return err
+}
+
+// keyAndEncode sets m's final Key and Value. The key is taken from the value before that is encoded.
+func (s *Sender) keyAndEncode(ctx context.Context, m *Message) error {
+	if err := m.marshalDocument(); err != nil {
+		return err
+	}
+	if toJSON, ok := s.encoder.(*xmlToJSON); ok && m.Value != nil {
+		return s.keyAndConvert(m, toJSON)
+	}
+	if err := s.setKey(m, nil); err != nil {
+		return err
+	}
+	if s.encoder == nil || m.Value == nil {
+		return nil
+	}
+	value, err := s.encoder.Encode(ctx, s.cfg.Topic, m.Value)
+	switch {
+	case err != nil:
+		return fmt.Errorf("encode: %w", err)
+	case value == nil: // it would be stored as a tombstone, which deletes its key
+		return errors.New("encode: the encoder returned a nil value")
+	}
+	m.Value = value
+	return nil
+}
+
+// keyAndConvert parses the XML once, for both an XPath key and the conversion to JSON.
+func (s *Sender) keyAndConvert(m *Message, toJSON *xmlToJSON) error {
+	parsed, err := xmldoc.Parse(m.Value)
+	if err != nil {
+		return fmt.Errorf("convert to JSON: %w", err)
+	}
+	defer parsed.Release()
+	if err := s.setKey(m, parsed); err != nil {
+		return err
+	}
+	value, err := toJSON.converter.AppendJSON(make([]byte, 0, len(m.Value)+len(m.Value)/4), parsed)
+	if err != nil {
+		return fmt.Errorf("convert to JSON: %w", err)
+	}
+	m.Value, m.Immutable = value, true
+	return nil
+}
+
+// setKey sets m.Key, and applies RequireKey. parsed is m's value, if the caller has parsed it already.
+func (s *Sender) setKey(m *Message, parsed *xmldoc.Document) (err error) {
+	m.Key, err = s.keys.find(m, parsed)
+	if err != nil || m.Key != nil {
+		return err
+	}
+	if s.keys.expression != "" {
+		s.unresolvedKeys.Add(1)
+		s.cfg.Logger.Debug("key path found nothing", "topic", s.cfg.Topic, "expression", s.keys.expression)
+	}
+	if s.cfg.RequireKey {
+		return s.keys.errMissing
+	}
+	return nil
+}
+
+// marshalDocument turns a Document without a Value into one, so that the key comes from the very bytes that are sent.
+func (m *Message) marshalDocument() (err error) {
 	if m.Value == nil && m.Document != nil {
 		m.Value, err = xmldoc.Marshal(m.Document)
 		m.Document, m.Immutable = nil, true
 	}
 	return err
-}
-
-func (s *Sender) findKey(m *Message, parsed *xmldoc.Document) ([]byte, error) {
-	key, err := s.keys.of(m, parsed)
-	if err != nil || key != nil {
-		return key, err
-	}
-	missing := ErrNoKey
-	if s.keys.expression != "" {
-		s.unresolvedKeys.Add(1)
-		s.cfg.Logger.Debug("key path found nothing", "topic", s.cfg.Topic, "expression", s.keys.expression)
-		missing = fmt.Errorf("%w at %s", ErrNoKey, s.keys.expression)
-	}
-	if s.cfg.RequireKey {
-		return nil, missing
-	}
-	return nil, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (c Config) LogValue() slog.Value { return secret.Fields(c) }
+func (c Config) LogValue() slog.Value { return secret.Fields(c, "Middleware") }
 
 // Format prints what LogValue gives.
 func (c Config) Format(w fmt.State, _ rune) { secret.Format(w, c) }

@@ -6,26 +6,28 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A queue tracks each message from admission until its result has been reported.
+// A queue tracks each of a Sender's messages until its result has been reported. The
+// sending goroutine adds an entry, the backend completes it, and whoever reports it removes it.
 type queue struct {
-	topic      string
-	expression string
-	log        *slog.Logger
-	callbacks  callbacks
+	topic         string
+	keyExpression string
+	log           *slog.Logger
+	limiter       limiter
+	holdLimiter   limiter // as large again, for the messages in a hold
+	serial        serialProducer
+	callbacks     callbacks
 
 	mu         sync.Mutex
-	slabs      slabs
-	head, tail *envelope // in order of admission
-	admitted   uint64
+	arena      arena
+	head, tail *entry // oldest and newest
+	lastSeq    uint64
 	closed     bool
 	flushes    []flush
-	freed      freedRoom
+	permits    permitBatch
 	failures   failedKeys
 	unreported UndeliveredError // failures that had no callback
 	stats      Stats
@@ -37,117 +39,149 @@ type flush struct {
 	done chan struct{}
 }
 
-// admit returns the space for e's copy. began is the count of reports when e's call began.
-func (q *queue) admit(e *envelope, size int, began uint64) (copies space, err error) {
+// init sets up a zero queue. closed ends when the Sender is closed.
+func (q *queue) init(closed context.Context, b broker.Broker, cfg Config, keyExpression string) {
+	q.topic, q.keyExpression, q.log = cfg.Topic, keyExpression, cfg.Logger
+	q.limiter = newLimiter(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes)
+	q.holdLimiter = newLimiter(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes)
+	q.serial.broker, q.serial.waiting = b, map[string][]func(){}
+	q.callbacks.limit, q.callbacks.closed = int64(cfg.MaxQueuedMessages), closed.Done()
+	q.arena.limit = cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4
+}
+
+// add appends e. It returns the memory for e's copy, and the hold that e must
+// pass through if its key has failed lately.
+func (q *queue) add(e *entry, copySize int, startedAt uint64) (buf buffer, h *hold, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return nil, errClosed
+		return nil, nil, errClosed
 	}
-	if err := q.screen(e, began); err != nil {
-		return nil, err
+	if h, err = q.checkNewMessage(e, startedAt); err != nil {
+		return nil, nil, err
 	}
-	e.loan, copies = q.slabs.lend(size)
-	q.admitted++
+	e.allocation, buf = q.arena.allocate(copySize)
+	q.lastSeq++
 	q.stats.Queued++
-	e.seq, e.prev = q.admitted, q.tail
+	q.permits.outstanding++
+	if e.hasCallback() {
+		q.callbacks.pending.Add(1)
+	}
+	e.seq, e.prev = q.lastSeq, q.tail
 	if q.tail == nil {
 		q.head = e
 	} else {
 		q.tail.next = e
 	}
 	q.tail = e
-	return copies, nil
+	return buf, h, nil
 }
 
-// withdraw takes back a refused message, unless Close has given it a result.
-func (q *queue) withdraw(e *envelope) bool {
+// withdraw takes back a message that the backend doesn't have, and returns cause for its
+// call to fail with. It returns nil if Close has given the message a result already.
+func (q *queue) withdraw(e *entry, cause error) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.slabs.takeBack(e.loan); e.settled {
-		return false
+	q.arena.free(e.allocation)
+	if e.completed {
+		return nil
 	}
-	e.settled = true
-	e.ticket.release()
-	q.remove(e)
-	return true
+	e.completed = true
+	q.releasePermit(e)
+	if e.hasCallback() {
+		q.callbacks.dropPending()
+	}
+	q.removeLocked(e)
+	return cause
 }
 
-// settle takes the backend's answer. It runs on the backend's goroutine.
-func (q *queue) settle(e *envelope, err error) {
-	s, m := settlement{envelope: e}, &e.message
+// complete takes the backend's answer. It mostly runs on the backend's goroutine.
+func (q *queue) complete(e *entry, err error) {
+	c, m := completion{entry: e}, &e.message
 	if err != nil {
-		s.result = q.failed(m.Key, err)
+		c.Result = q.failure(m.Key, err)
 	} else {
-		s.result.Receipt = Receipt{q.topic, m.Partition, m.Offset, m.Time, m.Key}
+		c.Receipt = Receipt{q.topic, m.Partition, m.Offset, m.Time, m.Key}
 	}
-	debug := q.log.Enabled(context.Background(), slog.LevelDebug)
-	unheard := e.report == nil && e.endTrace == nil && !debug
+	if e.hasCallback() {
+		m.Value, m.Headers = nil, nil // the limiter doesn't count what waits for its callback
+	}
+	needsReport := e.done != nil || e.onResult != nil || q.log.Enabled(context.Background(), slog.LevelDebug)
 	q.mu.Lock()
-	q.slabs.takeBack(e.loan)
-	first := q.record(&s)
-	if first && unheard {
-		q.freed.add(e.ticket)
-		q.remove(e)
+	q.arena.free(e.allocation)
+	first := q.record(&c)
+	if first && !needsReport {
+		q.removeLocked(e)
 	}
 	q.mu.Unlock()
-	if first && !unheard {
-		q.report(&s)
+	if first && needsReport {
+		q.report(&c)
 	}
 }
 
-func (q *queue) failed(key []byte, err error) Result {
+// failure is the result of a message that failed with err.
+func (q *queue) failure(key []byte, err error) Result {
 	return Result{Receipt{Topic: q.topic, Partition: -1, Offset: -1, Key: key}, fmt.Errorf("send to %q: %w", q.topic, err)}
 }
 
-// record counts a result, unless the message already has one.
-func (q *queue) record(s *settlement) (first bool) {
-	e, err := s.envelope, s.result.Err
-	if e.settled {
+// record counts a result, unless the message already has one. The caller holds the lock.
+func (q *queue) record(c *completion) (first bool) {
+	e := c.entry
+	if e.completed {
 		return false
 	}
-	e.settled = true
-	q.stats.count(err)
-	if err == nil {
+	e.completed = true
+	q.releasePermit(e)
+	q.stats.count(c.Err)
+	if c.Err == nil {
 		return true
 	}
-	s.failedKey = q.noteFailure(e, err)
-	if e.report == nil || s.abandoned {
-		q.unreported.add(int(e.seq), err)
+	c.keyFailure = q.noteFailure(e, c.Err)
+	if e.done == nil || c.abandoned {
+		q.unreported.add(int(e.seq), c.Err)
 	}
 	return true
 }
 
-func (q *queue) report(s *settlement) {
-	e, r := s.envelope, &s.result
+// releasePermit needs the lock.
+func (q *queue) releasePermit(e *entry) {
+	if e.held {
+		q.holdLimiter.release(e.permit)
+	} else {
+		q.permits.giveBack(&q.limiter, e.permit)
+	}
+}
+
+// report gives a result to the log, the middleware and the caller.
+func (q *queue) report(c *completion) {
+	e := c.entry
 	if ctx := context.Background(); q.log.Enabled(ctx, slog.LevelDebug) {
-		q.log.DebugContext(ctx, "send", "topic", q.topic, "expression", q.expression, "key", r.Key,
-			"partition", r.Partition, "offset", r.Offset, "outcome", broker.OutcomeOf(r.Err).String())
+		q.log.DebugContext(ctx, "send", "topic", q.topic, "expression", q.keyExpression, "key", c.Key,
+			"partition", c.Partition, "offset", c.Offset, "outcome", broker.OutcomeOf(c.Err).String())
 	}
-	if e.endTrace != nil {
-		e.endTrace(r.Receipt, r.Err)
+	if e.onResult != nil {
+		e.onResult(c.split())
 	}
-	if e.report != nil && !e.direct {
-		q.callbacks.add(*s)
+	if e.hasCallback() {
+		q.callbacks.add(*c)
 		return
 	}
 	// The caller wakes last, and so finds its message gone from the queue.
-	e.ticket.release()
-	q.retire(e)
-	if e.report != nil {
-		q.reopen(s.failedKey)
-		e.report(r.Receipt, r.Err)
+	q.remove(e)
+	if e.done != nil {
+		q.markReported(c.keyFailure)
+		e.done(c.split())
 	}
 }
 
-func (q *queue) retire(e *envelope) {
+// remove forgets a reported message, and wakes the flushes that waited for it.
+func (q *queue) remove(e *entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.remove(e)
+	q.removeLocked(e)
 }
 
-// remove forgets a reported message, and wakes the flushes that waited for it.
-func (q *queue) remove(e *envelope) {
+func (q *queue) removeLocked(e *entry) {
 	if e.prev == nil {
 		q.head = e.next
 	} else {
@@ -160,9 +194,6 @@ func (q *queue) remove(e *envelope) {
 	}
 	e.prev, e.next = nil, nil
 	q.stats.Queued--
-	if q.head == nil {
-		q.freed.release()
-	}
 	for len(q.flushes) > 0 && (q.head == nil || q.head.seq > q.flushes[0].seq) {
 		close(q.flushes[0].done)
 		q.flushes = slices.Delete(q.flushes, 0, 1)
@@ -173,34 +204,16 @@ func (q *queue) remove(e *envelope) {
 func (q *queue) drained() <-chan struct{} {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if n := len(q.flushes); n > 0 && q.flushes[n-1].seq == q.admitted {
+	if n := len(q.flushes); n > 0 && q.flushes[n-1].seq == q.lastSeq {
 		return q.flushes[n-1].done
 	}
-	f := flush{q.admitted, make(chan struct{})}
+	f := flush{q.lastSeq, make(chan struct{})}
 	if q.head == nil {
 		close(f.done)
 	} else {
 		q.flushes = append(q.flushes, f)
 	}
 	return f.done
-}
-
-// answered waits until every message has its result, though perhaps not its callback.
-func (q *queue) answered(ctx context.Context) error {
-	for {
-		q.mu.Lock()
-		e := q.tail
-		for e != nil && e.settled {
-			e = e.prev
-		}
-		q.mu.Unlock()
-		if e == nil {
-			return nil
-		}
-		if err := wait.Sleep(ctx, 5*time.Millisecond); err != nil {
-			return err
-		}
-	}
 }
 
 func (q *queue) close() {
@@ -212,16 +225,17 @@ func (q *queue) close() {
 // abandon gives every message still without a result the outcome "unknown".
 func (q *queue) abandon(cause error) {
 	err := fmt.Errorf("%w: sender closed before the broker answered: %w", broker.ErrOutcomeUnknown, cause)
-	var left []settlement
+	var abandoned []completion
 	q.mu.Lock()
 	for e := q.head; e != nil; e = e.next {
-		if s := (settlement{envelope: e, result: q.failed(e.message.Key, err), abandoned: true}); q.record(&s) {
-			left = append(left, s)
+		c := completion{entry: e, Result: q.failure(e.message.Key, err), abandoned: true}
+		if q.record(&c) {
+			abandoned = append(abandoned, c)
 		}
 	}
 	q.mu.Unlock()
-	for i := range left {
-		q.report(&left[i])
+	for i := range abandoned {
+		q.report(&abandoned[i])
 	}
 }
 
@@ -229,9 +243,10 @@ func (q *queue) abandon(cause error) {
 func (q *queue) takeFailures() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.reopenUnflushed()
+	q.markUnflushedReported()
 	failures := q.unreported
-	if q.unreported = (UndeliveredError{}); failures.NotStored+failures.Unknown == 0 {
+	q.unreported = UndeliveredError{}
+	if failures.NotStored+failures.Unknown == 0 {
 		return nil
 	}
 	return &failures

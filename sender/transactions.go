@@ -32,29 +32,30 @@ type Transactions struct {
 	broker broker.Broker
 	cfg    TxConfig
 	slots  []*slot
-	// idle is a queue, so ids take turns: an id is slow just after its last commit.
-	idle chan *slot
-	open chan struct{} // a token for each running transaction
+	// idle is first in, first out, and there is one id more than Concurrency. So ids take
+	// turns, which matters because Kafka refuses an id for a moment after its last commit.
+	idle    chan *slot
+	running chan struct{} // a semaphore, with a token for each open transaction
 
-	life    context.Context // its cause is why no transaction can begin
-	stop    context.CancelCauseFunc
-	cut     context.Context // ends the commits that Close can't wait for
-	cutOff  context.CancelFunc
-	closing sync.Once
+	stopped     context.Context // ends at Close or when fenced; its cause is why no transaction can begin
+	stop        context.CancelCauseFunc
+	commitCtx   context.Context // for commits and rollbacks; ends when Close can't wait for them any longer
+	stopCommits context.CancelFunc
+	closeOnce   sync.Once
 }
 
-// A slot is one transactional id. Whoever took it from idle owns it.
+// A slot is one transactional id and its producer. Whoever took it from idle owns it.
 type slot struct {
 	id       string
 	producer broker.TxProducer // nil after a failure
 }
 
-// NewTransactions takes the ids, which rolls back whatever an earlier run of this
+// NewTransactions registers the transactional ids, which rolls back whatever an earlier run of this
 // replica left open. On a backend without transactions the error is errors.ErrUnsupported.
 func NewTransactions(ctx context.Context, b broker.Broker, cfg TxConfig) (*Transactions, error) {
 	cfg.Concurrency, cfg.Timeout = cmp.Or(cfg.Concurrency, 4), cmp.Or(cfg.Timeout, time.Minute)
-	switch _, able := broker.As[broker.Transactor](b); {
-	case !able:
+	switch _, supported := broker.As[broker.Transactor](b); {
+	case !supported:
 		return nil, fmt.Errorf("transactions on this backend: %w; the outbox works on all", errors.ErrUnsupported)
 	case cfg.ID == "":
 		return nil, errors.New("transactions: no ID")
@@ -62,9 +63,9 @@ func NewTransactions(ctx context.Context, b broker.Broker, cfg TxConfig) (*Trans
 		return nil, errors.New("transactions: a limit or duration is negative")
 	}
 	ids := cfg.Concurrency + 1
-	t := &Transactions{broker: b, cfg: cfg, idle: make(chan *slot, ids), open: make(chan struct{}, cfg.Concurrency)}
-	t.life, t.stop = context.WithCancelCause(context.Background())
-	t.cut, t.cutOff = context.WithCancel(context.Background())
+	t := &Transactions{broker: b, cfg: cfg, idle: make(chan *slot, ids), running: make(chan struct{}, cfg.Concurrency)}
+	t.stopped, t.stop = context.WithCancelCause(context.Background())
+	t.commitCtx, t.stopCommits = context.WithCancel(context.Background())
 	var group errgroup.Group
 	for i := range ids {
 		s := &slot{id: fmt.Sprintf("%s-%d", cfg.ID, i)}
@@ -78,10 +79,11 @@ func NewTransactions(ctx context.Context, b broker.Broker, cfg TxConfig) (*Trans
 	return t, nil
 }
 
+// connect opens the producer of a slot that has none, which fences any earlier producer with its id.
 func (t *Transactions) connect(ctx context.Context, s *slot) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.life, cancel)()
+	defer context.AfterFunc(t.stopped, cancel)()
 	if s.producer == nil {
 		transactor, _ := broker.As[broker.Transactor](t.broker)
 		s.producer, err = transactor.OpenTxProducer(ctx, s.id, t.cfg.Timeout)
@@ -93,14 +95,14 @@ func (t *Transactions) connect(ctx context.Context, s *slot) (err error) {
 // that. Once one has failed with broker.ErrFenced, so does every Begin.
 func (t *Transactions) Begin(ctx context.Context) (*Tx, error) {
 	select {
-	case t.open <- struct{}{}:
+	case t.running <- struct{}{}:
 	case <-ctx.Done():
 		return nil, fmt.Errorf("begin: %w", ctx.Err())
-	case <-t.life.Done():
-		return nil, fmt.Errorf("begin: %w", context.Cause(t.life))
+	case <-t.stopped.Done():
+		return nil, fmt.Errorf("begin: %w", context.Cause(t.stopped))
 	}
 	s := <-t.idle
-	err := cmp.Or(context.Cause(t.life), ctx.Err())
+	err := cmp.Or(context.Cause(t.stopped), ctx.Err())
 	if err != nil {
 		t.release(s, nil)
 		return nil, fmt.Errorf("begin: %w", err)
@@ -115,7 +117,7 @@ func (t *Transactions) Begin(ctx context.Context) (*Tx, error) {
 	return newTx(t, s), nil
 }
 
-// release returns a slot to the pool. With a failure, its producer is spent.
+// release returns a slot to the pool. After a failure its producer is closed, and the next Begin opens another.
 func (t *Transactions) release(s *slot, failure error) {
 	if errors.Is(failure, broker.ErrFenced) {
 		t.stop(failure) // taking the id back would only fence the newer replica
@@ -124,13 +126,13 @@ func (t *Transactions) release(s *slot, failure error) {
 		s.disconnect()
 	}
 	t.idle <- s
-	<-t.open
+	<-t.running
 }
 
 func (s *slot) disconnect() {
-	now, cancel := context.WithCancel(context.Background())
+	cancelled, cancel := context.WithCancel(context.Background())
 	cancel()
-	_ = s.producer.Close(now) // outside a transaction it holds nothing worth waiting for
+	_ = s.producer.Close(cancelled) // outside a transaction it holds nothing worth waiting for
 	s.producer = nil
 }
 
@@ -150,17 +152,17 @@ func (t *Transactions) Do(ctx context.Context, f func(*Tx) error) error {
 // Close rolls back the open transactions, and waits for running commits until
 // ctx ends. It is idempotent, and leaves the Broker open.
 func (t *Transactions) Close(ctx context.Context) (err error) {
-	t.closing.Do(func() {
+	t.closeOnce.Do(func() {
 		t.stop(fmt.Errorf("transactions %w", broker.ErrClosed))
-		late, cancel := wait.Outlast(ctx, callbackGrace)
+		withGrace, cancel := wait.Outlast(ctx, closeGrace)
 		defer cancel()
-		defer t.cutOff()
-		defer context.AfterFunc(late, t.cutOff)()
-		for range t.cfg.Concurrency {
-			t.open <- struct{}{}
+		defer t.stopCommits()
+		defer context.AfterFunc(withGrace, t.stopCommits)()
+		for range t.cfg.Concurrency { // with every token taken, no transaction is open
+			t.running <- struct{}{}
 		}
-		if t.cut.Err() != nil {
-			err = fmt.Errorf("close: a transaction was cut off, and ends with its time-out: %w", ctx.Err())
+		if t.commitCtx.Err() != nil {
+			err = fmt.Errorf("close: a transaction was still open, and the server will end it at its time-out: %w", ctx.Err())
 		}
 		for _, s := range t.slots {
 			if s.producer != nil {

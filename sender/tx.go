@@ -16,25 +16,26 @@ import (
 // A Tx is one broker transaction. Any senders on its Broker can share it, from
 // any goroutines. Readers see all of its messages and offsets, or none.
 type Tx struct {
-	pool   *Transactions
-	slot   *slot
-	room   room
-	cancel context.CancelFunc // ends the time-out
-	ended  chan struct{}      // closed once err is final
+	pool    *Transactions
+	slot    *slot
+	limiter limiter
+	cancel  context.CancelFunc // ends the time-out
+	ended   chan struct{}      // closed once err is final
 
 	mu       sync.Mutex
-	ending   error // why nothing can be added
-	messages []*staged
+	endCause error // why nothing can be added: errCommitted, errRolledBack or a failure; nil while open
+	messages []*stagedMessage
 	consumed []broker.Consumed
-	sources  []func(error)
-	err      error
+	onEnd    []func(error) // tell the sources the result
+	err      error         // the result of the commit or rollback
 }
 
-// staged is the transaction's copy of a message, which sheds its bytes once sent.
-type staged struct {
+// A stagedMessage is the transaction's copy of a message. Its value and headers are
+// dropped once the broker has answered, and the rest is kept for Receipts.
+type stagedMessage struct {
 	broker.Message
 	partition int32
-	refusal   refusal
+	tooLarge  tooLargeCatcher
 }
 
 var (
@@ -43,9 +44,9 @@ var (
 )
 
 func newTx(pool *Transactions, s *slot) *Tx {
-	open, cancel := context.WithTimeoutCause(pool.life, pool.cfg.Timeout, broker.ErrTxTimeout)
+	open, cancel := context.WithTimeoutCause(pool.stopped, pool.cfg.Timeout, broker.ErrTxTimeout)
 	tx := &Tx{pool: pool, slot: s, cancel: cancel, ended: make(chan struct{})}
-	tx.room = newRoom(open, defaultQueuedMessages, defaultQueuedBytes)
+	tx.limiter = newLimiter(open, defaultQueuedMessages, defaultQueuedBytes)
 	// A forgotten transaction must not keep its id, or hold up readers.
 	context.AfterFunc(open, func() { tx.end(context.Cause(open)) })
 	return tx
@@ -53,28 +54,28 @@ func newTx(pool *Transactions, s *slot) *Tx {
 
 // Stage implements Parent.
 func (tx *Tx) Stage(ctx context.Context, m *broker.Message, route broker.Route) error {
-	ticket, err := tx.room.take(ctx, m.Size())
+	permit, err := tx.limiter.acquire(ctx, m.Size())
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if err != nil || tx.ending != nil {
+	if err != nil || tx.endCause != nil {
 		if err == nil {
-			ticket.release()
+			tx.limiter.release(permit)
 		}
-		return cmp.Or(tx.ending, err)
+		return cmp.Or(tx.endCause, err)
 	}
-	s := &staged{Message: *m}
-	copies := make(space, 0, m.Size())
-	s.Key, s.Value, s.Headers = bytes.Clone(m.Key), copies.keep(m.Value), copies.keepHeaders(nil, m.Headers)
+	s := &stagedMessage{Message: *m}
+	buf := make(buffer, 0, m.Size())
+	s.Key, s.Value, s.Headers = bytes.Clone(m.Key), buf.copy(m.Value), buf.copyHeaders(nil, m.Headers)
 	if route.Partition != nil {
 		s.partition, route.Partition = *route.Partition, &s.partition
 	}
 	tx.messages = append(tx.messages, s)
 	tx.slot.producer.Produce(&s.Message, route, func(err error) { // Commit reports a failure
 		s.Value, s.Headers = nil, nil
-		s.refusal.catch(err)
-		ticket.release()
+		s.tooLarge.catch(err)
+		tx.limiter.release(permit)
 	})
-	return s.refusal.collect()
+	return s.tooLarge.collect()
 }
 
 // A Source is consumed messages whose offsets a transaction can store. A
@@ -89,14 +90,14 @@ type Source interface {
 func (tx *Tx) Consume(source Source) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.ending != nil {
-		return fmt.Errorf("consume: %w", tx.ending)
+	if tx.endCause != nil {
+		return fmt.Errorf("consume: %w", tx.endCause)
 	}
 	consumed, ended, err := source.Enlist()
 	if err != nil {
 		return fmt.Errorf("consume: %w", err)
 	}
-	tx.consumed, tx.sources = append(tx.consumed, consumed), append(tx.sources, ended)
+	tx.consumed, tx.onEnd = append(tx.consumed, consumed), append(tx.onEnd, ended)
 	return nil
 }
 
@@ -109,14 +110,14 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	} else {
 		tx.end(errCommitted)
 	}
-	_, late := wait.For(ctx, tx.ended)
+	_, waitErr := wait.For(ctx, tx.ended)
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	switch {
-	case !errors.Is(tx.ending, errCommitted):
-		return fmt.Errorf("commit: nothing is stored: %w", tx.ending)
-	case late != nil:
-		return fmt.Errorf("commit: %w", unanswered(ctx))
+	case !errors.Is(tx.endCause, errCommitted):
+		return fmt.Errorf("commit: nothing is stored: %w", tx.endCause)
+	case waitErr != nil:
+		return fmt.Errorf("commit: %w", errNoAnswer(ctx))
 	case tx.err != nil:
 		return fmt.Errorf("commit: %w", tx.err)
 	}
@@ -143,7 +144,7 @@ func (tx *Tx) Receipts() []Receipt {
 	default:
 		return nil
 	}
-	if tx.err != nil || !errors.Is(tx.ending, errCommitted) {
+	if tx.err != nil || !errors.Is(tx.endCause, errCommitted) {
 		return nil
 	}
 	receipts := make([]Receipt, len(tx.messages))
@@ -153,32 +154,32 @@ func (tx *Tx) Receipts() []Receipt {
 	return receipts
 }
 
-// end starts the commit or the rollback, unless one has begun. It runs aside: a
-// caller who gives up must not leave the transaction open on the server.
-func (tx *Tx) end(why error) (first bool) {
+// end starts the commit or the rollback, unless one has begun. That has its own goroutine,
+// because a caller who gives up must not leave the transaction open on the server.
+func (tx *Tx) end(cause error) (first bool) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.ending != nil {
+	if tx.endCause != nil {
 		return false
 	}
-	tx.ending = why
+	tx.endCause = cause
 	tx.cancel()
-	go tx.conclude(why)
+	go tx.commitOrAbort(cause)
 	return true
 }
 
-func (tx *Tx) conclude(why error) {
-	ctx, cancel := context.WithTimeout(tx.pool.cut, tx.pool.cfg.Timeout+5*time.Second)
+func (tx *Tx) commitOrAbort(cause error) {
+	ctx, cancel := context.WithTimeout(tx.pool.commitCtx, tx.pool.cfg.Timeout+5*time.Second)
 	defer cancel()
 	var err error
-	if errors.Is(why, errCommitted) {
+	if errors.Is(cause, errCommitted) {
 		err = tx.slot.producer.Commit(ctx, tx.consumed...)
-		why = err
+		cause = err
 	} else {
 		err = tx.slot.producer.Abort(ctx)
 	}
-	for _, ended := range tx.sources {
-		ended(why)
+	for _, ended := range tx.onEnd {
+		ended(cause)
 	}
 	tx.pool.release(tx.slot, err)
 	tx.mu.Lock()

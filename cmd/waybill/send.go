@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
+// serviceFlags selects a sender from a services file.
 type serviceFlags struct {
 	Services string `placeholder:"FILE" help:"A YAML file that declares senders."`
 	Service  string `placeholder:"NAME" help:"The sender in --services. Other flags win over its settings."`
@@ -32,6 +33,7 @@ func (f serviceFlags) load(a *app) (*services.File, error) {
 	return services.Load(f.Services, properties)
 }
 
+// sendCmd is "waybill send". It turns the flags into settings, and a sendRun does the sending.
 type sendCmd struct {
 	Topic string `placeholder:"T" help:"The topic. With --format jsonl, the default is each row's own."`
 	serviceFlags
@@ -58,16 +60,16 @@ type sendCmd struct {
 	Files  []string `arg:"" name:"file" sep:"none" help:"A message each; - is standard input."`
 }
 
-// A plan is the flags laid over a service's or a config group's settings.
-type plan struct {
-	dial          dialer
-	sender        sender.Config
-	transactions  sender.TxConfig
-	async, atomic bool
+// sendSettings is the settings of a service or a config group, with the flags applied over them.
+type sendSettings struct {
+	dial                 dialer
+	sender               sender.Config
+	transactions         sender.TxConfig
+	async, transactional bool
 }
 
 func (c *sendCmd) Run(a *app) error {
-	p, err := c.plan(a)
+	set, err := c.settings(a)
 	if err != nil {
 		return err
 	}
@@ -83,48 +85,49 @@ func (c *sendCmd) Run(a *app) error {
 			return err
 		}
 	}
-	return a.withBroker(p.dial, func(b broker.Broker) error {
-		s := &shipment{app: a, cmd: c, plan: p, broker: b, senders: map[string]*sender.Sender{}}
-		if topic := p.sender.Topic; topic != "" { // so that --create holds for empty input too
+	return a.withBroker(set.dial, func(b broker.Broker) error {
+		s := &sendRun{app: a, cmd: c, settings: set, broker: b, senders: map[string]*sender.Sender{}}
+		if topic := set.sender.Topic; topic != "" { // so that --create holds for empty input too
 			if _, err := s.senderFor(topic); err != nil {
 				return err
 			}
 		}
-		if p.atomic {
-			return s.inTransaction()
+		if set.transactional {
+			return s.sendInTransaction()
 		}
-		return s.oneByOne()
+		return s.sendEach()
 	})
 }
 
+// wholeFiles reports whether each file is one message.
 func (c *sendCmd) wholeFiles() bool { return !c.Lines && c.Format != "jsonl" }
 
 func (c *sendCmd) setsKey() bool { return c.Key != nil || c.KeyXPath+c.KeyJSONPath != "" }
 
-func (c *sendCmd) plan(a *app) (p plan, err error) {
+func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 	if c.Services != "" && c.Service == "" {
-		return p, usage("--services needs --service")
+		return set, usage("--services needs --service")
 	}
 	if c.Service != "" {
 		file, err := c.load(a)
 		if err != nil {
-			return p, err
+			return set, err
 		}
 		service, err := file.Service(c.Service)
 		if err != nil {
-			return p, err
+			return set, err
 		}
-		p = plan{service.Connect, service.Sender, service.Transactions, !service.Wait, service.Sender.Transactional}
+		set = sendSettings{service.Connect, service.Sender, service.Transactions, !service.Wait, service.Sender.Transactional}
 	} else {
 		dial, group, err := a.producerSettings()
 		if err != nil {
-			return p, err
+			return set, err
 		}
-		p = plan{dial: dial, sender: group.Sender, transactions: group.Transactions}
+		set = sendSettings{dial: dial, sender: group.Sender, transactions: group.Transactions}
 	}
-	p.async, p.atomic = p.async || c.Async, p.atomic || c.Transactional
+	set.async, set.transactional = set.async || c.Async, set.transactional || c.Transactional
 
-	cfg := &p.sender
+	cfg := &set.sender
 	if c.setsKey() {
 		cfg.Key, cfg.KeyXPath, cfg.KeyJSONPath, cfg.Namespaces = "", c.KeyXPath, c.KeyJSONPath, nil
 	}
@@ -142,16 +145,17 @@ func (c *sendCmd) plan(a *app) (p plan, err error) {
 
 	switch {
 	case cfg.Topic == "" && c.Format != "jsonl":
-		return p, usage("give --topic")
+		return set, usage("give --topic")
 	case c.Partitions != 0 && !c.Create:
-		return p, usage("--partitions needs --create")
+		return set, usage("--partitions needs --create")
 	case c.Partitions < 0 || c.Timeout <= 0:
-		return p, usage("--partitions and --timeout must be positive")
+		return set, usage("--partitions and --timeout must be positive")
 	}
+	// Wrong sender settings are a usage error, found before connecting. Each row may bring its own topic.
 	trial := *cfg
 	trial.Topic = "any"
 	if _, err := sender.New(nil, trial); err != nil {
-		return p, usageError{err}
+		return set, usageError{err}
 	}
-	return p, nil
+	return set, nil
 }

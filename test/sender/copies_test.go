@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-go/waybill/test/expect"
 )
 
-// nthMessage writes message n to buffer. The large ones are enough to make a sender take a slab.
+// nthMessage writes message n to buffer. The large ones are enough to make a sender take a chunk of its arena.
 func nthMessage(buffer []byte, n int) sender.Message {
 	for i := range buffer {
 		buffer[i] = byte(n)
@@ -43,13 +43,13 @@ func TestCopiesArriveIntactWhileTheirMemoryIsReused(t *testing.T) {
 	}
 }
 
-// picky holds each message but the refused value, which it calls too large.
-type picky struct {
+// sizeLimited holds each message but the refused value, which it calls too large.
+type sizeLimited struct {
 	holding
 	refused byte
 }
 
-func (p *picky) Produce(m *broker.Message, route broker.Route, done func(error)) {
+func (p *sizeLimited) Produce(m *broker.Message, route broker.Route, done func(error)) {
 	if m.Value[0] == p.refused {
 		done(fmt.Errorf("value %c: %w", p.refused, broker.ErrTooLarge))
 		return
@@ -58,7 +58,7 @@ func (p *picky) Produce(m *broker.Message, route broker.Route, done func(error))
 }
 
 func TestACopyOutlastsItsRefusedNeighbourAndItsSender(t *testing.T) {
-	b := &picky{refused: 'x'}
+	b := &sizeLimited{refused: 'x'}
 	value := func(c byte) []byte { return bytes.Repeat([]byte{c}, 70_000) }
 	for _, c := range []byte("abcdefgh") {
 		s := expect.Must(sender.New(b, sender.Config{Topic: "t"}))(t)

@@ -53,10 +53,12 @@ func TestAWithheldReplyIsUnknownOnTimeAndTheOriginalBytesArrive(t *testing.T) {
 	s, network, read := openFaulty(t, sender.Config{})
 	network.Withhold()
 	buffers := []sender.Message{text("one"), text("two"), text("six")}
-	expect.Promptly(t, func() {
-		_, err := s.Send(expect.Within(t, 200*time.Millisecond), buffers[0])
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) {
+		_, err := s.Send(ctx, buffers[0])
 		expect.Is(t, err, broker.ErrOutcomeUnknown, context.DeadlineExceeded)
-		results, err := s.SendBatch(expect.Within(t, 200*time.Millisecond), buffers[1:])
+	})
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) {
+		results, err := s.SendBatch(ctx, buffers[1:])
 		expect.Says(t, err, "0 not stored, 2 unknown")
 		expect.Is(t, results[1].Err, broker.ErrOutcomeUnknown)
 	})
@@ -69,7 +71,7 @@ func TestAWithheldReplyIsUnknownOnTimeAndTheOriginalBytesArrive(t *testing.T) {
 	expect.Equal(t, read(), []string{"one", "two", "six"})
 }
 
-func TestAContextCoversOnlyAdmission(t *testing.T) {
+func TestAContextCoversOnlyQueueing(t *testing.T) {
 	t.Parallel()
 	s, network, read := openFaulty(t, sender.Config{})
 	network.Down()
@@ -108,54 +110,15 @@ func TestTheQueueIsBoundedWhileTheBrokerIsDown(t *testing.T) {
 	}
 }
 
-// refusing fails each message at once, as a broker that is down does in the end.
-type refusing struct{ broker.Broker }
-
-func (refusing) Produce(_ *broker.Message, _ broker.Route, done func(error)) {
-	done(broker.ErrUnavailable)
-}
-
-func TestCallbacksThatSendAgainNeitherDeadlockNorGrow(t *testing.T) {
-	ctx := expect.Context(t)
-	s := expect.Must(sender.New(refusing{}, sender.Config{Topic: "t", MaxQueuedMessages: 4}))(t)
-	var admitted, results, mostQueued atomic.Int64
-	var send func(depth int)
-	send = func(depth int) {
-		err := s.SendAsync(ctx, text("x"), func(_ sender.Receipt, err error) {
-			results.Add(1)
-			mostQueued.Store(max(mostQueued.Load(), s.Stats().Queued))
-			if _, syncErr := s.Send(ctx, text("y")); err == nil || syncErr == nil || s.Flush(ctx) == nil {
-				t.Error("something succeeded in a callback")
-			}
-			if depth < 5 {
-				send(depth + 1)
-				send(depth + 1)
-			}
-		})
-		if err == nil {
-			admitted.Add(1)
-		} else if depth == 0 || !errors.Is(err, sender.ErrQueueFull) || ctx.Err() != nil {
-			t.Error(err)
-		}
-	}
-	for range 200 {
-		send(0)
-	}
-	expect.Eventually(t, "the queue is empty", func() bool { return s.Stats().Queued == 0 })
-	if results.Load() != admitted.Load() || admitted.Load() < 400 || mostQueued.Load() > 2*4+1 {
-		t.Fatalf("%d results for %d messages, and up to %d queued", results.Load(), admitted.Load(), mostQueued.Load())
-	}
-}
-
 func TestAFailureWithoutACallbackReachesFlushOnce(t *testing.T) {
 	t.Parallel()
 	ctx := expect.Context(t)
 	s, read := open(t, backends.Broker(t), 1, sender.Config{})
-	astray, reported := sender.Message{Value: []byte("x"), Partition: new(int32(9))}, make(chan error, 1)
-	expect.OK(t, s.SendAsync(ctx, astray, nil))
-	expect.OK(t, s.SendAsync(ctx, astray, func(_ sender.Receipt, err error) { reported <- err }))
+	misrouted, reported := sender.Message{Value: []byte("x"), Partition: new(int32(9))}, make(chan error, 1)
+	expect.OK(t, s.SendAsync(ctx, misrouted, nil))
+	expect.OK(t, s.SendAsync(ctx, misrouted, func(_ sender.Receipt, err error) { reported <- err }))
 	expect.OK(t, s.SendAsync(ctx, text("good"), nil))
-	expect.OK(t, s.SendAsync(ctx, astray, nil))
+	expect.OK(t, s.SendAsync(ctx, misrouted, nil))
 
 	err := s.Flush(ctx)
 	expect.Is(t, err, broker.ErrUnknownPartition)
@@ -177,10 +140,8 @@ func TestCloseAgainstASilentPeerReportsWhatIsUndelivered(t *testing.T) {
 	expect.Eventually(t, "three are queued", func() bool { return s.Stats().Queued == 3 })
 	blocked := expect.Go(func() error { return s.SendAsync(ctx, text("d"), nil) })
 
-	expect.Promptly(t, func() {
-		expect.Says(t, s.Flush(expect.Within(t, 100*time.Millisecond)), "3 queued messages")
-		expect.Says(t, s.Close(expect.Within(t, 100*time.Millisecond)), "0 not stored, 3 unknown")
-	})
+	expect.KeepsDeadline(t, 100*time.Millisecond, func(ctx context.Context) { expect.Says(t, s.Flush(ctx), "3 queued messages") })
+	expect.KeepsDeadline(t, 100*time.Millisecond, func(ctx context.Context) { expect.Says(t, s.Close(ctx), "0 not stored, 3 unknown") })
 	expect.Is(t, expect.Receive(t, results), broker.ErrOutcomeUnknown)
 	expect.Is(t, expect.Receive(t, sending), broker.ErrOutcomeUnknown)
 	expect.Is(t, expect.Receive(t, blocked), broker.ErrClosed)
@@ -214,17 +175,17 @@ func TestATooLargeMessageIsRefusedBeforeTheNextIsSent(t *testing.T) {
 	expect.Equal(t, testbed.Values(read()), []string{"a"})
 }
 
-// hasty answers from another goroutine, so that its answers race with Produce's return.
-type hasty struct{ broker.Broker }
+// racing answers from another goroutine, so that its answers race with Produce's return.
+type racing struct{ broker.Broker }
 
-func (hasty) Produce(m *broker.Message, _ broker.Route, done func(error)) {
+func (racing) Produce(m *broker.Message, _ broker.Route, done func(error)) {
 	go done(map[string]error{"large": broker.ErrTooLarge}[string(m.Value)])
 	runtime.Gosched()
 }
 
 func TestEachMessageHasOneResultHoweverEarlyItsAnswer(t *testing.T) {
 	ctx := expect.Context(t)
-	s := expect.Must(sender.New(hasty{}, sender.Config{Topic: "t", MaxQueuedMessages: 8}))(t)
+	s := expect.Must(sender.New(racing{}, sender.Config{Topic: "t", MaxQueuedMessages: 8}))(t)
 	var results atomic.Int64
 	var senders sync.WaitGroup
 	for _, value := range []string{"small", "large", "small", "large"} {

@@ -22,13 +22,13 @@ import (
 type streamer struct {
 	*sender.Sender
 	prefix string
-	fatal  func(n int) []byte // what to add to a value
+	suffix func(n int) []byte // what to add to a value
 }
 
 const streamKeys, streamLength = 3, 3000
 
 func (s *streamer) message(n int) sender.Message {
-	return sender.Message{Key: fmt.Append(nil, s.prefix, n%streamKeys), Value: append(fmt.Append(nil, n/streamKeys, " "), s.fatal(n)...)}
+	return sender.Message{Key: fmt.Append(nil, s.prefix, n%streamKeys), Value: append(fmt.Append(nil, n/streamKeys, " "), s.suffix(n)...)}
 }
 
 var waysToStream = map[string]func(ctx context.Context, s *streamer){
@@ -60,7 +60,7 @@ var waysToStream = map[string]func(ctx context.Context, s *streamer){
 	},
 }
 
-// A fault is met by the message that ends in its bytes.
+// A fault sets up a failure, and returns the bytes to add to the message that is to meet it.
 type fault func(network *faultnet.Net, mark string) []byte
 
 func refuse(*faultnet.Net, string) []byte { return make([]byte, 60_000) }
@@ -103,7 +103,7 @@ func streamUnderFaults(t *testing.T, b broker.Broker, network *faultnet.Net, top
 		for way, stream := range waysToStream {
 			s := &streamer{prefix: fmt.Sprint(way, i, "-")}
 			at := rand.N(streamLength / 2)
-			s.fatal = func(n int) []byte {
+			s.suffix = func(n int) []byte {
 				if n != at {
 					return nil
 				}

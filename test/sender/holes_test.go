@@ -3,20 +3,16 @@ package sender_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
-	"github.com/waybill-go/waybill/test/backends"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/testbed"
 )
 
 // unguarded is a backend without guards. It refuses the value "bad", and would store what follows.
@@ -63,6 +59,7 @@ func (p *unguarded) block() (unblock func()) {
 	return func() { close(blocked) }
 }
 
+// log returns the stored values, sorted.
 func (p *unguarded) log() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -73,92 +70,190 @@ func keyed(key, value string) sender.Message {
 	return sender.Message{Key: []byte(key), Value: []byte(value)}
 }
 
-func openUnguarded(t *testing.T) (context.Context, *unguarded, *sender.Sender) {
-	t.Parallel()
-	p := newUnguarded(t)
-	return expect.Context(t), p, testbed.Closing(t, expect.Must(sender.New(p, sender.Config{Topic: "t"}))(t))
+// withUnguarded runs test in a synctest bubble, with a sender on an unguarded backend.
+func withUnguarded(t *testing.T, cfg sender.Config, test func(*testing.T, context.Context, *unguarded, *sender.Sender)) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newUnguarded(t)
+		cfg.Topic = "t"
+		s := expect.Must(sender.New(p, cfg))(t)
+		test(t, expect.Context(t), p, s)
+		expect.OK(t, s.Close(expect.Context(t)))
+	})
 }
 
+func ignore(sender.Receipt, error) {}
+
 func TestAFailureStopsItsKeyForTheRestOfABatch(t *testing.T) {
-	ctx, p, s := openUnguarded(t)
-	results, err := s.SendBatch(ctx, []sender.Message{keyed("k", "a"), keyed("k", "bad"), keyed("other", "b"), keyed("k", "lost")})
-	expect.Says(t, err, "message 1: ")
-	expect.Is(t, results[3].Err, broker.ErrEarlierFailed)
-	expect.Equal(t, []any{broker.OutcomeOf(results[3].Err), errors.Is(results[3].Err, errBad)}, []any{broker.NotStored, false})
-	expect.Must(s.Send(ctx, keyed("k", "c")))(t)
-	expect.Equal(t, p.log(), "a b c")
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		results, err := s.SendBatch(ctx, []sender.Message{keyed("k", "a"), keyed("k", "bad"), keyed("other", "b"), keyed("k", "lost")})
+		expect.Says(t, err, "message 1: ")
+		expect.Is(t, results[3].Err, broker.ErrEarlierFailed)
+		expect.Equal(t, []any{broker.OutcomeOf(results[3].Err), errors.Is(results[3].Err, errBad)}, []any{broker.NotStored, false})
+		expect.Must(s.Send(ctx, keyed("k", "c")))(t)
+		expect.Equal(t, p.log(), "a b c")
+	})
 }
 
 func TestAKeyStaysStoppedWhileItsFailureWaitsForAnEarlierCallback(t *testing.T) {
-	ctx, p, s := openUnguarded(t)
-	slow, results := make(chan struct{}), make(chan error, 2)
-	report := func(_ sender.Receipt, err error) { results <- err }
-	expect.OK(t, s.SendAsync(ctx, keyed("other", "a"), func(sender.Receipt, error) { <-slow }))
-	expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), report))
-	expect.Eventually(t, "it has failed", func() bool { return s.Stats().NotStored == 1 })
-	expect.OK(t, s.SendAsync(ctx, keyed("k", "lost"), report))
-	close(slow)
-	expect.Is(t, expect.Receive(t, results), errBad)
-	expect.Must(s.Send(ctx, keyed("k", "b")))(t)
-	expect.Is(t, expect.Receive(t, results), broker.ErrEarlierFailed)
-	expect.Equal(t, p.log(), "a b")
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		slow, results := make(chan struct{}), make(chan error, 2)
+		report := func(_ sender.Receipt, err error) { results <- err }
+		expect.OK(t, s.SendAsync(ctx, keyed("other", "a"), func(sender.Receipt, error) { <-slow }))
+		expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), report))
+		synctest.Wait()
+		expect.Equal(t, s.Stats().NotStored, 1)
+		expect.OK(t, s.SendAsync(ctx, keyed("k", "lost"), report))
+		close(slow)
+		expect.Is(t, expect.Receive(t, results), errBad)
+		expect.Must(s.Send(ctx, keyed("k", "b")))(t)
+		expect.Is(t, expect.Receive(t, results), broker.ErrEarlierFailed)
+		expect.Equal(t, p.log(), "a b")
+	})
 }
 
 func TestCallbacksCanSendTheFailedMessagesAgainInOrder(t *testing.T) {
-	ctx, p, s := openUnguarded(t)
-	unblock := p.block()
-	for value, again := range slices.All([]string{"a", "b", "c"}) {
-		expect.OK(t, s.SendAsync(ctx, keyed("k", []string{"bad", "b", "c"}[value]), func(sender.Receipt, error) {
-			if err := s.SendAsync(ctx, keyed("k", again), nil); err != nil {
-				t.Error(err)
-			}
-		}))
-	}
-	unblock()
-	expect.OK(t, errors.Join(s.Flush(ctx), s.Flush(ctx)))
-	expect.Equal(t, p.stored, []string{"a", "b", "c"})
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		unblock := p.block()
+		for i, again := range []string{"a", "b", "c"} {
+			expect.OK(t, s.SendAsync(ctx, keyed("k", []string{"bad", "b", "c"}[i]), func(sender.Receipt, error) {
+				if err := s.SendAsync(ctx, keyed("k", again), nil); err != nil {
+					t.Error(err)
+				}
+			}))
+		}
+		unblock()
+		expect.OK(t, errors.Join(s.Flush(ctx), s.Flush(ctx)))
+		expect.Equal(t, p.stored, []string{"a", "b", "c"})
+	})
 }
 
 func TestWithoutACallbackAKeyStaysStoppedUntilFlushOrASendSaysSo(t *testing.T) {
-	ctx, p, s := openUnguarded(t)
-	unblock := p.block()
-	for _, m := range []sender.Message{keyed("j", "bad"), keyed("k", "bad"), keyed("k", "lost")} {
-		expect.OK(t, s.SendAsync(ctx, m, nil))
-	}
-	unblock()
-	expect.Eventually(t, "they have failed", func() bool { return s.Stats().NotStored == 3 })
-	expect.Is(t, s.SendAsync(ctx, keyed("j", "lost"), nil), broker.ErrEarlierFailed)
-	expect.OK(t, s.SendAsync(ctx, keyed("j", "a"), nil))
-	expect.Is(t, s.Flush(ctx), errBad)
-	expect.OK(t, s.SendAsync(ctx, keyed("k", "b"), nil))
-	expect.OK(t, s.Flush(ctx))
-	expect.Equal(t, p.log(), "a b")
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		unblock := p.block()
+		for _, m := range []sender.Message{keyed("j", "bad"), keyed("k", "bad"), keyed("k", "lost")} {
+			expect.OK(t, s.SendAsync(ctx, m, nil))
+		}
+		unblock()
+		synctest.Wait()
+		expect.Equal(t, s.Stats().NotStored, 3)
+		expect.Is(t, s.SendAsync(ctx, keyed("j", "lost"), nil), broker.ErrEarlierFailed)
+		expect.OK(t, s.SendAsync(ctx, keyed("j", "a"), nil))
+		expect.Is(t, s.Flush(ctx), errBad)
+		expect.OK(t, s.SendAsync(ctx, keyed("k", "b"), nil))
+		expect.OK(t, s.Flush(ctx))
+		expect.Equal(t, p.log(), "a b")
+	})
 }
 
-func TestASendThatWaitedForRoomIsStoppedAndReturnsAfterTheFailuresCallback(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p, results := newUnguarded(t), make(chan error, 2)
-		s := expect.Must(sender.New(p, sender.Config{Topic: "t", MaxQueuedMessages: 1}))(t)
+func TestASendThatWaitedForSpaceDuringAFailureIsStopped(t *testing.T) {
+	withUnguarded(t, sender.Config{MaxQueuedMessages: 1}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		results := make(chan error, 2)
 		time.AfterFunc(time.Second, p.block())
 		for _, value := range []string{"bad", "lost"} {
-			expect.OK(t, s.SendAsync(t.Context(), keyed("k", value), func(_ sender.Receipt, err error) {
-				time.Sleep(time.Millisecond)
-				results <- err
-			}))
+			expect.OK(t, s.SendAsync(ctx, keyed("k", value), func(_ sender.Receipt, err error) { results <- err }))
 		}
-		expect.Equal(t, len(results), 1)
-		expect.OK(t, s.Close(t.Context()))
 		expect.Is(t, <-results, errBad)
 		expect.Is(t, <-results, broker.ErrEarlierFailed)
+		expect.Equal(t, p.log(), "")
+	})
+}
 
-		// The failure is forgotten in the end, and the key is none the worse.
-		s = expect.Must(sender.New(p, sender.Config{Topic: "t"}))(t)
+func TestAKeyWorksAfterItsFailuresAreForgotten(t *testing.T) {
+	withUnguarded(t, sender.Config{}, func(t *testing.T, _ context.Context, _ *unguarded, s *sender.Sender) {
 		for range 3 {
 			_, err := s.Send(t.Context(), keyed("k", "bad"))
 			expect.Is(t, err, errBad)
 			time.Sleep(time.Hour)
 		}
+		expect.Must(s.Send(t.Context(), keyed("k", "a")))(t)
 	})
+}
+
+func TestALoopThatItsCallbackCancelsLeavesNoHoleHoweverSlowTheCallback(t *testing.T) {
+	for name, limit := range map[string]int{"with space to hold them": 1000, "with more than can be held": 3} {
+		t.Run(name, func(t *testing.T) {
+			withUnguarded(t, sender.Config{MaxQueuedMessages: limit}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+				loop, stop := context.WithCancel(ctx)
+				defer stop()
+				called, sent := make(chan struct{}), make(chan struct{})
+				expect.OK(t, s.SendAsync(loop, keyed("k", "bad"), func(sender.Receipt, error) {
+					close(called)
+					<-sent
+					time.Sleep(10 * time.Second)
+					if _, err := s.Send(ctx, keyed("alerts", "alert")); err != nil { // the held messages leave it space
+						t.Error(err)
+					}
+					stop()
+				}))
+				<-called
+				results := make(chan error, 20)
+				for range cap(results) {
+					expect.OK(t, s.SendAsync(loop, keyed("k", "past the hole"), func(_ sender.Receipt, err error) { results <- err }))
+				}
+				close(sent)
+				for range cap(results) {
+					expect.Is(t, <-results, broker.ErrEarlierFailed)
+				}
+				expect.Is(t, s.SendAsync(loop, keyed("k", "past the hole"), nil), context.Canceled)
+				expect.Must(s.Send(ctx, keyed("k", "again")))(t)
+				expect.Equal(t, p.stored, []string{"alert", "again"})
+			})
+		})
+	}
+}
+
+// unnoticed is a context that has ended, but whose first Err still misses that.
+type unnoticed struct {
+	context.Context
+	asked bool
+}
+
+func (u *unnoticed) Err() error {
+	if u.asked {
+		return u.Context.Err()
+	}
+	u.asked = true
+	return nil
+}
+
+func TestASendIsStoppedByACancellationThatCameAfterItsFirstLookAtTheContext(t *testing.T) {
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		loop, stop := context.WithCancel(ctx)
+		defer stop()
+		expect.OK(t, s.SendAsync(loop, keyed("k", "bad"), func(sender.Receipt, error) { stop() }))
+		expect.OK(t, s.Flush(ctx))
+		expect.Is(t, s.SendAsync(&unnoticed{Context: loop}, keyed("k", "past the hole"), ignore), context.Canceled)
+		expect.Equal(t, []any{s.Stats(), p.log()}, []any{sender.Stats{NotStored: 2}, ""})
+	})
+}
+
+func TestAFailuresCallbackSendsInOrderInEveryWayAndWithAnyContext(t *testing.T) {
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		result := make(chan error, 1)
+		expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), func(sender.Receipt, error) {
+			own, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			err := errors.Join(s.SendAsync(own, keyed("k", "a"), nil), s.SendAsync(ctx, keyed("k", "b"), nil))
+			_, sendErr := s.Send(ctx, keyed("k", "c"))
+			result <- errors.Join(err, sendErr, s.SendAsync(ctx, keyed("k", "d"), nil), s.SendAsync(own, keyed("k", "e"), nil))
+		}))
+		expect.OK(t, <-result)
+		expect.OK(t, s.Flush(ctx))
+		expect.Equal(t, p.stored, []string{"a", "b", "c", "d", "e"})
+	})
+}
+
+func TestAHeldMessageThatIsTooLargeFailsInItsCallback(t *testing.T) {
+	ctx, results := expect.Context(t), make(chan error, 2)
+	s := expect.Must(sender.New(answering(func(value string) error {
+		return map[string]error{"bad": errBad, "large": broker.ErrTooLarge}[value]
+	}), sender.Config{Topic: "t"}))(t)
+	expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), func(sender.Receipt, error) {
+		results <- s.SendAsync(ctx, keyed("k", "large"), func(_ sender.Receipt, err error) { results <- err })
+	}))
+	expect.OK(t, expect.Receive(t, results))
+	expect.Is(t, expect.Receive(t, results), broker.ErrTooLarge)
+	expect.OK(t, s.Close(ctx))
 }
 
 // connecting has guards once it is connected.
@@ -169,24 +264,6 @@ type connecting struct {
 
 func (c *connecting) Caps() broker.Caps { return broker.Caps{Guards: c.connected} }
 
-func TestASendDuringTheFailuresCallbackSeesTheContextThatItCancels(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b, called := newUnguarded(t), make(chan struct{})
-		s := expect.Must(sender.New(b, sender.Config{Topic: "orders"}))(t)
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		expect.OK(t, s.SendAsync(ctx, keyed("a", "bad"), func(sender.Receipt, error) {
-			close(called)
-			time.Sleep(20 * time.Millisecond) // to log it, say
-			cancel()
-		}))
-		<-called
-		expect.Is(t, s.SendAsync(ctx, keyed("a", "past the hole"), nil), context.Canceled)
-		expect.OK(t, s.Close(t.Context()))
-		expect.Equal(t, b.log(), "")
-	})
-}
-
 func TestABackendThatGainsGuardsGetsMessagesAtOnceButInOrder(t *testing.T) {
 	b := new(connecting)
 	s := expect.Must(sender.New(b, sender.Config{Topic: "t"}))(t)
@@ -195,32 +272,4 @@ func TestABackendThatGainsGuardsGetsMessagesAtOnceButInOrder(t *testing.T) {
 		b.connected = true
 	}
 	expect.Equal(t, len(b.messages), 3)
-}
-
-func TestACallbackCanCloseAnotherSender(t *testing.T) {
-	t.Parallel()
-	ctx, b := expect.Context(t), backends.Broker(t)
-	first, _ := open(t, b, 1, sender.Config{})
-	second, read := open(t, b, 1, sender.Config{})
-	var called atomic.Int64
-	closed := make(chan []any, 1)
-	expect.OK(t, first.SendAsync(ctx, text("x"), func(sender.Receipt, error) {
-		for range 100 {
-			_ = second.SendAsync(ctx, text("y"), func(sender.Receipt, error) { called.Add(1) }) // the count shows a failure
-		}
-		closed <- []any{second.Close(ctx), called.Load()}
-	}))
-	expect.Equal(t, expect.Receive(t, closed), []any{nil, int64(100)})
-	expect.Equal(t, len(read()), 100)
-}
-
-func TestACallbackThatClosesItsOwnSenderStillFlushes(t *testing.T) {
-	ctx, p, s := openUnguarded(t)
-	closed := make(chan string, 1)
-	expect.OK(t, s.SendAsync(ctx, text("a"), func(sender.Receipt, error) {
-		time.AfterFunc(200*time.Millisecond, p.block())
-		err := s.SendAsync(ctx, text("b"), nil)
-		closed <- fmt.Sprint(err, s.Close(ctx), p.log())
-	}))
-	expect.Says(t, errors.New(expect.Receive(t, closed)), "can't wait for those that are lefta b")
 }

@@ -54,6 +54,7 @@ func TestKeys(t *testing.T) {
 		},
 		"JSON path":          {sender.Config{KeyJSONPath: "order.id"}, text(`{"order":{"id":123456789012345678901}}`), []byte("123456789012345678901")},
 		"JSON path, missing": {sender.Config{KeyJSONPath: "id"}, text(`{}`), nil},
+		"function":           {sender.Config{KeyFunc: valueAsKey}, text("7"), []byte("7")},
 		"the message's own":  {sender.Config{KeyXPath: keyPath}, sender.Message{Key: []byte("own")}, []byte("own")},
 		"own and empty":      {sender.Config{Key: "k"}, sender.Message{Key: []byte{}, Value: []byte{}}, []byte{}},
 	} {
@@ -76,6 +77,10 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"/Order[":            {Topic: "t", KeyXPath: "/Order["},
 		"write id":           {Topic: "t", KeyJSONPath: "$.id"},
 		"md5":                {Topic: "t", Hash: "md5"},
+		"a key function":     {Topic: "t", KeyJSONPath: "id", KeyFunc: valueAsKey},
+		"and an Encoder":     {Topic: "t", JSON: &xmldoc.JSONOptions{}, Encoder: upper},
+		"takes XML":          {Topic: "t", KeyJSONPath: "id", Encoder: expect.Must(sender.XMLToJSON(xmldoc.JSONOptions{}))(t)},
+		"middleware is nil":  {Topic: "t", Middleware: []sender.Middleware{nil}},
 		"needs an XPath":     {Topic: "t", KeyJSONPath: "id", JSON: &xmldoc.JSONOptions{}},
 	} {
 		_, err := sender.New(nil, cfg)
@@ -156,12 +161,12 @@ func TestADocumentKeepsItsAttributesLineBreaksAndIsSentWholeOrNotAtAll(t *testin
 	expect.Equal(t, testbed.Values(read()), []string{order})
 }
 
-func TestKeyForetellsADocumentsKey(t *testing.T) {
+func TestKeyPredictsADocumentsKey(t *testing.T) {
 	t.Parallel()
 	s, _ := open(t, backends.Broker(t), 1, sender.Config{KeyXPath: keyPath})
 	m := sender.Message{Document: expect.Must(xmlquery.Parse(strings.NewReader(`<Order No="7&#9;A"/>`)))(t)}
-	foretold, receipt := expect.Must(s.Key(m))(t), expect.Must(s.Send(expect.Context(t), m))(t)
-	expect.Equal(t, []string{string(foretold), string(receipt.Key)}, []string{"7\tA", "7\tA"})
+	predicted, receipt := expect.Must(s.Key(m))(t), expect.Must(s.Send(expect.Context(t), m))(t)
+	expect.Equal(t, []string{string(predicted), string(receipt.Key)}, []string{"7\tA", "7\tA"})
 }
 
 func TestAnEmptyDocumentIsNoTombstone(t *testing.T) {

@@ -80,7 +80,7 @@ func TestATransactionalSenderNeedsItsParent(t *testing.T) {
 	expect.Says(t, s.SendIn(ctx, begin(t, openPool(t, testbed.Open(t, url), sender.TxConfig{}), s), text("a")), "another Broker")
 	expect.Equal(t, len(read()), 0)
 
-	_, err = sender.NewTransactions(ctx, refusing{}, sender.TxConfig{ID: "a"})
+	_, err = sender.NewTransactions(ctx, answering(nil), sender.TxConfig{ID: "a"})
 	expect.Is(t, err, errors.ErrUnsupported)
 }
 
@@ -167,7 +167,7 @@ func TestACommitCutShortIsUnknownAndNeverFailed(t *testing.T) {
 
 	tx := begin(t, pool, s, "withheld")
 	network.Withhold()
-	expect.Promptly(t, func() { expect.Is(t, tx.Commit(expect.Within(t, 200*time.Millisecond)), broker.ErrOutcomeUnknown) })
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) { expect.Is(t, tx.Commit(ctx), broker.ErrOutcomeUnknown) })
 	network.Heal()
 	expect.OK(t, tx.Commit(ctx))
 

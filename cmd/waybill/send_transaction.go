@@ -13,9 +13,9 @@ import (
 	"github.com/waybill-go/waybill/sender"
 )
 
-// inTransaction stores all of the messages or none, and prints the receipts after the commit.
-func (s *shipment) inTransaction() error {
-	cfg := s.plan.transactions
+// sendInTransaction stores all of the messages or none, and prints the receipts after the commit.
+func (s *sendRun) sendInTransaction() error {
+	cfg := s.settings.transactions
 	// A run has an id of its own, so that it fences neither another run nor the application.
 	cfg.ID, cfg.Concurrency = cmp.Or(cfg.ID, "waybill")+"-send-"+rand.Text()[:10], 1
 	cfg.Timeout = cmp.Or(cfg.Timeout, min(s.cmd.Timeout, 15*time.Minute)) // the most that a default server allows
@@ -32,7 +32,7 @@ func (s *shipment) inTransaction() error {
 	}
 	var origins []origin
 	count, stopProgress := s.progress(false)
-	err = s.cmd.eachMessage(s.app, &s.plan.sender, func(it inputMessage) error {
+	err = s.cmd.eachMessage(s.app, &s.settings.sender, func(it inputMessage) error {
 		to, err := s.senderFor(it.topic)
 		if err != nil {
 			return err
@@ -41,17 +41,18 @@ func (s *shipment) inTransaction() error {
 		count.Add(1)
 		return to.SendIn(s.ctx, tx, it.Message)
 	})
-	if err = cmp.Or(err, s.ctx.Err()); err == nil {
-		// An interrupt can't take a commit back, so it gets a moment to learn its outcome.
-		late, cancel := wait.Outlast(s.ctx, cleanUpTimeout)
+	err = cmp.Or(err, s.ctx.Err())
+	if err == nil {
+		// An interrupt can't take a commit back, so wait briefly for its outcome.
+		committing, cancel := wait.Outlast(s.ctx, cleanUpTimeout)
 		defer cancel()
-		err = tx.Commit(late)
+		err = tx.Commit(committing)
 	}
 	stopProgress()
 	if err != nil {
 		return fmt.Errorf("%s: %w", map[broker.Outcome]string{
 			broker.NotStored: "nothing is stored", broker.Unknown: "all is stored or nothing",
-		}[broker.OutcomeOf(err)], s.hint(err))
+		}[broker.OutcomeOf(err)], s.withHint(err))
 	}
 	var out bytes.Buffer
 	for i, r := range tx.Receipts() {

@@ -12,18 +12,17 @@ import (
 	"github.com/waybill-go/waybill/sender"
 )
 
-// A shipment is one run of send.
-type shipment struct {
+// A sendRun is one run of "waybill send". It has a Sender for each topic that the input names.
+type sendRun struct {
 	*app
-	cmd       *sendCmd
-	plan      plan
-	broker    broker.Broker
-	senders   map[string]*sender.Sender
-	onFailure func() // may be nil
+	cmd      *sendCmd
+	settings sendSettings
+	broker   broker.Broker
+	senders  map[string]*sender.Sender
 }
 
 // senderFor returns the topic's sender, and on first use creates the topic if asked to.
-func (s *shipment) senderFor(topic string) (*sender.Sender, error) {
+func (s *sendRun) senderFor(topic string) (*sender.Sender, error) {
 	if known := s.senders[topic]; known != nil {
 		return known, nil
 	}
@@ -38,13 +37,8 @@ func (s *shipment) senderFor(topic string) (*sender.Sender, error) {
 			return nil, err
 		}
 	}
-	cfg := s.plan.sender
+	cfg := s.settings.sender
 	cfg.Topic = topic
-	cfg.Tracer = onResult(func(_ sender.Receipt, err error) {
-		if err != nil && s.onFailure != nil {
-			s.onFailure()
-		}
-	})
 	created, err := sender.New(s.broker, cfg)
 	s.senders[topic] = created
 	return created, err
@@ -67,7 +61,8 @@ func (o origin) String() string {
 func (o origin) appendReceipt(out *bytes.Buffer, r sender.Receipt) {
 	jsonline.AppendObject(out, func(line *jsonline.Encoder) {
 		writeReceipt(line, r)
-		if line.Text("file", o.File); o.Line > 0 {
+		line.Text("file", o.File)
+		if o.Line > 0 {
 			line.Number("line", int64(o.Line))
 		}
 	})
@@ -78,50 +73,49 @@ func writeReceipt(line *jsonline.Encoder, r sender.Receipt) {
 	line.Bytes("key", r.Key)
 }
 
-// A slip is a sent message's place in the output, which follows the input's order.
-type slip struct {
+// A pendingReceipt is a queued message whose result is yet to be printed. They are printed in the input's order.
+type pendingReceipt struct {
 	origin
 	result chan sender.Result
 }
 
-// onResult hears of each result ahead of its callback, and so of a failure while its key is still stopped.
-type onResult func(sender.Receipt, error)
-
-func (f onResult) StartSend(_ context.Context, _ string, headers []broker.Header) ([]broker.Header, func(sender.Receipt, error)) {
-	return headers, f
-}
-
-// oneByOne sends until the input ends or a message fails. Each message that was
+// sendEach sends until the input ends or a message fails. Each message that was
 // sent gets a receipt on standard output, or its outcome in the error.
-func (s *shipment) oneByOne() error {
+func (s *sendRun) sendEach() error {
 	sending, stop := context.WithCancel(s.ctx)
 	defer stop()
 	reading := *s.app
-	reading.ctx, s.onFailure = sending, stop
+	reading.ctx = sending
 
-	const window = 50_000
-	slips, printed := make(chan slip, window), make(chan struct{}, 1)
+	const maxPending = 50_000
+	pending, printed := make(chan pendingReceipt, maxPending), make(chan struct{}, 1)
 	reported := make(chan error, 1)
-	go func() { reported <- s.report(slips, printed, stop) }()
+	go func() { reported <- s.printReceipts(pending, printed, stop) }()
 
 	var last origin
-	err := s.cmd.eachMessage(&reading, &s.plan.sender, func(it inputMessage) error {
+	err := s.cmd.eachMessage(&reading, &s.settings.sender, func(it inputMessage) error {
 		to, err := s.senderFor(it.topic)
 		if err != nil {
 			return err
 		}
 		result := make(chan sender.Result, 1)
-		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) { result <- sender.Result{Receipt: r, Err: err} })
+		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) {
+			if err != nil {
+				stop() // here and not in printReceipts: only a cancellation in the callback leaves no hole in the key
+			}
+			result <- sender.Result{Receipt: r, Err: err}
+		})
 		if err != nil {
 			return fmt.Errorf("%w (%s)", err, broker.NotStored)
 		}
 		last = origin{it.file, it.line}
-		if slips <- (slip{last, result}); !s.plan.async {
+		pending <- pendingReceipt{last, result}
+		if !s.settings.async {
 			<-printed
 		}
 		return nil
 	})
-	close(slips)
+	close(pending)
 	failure := <-reported
 	if errors.Is(err, context.Canceled) && last.File != "" {
 		err = fmt.Errorf("stopped: what follows %s was not sent", last)
@@ -129,12 +123,13 @@ func (s *shipment) oneByOne() error {
 	return errors.Join(failure, err)
 }
 
-// report prints the receipts, and calls stop at the first failure.
-func (s *shipment) report(slips <-chan slip, printed chan<- struct{}, stop func()) error {
+// printReceipts prints each receipt, and calls stop at the first failure or time-out.
+// Without --async it signals printed after each message.
+func (s *sendRun) printReceipts(pending <-chan pendingReceipt, printed chan<- struct{}, stop func()) error {
 	count, stopProgress := s.progress(true)
 	defer stopProgress()
-	// After an interrupt or a time-out, the receipts still due get a moment, and no more.
-	patience, giveUp := wait.Outlast(s.ctx, cleanUpTimeout)
+	// After an interrupt or a time-out, the remaining receipts are awaited only briefly.
+	waiting, giveUp := wait.Outlast(s.ctx, cleanUpTimeout)
 	defer giveUp()
 	var (
 		out      bytes.Buffer
@@ -147,13 +142,14 @@ func (s *shipment) report(slips <-chan slip, printed chan<- struct{}, stop func(
 			stop()
 		}
 	}
-	for next := range slips {
+	for next := range pending {
 		var r sender.Result
 		select {
 		case r = <-next.result:
 		default:
 			flush()
-			if r = s.awaitResult(patience, next); errors.Is(r.Err, context.DeadlineExceeded) {
+			r = s.awaitResult(waiting, next)
+			if errors.Is(r.Err, context.DeadlineExceeded) {
 				giveUp()
 			}
 		}
@@ -161,20 +157,20 @@ func (s *shipment) report(slips <-chan slip, printed chan<- struct{}, stop func(
 			next.appendReceipt(&out, r.Receipt)
 			count.Add(1)
 		} else {
-			failures.add(next.origin, s.hint(r.Err))
+			failures.add(next.origin, s.withHint(r.Err))
 			stop()
 		}
-		if len(slips) == 0 || out.Len() > 64<<10 {
+		if len(pending) == 0 || out.Len() > 64<<10 {
 			flush()
 		}
-		if !s.plan.async {
+		if !s.settings.async {
 			printed <- struct{}{}
 		}
 	}
 	return failures.err()
 }
 
-func (s *shipment) awaitResult(ctx context.Context, next slip) sender.Result {
+func (s *sendRun) awaitResult(ctx context.Context, next pendingReceipt) sender.Result {
 	ctx, cancel := context.WithTimeout(ctx, s.cmd.Timeout)
 	defer cancel()
 	r, err := wait.For(ctx, next.result)
@@ -184,7 +180,8 @@ func (s *shipment) awaitResult(ctx context.Context, next slip) sender.Result {
 	return r
 }
 
-func (s *shipment) hint(err error) error {
+// withHint adds to err the flag that would avoid it.
+func (s *sendRun) withHint(err error) error {
 	if errors.Is(err, broker.ErrUnknownTopic) && !s.cmd.Create {
 		return fmt.Errorf("%w (--create makes it)", err)
 	}

@@ -1,0 +1,178 @@
+package sender
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/waybill-go/waybill/broker"
+)
+
+// A SendFunc accepts a message for sending, or refuses it with an error.
+type SendFunc func(ctx context.Context, m Outgoing) error
+
+// A Middleware wraps the SendFunc that every message of Send, SendAsync, SendBatch
+// and SendIn passes through. It runs on the goroutine that sends, and may be slow.
+//
+// To pass a message on, changed or not, call next. To refuse it, return an error.
+// To learn its result, call m.OnResult.
+//
+// The innermost SendFunc finds the key and encodes the value, with the context that
+// it is given. The message is queued or staged only after the outermost has returned
+// nil, and under the caller's context. So middleware can't reorder, double or lose a message:
+//
+//   - An error refuses the message, also after next has accepted it.
+//   - Returning nil refuses it too, unless next has accepted it by then.
+//   - next may be called again after an error. Once it has accepted the message, it refuses any other.
+type Middleware func(next SendFunc) SendFunc
+
+// An Outgoing is a Message as middleware sees it, before its key is taken and its
+// value encoded. Middleware may set its fields and edit the Headers slice, and may
+// reuse its own buffers once next has returned. It must not write to the caller's bytes.
+type Outgoing struct {
+	Message
+	call *middlewareCall
+}
+
+// Topic returns where the message goes.
+func (m Outgoing) Topic() string { return m.call.topic }
+
+// OnResult has f called exactly once with the message's result, also if it is refused.
+// After SendIn the result says only whether the message was staged, and its Partition is -1.
+//
+// f runs before the caller's callback, often on the backend's goroutine, so it must not
+// block or send. Several functions run in the reverse of the order in which they were added.
+func (m Outgoing) OnResult(f func(Receipt, error)) {
+	c := m.call
+	c.mu.Lock()
+	result := c.result
+	if result == nil {
+		c.observers = append(c.observers, f)
+	}
+	c.mu.Unlock()
+	if result != nil {
+		f(result.split())
+	}
+}
+
+var (
+	errNotPassedOn = errors.New("a middleware returned without passing the message on")
+	errPassedTwice = errors.New("a middleware passed a message on twice, or after it had returned")
+	errNewOutgoing = errors.New("a middleware passed on a new Outgoing in place of the one that it was given")
+)
+
+// A middlewareCall is one message's way through the middleware. It has a lock
+// because middleware may call next from another goroutine.
+type middlewareCall struct {
+	topic       string
+	callerValue []byte
+
+	mu        sync.Mutex
+	accepted  *Message // with its final key and value
+	refusal   error    // the innermost SendFunc's latest error
+	returned  bool     // the outermost SendFunc has returned
+	observers []func(Receipt, error)
+	result    *Result
+}
+
+// chainMiddleware returns nil if there is no middleware and no Tracer.
+func (s *Sender) chainMiddleware() SendFunc {
+	if len(s.cfg.Middleware) == 0 && s.cfg.Tracer == nil {
+		return nil
+	}
+	send := SendFunc(s.accept)
+	if s.cfg.Tracer != nil {
+		send = traced(s.cfg.Tracer, send)
+	}
+	for _, wrap := range slices.Backward(s.cfg.Middleware) {
+		send = wrap(send)
+	}
+	return send
+}
+
+// runMiddleware returns the message that reached accept. The result's onResult is set even with an error.
+func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error) {
+	c := &middlewareCall{topic: s.cfg.Topic, callerValue: m.Value}
+	m.Headers = slices.Clone(m.Headers)
+	err := s.middleware(ctx, Outgoing{m, c})
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.returned, c.callerValue = true, nil
+	if c.accepted == nil {
+		return prepared{onResult: c.report}, cmp.Or(err, c.refusal, errNotPassedOn)
+	}
+	p := prepared{*c.accepted, c.report}
+	c.accepted = nil // c lives until the result is reported, and must not keep the value that long
+	return p, err
+}
+
+// accept is the innermost SendFunc.
+func (s *Sender) accept(ctx context.Context, out Outgoing) error {
+	c, m := out.call, out.Message
+	if c == nil {
+		return errNewOutgoing
+	}
+	c.mu.Lock()
+	callerValue := c.callerValue
+	c.mu.Unlock()
+
+	// The message is queued after the middleware has returned, and perhaps reused its buffers.
+	if !sameSlice(m.Value, callerValue) {
+		m.Value, m.Immutable = bytes.Clone(m.Value), true
+	}
+	buf := make(buffer, 0, (&broker.Message{Headers: m.Headers}).Size())
+	m.Headers = buf.copyHeaders(nil, m.Headers)
+	if m.Partition != nil {
+		m.Partition = new(*m.Partition)
+	}
+	err := s.keyAndEncode(ctx, &m)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.returned || c.accepted != nil:
+		return errPassedTwice
+	case err != nil:
+		c.refusal = err
+		return err
+	}
+	c.accepted = &m
+	return nil
+}
+
+func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
+func (c *middlewareCall) report(r Receipt, err error) {
+	c.mu.Lock()
+	c.result = &Result{r, err}
+	observers := c.observers
+	c.mu.Unlock()
+	for _, f := range slices.Backward(observers) {
+		f(r, err)
+	}
+}
+
+// A Tracer follows sends, and carries their trace in headers. It runs as the innermost middleware.
+type Tracer interface {
+	// StartSend returns the headers to send in place of the message's own, which it
+	// must not change. end is called once, with the result, and must not block.
+	StartSend(ctx context.Context, topic string, headers []broker.Header) (traced []broker.Header, end func(Receipt, error))
+}
+
+func traced(tracer Tracer, next SendFunc) SendFunc {
+	return func(ctx context.Context, m Outgoing) error {
+		if m.call == nil {
+			return errNewOutgoing
+		}
+		headers, end := tracer.StartSend(ctx, m.Topic(), m.Headers)
+		m.Headers = headers
+		if end != nil {
+			m.OnResult(end)
+		}
+		return next(ctx, m)
+	}
+}
