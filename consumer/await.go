@@ -12,34 +12,34 @@ import (
 	"github.com/waybill-go/waybill/matchers"
 )
 
-// scanStep is how many messages go to a matcher at once. It bounds the scanning
-// that is done again when a wait is cut short.
-const scanStep = 1024
+// matchBatchSize is how many messages go to the matcher in one call. If a wait is
+// cancelled, at most that many are matched again by the next.
+const matchBatchSize = 1024
 
-// A Match is the message that a wait ended with.
+// A Match is the message that Await found.
 type Match struct {
 	broker.Message
 	// Payload is what the matcher returned with its verdict, or nil.
 	Payload []byte
 
 	consumer *Consumer
-	portion  portion
+	offsets  offsetRange
 }
 
-// Commit finishes the match, and commits it with the messages passed over before
-// it. Until then the group's next reader gets it again. Without a group it does nothing.
+// Commit commits the match, and the messages that were skipped before it. Until then,
+// the group's next reader gets the match again. Without a group it does nothing.
 func (m *Match) Commit(ctx context.Context) error {
-	return m.consumer.commit(ctx, m.portion)
+	return m.consumer.commit(ctx, m.offsets)
 }
 
-// Await reads on until a message matches. args is encoded as one JSON value for
-// the matcher; nil is none. Messages behind the match wait for the next call.
+// Await reads until a message matches. args is passed to the matcher as one JSON
+// value; nil means no arguments. Messages after the match are left for the next call.
 //
-// What a wait passes over is rejected only for its matcher and arguments. So once
-// it has passed over a message, the consumer refuses any other wait with
-// ErrOtherWait, and so does its group once the wait has moved it.
+// A message that this wait skips could be the one that another wait is looking for.
+// So once it has skipped one, the consumer refuses a wait with another matcher or other
+// arguments with ErrOtherWait. So does its group, once a skipped message is committed.
 //
-// It outlasts broker outages. If the matcher fails, the error is a
+// Await keeps trying through broker outages. If the matcher fails, the error is a
 // *matchers.Error, and the next wait starts with that message unless Skip is called.
 // If ctx ends, the error wraps ctx.Err(), and also broker.ErrUnavailable or
 // broker.ErrUnknownTopic if that is why nothing came.
@@ -47,47 +47,48 @@ func (c *Consumer) Await(ctx context.Context, matcher matchers.Matcher, args any
 	return c.AwaitUntil(ctx, time.Time{}, matcher, args)
 }
 
-// AwaitUntil is Await with a deadline in the log. It returns context.DeadlineExceeded
-// only when it has read all that was written by then, so a backlog or a restart never
-// passes for a missing message. If it can't read that far, the error also wraps
-// broker.ErrUnavailable. The zero time is no deadline.
+// AwaitUntil is Await with a deadline. It returns context.DeadlineExceeded only after
+// reading everything that was written by that time, so a backlog or a restart never
+// causes a false time-out. If it can't read that far, the error also wraps
+// broker.ErrUnavailable. The zero time means no deadline.
 func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matchers.Matcher, args any) (*Match, error) {
 	if matcher == nil {
 		return nil, errors.New("await: no matcher")
 	}
 	encoded, err := matchargs.Encode(args, true)
 	if err == nil {
-		err = c.begin()
+		err = c.lockReading()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("await: %w", err)
 	}
 	defer c.reading.Unlock()
 
-	q, d := newQuestion(matcher, encoded, c.cfg.ReplaceMatcher), deadline{consumer: c, at: at}
+	spec, d := newWaitSpec(matcher, encoded, c.cfg.ReplaceMatcher), logDeadline{consumer: c, at: at}
 	if err = checkArgs(ctx, matcher, encoded); err == nil {
-		err = c.waits.ask(ctx, q)
+		err = c.waitGuard.admit(ctx, spec)
 	}
 	for err == nil {
 		var (
-			match   *Match
-			cleared bool
+			match      *Match
+			registered bool
 		)
-		if cleared, err = c.clearWithGroup(ctx, q); err == nil {
-			err = d.check(ctx, cleared)
+		if registered, err = c.ensureRegistered(ctx, spec); err == nil {
+			err = d.check(ctx, registered)
 		}
-		switch r := c.buffer.front(); {
+		switch seg := c.buffer.front(); {
 		case err != nil:
-		case r == nil || !cleared:
-			_, err = c.fetch(ctx, d.patience(cleared))
+		case seg == nil || !registered:
+			_, err = c.fetch(ctx, d.fetchLimit(registered))
 		default:
-			if match, err = c.scan(ctx, r, q); match != nil {
-				c.acknowledge()
+			match, err = c.scan(ctx, seg, spec)
+			if match != nil {
+				c.ackLastBatch()
 				return match, nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("await: %w", c.explain(err))
+	return nil, fmt.Errorf("await: %w", c.addTimeoutCause(err))
 }
 
 // checkArgs runs the matcher on no messages, so that arguments that don't fit it fail
@@ -97,41 +98,42 @@ func checkArgs(ctx context.Context, matcher matchers.Matcher, args json.RawMessa
 	return err
 }
 
-// scan judges the front of r, and returns nil and nil if nothing there matches.
-func (c *Consumer) scan(ctx context.Context, r *run, q *question) (*Match, error) {
-	if c.life.Err() != nil {
+// scan runs the matcher on the first messages of seg. It returns nil, nil if none matches.
+func (c *Consumer) scan(ctx context.Context, seg *segment, spec *waitSpec) (*Match, error) {
+	if c.lifetime.Err() != nil {
 		return nil, errClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	messages := r.messages[:min(len(r.messages), scanStep)]
-	hits, err := q.matcher.Match(ctx, matchers.Request{Messages: messages, Args: q.args, First: true})
+	messages := seg.messages[:min(len(seg.messages), matchBatchSize)]
+	hits, err := spec.matcher.Match(ctx, matchers.Request{Messages: messages, Args: spec.args, First: true})
 	if err != nil {
 		return nil, err
 	}
 	if len(hits) == 0 {
-		c.waits.passOver(r, len(messages))
+		c.waitGuard.skip(seg, len(messages))
 		return nil, nil
 	}
 	hit := hits[0]
-	if c.waits.passOver(r, hit.Index); hit.Err != nil {
-		return nil, &matchers.Error{Message: r.messages[0], Err: hit.Err}
+	c.waitGuard.skip(seg, hit.Index)
+	if hit.Err != nil {
+		return nil, &matchers.Error{Message: seg.messages[0], Err: hit.Err}
 	}
-	taken := r.take(1)
-	c.waits.matched(taken.messages[0])
-	return &Match{taken.messages[0], hit.Payload, c, taken.portion()}, nil
+	taken := seg.take(1)
+	c.waitGuard.recordMatch(taken.messages[0])
+	return &Match{taken.messages[0], hit.Payload, c, taken.offsetRange()}, nil
 }
 
-// Skip passes over the message on which the last Await failed, as if it hadn't matched.
+// Skip skips the message on which the last Await failed, as if it hadn't matched.
 func (c *Consumer) Skip(failure *matchers.Error) error {
-	if err := c.begin(); err != nil {
+	if err := c.lockReading(); err != nil {
 		return fmt.Errorf("skip: %w", err)
 	}
 	defer c.reading.Unlock()
 	// After a rebalance the message is no longer in front, and whoever reads it next decides.
-	if r := c.buffer.front(); r != nil && r.messages[0].Place() == failure.Message.Place() {
-		c.waits.passOver(r, 1)
+	if seg := c.buffer.front(); seg != nil && seg.messages[0].Place() == failure.Message.Place() {
+		c.waitGuard.skip(seg, 1)
 	}
 	return nil
 }

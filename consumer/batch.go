@@ -21,22 +21,23 @@ type Batch struct {
 	Ends broker.Offsets
 
 	consumer *Consumer
-	portions []portion
-	tx       *enlistment // in Transactional mode
+	ranges   []offsetRange // the offsets of Messages
+	tx       *batchTx      // nil unless the mode is Transactional
 }
 
-// add appends a run, on the way to at most size messages. A lone run isn't copied.
-func (b *Batch) add(r run, size int) {
-	b.portions, b.Payloads = append(b.portions, r.portion()), append(b.Payloads, r.payloads...)
+// add appends a segment. size is the batch's expected final length, so that Messages
+// grows only once. A batch of one segment shares that segment's slice.
+func (b *Batch) add(seg segment, size int) {
+	b.ranges, b.Payloads = append(b.ranges, seg.offsetRange()), append(b.Payloads, seg.payloads...)
 	if b.Messages == nil {
-		b.Messages = r.messages
+		b.Messages = seg.messages
 	} else {
-		b.Messages = append(slices.Grow(b.Messages, size-len(b.Messages)), r.messages...)
+		b.Messages = append(slices.Grow(b.Messages, size-len(b.Messages)), seg.messages...)
 	}
 	if b.consumer.cfg.Commit == Transactional {
-		b.tx = cmp.Or(b.tx, new(enlistment))
-		r.messages = slices.Clone(r.messages)
-		b.tx.runs = append(b.tx.runs, r)
+		b.tx = cmp.Or(b.tx, new(batchTx))
+		seg.messages = slices.Clone(seg.messages) // the caller may reorder or overwrite b.Messages
+		b.tx.segments = append(b.tx.segments, seg)
 	}
 }
 
@@ -53,56 +54,61 @@ const (
 	TimedOut Stop = "timed out"
 )
 
-// Commit finishes the batch and commits it. The position never passes a message
-// that isn't finished, so it waits for earlier batches that weren't; to commit
-// several at once, use Consumer.Commit. If a partition has gone to another
-// member, the rest is committed, and the error is broker.ErrRevoked.
+// Commit finishes the batch and commits it. The committed offset never passes an
+// unfinished message, so an earlier batch that isn't finished holds it back. To commit
+// several batches at once, use Consumer.Commit. If a partition has gone to another
+// member, the other partitions are committed, and the error is broker.ErrRevoked.
 func (b *Batch) Commit(ctx context.Context) error {
-	return b.consumer.commit(ctx, b.portions...)
+	return b.consumer.commit(ctx, b.ranges...)
 }
 
 // CommitThrough finishes m, which is one of the batch, and everything before it
 // in its partition, and commits that.
 func (b *Batch) CommitThrough(ctx context.Context, m broker.Message) error {
-	p, err := b.through(m)
+	r, err := b.rangeThrough(m)
 	if err != nil {
 		return err
 	}
-	return b.consumer.commit(ctx, p)
+	return b.consumer.commit(ctx, r)
 }
 
 // Store is CommitThrough without the round trip: the timer, or Close, commits.
 func (b *Batch) Store(m broker.Message) error {
-	p, err := b.through(m)
+	r, err := b.rangeThrough(m)
 	if err != nil {
 		return err
 	}
 	if b.tx != nil {
 		return fmt.Errorf("store: %w", errTransactional)
 	}
-	if p.track.lost(p.to) {
-		return fmt.Errorf("store %s: %w", p.track.lease.Partition, broker.ErrRevoked)
+	if r.partition.revokedBefore(r.to) {
+		return fmt.Errorf("store %s: %w", r.partition.lease.Partition, broker.ErrRevoked)
 	}
-	b.consumer.finish(p)
+	b.consumer.finish(r)
 	return nil
 }
 
-func (b *Batch) through(m broker.Message) (portion, error) {
+// rangeThrough returns all offsets of m's partition up to and including m.
+func (b *Batch) rangeThrough(m broker.Message) (offsetRange, error) {
 	partition := broker.Partition{Topic: m.Topic, ID: m.Partition}
-	for _, p := range b.portions {
-		if p.track.lease.Partition == partition && p.from <= m.Offset && m.Offset < p.to {
-			return portion{p.track, span{0, m.Offset + 1}}, nil
+	for _, r := range b.ranges {
+		if r.partition.lease.Partition == partition && r.from <= m.Offset && m.Offset < r.to {
+			return offsetRange{r.partition, span{0, m.Offset + 1}}, nil
 		}
 	}
-	return portion{}, fmt.Errorf("message %s isn't in this batch", m.Place())
+	return offsetRange{}, fmt.Errorf("message %s isn't in this batch", m.Place())
 }
 
-// offer tells the batch's tracks whether a Poll is running that will finish it.
-func (b *Batch) offer(running bool) {
-	for _, p := range b.portions {
-		p.track.update(func() {
-			if p.track.offered = append(p.track.offered, p.span); !running {
-				p.track.offered = p.track.offered[:0]
+// setPendingAck tells the batch's partitions whether a Poll is running that will
+// acknowledge the batch when it returns. See partitionState.finalCommit.
+func (b *Batch) setPendingAck(pending bool) {
+	for _, r := range b.ranges {
+		ps := r.partition
+		ps.update(func() {
+			if pending {
+				ps.pendingAck = append(ps.pendingAck, r.span)
+			} else {
+				ps.pendingAck = ps.pendingAck[:0]
 			}
 		})
 	}

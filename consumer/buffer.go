@@ -6,110 +6,116 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A run is consecutive messages of one track that are fetched and not yet delivered.
-type run struct {
-	track    *track
-	messages []broker.Message
-	payloads [][]byte // one for each message, if a trigger's matcher picked them
-	next     int64    // the offset after all that the run covers
-	bytes    int64    // what it counts for while a handler's queue has it
+// A segment is consecutive messages of one partition, usually from one fetch.
+type segment struct {
+	partition *partitionState
+	messages  []broker.Message
+	payloads  [][]byte // one for each message, if a trigger's matcher picked them
+	next      int64    // the offset after the segment, which may end in offsets without a message
+	bytes     int64    // its share of Realtime's memory limit, while it is queued for a worker
 }
 
-// skip passes over the first n messages.
-func (r *run) skip(n int) {
-	r.cut(n)
-	r.track.deliver(nil, r.resume())
+// skip removes the first n messages. They need no work, so a commit may pass them.
+func (seg *segment) skip(n int) {
+	seg.cut(n)
+	seg.partition.deliver(nil, seg.firstUndelivered())
 }
 
-// take delivers the first n messages.
-func (r *run) take(n int) run {
-	taken := r.cut(n)
-	taken.next = r.resume()
-	r.track.deliver(taken.messages, taken.next)
+// take removes the first n messages, and records them as delivered and unfinished.
+func (seg *segment) take(n int) segment {
+	taken := seg.cut(n)
+	taken.next = seg.firstUndelivered()
+	seg.partition.deliver(taken.messages, taken.next)
 	return taken
 }
 
-func (r *run) cut(n int) run {
-	front := run{track: r.track, messages: r.messages[:n:n]}
-	r.messages = r.messages[n:]
-	if r.payloads != nil {
-		front.payloads, r.payloads = r.payloads[:n:n], r.payloads[n:]
+// cut removes the first n messages and returns them, without recording anything.
+func (seg *segment) cut(n int) segment {
+	front := segment{partition: seg.partition, messages: seg.messages[:n:n]}
+	seg.messages = seg.messages[n:]
+	if seg.payloads != nil {
+		front.payloads, seg.payloads = seg.payloads[:n:n], seg.payloads[n:]
 	}
 	return front
 }
 
-// resume is the first offset that is still to be delivered.
-func (r *run) resume() int64 {
-	if len(r.messages) > 0 {
-		return r.messages[0].Offset
+// firstUndelivered returns the first offset that has yet to be taken or skipped.
+func (seg *segment) firstUndelivered() int64 {
+	if len(seg.messages) > 0 {
+		return seg.messages[0].Offset
 	}
-	return r.next
+	return seg.next
 }
 
-// portion covers the run's messages, of which there must be some.
-func (r *run) portion() portion {
-	return portion{r.track, span{r.messages[0].Offset, r.messages[len(r.messages)-1].Offset + 1}}
+// offsetRange returns the offsets of the segment's messages. It must have some.
+func (seg *segment) offsetRange() offsetRange {
+	return offsetRange{seg.partition, span{seg.messages[0].Offset, seg.messages[len(seg.messages)-1].Offset + 1}}
 }
 
-// A buffer holds runs in the order in which they were fetched.
-type buffer []run
+// A buffer holds the messages that are fetched and not yet delivered, in the order of
+// their fetches. Only the call that holds Consumer.reading uses it.
+type buffer []segment
 
-// add appends r. One without messages takes no room, however long a matcher finds nothing.
-func (b *buffer) add(r run) {
-	if len(r.messages) > 0 {
-		*b = append(*b, r)
+// add appends seg. An empty segment is merged into its partition's last one, or skipped
+// at once, so that the buffer doesn't grow while a matcher finds nothing.
+func (b *buffer) add(seg segment) {
+	if len(seg.messages) > 0 {
+		*b = append(*b, seg)
 		return
 	}
 	for i := len(*b) - 1; i >= 0; i-- {
-		if last := &(*b)[i]; last.track == r.track {
-			last.next = r.next
+		if last := &(*b)[i]; last.partition == seg.partition {
+			last.next = seg.next
 			return
 		}
 	}
-	r.skip(0)
+	seg.skip(0)
 }
 
-// front returns the first run that has messages under a live lease, or nil.
-func (b *buffer) front() *run {
+// front returns the first segment with messages, or nil. On the way it drops segments
+// that are used up or whose lease is revoked.
+func (b *buffer) front() *segment {
 	for len(*b) > 0 {
-		r := &(*b)[0]
-		if !r.track.lease.Revoked() {
-			if len(r.messages) > 0 {
-				return r
+		seg := &(*b)[0]
+		if !seg.partition.revoked() {
+			if len(seg.messages) > 0 {
+				return seg
 			}
-			r.skip(0)
+			seg.skip(0)
 		}
-		*r, *b = run{}, (*b)[1:]
+		*seg, *b = segment{}, (*b)[1:]
 	}
 	return nil
 }
 
-// rotate sends the track that was served to the back, so that small batches take from each partition in turn.
-func (b *buffer) rotate(served *track) {
-	if len(*b) < 2 || (*b)[0].track != served {
+// rotate moves the segments of the partition just served to the back, so that small
+// batches take from each partition in turn.
+func (b *buffer) rotate(served *partitionState) {
+	if len(*b) < 2 || (*b)[0].partition != served {
 		return
 	}
-	behind := make([]run, 0, 4)
-	*b = slices.DeleteFunc(*b, func(r run) bool {
-		if r.track == served {
-			behind = append(behind, r)
+	behind := make([]segment, 0, 4)
+	*b = slices.DeleteFunc(*b, func(seg segment) bool {
+		if seg.partition == served {
+			behind = append(behind, seg)
 		}
-		return r.track == served
+		return seg.partition == served
 	})
 	*b = append(*b, behind...)
 }
 
-// fit returns how many messages the limits allow, and whether they, not the buffer, are the bound.
-func (b *buffer) fit(limits Limits) (count int, full bool) {
+// batchSize returns how many buffered messages fit in one batch, and whether that batch
+// has reached one of the limits.
+func (b *buffer) batchSize(limits Limits) (count int, full bool) {
 	bytes := 0
 	for i := range *b {
-		r := &(*b)[i]
-		if r.track.lease.Revoked() {
+		seg := &(*b)[i]
+		if seg.partition.revoked() {
 			continue
 		}
-		n := min(len(r.messages), limits.MaxMessages-count)
+		n := min(len(seg.messages), limits.MaxMessages-count)
 		if limits.MaxBytes > 0 {
-			over := slices.IndexFunc(r.messages[:n], func(m broker.Message) bool {
+			over := slices.IndexFunc(seg.messages[:n], func(m broker.Message) bool {
 				bytes += m.Size()
 				return bytes > limits.MaxBytes
 			})
@@ -117,7 +123,8 @@ func (b *buffer) fit(limits Limits) (count int, full bool) {
 				return max(count+over, 1), true
 			}
 		}
-		if count += n; count == limits.MaxMessages {
+		count += n
+		if count == limits.MaxMessages {
 			return count, true
 		}
 	}

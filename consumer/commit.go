@@ -11,56 +11,61 @@ import (
 
 // Commit finishes everything that has been delivered, and commits it.
 func (c *Consumer) Commit(ctx context.Context) error {
-	var all []portion
-	for _, t := range c.committer.all() {
-		if s, ok := t.unfinished(); ok {
-			all = append(all, portion{t, s})
+	var all []offsetRange
+	for _, ps := range c.committer.all() {
+		if s, ok := ps.unfinished(); ok {
+			all = append(all, offsetRange{ps, s})
 		}
 	}
 	return c.commit(ctx, all...)
 }
 
-// A portion is some of one track's offsets.
-type portion struct {
-	track *track
+// An offsetRange is a span of offsets in one assigned partition.
+type offsetRange struct {
+	partition *partitionState
 	span
 }
 
-func (c *Consumer) commit(ctx context.Context, portions ...portion) error {
+// commit finishes the ranges and commits at once. It returns broker.ErrRevoked if a
+// range's partition was lost before the range was committed.
+func (c *Consumer) commit(ctx context.Context, ranges ...offsetRange) error {
 	if c.cfg.Commit == None {
 		return nil
 	}
 	if c.cfg.Commit == Transactional {
 		return fmt.Errorf("commit: %w", errTransactional)
 	}
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		return fmt.Errorf("commit: %w", errClosed)
 	}
-	c.finish(portions...)
+	c.finish(ranges...)
 	if err := c.committer.commit(ctx); err != nil {
 		return err
 	}
-	for _, p := range portions {
-		if p.track.lost(p.to) {
-			return fmt.Errorf("commit %s: %w", p.track.lease.Partition, broker.ErrRevoked)
+	for _, r := range ranges {
+		if r.partition.revokedBefore(r.to) {
+			return fmt.Errorf("commit %s: %w", r.partition.lease.Partition, broker.ErrRevoked)
 		}
 	}
 	return nil
 }
 
-// finish marks delivered messages as done, and with them those that a wait has passed over.
-func (c *Consumer) finish(portions ...portion) {
-	c.waits.release()
-	for _, p := range portions {
-		p.track.finish(p.span)
+// finish marks delivered messages as done. If Await has found a match, the messages
+// that it skipped may now be committed too.
+func (c *Consumer) finish(ranges ...offsetRange) {
+	c.waitGuard.ownGroupIfMatched()
+	for _, r := range ranges {
+		r.partition.finish(r.span)
 	}
 }
 
-// store commits as a member, or from outside when one partition is read alone.
-func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) error {
-	next, unmoved := map[*broker.Lease]int64{}, extents{}
-	for lease, s := range stores {
-		if next[lease] = s.next; !s.moved {
+// sendCommit sends the committer's offsets to the broker. A group member commits through
+// its Reader. With Config.Partition the group isn't joined, and the Broker commits.
+func (c *Consumer) sendCommit(ctx context.Context, commits map[*broker.Lease]offsetCommit) error {
+	next, unmoved := map[*broker.Lease]int64{}, partitionBounds{}
+	for lease, commit := range commits {
+		next[lease] = commit.next
+		if !commit.moved {
 			unmoved[lease.Partition] = broker.Bounds{}
 		}
 	}
@@ -69,7 +74,8 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 	}
 	all := checkpoint.Of(next)
 	if len(unmoved) > 0 {
-		// Without members nothing keeps others from moving the group, and that must stand.
+		// Anyone can commit for a group without members. Where we only keep an offset
+		// alive, write back what is stored, so that we don't undo their commit.
 		stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, unmoved.topics()...)
 		if err != nil {
 			return err
@@ -82,15 +88,18 @@ func (c *Consumer) store(ctx context.Context, stores map[*broker.Lease]store) er
 	}
 	err := checkpoint.Commit(ctx, c.broker, c.cfg.Group, all)
 	if errors.Is(err, broker.ErrRevoked) {
-		// The reader will end the lease. Until then nothing counts as stored.
+		// The log has changed, and the reader has yet to revoke the lease. ErrRevoked would
+		// make the committer count the offsets of all live leases as stored.
 		return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
 	}
 	return err
 }
 
-// commitFailed rides out an outage, and passes any other failure of the timer to the next fetch.
+// commitFailed handles a failure of the commit timer. An outage is only logged, since
+// the timer tries again. Any other error is returned by the next fetch.
 func (c *Consumer) commitFailed(err error) {
-	if c.monitor.RecordError(err); transient(err) {
+	c.monitor.RecordError(err)
+	if isTransient(err) {
 		c.cfg.Logger.Warn("can't commit; trying again", "error", err)
 	} else {
 		c.commitFailure.Store(&err)

@@ -12,113 +12,123 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// commitTimeout bounds a commit that no caller's context does.
+// commitTimeout limits a commit that the consumer makes on its own.
 const commitTimeout = 10 * time.Second
 
-// A committer stores each partition's finished prefix. Every commit goes
-// through it, one at a time, so none can move an offset back.
+// A committer commits each partition up to its first unfinished message. The timer,
+// Close and the Commit methods all go through it, one at a time, so an older commit
+// never lands after a newer one. It also keeps the list of assigned partitions.
 type committer struct {
-	store func(context.Context, map[*broker.Lease]store) error
-	busy  wait.Mutex
+	send       func(context.Context, map[*broker.Lease]offsetCommit) error
+	committing wait.Mutex // held for the whole of a commit
 
-	mu     sync.Mutex
-	tracks map[broker.Partition]*track // the newest of each partition, dead or alive
-	// replaced has the one before that the consumer has read under, which a gap may yet name.
-	replaced map[broker.Partition]*track
+	mu sync.Mutex
+	// current has the state of each partition's newest lease, even if that is revoked.
+	current map[broker.Partition]*partitionState
+	// previous has that of the last earlier lease that a fetch reported. A gap may
+	// still arrive for it, and handleGap must know how far it was read.
+	previous map[broker.Partition]*partitionState
 }
 
-func newCommitter(store func(context.Context, map[*broker.Lease]store) error) *committer {
-	return &committer{store: store, busy: wait.NewMutex(), tracks: map[broker.Partition]*track{}, replaced: map[broker.Partition]*track{}}
+func newCommitter(send func(context.Context, map[*broker.Lease]offsetCommit) error) *committer {
+	return &committer{
+		send: send, committing: wait.NewMutex(),
+		current: map[broker.Partition]*partitionState{}, previous: map[broker.Partition]*partitionState{},
+	}
 }
 
-// add takes a new lease's track, unless the lease has one or has been replaced.
-func (c *committer) add(t *track) {
+// add makes ps its partition's current state, unless its lease is already known or has been replaced.
+func (c *committer) add(ps *partitionState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last := c.tracks[t.lease.Partition]
-	if last != nil && (last.lease == t.lease || t.lease.Revoked()) {
+	last := c.current[ps.lease.Partition]
+	if last != nil && (last.lease == ps.lease || ps.revoked()) {
 		return
 	}
-	c.tracks[t.lease.Partition] = t
-	if last != nil && last.adopted.Load() {
-		c.replaced[t.lease.Partition] = last
+	c.current[ps.lease.Partition] = ps
+	if last != nil && last.seenByFetch.Load() {
+		c.previous[ps.lease.Partition] = last
 	}
 }
 
-func (c *committer) trackOf(lease *broker.Lease) *track {
+// lookup returns the state of a current or previous lease, or nil.
+func (c *committer) lookup(lease *broker.Lease) *partitionState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, t := range [...]*track{c.tracks[lease.Partition], c.replaced[lease.Partition]} {
-		if t != nil && t.lease == lease {
-			return t
+	for _, ps := range [...]*partitionState{c.current[lease.Partition], c.previous[lease.Partition]} {
+		if ps != nil && ps.lease == lease {
+			return ps
 		}
 	}
 	return nil
 }
 
-func (c *committer) all() []*track {
+// all returns the current state of every partition that has ever been assigned.
+func (c *committer) all() []*partitionState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.tracks))
+	return slices.Collect(maps.Values(c.current))
 }
 
-// live returns the tracks whose leases last.
-func (c *committer) live() []*track {
-	return slices.DeleteFunc(c.all(), func(t *track) bool { return t.lease.Revoked() })
+// live returns the state of the partitions that are assigned now.
+func (c *committer) live() []*partitionState {
+	return slices.DeleteFunc(c.all(), (*partitionState).revoked)
 }
 
 // finished is the Subscription.Finished hook.
 func (c *committer) finished(lease *broker.Lease) (next int64, ok bool) {
-	if t := c.trackOf(lease); t != nil {
-		return t.handOver()
+	if ps := c.lookup(lease); ps != nil {
+		return ps.finalCommit()
 	}
 	return 0, false
 }
 
 // unfinished is the Subscription.Unfinished hook.
 func (c *committer) unfinished(lease *broker.Lease) int64 {
-	if t := c.trackOf(lease); t != nil {
-		return t.resume()
+	if ps := c.lookup(lease); ps != nil {
+		return ps.resumeOffset()
 	}
 	return lease.Start
 }
 
-// moved reports whether finished work is waiting for a commit.
-func (c *committer) moved() bool {
-	return slices.ContainsFunc(c.live(), func(t *track) bool {
-		s, ok := t.uncommitted()
-		return ok && s.moved
+// hasUncommittedWork reports whether finished messages are waiting for a commit.
+func (c *committer) hasUncommittedWork() bool {
+	return slices.ContainsFunc(c.live(), func(ps *partitionState) bool {
+		commit, ok := ps.pendingCommit()
+		return ok && commit.moved
 	})
 }
 
-// commit stores what is due under the live leases. One that dies meanwhile is
-// no error here: whoever cares about it asks track.lost.
+// commit sends the pending commit of every assigned partition. A lease that is revoked
+// meanwhile is no error here; callers that care ask partitionState.revokedBefore.
 func (c *committer) commit(ctx context.Context) error {
-	return c.busy.Do(ctx, func() error { return c.commitAlone(ctx) })
+	return c.committing.Do(ctx, func() error { return c.commitLocked(ctx) })
 }
 
-// commitAlone is commit for a caller that holds busy.
-func (c *committer) commitAlone(ctx context.Context) error {
-	tracks, next, moved := c.live(), map[*broker.Lease]store{}, false
-	for _, t := range tracks {
-		if s, ok := t.uncommitted(); ok {
-			next[t.lease], moved = s, moved || s.moved
+// commitLocked is commit for a caller that holds c.committing.
+func (c *committer) commitLocked(ctx context.Context) error {
+	owned, next, moved := c.live(), map[*broker.Lease]offsetCommit{}, false
+	for _, ps := range owned {
+		if commit, ok := ps.pendingCommit(); ok {
+			next[ps.lease], moved = commit, moved || commit.moved
 		}
 	}
 	if len(next) == 0 {
 		return nil
 	}
-	err := c.store(ctx, next)
+	err := c.send(ctx, next)
 	if errors.Is(err, broker.ErrGroupActive) && !moved {
-		err = nil // its members keep its positions alive
+		err = nil // this was only a keep-alive, and the group's members see to that
 	}
 	failed := err != nil && !errors.Is(err, broker.ErrRevoked)
-	for _, t := range tracks {
-		switch s, sent := next[t.lease]; {
+	for _, ps := range owned {
+		switch commit, sent := next[ps.lease]; {
 		case sent && failed:
-			t.setUnstored() // it may yet arrive, so no transaction may go before the next
-		case sent && (err == nil || !t.lease.Revoked()):
-			t.setStored(s)
+			// The request may still reach the broker, and undo a later transaction's offsets.
+			// So Poll starts no transactional batch until a commit has succeeded.
+			ps.forceCommit()
+		case sent && (err == nil || !ps.revoked()):
+			ps.markCommitted(commit)
 		}
 	}
 	if failed {
@@ -127,9 +137,9 @@ func (c *committer) commitAlone(ctx context.Context) error {
 	return nil
 }
 
-// keepCommitting commits on a timer until ctx ends.
-func (c *committer) keepCommitting(ctx context.Context, interval time.Duration, fail func(error)) {
-	for wait.Sleep(ctx, min(interval, refreshInterval)) == nil {
+// commitEvery is the commit timer. It runs until ctx ends.
+func (c *committer) commitEvery(ctx context.Context, interval time.Duration, fail func(error)) {
+	for wait.Sleep(ctx, min(interval, keepAliveInterval)) == nil {
 		attempt, cancel := context.WithTimeout(ctx, commitTimeout)
 		err := c.commit(attempt)
 		cancel()
@@ -139,6 +149,7 @@ func (c *committer) keepCommitting(ctx context.Context, interval time.Duration, 
 	}
 }
 
-func transient(err error) bool {
+// isTransient reports whether trying again may cure err.
+func isTransient(err error) bool {
 	return errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
 }

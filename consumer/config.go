@@ -21,19 +21,19 @@ type Config struct {
 	// joined then, but its stored offset is used and committed.
 	Partition *int32
 
-	// Group shares the partitions with its other members, and remembers the
-	// position. With none, the consumer reads everything and commits nothing.
+	// Group is the consumer group, whose members share the partitions and the committed
+	// offsets. With none, the consumer reads every partition and commits nothing.
 	Group string
 	// Reset is where to start without a stored position. Default Earliest.
 	Reset Reset
-	// From starts at a chosen place. It excludes Group, so it never moves one.
+	// From starts at a chosen place. It can't be combined with Group.
 	From Start
 
-	// AcceptGap goes on at the oldest message kept when unread messages are gone.
+	// AcceptGap continues at the oldest message kept if unread messages have been deleted.
 	// By default reading stops there with broker.ErrGap. Health shows the gap either way.
 	AcceptGap bool
-	// ReplaceMatcher declares Await's matcher a new version of the one that has moved
-	// the Group, so that only their arguments must agree.
+	// ReplaceMatcher says that Await's matcher is a new version of the one that the Group
+	// has used, so that it isn't refused with ErrOtherWait. The arguments must be the same.
 	ReplaceMatcher bool
 
 	// Commit is what finishes a batch. Default Auto.
@@ -90,8 +90,8 @@ const (
 type CommitMode string
 
 const (
-	// Auto makes each Poll that succeeds finish the previous batch. Close doesn't
-	// finish the last one, because a deferred Close also runs after a failure.
+	// Auto makes each successful Poll finish the previous batch. Close doesn't finish
+	// the last one, because a deferred Close also runs after a failure.
 	Auto CommitMode = "auto"
 	// Manual moves the position only for Commit, CommitThrough and Store.
 	Manual CommitMode = "manual"

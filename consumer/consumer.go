@@ -1,9 +1,3 @@
-// Package consumer reads messages: in batches with Poll, until one matches with
-// Await, or for ever with Realtime and Interval.
-//
-// Delivery is at-least-once. A group's position only moves over messages that
-// are finished, so after a crash or a rebalance the unfinished ones come again.
-// If messages leave the log unread, reading stops with broker.ErrGap.
 package consumer
 
 import (
@@ -19,51 +13,51 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A Consumer is one position in its topics, so one call at a time can read from
-// it. Commits and Close may come from any goroutine. For waits that run side by
+// A Consumer has one read position in its topics, so only one call at a time can read
+// from it. Commits and Close may come from any goroutine. For waits that run side by
 // side, open a Consumer for each, or use package await.
 type Consumer struct {
-	broker    broker.Broker
-	cfg       Config
-	sub       broker.Subscription
-	fetcher   *fetcher.Fetcher
-	monitor   fetcher.Monitor
-	committer *committer
-	waits     waits
-	start     start
+	broker     broker.Broker
+	cfg        Config
+	sub        broker.Subscription
+	fetcher    *fetcher.Fetcher
+	monitor    fetcher.Monitor
+	committer  *committer
+	waitGuard  waitGuard
+	groupStart groupStart
 
-	life          context.Context
+	lifetime      context.Context // cancelled by Close
 	stop          context.CancelFunc
-	timer         sync.WaitGroup
+	commitLoop    sync.WaitGroup
 	closing       sync.Once
-	jobEnded      atomic.Bool // a trigger, which keeps reading locked, has stopped reading
-	commitFailure atomic.Pointer[error]
+	triggerEnded  atomic.Bool           // a trigger has stopped; it never unlocks reading
+	commitFailure atomic.Pointer[error] // from the commit timer, for the next fetch to return
 
-	// reading admits one call, which owns the fields below.
-	reading  sync.Mutex
-	buffer   buffer
-	previous *Batch // the last one polled
-	assigned bool
-	bounds   extents          // of the partitions that the subscription covers, as last seen
-	grown    time.Time        // when a new one was last seen
-	missing  []string         // the named topics that don't exist, as last seen
-	filter   func(*run) error // a trigger's matcher
-	queued   bool             // a trigger queues messages for its handlers
-	halted   error            // why nothing follows the buffer
+	// reading is held by the running Poll, Await or trigger, and guards the fields below.
+	reading           sync.Mutex
+	buffer            buffer
+	lastBatch         *Batch               // from the last Poll, until it is acknowledged
+	assigned          bool                 // the last fetch said that the assignment is complete
+	bounds            partitionBounds      // from the last refreshBounds
+	missingTopics     []string             // the named topics that didn't exist then
+	partitionAddedAt  time.Time            // when refreshBounds last found a new partition
+	filter            func(*segment) error // applies a trigger's matcher
+	queuedForHandlers bool                 // a trigger is running; see partitionState.firstUnread
+	fatalErr          error                // a gap or a matcher's failure, returned once the buffer is empty
 }
 
 var errClosed = fmt.Errorf("consumer %w", broker.ErrClosed)
 
-// Open fixes where reading starts, so that no message sent after it returns is
-// missed. The topics needn't exist yet. ctx bounds only the opening.
+// Open opens a consumer. It decides where reading starts before it returns, so no message
+// sent afterwards is missed. The topics needn't exist yet. ctx limits only the opening.
 func Open(ctx context.Context, b broker.Broker, cfg Config) (*Consumer, error) {
 	c := &Consumer{broker: b}
 	if err := c.open(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
-	c.life, c.stop = context.WithCancel(context.Background())
+	c.lifetime, c.stop = context.WithCancel(context.Background())
 	if c.cfg.Commit != None {
-		c.timer.Go(func() { c.committer.keepCommitting(c.life, c.cfg.CommitInterval, c.commitFailed) })
+		c.commitLoop.Go(func() { c.committer.commitEvery(c.lifetime, c.cfg.CommitInterval, c.commitFailed) })
 	}
 	return c, nil
 }
@@ -75,13 +69,13 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	if c.sub, err = c.cfg.subscription(); err != nil {
 		return err
 	}
-	c.committer = newCommitter(c.store)
-	c.waits.committer = c.committer
-	c.sub.Granted, c.sub.Finished, c.sub.Unfinished = c.track, c.committer.finished, c.committer.unfinished
+	c.committer = newCommitter(c.sendCommit)
+	c.waitGuard.committer = c.committer
+	c.sub.Granted, c.sub.Finished, c.sub.Unfinished = c.onGranted, c.committer.finished, c.committer.unfinished
 	if err := c.checkPartition(ctx); err != nil {
 		return err
 	}
-	bounds, err := c.survey(ctx)
+	bounds, err := c.refreshBounds(ctx)
 	if err != nil {
 		return err
 	}
@@ -98,17 +92,17 @@ func (c *Consumer) Health() broker.Health { return c.monitor.Health() }
 // Group returns the group, or "" for none.
 func (c *Consumer) Group() string { return c.cfg.Group }
 
-// begin admits a reading call, which must unlock c.reading when it is done.
-func (c *Consumer) begin() error {
+// lockReading starts a reading call other than Poll. If it returns nil, the caller holds c.reading.
+func (c *Consumer) lockReading() error {
 	if c.cfg.Commit == Transactional {
 		return errTransactional
 	}
-	return c.admit()
+	return c.lockReadingForPoll()
 }
 
-// admit is begin for Poll, which alone works with transactions.
-func (c *Consumer) admit() error {
-	if c.life.Err() != nil {
+// lockReadingForPoll is lockReading for Poll, the only call that works in Transactional mode.
+func (c *Consumer) lockReadingForPoll() error {
+	if c.lifetime.Err() != nil {
 		return errClosed
 	}
 	if !c.reading.TryLock() {
@@ -117,17 +111,17 @@ func (c *Consumer) admit() error {
 	return nil
 }
 
-// acknowledge finishes the last batch in Auto mode. It is for a call that has
-// succeeded: one that fails may come from a caller who was cut short in that batch.
-func (c *Consumer) acknowledge() {
-	if c.previous != nil && c.cfg.Commit == Auto {
-		c.finish(c.previous.portions...)
-		c.previous = nil
+// ackLastBatch finishes the previous batch in Auto mode. Only a call that succeeds may do
+// so: if its context was cancelled, the work on that batch may have been cancelled too.
+func (c *Consumer) ackLastBatch() {
+	if c.lastBatch != nil && c.cfg.Commit == Auto {
+		c.finish(c.lastBatch.ranges...)
+		c.lastBatch = nil
 	}
 }
 
-// closeGrace lets a Close whose context has already ended still leave the group.
-// Otherwise the next reader would wait out our session.
+// closeGrace is the time that Close gets after its context has ended, to commit and leave
+// the group. Otherwise the next member would have to wait for our session to time out.
 const closeGrace = 250 * time.Millisecond
 
 // Close commits what is finished and leaves the group. It doesn't finish the
@@ -140,25 +134,25 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		defer cancel()
 		c.monitor.RecordStop(errClosed)
 		c.stop()
-		c.timer.Wait()
+		c.commitLoop.Wait()
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
 		defer cancel()
-		c.waits.withdraw()
+		c.waitGuard.unregister()
 		failure := c.committer.commit(last)
-		if errors.Is(failure, context.Canceled) { // our own time limit, which must not pass for a clean shutdown
+		if errors.Is(failure, context.Canceled) { // closeGrace ran out, which must not look like a clean shutdown
 			failure = fmt.Errorf("%w: %s", broker.ErrUnavailable, failure.Error())
 		}
-		if failure != nil && c.committer.moved() {
+		if failure != nil && c.committer.hasUncommittedWork() {
 			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
 		} else if failure != nil && c.startUnsaved() {
 			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
 		}
 		err = errors.Join(err, c.fetcher.Close(ctx))
-		if c.jobEnded.Load() {
-			err = errors.Join(err, c.lastGap(ctx))
+		if c.triggerEnded.Load() {
+			err = errors.Join(err, c.gapAtClose(ctx))
 		} else if c.reading.TryLock() {
 			defer c.reading.Unlock()
-			err = errors.Join(err, c.lastGap(ctx))
+			err = errors.Join(err, c.gapAtClose(ctx))
 		}
 	})
 	return err

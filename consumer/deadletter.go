@@ -30,8 +30,8 @@ type DeadLetter struct {
 	Reason string
 }
 
-// origin is the JSON in the dead-letter header.
-type origin struct {
+// deadLetterInfo is the JSON in the dead-letter header. docs/consuming.md specifies it.
+type deadLetterInfo struct {
 	Version   int       `json:"version"`
 	Topic     string    `json:"topic"`
 	Partition int32     `json:"partition"`
@@ -44,7 +44,7 @@ type origin struct {
 
 // ParseDeadLetter unpacks a message read from a dead-letter topic.
 func ParseDeadLetter(m broker.Message) (DeadLetter, error) {
-	// A letter that died twice has two such headers, and the last is the newest.
+	// A message that was dead-lettered twice has two such headers, and the last is the newest.
 	i := len(m.Headers) - 1
 	for i >= 0 && m.Headers[i].Key != deadLetterHeader {
 		i--
@@ -52,7 +52,7 @@ func ParseDeadLetter(m broker.Message) (DeadLetter, error) {
 	if i < 0 {
 		return DeadLetter{}, fmt.Errorf("%s is no dead letter: it has no %s header", m.Place(), deadLetterHeader)
 	}
-	var o origin
+	var o deadLetterInfo
 	if err := json.Unmarshal(m.Headers[i].Value, &o); err != nil {
 		return DeadLetter{}, fmt.Errorf("dead letter %s: %w", m.Place(), err)
 	}
@@ -64,29 +64,30 @@ func ParseDeadLetter(m broker.Message) (DeadLetter, error) {
 	return DeadLetter{m, o.Group, o.Attempts, o.Reason}, nil
 }
 
-// deadLetters writes to a trigger's dead-letter topic.
-type deadLetters struct {
+// A deadLetterWriter sends the messages that a trigger gives up on to its dead-letter topic.
+type deadLetterWriter struct {
 	consumer *Consumer
 	sender   *sender.Sender
 }
 
-func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLetters, error) {
+func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLetterWriter, error) {
 	if slices.Contains(c.cfg.Topics, topic) || c.sub.Pattern != nil && c.sub.Pattern.MatchString(topic) {
-		return nil, fmt.Errorf("dead-letter topic %q is among those read, so its letters would go round for ever", topic)
+		return nil, fmt.Errorf("dead-letter topic %q is also being read, so its messages would fail again for ever", topic)
 	}
 	if _, err := discovery.Require(ctx, c.broker, topic); err != nil {
 		return nil, fmt.Errorf("dead-letter topic: %w", err)
 	}
 	s, err := sender.New(c.broker, sender.Config{Topic: topic, Logger: c.cfg.Logger})
-	return &deadLetters{c, s}, err
+	return &deadLetterWriter{c, s}, err
 }
 
-// write returns once the letters are stored. They get a new time, or retention could delete them at once.
-func (d *deadLetters) write(ctx context.Context, messages []broker.Message, cause error, attempts int) error {
+// write returns once the dead letters are stored. They get a new timestamp, because with
+// the old one retention could delete them at once.
+func (d *deadLetterWriter) write(ctx context.Context, messages []broker.Message, cause error, attempts int) error {
 	reason := fmt.Sprintf("%.*s", maxReasonLength, errors.Unwrap(cause))
 	letters := make([]sender.Message, len(messages))
 	for i, m := range messages {
-		header, err := json.Marshal(origin{
+		header, err := json.Marshal(deadLetterInfo{
 			deadLetterVersion, m.Topic, m.Partition, m.Offset, m.Time.UTC(), d.consumer.cfg.Group, attempts, reason,
 		})
 		if err != nil {

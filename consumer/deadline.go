@@ -11,86 +11,90 @@ import (
 	"github.com/waybill-go/waybill/internal/fetcher"
 )
 
-// overtime is how long a wait that is past its deadline may get no further. It
-// outlasts a dead member's session, and a transaction's default time-out.
-const overtime = 75 * time.Second
+// stallTimeout is how long a wait that is past its deadline may go without progress. It is
+// longer than a dead member's session time-out, and a transaction's default time-out.
+const stallTimeout = 75 * time.Second
 
-// dealTimeout is how long a group may take to notice a new partition and deal it out.
-const dealTimeout = 15 * time.Second
+// assignmentTimeout is how long a group may take to notice a new partition and assign it.
+const assignmentTimeout = 15 * time.Second
 
-// retryPause is the longest fetch while a wait has something else to look at.
-const retryPause = 100 * time.Millisecond
+// recheckInterval limits a fetch or a sleep while there is something else to check.
+const recheckInterval = 100 * time.Millisecond
 
-// A deadline is a time in the log: it has passed when the ends that the partitions had then are reached.
-type deadline struct {
+// A logDeadline is the deadline of one AwaitUntil. When the time comes, it notes each
+// partition's end offset. The wait times out only after reading up to those offsets.
+type logDeadline struct {
 	consumer *Consumer
 	at       time.Time
 
-	ends     extents // nil before at
-	left     int64   // offsets, at the last check
-	progress time.Time
+	ends         partitionBounds // nil until at has passed
+	remaining    int64           // offsets left to read, at the last check
+	lastProgress time.Time       // when remaining last changed
 }
 
-// patience is how long the next fetch may idle.
-func (d *deadline) patience(cleared bool) time.Duration {
+// fetchLimit returns how long the next fetch may wait for messages.
+func (d *logDeadline) fetchLimit(registered bool) time.Duration {
 	switch {
-	case d.ends != nil || !cleared:
-		return retryPause
+	case d.ends != nil || !registered:
+		return recheckInterval
 	case d.at.IsZero():
 		return fetcher.Forever
 	}
 	return max(time.Until(d.at), 0)
 }
 
-// check returns an error once the deadline has passed, or can't be judged.
-func (d *deadline) check(ctx context.Context, cleared bool) error {
+// check returns an error if the wait has timed out, or is past its deadline and can't
+// read on. registered is the result of ensureRegistered.
+func (d *logDeadline) check(ctx context.Context, registered bool) error {
 	if d.at.IsZero() || time.Now().Before(d.at) {
 		return nil
 	}
 	c := d.consumer
 	if d.ends == nil {
-		prompt, cancel := context.WithTimeout(ctx, answerTimeout)
+		bounded, cancel := context.WithTimeout(ctx, responseTimeout)
 		defer cancel()
-		ends, err := c.survey(prompt)
-		if err != nil && ctx.Err() == nil && transient(err) {
+		ends, err := c.refreshBounds(bounded)
+		if err != nil && ctx.Err() == nil && isTransient(err) {
 			return fmt.Errorf("%w, and the log couldn't be read: %w: %s", context.DeadlineExceeded, broker.ErrUnavailable, err.Error())
 		} else if err != nil {
 			return err
 		}
-		d.ends, d.progress = ends, time.Now()
+		d.ends, d.lastProgress = ends, time.Now()
 	}
-	left, known := d.unread()
-	if left != d.left {
-		d.left, d.progress = left, time.Now()
+	left, known := d.countUnread()
+	if left != d.remaining {
+		d.remaining, d.lastProgress = left, time.Now()
 	}
-	switch stalled := time.Since(d.progress); {
-	case c.halted != nil:
-		return nil // the next fetch tells
-	case left == 0 && (cleared && known || len(d.ends) == 0 && len(c.committer.live()) == 0):
-		// A lease that has just ended may have left a gap.
-		if _, err := c.fetch(ctx, 0); err != nil || c.halted != nil {
-			return cmp.Or(err, c.halted)
+	switch stalled := time.Since(d.lastProgress); {
+	case c.fatalErr != nil:
+		return nil // the next fetch returns it
+	case left == 0 && (registered && known || len(d.ends) == 0 && len(c.committer.live()) == 0):
+		// Fetch once more: a lease that was just revoked may have a gap to report.
+		if _, err := c.fetch(ctx, 0); err != nil || c.fatalErr != nil {
+			return cmp.Or(err, c.fatalErr)
 		}
-		return cmp.Or(c.othersWaitToo(ctx), context.DeadlineExceeded)
-	case stalled > answerTimeout && c.fetcher.Outage() != nil:
+		return cmp.Or(c.checkOtherMembersWaiting(ctx), context.DeadlineExceeded)
+	case stalled > responseTimeout && c.fetcher.Outage() != nil:
 		return fmt.Errorf("%w, and the log couldn't be read: %w", context.DeadlineExceeded, c.fetcher.Outage())
-	case stalled > overtime:
-		return fmt.Errorf("%w, and the log couldn't be read: %w: a transaction is still open, or the group has dealt no partitions",
+	case stalled > stallTimeout:
+		return fmt.Errorf("%w, and the log couldn't be read: %w: a transaction is still open, or the group has assigned no partitions",
 			context.DeadlineExceeded, broker.ErrUnavailable)
 	}
 	return nil
 }
 
-// unread counts the offsets up to the ends. known is false while leases are missing or out of date.
-func (d *deadline) unread() (left int64, known bool) {
+// countUnread counts the offsets left before d.ends. known is false if the count may be
+// too low, because the assignment is incomplete or a log has changed.
+func (d *logDeadline) countUnread() (left int64, known bool) {
 	c := d.consumer
-	tracks := c.committer.live()
-	// A partition that has just appeared may be nobody's yet.
-	known = c.hasShare(tracks) && (c.holdsAll(tracks) || time.Since(c.grown) > dealTimeout)
-	for _, t := range tracks {
-		ends := d.ends[t.lease.Partition]
-		if known = known && !t.outdated(); !checkpoint.Remade(t.lease.Log(), ends.Log) {
-			left += max(ends.End+ends.Held-t.taken, 0)
+	owned := c.committer.live()
+	// A new partition that isn't ours may not have been assigned to anyone yet.
+	known = c.assignmentComplete(owned) && (c.ownsAll(owned) || time.Since(c.partitionAddedAt) > assignmentTimeout)
+	for _, ps := range owned {
+		ends := d.ends[ps.lease.Partition]
+		known = known && !ps.logChanged()
+		if !checkpoint.Remade(ps.lease.Log(), ends.Log) {
+			left += max(ends.End+ends.Held-ps.deliveredTo, 0)
 		}
 	}
 	return left, known

@@ -9,42 +9,43 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// answerTimeout is how long a broker may take over something that it has.
-const answerTimeout = 5 * time.Second
+// responseTimeout is how long a broker may take to return data that it already has.
+const responseTimeout = 5 * time.Second
 
-// fetch adds one fetch to the buffer, idling for at most limit.
+// fetch fetches once, waiting at most limit. It applies new leases and gaps, and adds the
+// messages to the buffer.
 func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
-	if c.halted != nil {
-		return broker.Fetched{}, c.halted
+	if c.fatalErr != nil {
+		return broker.Fetched{}, c.fatalErr
 	}
 	if failure := c.commitFailure.Swap(nil); failure != nil {
 		return broker.Fetched{}, *failure
 	}
 	fetched, err := c.fetcher.Fetch(ctx, limit)
 	c.assigned = fetched.Assigned
-	c.adopt(ctx, fetched.Granted)
+	c.addLeases(ctx, fetched.Granted)
 	for _, gap := range fetched.Gaps {
-		c.meet(gap)
+		c.handleGap(gap)
 	}
 	for _, chunk := range fetched.Chunks {
-		t := c.committer.trackOf(chunk.Lease)
-		if t == nil {
+		ps := c.committer.lookup(chunk.Lease)
+		if ps == nil {
 			continue
 		}
-		t.fetched, t.end, t.shrunk = chunk.Next, max(t.end, chunk.End), false
-		c.accept(run{track: t, messages: chunk.Messages, next: chunk.Next})
+		ps.fetchedTo, ps.end, ps.truncated = chunk.Next, max(ps.end, chunk.End), false
+		c.addToBuffer(segment{partition: ps, messages: chunk.Messages, next: chunk.Next})
 	}
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		return fetched, errClosed
 	}
 	return fetched, err
 }
 
-// meet stops reading at a gap, unless the caller accepts it or has read it all.
-func (c *Consumer) meet(gap broker.Gap) {
-	t, unread := c.committer.trackOf(gap.Lease), gap.Lease.Start
-	if t != nil {
-		unread = t.unread()
+// handleGap stops reading at a gap, unless AcceptGap is set or all of it was already read.
+func (c *Consumer) handleGap(gap broker.Gap) {
+	ps, unread := c.committer.lookup(gap.Lease), gap.Lease.Start
+	if ps != nil {
+		unread = ps.firstUnread()
 	}
 	missed := gap.Unread(unread)
 	if missed == nil {
@@ -54,71 +55,77 @@ func (c *Consumer) meet(gap broker.Gap) {
 	switch {
 	case !c.cfg.AcceptGap:
 		if gap.Lease.Revoked() {
-			c.buffer = nil // no later run can find this gap, so nothing may delay its report
+			// The old log is gone, so a restarted consumer wouldn't see this gap. Report it
+			// at once, and not after the buffered messages.
+			c.buffer = nil
 		}
-		c.halted = cmp.Or[error](c.halted, missed)
+		c.fatalErr = cmp.Or[error](c.fatalErr, missed)
 		c.monitor.RecordStop(missed)
-	case t != nil && !gap.Lease.Revoked():
-		t.fetched = gap.To
-		c.accept(run{track: t, next: gap.To})
+	case ps != nil && !gap.Lease.Revoked():
+		ps.fetchedTo = gap.To
+		c.addToBuffer(segment{partition: ps, next: gap.To})
 	}
 }
 
-// lastGap returns a gap that the closed reader found after the last fetch. No later run could.
-func (c *Consumer) lastGap(ctx context.Context) error {
-	if c.halted != nil {
+// gapAtClose returns a gap that the reader, now closed, found after the last fetch. If the
+// topic was recreated, this is the last chance to report it.
+func (c *Consumer) gapAtClose(ctx context.Context) error {
+	if c.fatalErr != nil {
 		return nil
 	}
 	fetched, _ := c.fetcher.Reader.Fetch(ctx, 0) // the result counts even with ErrClosed
 	for _, gap := range fetched.Gaps {
-		c.meet(gap)
+		c.handleGap(gap)
 	}
-	if c.halted != nil {
-		return fmt.Errorf("close: %w", c.halted)
+	if c.fatalErr != nil {
+		return fmt.Errorf("close: %w", c.fatalErr)
 	}
 	return nil
 }
 
-// accept buffers what a trigger's matcher leaves of r, and nothing behind a gap or that matcher's failure.
-func (c *Consumer) accept(r run) {
-	if c.halted != nil {
+// addToBuffer buffers seg, filtered by the trigger's matcher if there is one. After a gap
+// or a matcher's failure it buffers nothing more.
+func (c *Consumer) addToBuffer(seg segment) {
+	if c.fatalErr != nil {
 		return
 	}
 	if c.filter != nil {
-		c.halted = c.filter(&r)
+		c.fatalErr = c.filter(&seg)
 	}
-	c.buffer.add(r)
+	c.buffer.add(seg)
 }
 
-// track is the Subscription.Granted hook. From then on the timer and Close store the lease's start.
-func (c *Consumer) track(lease *broker.Lease) {
-	t := newTrack(lease, c.cfg.Commit)
-	if c.committer.trackOf(lease) == nil {
-		t.editNote(func(n *note) { c.start.annotate(lease.Partition, n) })
-		c.committer.add(t)
+// onGranted is the Subscription.Granted hook, and may run on the backend's goroutine. It
+// registers the lease, so that its start is committed even if nothing is ever fetched.
+func (c *Consumer) onGranted(lease *broker.Lease) {
+	ps := newPartitionState(lease, c.cfg.Commit)
+	if c.committer.lookup(lease) == nil {
+		ps.editMetadata(func(meta *offsetMetadata) { c.groupStart.fillMetadata(lease.Partition, meta) })
+		c.committer.add(ps)
 	}
 }
 
-// adopt takes up the leases that a fetch has reported.
-func (c *Consumer) adopt(ctx context.Context, leases []*broker.Lease) {
+// addLeases starts reading under the new leases that a fetch has reported.
+func (c *Consumer) addLeases(ctx context.Context, leases []*broker.Lease) {
 	if len(leases) == 0 {
 		return
 	}
 	for _, lease := range leases {
-		c.track(lease)
-		if t := c.committer.trackOf(lease); t != nil {
-			t.queued = c.queued
-			t.adopted.Store(true)
+		c.onGranted(lease)
+		if ps := c.committer.lookup(lease); ps != nil {
+			ps.queuedForHandlers = c.queuedForHandlers
+			ps.seenByFetch.Store(true)
 		}
 	}
-	// The commit that stores this note stores every start.
-	if tracks := c.committer.live(); len(c.bounds) > 0 && c.holdsAll(tracks) {
-		scope := c.scope()
-		for _, t := range tracks {
-			t.editNote(func(n *note) { n.scope = scope })
+	// With every partition here, the next commit gives them all an offset. Record that in
+	// the metadata, so that a later Open knows that a partition without one is new.
+	if owned := c.committer.live(); len(c.bounds) > 0 && c.ownsAll(owned) {
+		subscriptionID := c.subscriptionID()
+		for _, ps := range owned {
+			ps.editMetadata(func(meta *offsetMetadata) { meta.subscriptionID = subscriptionID })
 		}
 	}
 	if c.startUnsaved() {
-		_ = c.committer.commit(ctx) // it stays due, so the timer and Close try again
+		_ = c.committer.commit(ctx) // if it fails, the timer and Close try again
 	}
 }

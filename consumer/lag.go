@@ -2,14 +2,12 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
-	"github.com/waybill-go/waybill/internal/discovery"
 )
 
 // A PartitionLag is how far a group is behind on one partition.
@@ -18,7 +16,8 @@ type PartitionLag struct {
 	// Committed is the group's next offset, or nil if it has stored none.
 	Committed *int64
 	End       int64
-	// Lag is the number of offsets still to read. Holes count too.
+	// Lag is the number of offsets still to read, including those without a message,
+	// such as transaction markers.
 	Lag int64
 	// Held is the part of Lag that lies past End, behind an open transaction.
 	Held int64
@@ -29,7 +28,7 @@ type PartitionLag struct {
 // Lag returns the lag of cfg.Group on each partition that cfg covers, in order.
 // It doesn't join the group.
 func Lag(ctx context.Context, b broker.Broker, cfg Config) ([]PartitionLag, error) {
-	bounds, stored, err := positions(ctx, b, cfg)
+	bounds, stored, err := readGroupOffsets(ctx, b, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("lag: %w", err)
 	}
@@ -48,33 +47,34 @@ func Lag(ctx context.Context, b broker.Broker, cfg Config) ([]PartitionLag, erro
 // Lag returns how far this consumer is behind on the partitions that it has.
 // It counts from the first unfinished message, whatever is committed, and leaves Committed nil.
 func (c *Consumer) Lag(ctx context.Context) ([]PartitionLag, error) {
-	tracks := c.committer.live()
-	held := extents{}
-	for _, t := range tracks {
-		held[t.lease.Partition] = broker.Bounds{}
+	owned := c.committer.live()
+	partitions := partitionBounds{}
+	for _, ps := range owned {
+		partitions[ps.lease.Partition] = broker.Bounds{}
 	}
-	// The positions come first, so that none lies past its end.
-	nexts := make([]int64, len(tracks))
-	for i, t := range tracks {
-		unfinished, _ := t.unfinished()
+	// Read the positions before the bounds, or one could move past the end in between.
+	nexts := make([]int64, len(owned))
+	for i, ps := range owned {
+		unfinished, _ := ps.unfinished()
 		nexts[i] = unfinished.from
 	}
-	bounds, err := c.broker.Bounds(ctx, held.topics()...)
+	bounds, err := c.broker.Bounds(ctx, partitions.topics()...)
 	if err != nil {
 		return nil, fmt.Errorf("lag: %w", err)
 	}
-	lags := make([]PartitionLag, len(tracks))
-	for i, t := range tracks {
-		ends := bounds[t.lease.Partition]
-		if checkpoint.Remade(t.lease.Log(), ends.Log) {
+	lags := make([]PartitionLag, len(owned))
+	for i, ps := range owned {
+		ends := bounds[ps.lease.Partition]
+		if checkpoint.Remade(ps.lease.Log(), ends.Log) {
 			nexts[i] = 0
 		}
-		lags[i] = lagAt(t.lease.Partition, ends, nexts[i])
+		lags[i] = lagAt(ps.lease.Partition, ends, nexts[i])
 	}
 	slices.SortFunc(lags, func(a, b PartitionLag) int { return a.Partition.Compare(b.Partition) })
 	return lags, nil
 }
 
+// lagAt returns the lag of a reader whose next offset is next.
 func lagAt(p broker.Partition, ends broker.Bounds, next int64) PartitionLag {
 	written := ends.End + ends.Held
 	if next > written {
@@ -82,33 +82,4 @@ func lagAt(p broker.Partition, ends broker.Bounds, next int64) PartitionLag {
 	}
 	lag := written - max(next, ends.First)
 	return PartitionLag{Partition: p, End: ends.End, Lag: lag, Held: min(ends.Held, lag), Gone: max(ends.First-next, 0)}
-}
-
-// positions returns the ends of cfg's partitions, and its group's offsets.
-func positions(ctx context.Context, b broker.Broker, cfg Config) (extents, broker.Offsets, error) {
-	if cfg.Group == "" {
-		return nil, nil, errors.New("no group")
-	}
-	cfg, err := cfg.withDefaults()
-	if err != nil {
-		return nil, nil, err
-	}
-	sub, err := cfg.subscription()
-	if err != nil {
-		return nil, nil, err
-	}
-	topics, err := discovery.Topics(ctx, b, sub)
-	if err != nil {
-		return nil, nil, err
-	}
-	// The offsets come first, so that none lies past its end.
-	stored, err := b.Committed(ctx, cfg.Group, topics...)
-	if err != nil {
-		return nil, nil, err
-	}
-	bounds, err := discovery.Bounds(ctx, b, sub)
-	if missing := discovery.Missing(sub, bounds); err == nil && len(missing) > 0 {
-		err = fmt.Errorf("%w: %q", broker.ErrUnknownTopic, missing)
-	}
-	return bounds, stored, err
 }

@@ -7,68 +7,72 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A ledger knows the longest finished prefix of what one lease has delivered.
-// Offsets can have holes, and messages can finish in any order.
+// A ledger records which delivered messages of one partition are unfinished, and so how
+// far it is safe to commit. Messages can finish in any order, and some offsets have no
+// message. Its partitionState guards it.
 type ledger struct {
-	read int64  // everything below has been delivered or passed over
-	open []span // delivered and unfinished: sorted, and without holes inside
+	next       int64  // every offset before it has been delivered or skipped
+	unfinished []span // sorted; every offset in a span is an unfinished message
 }
 
 // A span is the offsets from from to to-1.
 type span struct{ from, to int64 }
 
-// deliver opens the messages, which follow all that was read before.
+// deliver records the messages as unfinished. They must follow all earlier ones.
 func (l *ledger) deliver(messages []broker.Message) {
 	for len(messages) > 0 {
 		from, n := messages[0].Offset, len(messages)
 		if messages[n-1].Offset != from+int64(n-1) {
-			for n = 1; messages[n].Offset == from+int64(n); n++ { //nolint:revive // the loop finds the first hole
+			n = 1 // an offset is missing, so end the span before it
+			for messages[n].Offset == from+int64(n) {
+				n++
 			}
 		}
-		l.read = from + int64(n)
-		if last := len(l.open) - 1; last >= 0 && l.open[last].to == from {
-			l.open[last].to = l.read
+		l.next = from + int64(n)
+		if last := len(l.unfinished) - 1; last >= 0 && l.unfinished[last].to == from {
+			l.unfinished[last].to = l.next
 		} else {
-			l.open = append(l.open, span{from, l.read})
+			l.unfinished = append(l.unfinished, span{from, l.next})
 		}
 		messages = messages[n:]
 	}
 }
 
-// pass moves on to next, over offsets that need no work.
-func (l *ledger) pass(next int64) { l.read = max(l.read, next) }
+// skipTo moves on to next, over offsets that need no work.
+func (l *ledger) skipTo(next int64) { l.next = max(l.next, next) }
 
-// finish closes whatever is open in s.
+// finish marks every unfinished message in s as finished.
 func (l *ledger) finish(s span) {
-	if len(l.open) > 0 && s.from <= l.open[0].from && s.to < l.open[0].to {
-		l.open[0].from = max(l.open[0].from, s.to) // work that finishes in order
+	if len(l.unfinished) > 0 && s.from <= l.unfinished[0].from && s.to < l.unfinished[0].to {
+		l.unfinished[0].from = max(l.unfinished[0].from, s.to) // the usual case: messages finish in order
 		return
 	}
-	i := sort.Search(len(l.open), func(i int) bool { return l.open[i].to > s.from })
-	j := sort.Search(len(l.open), func(j int) bool { return l.open[j].from >= s.to })
+	// The spans from i to j-1 overlap s. Replace them with their parts outside it.
+	i := sort.Search(len(l.unfinished), func(i int) bool { return l.unfinished[i].to > s.from })
+	j := sort.Search(len(l.unfinished), func(j int) bool { return l.unfinished[j].from >= s.to })
 	if i >= j {
 		return
 	}
 	rest := make([]span, 0, 2)
-	if first := l.open[i]; first.from < s.from {
+	if first := l.unfinished[i]; first.from < s.from {
 		rest = append(rest, span{first.from, s.from})
 	}
-	if last := l.open[j-1]; last.to > s.to {
+	if last := l.unfinished[j-1]; last.to > s.to {
 		rest = append(rest, span{s.to, last.to})
 	}
 	if i == 0 && len(rest) <= j {
-		// Dropping from the front moves nothing, however much is open behind.
-		l.open = l.open[j-len(rest):]
-		copy(l.open, rest)
+		// Reslice at the front, where slices.Replace would move all the later spans.
+		l.unfinished = l.unfinished[j-len(rest):]
+		copy(l.unfinished, rest)
 		return
 	}
-	l.open = slices.Replace(l.open, i, j, rest...)
+	l.unfinished = slices.Replace(l.unfinished, i, j, rest...)
 }
 
-// position is the offset to resume at: the first unfinished one.
+// position returns the offset that is safe to commit: the first unfinished one.
 func (l *ledger) position() int64 {
-	if len(l.open) > 0 {
-		return l.open[0].from
+	if len(l.unfinished) > 0 {
+		return l.unfinished[0].from
 	}
-	return l.read
+	return l.next
 }

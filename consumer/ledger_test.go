@@ -14,20 +14,20 @@ import (
 // Work finishes in any order, and also long after its lease has ended.
 func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 	type delivery struct {
-		track  *track
-		offset int64
+		partition *partitionState
+		offset    int64
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var (
 			stored, read int64
 			holes        = rapid.SliceOfN(rapid.Bool(), 7, 30).Draw(t, "holes")
 			open         []delivery
-			current      *track
+			current      *partitionState
 			c            = newCommitter(nil)
 		)
 		check := func(next int64) {
 			want := read
-			if i := slices.IndexFunc(open, func(d delivery) bool { return d.track == current }); i >= 0 {
+			if i := slices.IndexFunc(open, func(d delivery) bool { return d.partition == current }); i >= 0 {
 				want = open[i].offset
 			}
 			if next != want || next < stored {
@@ -36,11 +36,11 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 			stored = next
 		}
 		assign := func() {
-			current, read = newTrack(&broker.Lease{Start: stored}, Auto), stored
+			current, read = newPartitionState(&broker.Lease{Start: stored}, Auto), stored
 			c.add(current)
 		}
 		commit := func(t *rapid.T, failure error) {
-			c.store = func(_ context.Context, next map[*broker.Lease]store) error {
+			c.send = func(_ context.Context, next map[*broker.Lease]offsetCommit) error {
 				if _, ours := next[current.lease]; !ours || len(next) != 1 {
 					t.Fatal("commits under a dead lease")
 				}
@@ -70,8 +70,8 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 				}
 				d := rapid.SampledFrom(open).Draw(t, "message")
 				s := span{d.offset - rapid.Int64Range(0, 3).Draw(t, "before"), d.offset + rapid.Int64Range(1, 9).Draw(t, "after")}
-				d.track.finish(s)
-				open = slices.DeleteFunc(open, func(o delivery) bool { return o.track == d.track && s.from <= o.offset && o.offset < s.to })
+				d.partition.finish(s)
+				open = slices.DeleteFunc(open, func(o delivery) bool { return o.partition == d.partition && s.from <= o.offset && o.offset < s.to })
 			},
 			"commit":       func(t *rapid.T) { commit(t, nil) },
 			"commit fails": func(t *rapid.T) { commit(t, broker.ErrUnavailable) },
@@ -86,19 +86,19 @@ func TestTheStoredOffsetIsAlwaysTheLongestFinishedPrefix(t *testing.T) {
 	})
 }
 
-func TestRunsWithoutMessagesTakeNoRoomAndPassNoMessage(t *testing.T) {
-	held, idle := newTrack(&broker.Lease{}, Auto), newTrack(&broker.Lease{}, Auto)
+func TestEmptySegmentsAreMergedAndPassNoMessage(t *testing.T) {
+	held, idle := newPartitionState(&broker.Lease{}, Auto), newPartitionState(&broker.Lease{}, Auto)
 	var b buffer
-	b.add(run{track: held, messages: []broker.Message{{Offset: 0}}, next: 1})
+	b.add(segment{partition: held, messages: []broker.Message{{Offset: 0}}, next: 1})
 	for next := range int64(1000) {
-		b.add(run{track: held, next: next + 2})
-		b.add(run{track: idle, next: next + 1})
+		b.add(segment{partition: held, next: next + 2})
+		b.add(segment{partition: idle, next: next + 1})
 	}
-	if len(b) != 1 || held.due != 0 || idle.due != 1000 {
-		t.Fatal(len(b), held.due, idle.due)
+	if len(b) != 1 || held.commitOffset != 0 || idle.commitOffset != 1000 {
+		t.Fatal(len(b), held.commitOffset, idle.commitOffset)
 	}
 	taken := b.front().take(1)
-	if held.finish(taken.portion().span); held.due != 1001 {
-		t.Fatal(held.due)
+	if held.finish(taken.offsetRange().span); held.commitOffset != 1001 {
+		t.Fatal(held.commitOffset)
 	}
 }

@@ -17,7 +17,7 @@ func Once(ctx context.Context, b broker.Broker, cfg Config, handle BatchHandler)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, windUp(ctx, c.Close)) }()
+	defer func() { err = errors.Join(err, runWithGrace(ctx, c.Close)) }()
 	batch, err := c.Poll(ctx)
 	if err != nil {
 		return err
@@ -25,16 +25,16 @@ func Once(ctx context.Context, b broker.Broker, cfg Config, handle BatchHandler)
 	if err := handle(ctx, batch); err != nil || cfg.Commit == Transactional {
 		return err
 	}
-	return windUp(ctx, batch.Commit)
+	return runWithGrace(ctx, batch.Commit)
 }
 
-// windUpGrace is how long a last step may run once its context has ended.
-const windUpGrace = 5 * time.Second
+// shutdownGrace is how long a last step may run after its context has ended.
+const shutdownGrace = 5 * time.Second
 
-// windUp runs a step that is worth a moment even at shutdown: committing
-// finished work, or leaving the group.
-func windUp(ctx context.Context, step func(context.Context) error) error {
-	late, cancel := wait.Outlast(ctx, windUpGrace)
+// runWithGrace runs a step that should complete even at shutdown: committing finished
+// work, or leaving the group.
+func runWithGrace(ctx context.Context, step func(context.Context) error) error {
+	late, cancel := wait.Outlast(ctx, shutdownGrace)
 	defer cancel()
 	return step(late)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/waybill-go/waybill/internal/fetcher"
 )
 
-// Poll returns the next batch, within Config.Batch. It returns as soon as the
+// Poll returns the next batch, limited by Config.Batch. It returns as soon as the
 // batch is full, or has messages and has reached the end of the log.
 //
 // An outage is an error, never an empty batch. After an error no message is lost,
@@ -20,43 +20,45 @@ import (
 // last batch's transaction, and broker.ErrGap: only a new Consumer can go on from
 // there. A Poll that fails finishes nothing.
 func (c *Consumer) Poll(ctx context.Context) (*Batch, error) {
-	if err := c.admit(); err != nil {
+	if err := c.lockReadingForPoll(); err != nil {
 		return nil, fmt.Errorf("poll: %w", err)
 	}
 	defer c.reading.Unlock()
-	if err := c.waits.allowOthers(); err != nil {
+	if err := c.waitGuard.checkPollAllowed(); err != nil {
 		return nil, fmt.Errorf("poll: %w", err)
 	}
-	batch, err := c.repeat(ctx)
+	batch, err := c.repeatUncommitted(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("poll: %w", err)
 	}
 	if batch == nil {
 		if batch, err = c.poll(ctx); err != nil {
-			return nil, fmt.Errorf("poll: %w", c.explain(err))
+			return nil, fmt.Errorf("poll: %w", c.addTimeoutCause(err))
 		}
 	}
-	c.acknowledge()
-	c.previous = batch
+	c.ackLastBatch()
+	c.lastBatch = batch
 	return batch, nil
 }
 
+// poll builds a new batch, for Poll and Interval.
 func (c *Consumer) poll(ctx context.Context) (*Batch, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	count, full := c.buffer.fit(c.cfg.Batch)
+	count, full := c.buffer.batchSize(c.cfg.Batch)
 	stop := Full
 	if !full {
-		if last := c.previous; last != nil && c.cfg.Commit == Auto {
-			last.offer(true)
-			defer last.offer(false)
+		if last := c.lastBatch; last != nil && c.cfg.Commit == Auto {
+			last.setPendingAck(true)
+			defer last.setPendingAck(false)
 		}
 		var err error
-		stop, err = c.gather(ctx)
-		count, _ = c.buffer.fit(c.cfg.Batch)
-		// What is in hand needn't wait for the end of an outage, or share a later message's failure.
-		if count > 0 && err != nil && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, c.halted)) {
+		stop, err = c.fillBuffer(ctx)
+		count, _ = c.buffer.batchSize(c.cfg.Batch)
+		// Deliver what is buffered despite an outage, a gap or a matcher's failure. The
+		// error comes back when the buffer is empty.
+		if count > 0 && err != nil && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, c.fatalErr)) {
 			stop, err = TimedOut, nil
 		}
 		if err != nil {
@@ -64,62 +66,65 @@ func (c *Consumer) poll(ctx context.Context) (*Batch, error) {
 		}
 	}
 	if c.cfg.Commit != Transactional {
-		return c.take(count, stop), nil
+		return c.takeBatch(count, stop), nil
 	}
-	// A commit that lands after the batch's transaction would undo that.
+	// A plain commit that landed after the batch's transaction would move the offset back.
+	// So complete those that are needed first, and let none start until the batch is taken.
 	var batch *Batch
-	err := c.committer.busy.Do(ctx, func() error {
-		if slices.ContainsFunc(c.committer.live(), (*track).unstored) {
-			if err := c.committer.commitAlone(ctx); err != nil {
+	err := c.committer.committing.Do(ctx, func() error {
+		if slices.ContainsFunc(c.committer.live(), (*partitionState).commitForced) {
+			if err := c.committer.commitLocked(ctx); err != nil {
 				return err
 			}
 		}
-		batch = c.take(count, stop)
+		batch = c.takeBatch(count, stop)
 		return nil
 	})
 	return batch, err
 }
 
-// gather fetches until there is a reason to stop.
-func (c *Consumer) gather(ctx context.Context) (Stop, error) {
+// fillBuffer fetches until a batch is full, the end of the log is reached, or time runs out.
+func (c *Consumer) fillBuffer(ctx context.Context) (Stop, error) {
 	limits := c.cfg.Batch
 	began := time.Now()
-	progress := began
-	surveyed := false // a fetched end may be old, so CaughtUp is checked with the broker
+	lastProgress := began
+	// The end offset in a fetch may be old, so ask the broker before saying CaughtUp.
+	boundsFresh := false
 	for {
-		count, full := c.buffer.fit(limits)
+		count, full := c.buffer.batchSize(limits)
 		if full {
 			return Full, nil
 		}
-		if c.halted != nil {
-			return TimedOut, c.halted
+		if c.fatalErr != nil {
+			return TimedOut, c.fatalErr
 		}
-		// The time-out is for messages not yet written. Written ones get time to arrive.
-		atEnd, patience := c.atEnd(), *limits.Timeout
+		// Timeout is the wait for new messages. Even if it is 0, existing ones get time to arrive.
+		atEnd, timeout := c.atEnd(), *limits.Timeout
 		if !atEnd {
-			patience = max(patience, answerTimeout)
+			timeout = max(timeout, responseTimeout)
 		}
-		left := patience - time.Since(progress)
+		left := timeout - time.Since(lastProgress)
 		budget := fetcher.Forever
 		if limits.MaxDuration > 0 {
 			budget = limits.MaxDuration - time.Since(began)
 		}
 
-		switch settled := atEnd && (count > 0 || left <= 0); {
+		switch canStop := atEnd && (count > 0 || left <= 0); {
 		case budget <= 0:
 			return TimedOut, c.fetcher.Outage()
-		case surveyed && settled && len(c.bounds) > 0:
+		case boundsFresh && canStop && len(c.bounds) > 0:
 			return CaughtUp, nil
-		case surveyed && (settled || left <= 0 && c.assigned):
+		case boundsFresh && (canStop || left <= 0 && c.assigned):
 			return TimedOut, c.fetcher.Outage()
-		case settled || left <= 0:
-			granted, err := c.confirm(ctx, budget)
+		case canStop || left <= 0:
+			granted, err := c.refreshAssignment(ctx, budget)
 			if err != nil {
 				return TimedOut, err
 			}
-			// Wait afresh for messages just learnt of, or for a group that is still forming.
-			if surveyed = !granted; granted || !c.atEnd() && (atEnd || !c.assigned) {
-				progress = time.Now()
+			boundsFresh = !granted
+			// Restart the time-out for new partitions or messages, or while the group is forming.
+			if granted || !c.atEnd() && (atEnd || !c.assigned) {
+				lastProgress = time.Now()
 			}
 			continue
 		}
@@ -128,50 +133,50 @@ func (c *Consumer) gather(ctx context.Context) (Stop, error) {
 		if err != nil {
 			return TimedOut, err
 		}
-		surveyed = surveyed && len(fetched.Granted) == 0
-		if now, _ := c.buffer.fit(limits); now > count || len(fetched.Granted) > 0 || len(fetched.Chunks) > 0 && !c.atEnd() {
-			progress = time.Now()
+		boundsFresh = boundsFresh && len(fetched.Granted) == 0
+		if now, _ := c.buffer.batchSize(limits); now > count || len(fetched.Granted) > 0 || len(fetched.Chunks) > 0 && !c.atEnd() {
+			lastProgress = time.Now()
 		}
 	}
 }
 
-// confirm brings the ends and the assignment up to date, and reports whether there
-// are new leases. Only a fetch tells of a rebalance, or of the end of an outage,
-// and a poll with no time-out might otherwise never make one.
-func (c *Consumer) confirm(ctx context.Context, budget time.Duration) (granted bool, err error) {
+// refreshAssignment brings the bounds and the assignment up to date, and reports whether
+// there are new leases. It fetches without waiting, because only a fetch reports a rebalance
+// or the end of an outage, and a Poll with Timeout 0 might otherwise never make one.
+func (c *Consumer) refreshAssignment(ctx context.Context, budget time.Duration) (granted bool, err error) {
 	if c.fetcher.Outage() != nil {
 		if _, err := c.fetch(ctx, 0); err != nil || c.fetcher.Outage() != nil {
 			return false, cmp.Or(err, c.fetcher.Outage())
 		}
 	}
-	prompt, cancel := context.WithTimeout(ctx, min(budget, answerTimeout))
+	bounded, cancel := context.WithTimeout(ctx, min(budget, responseTimeout))
 	defer cancel()
-	if _, err = c.survey(prompt); err == nil {
+	if _, err = c.refreshBounds(bounded); err == nil {
 		fetched, err := c.fetch(ctx, 0)
 		return len(fetched.Granted) > 0, err
 	}
 	switch {
 	case ctx.Err() != nil:
 		return false, ctx.Err()
-	case prompt.Err() != nil && budget <= answerTimeout:
+	case bounded.Err() != nil && budget <= responseTimeout:
 		return false, nil // MaxDuration is spent
-	case prompt.Err() != nil:
-		// The cause is only quoted: our own time-out must not pass for the caller's.
-		err = fmt.Errorf("%w: the ends couldn't be read in %v: %s", broker.ErrUnavailable, answerTimeout, err.Error())
+	case bounded.Err() != nil:
+		// Don't wrap the cause: the caller would take our time-out for that of its context.
+		err = fmt.Errorf("%w: the ends couldn't be read in %v: %s", broker.ErrUnavailable, responseTimeout, err.Error())
 	}
-	_, failure := c.fetch(ctx, 0) // the partitions that do answer needn't wait for another Poll
+	_, failure := c.fetch(ctx, 0) // other partitions may be reachable, and have messages
 	c.monitor.RecordError(err)
 	return false, cmp.Or(failure, err)
 }
 
-// take delivers up to count buffered messages: fewer if a lease has just ended.
-func (c *Consumer) take(count int, stop Stop) *Batch {
+// takeBatch delivers count buffered messages, or fewer if a lease has just been revoked.
+func (c *Consumer) takeBatch(count int, stop Stop) *Batch {
 	batch := &Batch{Stop: stop, consumer: c}
-	var last *track
-	for r := c.buffer.front(); r != nil && len(batch.Messages) < count; r = c.buffer.front() {
-		taken := r.take(min(len(r.messages), count-len(batch.Messages)))
+	var last *partitionState
+	for seg := c.buffer.front(); seg != nil && len(batch.Messages) < count; seg = c.buffer.front() {
+		taken := seg.take(min(len(seg.messages), count-len(batch.Messages)))
 		batch.add(taken, count)
-		last = r.track
+		last = seg.partition
 	}
 	c.buffer.rotate(last)
 	if c.cfg.ReportEnds {
@@ -180,13 +185,13 @@ func (c *Consumer) take(count int, stop Stop) *Batch {
 	return batch
 }
 
-// reachedEnds returns the partitions that have newly been delivered to their end.
-// The end of one that has given no message is known only when surveyed.
-func (c *Consumer) reachedEnds(surveyed bool) broker.Offsets {
+// reachedEnds returns the partitions that have been delivered to an end not yet reported.
+// If nothing was fetched from a partition, its end is known only when the bounds are fresh.
+func (c *Consumer) reachedEnds(boundsFresh bool) broker.Offsets {
 	ends := broker.Offsets{}
-	for _, t := range c.committer.live() {
-		if t.taken >= t.end && t.reported != t.taken && (surveyed || t.fetched > t.lease.Start) {
-			ends[t.lease.Partition], t.reported = t.taken, t.taken
+	for _, ps := range c.committer.live() {
+		if ps.deliveredTo >= ps.end && ps.reportedEnd != ps.deliveredTo && (boundsFresh || ps.fetchedTo > ps.lease.Start) {
+			ends[ps.lease.Partition], ps.reportedEnd = ps.deliveredTo, ps.deliveredTo
 		}
 	}
 	return ends

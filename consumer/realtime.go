@@ -17,132 +17,143 @@ import (
 // lets running handlers drain, commits, and closes the Consumer. After a clean
 // shutdown it returns nil.
 func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) error {
-	return c.runJob(ctx, t, func(j *job) {
-		l := lanes{job: j, queues: make([]chan run, j.Concurrency), homes: map[broker.Partition]int{}, seed: maphash.MakeSeed()}
-		l.maxBytes = max(c.cfg.MaxBufferedBytes/2, 1)
-		l.bytes = semaphore.NewWeighted(int64(l.maxBytes))
+	return c.runTrigger(ctx, t, func(r *triggerRunner) {
+		d := dispatcher{
+			triggerRunner: r, queues: make([]chan segment, r.Concurrency),
+			partitionWorkers: map[broker.Partition]int{}, seed: maphash.MakeSeed(),
+		}
+		d.maxBytes = max(c.cfg.MaxBufferedBytes/2, 1)
+		d.bytes = semaphore.NewWeighted(int64(d.maxBytes))
 		var workers sync.WaitGroup
-		for i := range l.queues {
-			queue := make(chan run, laneDepth)
-			l.queues[i] = queue
+		for i := range d.queues {
+			queue := make(chan segment, queueDepth)
+			d.queues[i] = queue
 			workers.Go(func() {
-				for r := range queue {
-					j.work(&r, handle)
-					l.bytes.Release(r.bytes)
+				for seg := range queue {
+					r.handleSegment(&seg, handle)
+					d.bytes.Release(seg.bytes)
 				}
 			})
 		}
-		err := l.dispatch()
-		if c.halted == nil {
-			j.stop(err)
+		err := d.dispatch()
+		if c.fatalErr == nil {
+			r.stop(err)
 		}
-		// After a matcher's failure, the messages before it are still handled.
-		for _, queue := range l.queues {
+		// After a gap or a matcher's failure, the workers first handle the messages before it.
+		for _, queue := range d.queues {
 			close(queue)
 		}
 		workers.Wait()
-		j.stop(err)
+		r.stop(err)
 	})
 }
 
 const (
-	// laneDepth is how many runs wait for each handler. It bounds how far the other
-	// handlers get ahead of one that is stuck.
-	laneDepth = 4
-	// keyStep is how many messages are dealt out by key at a time.
-	keyStep = 256
+	// queueDepth is how many segments may wait for each worker. It limits how far the
+	// other workers get ahead of one that is stuck.
+	queueDepth = 4
+	// keyDispatchSize is how many messages are split by key at a time.
+	keyDispatchSize = 256
 )
 
-// lanes deals messages to the handlers. What must stay in order shares a lane,
-// through rebalances too.
-type lanes struct {
-	*job
-	queues []chan run
-	homes  map[broker.Partition]int
-	seed   maphash.Seed
+// A dispatcher passes Realtime's messages to its workers, each of which has a queue. A
+// partition, or with PerKey a key, always goes to the same worker, even after a
+// rebalance. That keeps its messages in order.
+type dispatcher struct {
+	*triggerRunner
+	queues           []chan segment
+	partitionWorkers map[broker.Partition]int
+	seed             maphash.Seed
 	// bytes bounds the memory of what is queued or being handled.
 	bytes    *semaphore.Weighted
 	maxBytes int
 }
 
-func (l *lanes) dispatch() error {
-	c := l.consumer
-	for l.running.Err() == nil {
-		switch r := c.buffer.front(); {
-		case r == nil:
-			if _, err := c.fetch(l.running, fetcher.Forever); err != nil {
+// dispatch fetches and queues messages until the trigger ends or a fetch fails.
+func (d *dispatcher) dispatch() error {
+	c := d.consumer
+	for d.runCtx.Err() == nil {
+		switch seg := c.buffer.front(); {
+		case seg == nil:
+			if _, err := c.fetch(d.runCtx, fetcher.Forever); err != nil {
 				return err
 			}
-		case l.Order == PerKey && len(l.queues) > 1:
-			l.dealByKey(r.take(min(len(r.messages), keyStep)))
+		case d.Order == PerKey && len(d.queues) > 1:
+			d.dispatchByKey(seg.take(min(len(seg.messages), keyDispatchSize)))
 		default:
-			l.put(l.home(r.track), r.take(len(r.messages)))
+			d.enqueue(d.workerFor(seg.partition), seg.take(len(seg.messages)))
 		}
 	}
-	return l.running.Err()
+	return d.runCtx.Err()
 }
 
-// home gives partitions their lanes in turn, which spreads them better than a hash.
-func (l *lanes) home(t *track) int {
-	lane, known := l.homes[t.lease.Partition]
+// workerFor assigns partitions to workers round-robin, which spreads them better than a hash.
+func (d *dispatcher) workerFor(ps *partitionState) int {
+	worker, known := d.partitionWorkers[ps.lease.Partition]
 	if !known {
-		lane = len(l.homes) % len(l.queues)
-		l.homes[t.lease.Partition] = lane
+		worker = len(d.partitionWorkers) % len(d.queues)
+		d.partitionWorkers[ps.lease.Partition] = worker
 	}
-	return lane
+	return worker
 }
 
-func (l *lanes) dealByKey(r run) {
-	shares, home := make([]run, len(l.queues)), l.home(r.track)
-	for i := range r.messages {
-		m, share := &r.messages[i], &shares[home]
+// dispatchByKey splits seg among the workers by a hash of each key. Messages without a
+// key go to their partition's worker.
+func (d *dispatcher) dispatchByKey(seg segment) {
+	parts, keylessWorker := make([]segment, len(d.queues)), d.workerFor(seg.partition)
+	for i := range seg.messages {
+		m, part := &seg.messages[i], &parts[keylessWorker]
 		if m.Key != nil {
-			share = &shares[maphash.Bytes(l.seed, m.Key)%uint64(len(shares))]
+			part = &parts[maphash.Bytes(d.seed, m.Key)%uint64(len(parts))]
 		}
-		if share.track == nil {
-			share.track, share.messages = r.track, make([]broker.Message, 0, 1+len(r.messages)*5/4/len(shares))
+		if part.partition == nil {
+			part.partition, part.messages = seg.partition, make([]broker.Message, 0, 1+len(seg.messages)*5/4/len(parts))
 		}
-		share.messages = append(share.messages, *m)
-		if r.payloads != nil {
-			share.payloads = append(share.payloads, r.payloads[i])
+		part.messages = append(part.messages, *m)
+		if seg.payloads != nil {
+			part.payloads = append(part.payloads, seg.payloads[i])
 		}
 	}
-	for lane, share := range shares {
-		if share.track != nil {
-			l.put(lane, share)
+	for worker, part := range parts {
+		if part.partition != nil {
+			d.enqueue(worker, part)
 		}
 	}
 }
 
-func (l *lanes) put(lane int, r run) {
+// enqueue blocks until there is memory and space in the worker's queue. If the trigger ends
+// first, seg is dropped. Its messages stay unfinished, so no commit passes them.
+func (d *dispatcher) enqueue(worker int, seg segment) {
 	size := 0
-	for i := range r.messages {
-		size += footprint.Of(&r.messages[i])
+	for i := range seg.messages {
+		size += footprint.Of(&seg.messages[i])
 	}
-	if r.bytes = int64(min(size, l.maxBytes)); l.bytes.Acquire(l.running, r.bytes) != nil {
+	seg.bytes = int64(min(size, d.maxBytes))
+	if d.bytes.Acquire(d.runCtx, seg.bytes) != nil {
 		return
 	}
 	select {
-	case l.queues[lane] <- r:
-	case <-l.running.Done():
+	case d.queues[worker] <- seg:
+	case <-d.runCtx.Done():
 	}
 }
 
-// work handles a run's messages in order, and stops at the first that it can't finish.
-func (j *job) work(r *run, handle Handler) {
+// handleSegment handles the messages in order, and stops at the first that it can't finish.
+func (r *triggerRunner) handleSegment(seg *segment, handle Handler) {
 	var d Delivery
-	held := func() bool { return !r.track.lease.Revoked() }
-	call := func() error { return handle(j.working, d) }
-	for i := range r.messages {
-		if j.running.Err() != nil || !held() {
+	stillOwned := func() bool { return !seg.partition.revoked() }
+	call := func() error { return handle(r.handlerCtx, d) }
+	for i := range seg.messages {
+		if r.runCtx.Err() != nil || !stillOwned() {
 			return
 		}
-		if d.Message = r.messages[i]; r.payloads != nil {
-			d.Payload = r.payloads[i]
+		d.Message = seg.messages[i]
+		if seg.payloads != nil {
+			d.Payload = seg.payloads[i]
 		}
-		if !j.handle(r.messages[i:i+1], held, call) || j.working.Err() != nil {
+		if !r.callWithRetries(seg.messages[i:i+1], stillOwned, call) || r.handlerCtx.Err() != nil {
 			return
 		}
-		r.track.finish(span{d.Offset, d.Offset + 1})
+		seg.partition.finish(span{d.Offset, d.Offset + 1})
 	}
 }

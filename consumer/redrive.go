@@ -26,7 +26,7 @@ type RedriveConfig struct {
 
 // Redrive sends dead letters back to the topic and partition that they came
 // from, with their key, value and headers, at least once each. It stops at the
-// end of the topic as it first finds it, so a letter that dies again waits for
+// end of the topic as it first finds it, so a letter that fails again waits for
 // the next run. It returns how many it has sent.
 func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int, err error) {
 	r := redrive{broker: b, cfg: cfg, senders: map[string]*sender.Sender{}}
@@ -36,6 +36,7 @@ func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int,
 	return r.sent, nil
 }
 
+// A redrive is the state of one call of Redrive.
 type redrive struct {
 	broker  broker.Broker
 	cfg     RedriveConfig
@@ -55,7 +56,7 @@ func (r *redrive) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, windUp(ctx, c.Close)) }()
+	defer func() { err = errors.Join(err, runWithGrace(ctx, c.Close)) }()
 	for {
 		batch, err := c.Poll(ctx)
 		if err != nil {
@@ -65,7 +66,7 @@ func (r *redrive) run(ctx context.Context) (err error) {
 			if m.Offset >= bounds[broker.Partition{Topic: m.Topic, ID: m.Partition}].End {
 				continue
 			}
-			// One at a time, so that a failure leaves no later letter of its key sent.
+			// Send one at a time, so that a later letter can't overtake one that fails.
 			if err := r.send(ctx, m); err != nil {
 				return err
 			}
@@ -97,7 +98,8 @@ func (r *redrive) send(ctx context.Context, m broker.Message) error {
 	if err != nil {
 		return fmt.Errorf("dead letter %s: %w", m.Place(), err)
 	}
-	if r.sent++; r.cfg.Sent != nil {
+	r.sent++
+	if r.cfg.Sent != nil {
 		r.cfg.Sent(letter, receipt)
 	}
 	return nil

@@ -26,12 +26,12 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanent{err}
+	return permanentError{err}
 }
 
-type permanent struct{ error }
+type permanentError struct{ error }
 
-func (p permanent) Unwrap() error { return p.error }
+func (p permanentError) Unwrap() error { return p.error }
 
 // A HandlerError is a handler's last failure on a message or a batch.
 type HandlerError struct {
@@ -50,39 +50,40 @@ func (e *HandlerError) Error() string {
 
 func (e *HandlerError) Unwrap() error { return e.Err }
 
-// handle calls the handler until it succeeds or the messages are dead letters,
-// and reports whether they are finished. held is whether they are still ours.
-func (j *job) handle(messages []broker.Message, held func() bool, call func() error) (finished bool) {
-	pause := min(j.Retry.Backoff, j.Retry.MaxBackoff)
+// callWithRetries calls the handler until it succeeds or the messages are dead-lettered, and
+// reports whether they are finished. It gives up at shutdown, or once stillOwned is false.
+func (r *triggerRunner) callWithRetries(messages []broker.Message, stillOwned func() bool, call func() error) (finished bool) {
+	pause := min(r.Retry.Backoff, r.Retry.MaxBackoff)
 	for attempt := 1; ; attempt++ {
-		err := j.guard(call)
+		err := r.callRecovering(call)
 		if err == nil {
 			return true
 		}
-		// At shutdown the failure may be the shutdown's doing, so it condemns nothing.
-		if j.running.Err() != nil || !held() {
+		// The shutdown may have caused the failure, so don't dead-letter the messages for it.
+		if r.runCtx.Err() != nil || !stillOwned() {
 			return false
 		}
-		if _, hopeless := errors.AsType[permanent](err); hopeless || attempt >= j.Retry.Attempts {
-			if err := j.giveUp(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
-				j.stop(err)
+		if _, isPermanent := errors.AsType[permanentError](err); isPermanent || attempt >= r.Retry.Attempts {
+			if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
+				r.stop(err)
 				return false
 			}
 			return true
 		}
-		j.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
-		if wait.Sleep(j.running, pause-rand.N(pause/5+1)) != nil || !held() {
+		r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
+		if wait.Sleep(r.runCtx, pause-rand.N(pause/5+1)) != nil || !stillOwned() {
 			return false
 		}
-		pause = min(2*pause, j.Retry.MaxBackoff)
+		pause = min(2*pause, r.Retry.MaxBackoff)
 	}
 }
 
-func (j *job) guard(call func() error) (err error) {
+// callRecovering turns a panic in call into an error.
+func (r *triggerRunner) callRecovering(call func() error) (err error) {
 	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic: %v", r)
-			j.consumer.cfg.Logger.Error("handler panicked", "panic", r, "stack", string(debug.Stack()))
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+			r.consumer.cfg.Logger.Error("handler panicked", "panic", value, "stack", string(debug.Stack()))
 		}
 	}()
 	return call()

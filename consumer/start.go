@@ -11,7 +11,7 @@ import (
 // A Start is a place to start reading, for Config.From. It applies to each
 // partition, or to Config.Partition alone.
 type Start interface {
-	resolve(ctx context.Context, b broker.Broker, bounds extents) (broker.Offsets, error)
+	resolve(ctx context.Context, b broker.Broker, bounds partitionBounds) (broker.Offsets, error)
 }
 
 // FromFirst starts at the oldest message kept.
@@ -31,9 +31,10 @@ func FromTime(t time.Time) Start { return fromTime(t) }
 
 var fromEnd = fromBounds(func(b broker.Bounds) int64 { return b.End })
 
+// fromBounds is a Start that follows from a partition's bounds alone.
 type fromBounds func(broker.Bounds) int64
 
-func (f fromBounds) resolve(_ context.Context, _ broker.Broker, bounds extents) (broker.Offsets, error) {
+func (f fromBounds) resolve(_ context.Context, _ broker.Broker, bounds partitionBounds) (broker.Offsets, error) {
 	starts := broker.Offsets{}
 	for p, b := range bounds {
 		starts[p] = f(b)
@@ -43,7 +44,7 @@ func (f fromBounds) resolve(_ context.Context, _ broker.Broker, bounds extents) 
 
 type fromTime time.Time
 
-func (f fromTime) resolve(ctx context.Context, b broker.Broker, bounds extents) (broker.Offsets, error) {
+func (f fromTime) resolve(ctx context.Context, b broker.Broker, bounds partitionBounds) (broker.Offsets, error) {
 	return b.OffsetsAt(ctx, time.Time(f), bounds.topics()...)
 }
 

@@ -13,86 +13,89 @@ import (
 
 var errTransactional = errors.New("with transactional commits, use Poll and give each batch to a transaction")
 
-// An enlistment is how a batch stands with its transaction.
-type enlistment struct {
-	runs []run // to deliver again
+// A batchTx links a batch to the transaction that commits it. Enlist fills it in, and the
+// next Poll reads the outcome from it.
+type batchTx struct {
+	segments []segment // to deliver again if no transaction commits the batch
 
 	mu      sync.Mutex
-	stale   bool          // Poll has gone on to a newer batch
-	ended   chan struct{} // nil until enlisted
-	outcome error
+	stale   bool          // Poll has been called again, so Enlist is refused
+	ended   chan struct{} // closed when the transaction ends; nil before Enlist
+	outcome error         // the transaction's result, set before ended is closed
 }
 
 // Enlist implements sender.Source, so that sender.Tx.Consume can take the batch.
 // The consumer's commit mode must be Transactional.
 func (b *Batch) Enlist() (broker.Consumed, func(error), error) {
-	c, e := b.consumer, b.tx
+	c, tx := b.consumer, b.tx
 	consumed := broker.Consumed{Group: c.cfg.Group, Offsets: broker.Offsets{}}
 	if c.cfg.Commit != Transactional {
 		return consumed, nil, fmt.Errorf("the consumer's commit mode is %s, and must be %s", c.cfg.Commit, Transactional)
 	}
-	if e == nil {
+	if tx == nil {
 		return consumed, func(error) {}, nil // an empty batch
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.stale || e.ended != nil {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.stale || tx.ended != nil {
 		return consumed, nil, errors.New("a batch goes into one transaction, before the next Poll; poll again to retry it")
 	}
 	if c.sub.Group != "" {
 		consumed.Reader = c.fetcher.Reader
 	}
-	for _, r := range e.runs {
-		consumed.Offsets[r.track.lease.Partition] = r.next
-		consumed.Leases = append(consumed.Leases, r.track.lease)
+	for _, seg := range tx.segments {
+		consumed.Offsets[seg.partition.lease.Partition] = seg.next
+		consumed.Leases = append(consumed.Leases, seg.partition.lease)
 	}
-	e.ended = make(chan struct{})
+	tx.ended = make(chan struct{})
 	return consumed, func(outcome error) {
-		e.outcome = outcome
-		close(e.ended)
+		tx.outcome = outcome
+		close(tx.ended)
 	}, nil
 }
 
-// repeat returns what is still ours of the last batch, if no transaction has
-// committed it. Going on instead would commit past messages that weren't processed.
-func (c *Consumer) repeat(ctx context.Context) (*Batch, error) {
-	last := c.previous
+// repeatUncommitted returns the previous batch again, without revoked partitions, unless a
+// transaction has committed it. Otherwise the next batch's transaction would commit past
+// messages that weren't processed. It returns nil if there is nothing to repeat.
+func (c *Consumer) repeatUncommitted(ctx context.Context) (*Batch, error) {
+	last := c.lastBatch
 	if last == nil || last.tx == nil {
 		return nil, nil
 	}
-	e := last.tx
-	e.mu.Lock()
-	e.stale = true
-	e.mu.Unlock()
-	if e.ended != nil {
-		if _, err := wait.For(ctx, e.ended); err != nil {
+	tx := last.tx
+	tx.mu.Lock()
+	tx.stale = true
+	tx.mu.Unlock()
+	if tx.ended != nil {
+		if _, err := wait.For(ctx, tx.ended); err != nil {
 			return nil, fmt.Errorf("the last batch's transaction is still open: %w", err)
 		}
-		switch broker.OutcomeOf(e.outcome) {
+		switch broker.OutcomeOf(tx.outcome) {
 		case broker.Stored:
-			for _, r := range e.runs {
-				r.track.setStored(store{next: r.next, note: r.track.lease.Note()})
+			for _, seg := range tx.segments {
+				seg.partition.markCommitted(offsetCommit{next: seg.next, metadata: seg.partition.lease.Note()})
 			}
-			c.finish(last.portions...)
-			c.previous = nil
+			c.finish(last.ranges...)
+			c.lastBatch = nil
 			return nil, nil
 		case broker.Unknown:
-			// The cause is only quoted: as ErrUnavailable it would invite a retry, which can't succeed.
+			// Don't wrap the cause: ErrUnavailable would make the caller retry, which can't succeed.
 			err := fmt.Errorf("%w: only the group knows whether the last batch is committed, so open a new consumer: %s",
-				broker.ErrOutcomeUnknown, e.outcome.Error())
+				broker.ErrOutcomeUnknown, tx.outcome.Error())
 			c.monitor.RecordStop(err)
 			return nil, err
 		case broker.NotStored:
 		}
 	}
 	again := &Batch{Stop: last.Stop, consumer: c}
-	for _, r := range e.runs {
-		if !r.track.lease.Revoked() {
-			r.messages = slices.Clone(r.messages)
-			again.add(r, len(last.Messages))
+	for _, seg := range tx.segments {
+		if !seg.partition.revoked() {
+			seg.messages = slices.Clone(seg.messages)
+			again.add(seg, len(last.Messages))
 		}
 	}
-	if c.previous = nil; len(again.Messages) == 0 {
+	c.lastBatch = nil
+	if len(again.Messages) == 0 {
 		return nil, nil
 	}
 	return again, nil

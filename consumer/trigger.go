@@ -12,8 +12,8 @@ import (
 // A Trigger is the settings of Realtime and Interval. The zero Trigger handles
 // every message, tries three times, and then stops with the error.
 type Trigger struct {
-	// Matcher, if set, picks the messages to handle; the others are finished. A
-	// message on which it fails has failed for good. Args are its arguments.
+	// Matcher, if set, picks the messages to handle; the others are skipped and committed.
+	// If it fails on a message, that isn't retried. Args are its arguments.
 	Matcher matchers.Matcher
 	Args    any
 
@@ -48,7 +48,7 @@ const (
 
 func (t Trigger) withDefaults() (Trigger, error) {
 	if t.DeadLetterTopic != "" {
-		// A stop keeps the order and a dead letter breaks it, so a short outage mustn't cause one.
+		// Later messages overtake a dead letter, so retry for longer than a short outage lasts.
 		t.Retry.Attempts = cmp.Or(t.Retry.Attempts, 15)
 	}
 	t.Retry.Attempts = cmp.Or(t.Retry.Attempts, 3)

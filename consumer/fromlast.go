@@ -17,12 +17,12 @@ func FromLast(n int64) Start { return fromLast(max(n, 0)) }
 
 type fromLast int64
 
-func (n fromLast) resolve(ctx context.Context, b broker.Broker, bounds extents) (broker.Offsets, error) {
-	starts, windows := broker.Offsets{}, map[broker.Partition]*window{}
+func (n fromLast) resolve(ctx context.Context, b broker.Broker, bounds partitionBounds) (broker.Offsets, error) {
+	starts, windows := broker.Offsets{}, map[broker.Partition]*searchWindow{}
 	for p, ends := range bounds {
 		starts[p] = max(ends.End-int64(n), ends.First)
 		if n > 0 && starts[p] > ends.First {
-			windows[p] = &window{first: ends.First, from: starts[p], to: ends.End, need: int64(n)}
+			windows[p] = &searchWindow{first: ends.First, from: starts[p], to: ends.End, need: int64(n)}
 		}
 	}
 	for len(windows) > 0 {
@@ -30,7 +30,7 @@ func (n fromLast) resolve(ctx context.Context, b broker.Broker, bounds extents) 
 			return nil, fmt.Errorf("count the last %d messages: %w", n, err)
 		}
 		for p, w := range windows {
-			if w.advance() {
+			if w.adjust() {
 				starts[p] = w.from
 				delete(windows, p)
 			}
@@ -39,50 +39,52 @@ func (n fromLast) resolve(ctx context.Context, b broker.Broker, bounds extents) 
 	return starts, nil
 }
 
-// A window is the offsets from from to to-1, in which the search of one partition
-// has got to. It keeps counts and no offsets, so its size doesn't depend on n.
-type window struct {
+// A searchWindow is the state of FromLast's search in one partition. The search counts the
+// messages from offset from up to to. With too few, it counts an earlier range, and with
+// too many it reads the range again to drop the excess. Its memory doesn't depend on n.
+type searchWindow struct {
 	first    int64 // the oldest offset kept
 	from, to int64
-	need     int64 // how many messages are wanted below to
-	count    int64 // how many the last reading found
-	surplus  int64 // how many the next reading cuts off the front
+	need     int64 // how many messages are wanted before to
+	count    int64 // how many the last read found
+	excess   int64 // how many the next read drops from the front
 }
 
-// advance reports whether from is the start, and otherwise prepares the next reading.
-func (w *window) advance() (found bool) {
-	w.surplus = 0
+// adjust reports whether w.from is the answer. If not, it prepares the next read.
+func (w *searchWindow) adjust() (found bool) {
+	w.excess = 0
 	switch {
 	case w.count > w.need:
-		w.surplus = w.count - w.need
+		w.excess = w.count - w.need
 	case w.count == w.need || w.from <= w.first:
 		w.from = max(w.from, w.first)
 		return true
 	default:
-		// Growing keeps the number of readings small behind a large rollback.
+		// Each range is four times the last, so a large aborted transaction takes few reads.
 		w.from, w.to, w.need = max(w.from-4*max(w.to-w.from, w.need), w.first), w.from, w.need-w.count
 	}
 	w.count = 0
 	return false
 }
 
-func (w *window) add(messages []broker.Message) {
+// add counts the messages that a read has returned.
+func (w *searchWindow) add(messages []broker.Message) {
 	for i := range messages {
 		switch offset := messages[i].Offset; {
 		case offset >= w.to:
-		case w.surplus > 0:
-			w.from, w.surplus = offset+1, w.surplus-1
+		case w.excess > 0:
+			w.from, w.excess = offset+1, w.excess-1
 		default:
 			w.count++
 		}
 	}
 }
 
-// countPatience is how long counting may go without progress.
-const countPatience = 30 * time.Second
+// countTimeout is how long counting may go without progress.
+const countTimeout = 30 * time.Second
 
 // countWindows reads every window once, with one reader.
-func countWindows(ctx context.Context, b broker.Broker, windows map[broker.Partition]*window) error {
+func countWindows(ctx context.Context, b broker.Broker, windows map[broker.Partition]*searchWindow) error {
 	sub := broker.Subscription{Start: broker.Offsets{}, MaxBufferedBytes: 16 << 20}
 	unread := map[broker.Partition]bool{}
 	for p, w := range windows {
@@ -110,7 +112,7 @@ func countWindows(ctx context.Context, b broker.Broker, windows map[broker.Parti
 		}
 		for _, gap := range fetched.Gaps {
 			if gap.Lease.Revoked() {
-				return fmt.Errorf("%s was truncated or made anew meanwhile", gap.Lease.Partition)
+				return fmt.Errorf("%s was truncated or recreated meanwhile", gap.Lease.Partition)
 			}
 			windows[gap.Lease.Partition].first = gap.To
 			reached(gap.Lease.Partition, gap.To)
@@ -119,8 +121,8 @@ func countWindows(ctx context.Context, b broker.Broker, windows map[broker.Parti
 			windows[chunk.Lease.Partition].add(chunk.Messages)
 			reached(chunk.Lease.Partition, chunk.Next)
 		}
-		if time.Since(progress) > countPatience {
-			return errors.Join(fmt.Errorf("%w: no messages in %v", broker.ErrUnavailable, countPatience), err)
+		if time.Since(progress) > countTimeout {
+			return errors.Join(fmt.Errorf("%w: no messages in %v", broker.ErrUnavailable, countTimeout), err)
 		}
 		if len(fetched.Chunks) == 0 {
 			if err := wait.Sleep(ctx, 5*time.Millisecond); err != nil {
