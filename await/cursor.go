@@ -12,8 +12,8 @@ import (
 
 const cursorVersion = 2
 
-// A Cursor is where a wait stands: no message before it can be the match. Store
-// its text, and pass it to Wait.From after a restart. The zero Cursor is "now".
+// A Cursor is how far a wait has read: no message before it can be the match. Store its
+// text, and pass it to Wait.From after a restart. The zero Cursor means "from now on".
 type Cursor struct {
 	positions broker.Positions // a partition without an entry is newer, and read from its beginning
 }
@@ -40,13 +40,16 @@ func (c Cursor) MarshalText() ([]byte, error) {
 		return nil, nil
 	}
 	text := cursorText{1, map[string][]int64{}, map[string]logText{}}
+	// put appends value at index id, after zeros for any partitions that are missing.
 	put := func(list []int64, id int32, value int64) []int64 {
 		return append(append(list, make([]int64, int(id)-len(list))...), value)
 	}
 	for _, p := range slices.SortedFunc(maps.Keys(c.positions), broker.Partition.Compare) {
 		at := c.positions[p]
-		if text.Offsets[p.Topic] = put(text.Offsets[p.Topic], p.ID, at.Offset); at.Log != (broker.Log{}) {
-			text.Version, text.Logs[p.Topic] = cursorVersion, logText{at.Log.ID, put(text.Logs[p.Topic].Epochs, p.ID, at.Log.Epoch)}
+		text.Offsets[p.Topic] = put(text.Offsets[p.Topic], p.ID, at.Offset)
+		if at.Log != (broker.Log{}) {
+			text.Version = cursorVersion
+			text.Logs[p.Topic] = logText{at.Log.ID, put(text.Logs[p.Topic].Epochs, p.ID, at.Log.Epoch)}
 		}
 	}
 	return json.Marshal(text)

@@ -8,10 +8,10 @@ import (
 	"github.com/waybill-go/waybill/internal/checkpoint"
 )
 
-// This file follows logs that lose messages. Its callers hold hub.mu.
+// This file handles deleted messages, truncated logs and recreated topics. Its callers hold hub.mu.
 
-// running yields the waiters that are under a key. The loop may finish them.
-func (h *Hub) running() iter.Seq[*Waiter] {
+// activeWaiters yields the waiters in h.waiters. The loop's body may finish them.
+func (h *Hub) activeWaiters() iter.Seq[*Waiter] {
 	return func(yield func(*Waiter) bool) {
 		for _, w := range h.waiters {
 			for w != nil {
@@ -25,97 +25,105 @@ func (h *Hub) running() iter.Seq[*Waiter] {
 	}
 }
 
-// takeNews applies a fetch's leases and gaps. Each gap follows its own lease, and comes before the next.
-func (s *scanner) takeNews(fetched broker.Fetched) {
-	meetGaps := func(of func(*broker.Lease) bool) {
+// applyLeasesAndGaps applies a fetch's new leases and gaps in the order in which they happened:
+// first the gaps of earlier leases, and then each new lease followed by its own gaps.
+func (s *scanner) applyLeasesAndGaps(fetched broker.Fetched) {
+	handleGaps := func(include func(*broker.Lease) bool) {
 		for _, gap := range fetched.Gaps {
-			if of(gap.Lease) {
-				s.meet(gap)
+			if include(gap.Lease) {
+				s.handleGap(gap)
 			}
 		}
 	}
-	meetGaps(func(l *broker.Lease) bool { return !slices.Contains(fetched.Granted, l) })
+	handleGaps(func(l *broker.Lease) bool { return !slices.Contains(fetched.Granted, l) })
 	for _, lease := range fetched.Granted {
-		s.hub.adopt(lease)
-		meetGaps(func(l *broker.Lease) bool { return l == lease })
+		s.hub.addLease(lease)
+		handleGaps(func(l *broker.Lease) bool { return l == lease })
 	}
 }
 
-// meet ends the waits that hadn't seen all of a gap, and moves the positions to what follows it.
-func (s *scanner) meet(gap broker.Gap) {
+// handleGap fails the waits that needed an offset in the gap, and moves the positions past it.
+func (s *scanner) handleGap(gap broker.Gap) {
 	h := s.hub
 	slot := h.positions.slot(gap.Lease.Partition)
 	next := h.positions.next.live.at(slot)
 	if gap.Unread(next) != nil {
-		// While the hub reads again, it has seen more than next, and only some waits haven't.
-		widest := gap.Unread(h.positions.reached.live.at(slot))
-		for w := range h.running() {
+		// During a replay the hub has already scanned beyond next, so the gap may affect
+		// only the resumed waits. Record the widest range that anyone missed.
+		widest := gap.Unread(h.positions.furthest.live.at(slot))
+		for w := range h.activeWaiters() {
 			if missed := gap.Unread(max(next, w.from.at(slot))); missed != nil {
-				widest = wider(widest, missed)
-				s.refuse(w, missed)
+				widest = widerGap(widest, missed)
+				s.failOnGap(w, missed)
 			}
 		}
-		s.report(widest)
+		s.recordGap(widest)
 	}
 	if gap.Lease.Revoked() {
-		h.cut(slot, gap.From)
+		h.truncate(slot, gap.From)
 		return
 	}
 	h.positions.next.set(slot, gap.To)
-	h.positions.reach(slot, gap.To)
+	h.positions.extendFurthest(slot, gap.To)
 }
 
-func wider(a, b *broker.GapError) *broker.GapError {
+// widerGap returns the gap that starts earlier. a may be nil.
+func widerGap(a, b *broker.GapError) *broker.GapError {
 	if a == nil || b.From < a.From {
 		return b
 	}
 	return a
 }
 
-func (s *scanner) refuse(w *Waiter, missed *broker.GapError) {
+func (s *scanner) failOnGap(w *Waiter, missed *broker.GapError) {
 	if !s.acceptGap {
 		w.finish(nil, missed)
 	}
 }
 
-func (s *scanner) report(missed *broker.GapError) {
+func (s *scanner) recordGap(missed *broker.GapError) {
 	if missed != nil {
 		s.hub.monitor.RecordGap(s.log, missed, s.acceptGap)
 	}
 }
 
-// adopt takes a new lease. One that starts before the hub's position is of a log that gives out offsets again.
-func (h *Hub) adopt(lease *broker.Lease) {
+// addLease starts reading under a new lease. If that starts before the hub's position, the
+// log was truncated or recreated.
+func (h *Hub) addLease(lease *broker.Lease) {
 	slot := h.positions.slot(lease.Partition)
 	h.positions.leases[slot] = lease
-	if h.follow(slot, lease.Log()); lease.Start < h.positions.next.live.at(slot) {
-		h.cut(slot, lease.Start)
+	h.setLog(slot, lease.Log())
+	if lease.Start < h.positions.next.live.at(slot) {
+		h.truncate(slot, lease.Start)
 	}
 	h.positions.next.set(slot, lease.Start)
-	h.positions.reach(slot, lease.Start)
+	h.positions.extendFurthest(slot, lease.Start)
 }
 
-// follow notes a slot's log. If that is another topic's, all the topic's slots start again.
-func (h *Hub) follow(slot int, log broker.Log) {
+// setLog records which log a partition's offsets belong to. If the topic was recreated, all
+// its partitions start again at offset 0.
+func (h *Hub) setLog(slot int, log broker.Log) {
 	p := &h.positions
 	if checkpoint.Remade(p.logs.live.at(slot), log) {
 		for other, partition := range p.partitions {
 			if partition.Topic == p.partitions[slot].Topic && checkpoint.Remade(p.logs.live.at(other), log) {
-				h.cut(other, 0)
+				h.truncate(other, 0)
 				p.logs.set(other, broker.Log{ID: log.ID})
 			}
 		}
 	}
-	// While the hub reads again, its lease knows less than the waits that stand further on.
+	// During a replay the lease has an old epoch. Keep the newer one, which the cursors of
+	// the waits further on need.
 	log.Epoch = max(log.Epoch, p.logs.live.at(slot).Epoch)
 	p.logs.set(slot, log)
 }
 
-// cut handles a partition whose offsets from first on are given out again, so that no waiter takes new messages for old ones.
-func (h *Hub) cut(slot int, first int64) {
+// truncate moves the hub and every waiter back to first, because the log reuses the offsets
+// from there on. Otherwise they would skip the new messages as already seen.
+func (h *Hub) truncate(slot int, first int64) {
 	h.positions.next.set(slot, min(first, h.positions.next.live.at(slot)))
-	h.positions.reached.set(slot, min(first, h.positions.reached.live.at(slot)))
-	for w := range h.running() {
+	h.positions.furthest.set(slot, min(first, h.positions.furthest.live.at(slot)))
+	for w := range h.activeWaiters() {
 		if w.from.at(slot) > first {
 			w.from = w.from.with(slot, first)
 		}

@@ -1,8 +1,3 @@
-// Package await serves any number of waits from one reader.
-//
-// A Hub takes a key from each message, and only the waiters under that key run
-// their matcher. It joins no group and commits nothing, so every replica of a
-// service sees every reply. A wait that must survive a restart saves its Cursor.
 package await
 
 import (
@@ -22,10 +17,10 @@ type Config struct {
 	Topics []string
 	// Pattern is a regular expression that matches whole topic names.
 	Pattern string
-	// Key is the part of a message that names its waiters. Default ByKey.
+	// Key is the part of a message that is compared with Wait.Key. Default ByKey.
 	Key Key
 
-	// AcceptGap lets waits go on when messages that they hadn't seen are gone. By
+	// AcceptGap lets waits go on if messages that they hadn't seen are deleted. By
 	// default those waits end with broker.ErrGap. Health shows the gap either way.
 	AcceptGap bool
 
@@ -39,26 +34,27 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Hub is safe for concurrent use.
+// A Hub reads its topics from their end, and gives each message to the waiters with that
+// message's key. A service usually opens one for each reply topic. It is safe for concurrent use.
 type Hub struct {
-	life    context.Context // its cause is why the hub stopped
-	stop    context.CancelCauseFunc
-	stopped chan struct{}
-	monitor fetcher.Monitor
+	lifetime context.Context // its cause is why the hub stopped
+	stop     context.CancelCauseFunc
+	stopped  chan struct{}
+	monitor  fetcher.Monitor
 
+	// These wake expireOverdue: a deadline has passed, or the scanner has finished a fetch.
 	newlyOverdue, scanned signal
 
-	mu        sync.Mutex
-	waiters   map[string]*Waiter // the newest of each key's list
-	count     int
-	resuming  map[*Waiter]struct{} // registered with a cursor, and not yet taken up by the scanner
-	interrupt context.CancelFunc   // ends the scanner's fetch
-	positions positions
-	outage    error
-	overdue   []*Waiter // past their deadlines, and not yet being judged
-	// unreadable is the last message whose key couldn't be told, and unreadables their number.
-	unreadable  error
-	unreadables int
+	mu             sync.Mutex
+	waiters        map[string]*Waiter   // the active waiters: for each key a linked list, newest first
+	activeCount    int                  // how many those are
+	resuming       map[*Waiter]struct{} // registered with a cursor, and not yet activated by the scanner
+	overdue        []*Waiter            // past their deadlines, and not yet taken by expireOverdue
+	interruptFetch context.CancelFunc   // cuts the scanner's current fetch short
+	positions      positions
+	outage         error // why the scanner can't read at the moment
+	lastKeyErr     error // from the last message whose key couldn't be read
+	keyErrCount    int
 }
 
 // Open returns once the hub knows where each partition ends, so it sees every
@@ -66,23 +62,23 @@ type Hub struct {
 func Open(ctx context.Context, b broker.Broker, cfg Config) (*Hub, error) {
 	h := &Hub{
 		stopped: make(chan struct{}), waiters: map[string]*Waiter{}, resuming: map[*Waiter]struct{}{},
-		positions: positions{slots: map[broker.Partition]int{}}, interrupt: func() {},
+		positions: positions{slots: map[broker.Partition]int{}}, interruptFetch: func() {},
 		newlyOverdue: make(signal, 1), scanned: make(signal, 1),
 	}
 	s, err := newScanner(ctx, h, b, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("await: %w", err)
 	}
-	h.life, h.stop = context.WithCancelCause(context.Background())
-	var judge sync.WaitGroup
+	h.lifetime, h.stop = context.WithCancelCause(context.Background())
+	var expiry sync.WaitGroup
 	sub := s.sub
-	judge.Go(func() { h.stop(h.judgeDeadlines(b, sub)) })
+	expiry.Go(func() { h.stop(h.expireOverdue(b, sub)) })
 	go func() {
 		defer close(h.stopped)
-		defer judge.Wait()
+		defer expiry.Wait()
 		h.stop(s.run())
-		h.failAll(context.Cause(h.life))
-		s.close()
+		h.failAll(context.Cause(h.lifetime))
+		s.closeFetcher()
 	}()
 	return h, nil
 }
@@ -91,11 +87,11 @@ func Open(ctx context.Context, b broker.Broker, cfg Config) (*Hub, error) {
 func (h *Hub) Waiting() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.count + len(h.resuming)
+	return h.activeCount + len(h.resuming)
 }
 
 // Done is closed when the hub has stopped for good, after Close or a failure such
-// as a missing right. Health has the reason.
+// as a missing permission. Health has the reason.
 func (h *Hub) Done() <-chan struct{} { return h.stopped }
 
 // Health says how reading is going.
@@ -104,7 +100,7 @@ func (h *Hub) Health() broker.Health { return h.monitor.Health() }
 // Close ends every wait with broker.ErrClosed. Their cursors stay valid. It is idempotent.
 func (h *Hub) Close(ctx context.Context) error {
 	h.stop(fmt.Errorf("hub %w", broker.ErrClosed))
-	h.failAll(context.Cause(h.life))
+	h.failAll(context.Cause(h.lifetime))
 	if _, err := wait.For(ctx, h.stopped); err != nil {
 		return fmt.Errorf("await: close: %w", err)
 	}
@@ -118,7 +114,7 @@ func (h *Hub) failAll(err error) {
 	for w := range h.resuming {
 		w.finish(nil, err)
 	}
-	for w := range h.running() {
+	for w := range h.activeWaiters() {
 		w.finish(nil, err)
 	}
 }

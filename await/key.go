@@ -9,30 +9,33 @@ import (
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
-// A Key says which part of a message names its waiters. A message that lacks
-// that part, or is malformed, has none. One that the parser refuses, such as XML
-// that declares entities, is named in the error of each wait that then gets no reply.
+// A Key says which part of a message a hub compares with Wait.Key.
+//
+// A message that lacks that part, or is malformed, has no key and is ignored. If the key
+// can't be read, as in XML that declares entities, the message is unreadable: it is logged,
+// shows in Health, and is named in the error of each wait that then ends without a reply.
 type Key interface {
 	compile() (extractor, error)
 }
 
-// An extractor returns m's key, and may build it in scratch.
+// An extractor returns m's key, or nil with an error. It may build the key in scratch.
 type extractor func(scratch *[]byte, m *broker.Message) ([]byte, error)
 
-type keyFunc func() (extractor, error)
+// A keyCompiler is a Key. Compiling is put off until Open, so that the By functions needn't return an error.
+type keyCompiler func() (extractor, error)
 
-func (f keyFunc) compile() (extractor, error) { return f() }
+func (f keyCompiler) compile() (extractor, error) { return f() }
 
 // ByKey is the message's own key. It is the default.
 func ByKey() Key {
-	return keyFunc(func() (extractor, error) {
+	return keyCompiler(func() (extractor, error) {
 		return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.Key, nil }, nil
 	})
 }
 
 // ByHeader is the value of the last header with that name.
 func ByHeader(name string) Key {
-	return keyFunc(func() (extractor, error) {
+	return keyCompiler(func() (extractor, error) {
 		if name == "" {
 			return nil, errors.New("the header name is empty")
 		}
@@ -45,17 +48,17 @@ func ByHeader(name string) Key {
 
 // ByXPath is the trimmed string value of an XPath expression, as for a sender's key.
 func ByXPath(expr string, namespaces map[string]string) Key {
-	return keyFunc(func() (extractor, error) {
+	return keyCompiler(func() (extractor, error) {
 		path, err := xmldoc.Compile(expr, namespaces)
-		return inValue(path.AppendKey), err
+		return valueExtractor(path.AppendKey), err
 	})
 }
 
 // ByJSONPath is the trimmed value at a path in gjson's syntax.
 func ByJSONPath(expr string) Key {
-	return keyFunc(func() (extractor, error) {
+	return keyCompiler(func() (extractor, error) {
 		path, err := jsonpath.Compile(expr)
-		return inValue(path.AppendKey), err
+		return valueExtractor(path.AppendKey), err
 	})
 }
 
@@ -65,7 +68,7 @@ func ByJSONPath(expr string) Key {
 //
 // It runs on the hub's one goroutine, so a slow f delays every wait.
 func ByFunc(f broker.KeyFunc) Key {
-	return keyFunc(func() (extractor, error) {
+	return keyCompiler(func() (extractor, error) {
 		if f == nil {
 			return nil, errors.New("the key function is nil")
 		}
@@ -83,7 +86,8 @@ func ByFunc(f broker.KeyFunc) Key {
 	})
 }
 
-func inValue(appendKey func(dst, value []byte) ([]byte, error)) extractor {
+// valueExtractor takes the key from a message's value, with a compiled path.
+func valueExtractor(appendKey func(dst, value []byte) ([]byte, error)) extractor {
 	return func(scratch *[]byte, m *broker.Message) ([]byte, error) {
 		switch key, err := appendKey((*scratch)[:0], m.Value); {
 		case err == nil:

@@ -13,19 +13,19 @@ func (s *scanner) scan(chunk broker.Chunk) {
 	h := s.hub
 	h.mu.Lock()
 	slot := h.positions.slot(chunk.Lease.Partition)
-	h.follow(slot, chunk.Lease.Log())
-	// A waiter that registers from here on has sent nothing that this chunk could answer.
-	h.positions.reach(slot, chunk.Next)
-	idle := h.count == 0
+	h.setLog(slot, chunk.Lease.Log())
+	// A wait that registers from now on starts after this chunk, which was written before its request.
+	h.positions.extendFurthest(slot, chunk.Next)
+	idle := h.activeCount == 0
 	h.mu.Unlock()
 
 	for rest := chunk.Messages; len(rest) > 0 && !idle; {
-		n := min(len(rest), scanStep)
-		for _, i := range s.lookUp(rest[:n]) {
+		n := min(len(rest), lookupBatchSize)
+		for _, i := range s.findAwaited(rest[:n]) {
 			for _, w := range s.waitersFor(s.keys[i], slot, rest[i].Offset) {
-				s.judge(rest[i:i+1], w)
+				s.tryMatch(rest[i:i+1], w)
 			}
-			clear(s.due)
+			clear(s.candidates)
 		}
 		clear(s.keys[:n])
 		rest = rest[n:]
@@ -33,19 +33,19 @@ func (s *scanner) scan(chunk broker.Chunk) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// Once the hub is closing, matchers are cut short, and cursors must not pass those messages.
-	if h.life.Err() == nil {
+	// Closing the hub cancels the matchers, so cursors must not move past this chunk then.
+	if h.lifetime.Err() == nil {
 		h.positions.next.set(slot, chunk.Next)
 	}
 }
 
-// lookUp returns the indexes of the messages whose key has waiters. It costs one
-// key extraction and one map look-up a message.
-func (s *scanner) lookUp(messages []broker.Message) []int {
+// findAwaited fills s.keys, and returns the indexes of the messages whose key has waiters.
+// That costs one key extraction and one map look-up for each message.
+func (s *scanner) findAwaited(messages []broker.Message) []int {
 	for i := range messages {
 		var err error
 		if s.keys[i], err = s.extract(&s.scratch[i], &messages[i]); err != nil {
-			s.noteUnreadable(&matchers.Error{Message: footprint.Detach(messages[i]), Err: err})
+			s.recordKeyError(&matchers.Error{Message: footprint.Detach(messages[i]), Err: err})
 		}
 	}
 	s.awaited = s.awaited[:0]
@@ -59,42 +59,47 @@ func (s *scanner) lookUp(messages []broker.Message) []int {
 	return s.awaited
 }
 
-// noteUnreadable keeps a message that may be any wait's from passing in silence. Ending
-// them all would let one message stop a service, so those that end without a reply say so.
-func (s *scanner) noteUnreadable(err error) {
-	s.log.Warn("can't tell a message's key", "error", err)
+// recordKeyError reports a message whose key can't be read, which could be any wait's reply.
+// Failing all waits would let one bad message stop a service. So the waits go on, and those
+// that end without a reply name the message in their error.
+func (s *scanner) recordKeyError(err error) {
+	s.log.Warn("can't read a message's key", "error", err)
 	s.hub.monitor.RecordError(err)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	s.hub.unreadable = err
-	s.hub.unreadables++
+	s.hub.lastKeyErr = err
+	s.hub.keyErrCount++
 }
 
-// waitersFor is asked for one message at a time, so that the next costs nothing for the waits that this one ends.
+// waitersFor returns the waiters with that key that started at or before offset. It is called
+// anew for each message, so that waits that an earlier message has ended cost nothing.
 func (s *scanner) waitersFor(key []byte, slot int, offset int64) []*Waiter {
-	s.due = s.due[:0]
+	s.candidates = s.candidates[:0]
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	for w := s.hub.waiters[string(key)]; w != nil; w = w.older {
 		if offset >= w.from.at(slot) {
-			s.due = append(s.due, w)
+			s.candidates = append(s.candidates, w)
 		}
 	}
-	return s.due
+	return s.candidates
 }
 
-func (s *scanner) judge(message []broker.Message, w *Waiter) {
+// tryMatch runs w's matcher on one message, and ends the wait on a match or a failure. The
+// message comes as a slice of one, which saves allocating the matcher's request.
+func (s *scanner) tryMatch(message []broker.Message, w *Waiter) {
 	select {
 	case <-w.done:
 		return
 	default:
 	}
 	h := s.hub
-	// Until the deadline a reply counts whatever time it bears, as its sender's clock may be ahead.
+	// Ignore a reply that was written too late. Until the deadline has passed here too, its
+	// timestamp doesn't matter, since the sender's clock may be ahead.
 	if !w.deadline.IsZero() && message[0].Time.After(w.deadline) && time.Now().After(w.deadline) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		w.saved = w.cursor() // so that it is found with a later deadline
+		w.fixedCursor = w.cursor() // so that a wait resumed with a later deadline finds it
 		return
 	}
 	var (
@@ -103,8 +108,8 @@ func (s *scanner) judge(message []broker.Message, w *Waiter) {
 	)
 	if w.matcher != nil {
 		var hits []matchers.Hit
-		hits, err = w.matcher.Match(h.life, matchers.Request{Messages: message, Args: w.args, First: true})
-		if h.life.Err() != nil || err == nil && len(hits) == 0 {
+		hits, err = w.matcher.Match(h.lifetime, matchers.Request{Messages: message, Args: w.args, First: true})
+		if h.lifetime.Err() != nil || err == nil && len(hits) == 0 {
 			return
 		}
 		if err == nil {
@@ -112,7 +117,8 @@ func (s *scanner) judge(message []broker.Message, w *Waiter) {
 		}
 	}
 	if hit.Err != nil {
-		if err = (&matchers.Error{Message: message[0], Err: hit.Err}); w.skipErrors {
+		err = &matchers.Error{Message: message[0], Err: hit.Err}
+		if w.skipErrors {
 			s.log.Warn("skipping a message", "error", err)
 			return
 		}

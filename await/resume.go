@@ -9,25 +9,26 @@ import (
 	"github.com/waybill-go/waybill/internal/discovery"
 )
 
-// takeUpResumed lets the waits that came with a cursor join the others, and
-// moves the reader back to the oldest of their cursors.
-func (s *scanner) takeUpResumed() error {
+// activateResumed activates the waits that came with a cursor, and seeks back to the oldest
+// of those cursors. Reading from there to the end of the log is called a replay.
+func (s *scanner) activateResumed() error {
 	h := s.hub
 	h.mu.Lock()
-	// Only these: a cursor that comes later may be newer than the ends asked for below.
+	// Take only the waits that are here now. A later cursor could lie past the bounds that
+	// are read below, and would look as if its log had been lost.
 	waiters := slices.Collect(maps.Keys(h.resuming))
 	var cursors []broker.Positions
 	for _, w := range waiters {
-		cursors = append(cursors, w.saved)
+		cursors = append(cursors, w.fixedCursor)
 	}
 	if len(waiters) == 0 {
 		h.mu.Unlock()
 		return nil
 	}
-	// The log may have changed under the hub too, and its reader not have told yet.
-	own := h.positions.of(h.positions.reached.live, nil, h.positions.logs.live)
+	// Locate the hub's own position too: the log may have changed without the reader noticing yet.
+	own := h.positions.maxOf(h.positions.furthest.live, nil, h.positions.logs.live)
 	h.mu.Unlock()
-	bounds, err := discovery.Bounds(h.life, s.broker, s.sub)
+	bounds, err := discovery.Bounds(h.lifetime, s.broker, s.sub)
 	if err != nil {
 		return err
 	}
@@ -38,42 +39,44 @@ func (s *scanner) takeUpResumed() error {
 
 	h.mu.Lock()
 	before := h.positions.next.snapshot()
-	s.keepJudged(before)
+	s.raiseStarts(before)
 	for p, ends := range bounds {
-		slot, at := h.positions.slot(p), found.locate(p, own[p], ends)
-		if h.follow(slot, at.Log); at.Offset < own[p].Offset {
-			h.cut(slot, at.Offset)
+		slot, at := h.positions.slot(p), found.lookup(p, own[p], ends)
+		h.setLog(slot, at.Log)
+		if at.Offset < own[p].Offset {
+			h.truncate(slot, at.Offset)
 		}
 	}
 	missed := map[broker.Partition]*broker.GapError{}
 	for _, w := range waiters {
 		if !w.finished {
-			s.takeUp(w, bounds, found, missed)
+			s.activate(w, bounds, found, missed)
 		}
 	}
 	for _, gap := range missed {
-		s.report(gap)
+		s.recordGap(gap)
 	}
-	s.pass = broker.Offsets{}
+	s.replayEnds = broker.Offsets{}
 	for p, ends := range bounds {
 		if max(h.positions.next.live.at(h.positions.slot(p)), ends.First) < ends.End {
-			s.pass[p] = ends.End
+			s.replayEnds[p] = ends.End
 		}
 	}
 	moved := !slices.Equal(before, h.positions.next.live)
 	h.mu.Unlock()
 	if moved {
-		s.close()
+		s.closeFetcher() // the next step subscribes at the new positions
 	}
 	return nil
 }
 
-// keepJudged starts each running wait at judged, so that reading again neither repeats nor loses anything for it.
-func (s *scanner) keepJudged(judged marks) {
-	for w := range s.hub.running() {
-		from := judged
+// raiseStarts moves each active wait's start up to what has been scanned. It then ignores
+// the replay, and its cursor doesn't move back.
+func (s *scanner) raiseStarts(scanned slotOffsets) {
+	for w := range s.hub.activeWaiters() {
+		from := scanned
 		for slot, offset := range w.from {
-			if offset > judged.at(slot) {
+			if offset > scanned.at(slot) {
 				from = from.with(slot, offset)
 			}
 		}
@@ -81,26 +84,27 @@ func (s *scanner) keepJudged(judged marks) {
 	}
 }
 
-// takeUp starts one resumed wait, or ends it if messages behind its cursor are gone.
-func (s *scanner) takeUp(w *Waiter, bounds map[broker.Partition]broker.Bounds, found located, missed map[broker.Partition]*broker.GapError) {
+// activate starts one resumed wait, or fails it if messages after its cursor have been deleted.
+func (s *scanner) activate(w *Waiter, bounds map[broker.Partition]broker.Bounds, found locations, missed map[broker.Partition]*broker.GapError) {
 	p := &s.hub.positions
-	from := make(marks, len(p.partitions))
+	from := make(slotOffsets, len(p.partitions))
 	for slot, partition := range p.partitions {
 		ends, exists := bounds[partition]
 		if !exists {
 			continue
 		}
-		at := found.locate(partition, w.saved[partition], ends)
+		at := found.lookup(partition, w.fixedCursor[partition], ends)
 		if 0 < ends.Log.Epoch && ends.Log.Epoch < at.Log.Epoch {
-			at = broker.Position{Offset: ends.First, Log: ends.Log} // the server was restored from a backup: repeat, never skip
+			// The server was restored from a backup. Start over: a repeat is safer than a skip.
+			at = broker.Position{Offset: ends.First, Log: ends.Log}
 		}
 		if at.Offset < ends.First {
 			gap := &broker.GapError{Partition: partition, From: at.Offset, To: ends.First}
-			missed[partition] = wider(missed[partition], gap)
-			s.refuse(w, gap)
+			missed[partition] = widerGap(missed[partition], gap)
+			s.failOnGap(w, gap)
 		}
 		from[slot] = max(at.Offset, ends.First)
-		s.hub.follow(slot, at.Log)
+		s.hub.setLog(slot, at.Log)
 	}
 	if w.finished {
 		return
@@ -111,29 +115,31 @@ func (s *scanner) takeUp(w *Waiter, bounds map[broker.Partition]broker.Bounds, f
 		}
 	}
 	delete(s.hub.resuming, w)
-	w.from, w.saved = from, nil
-	w.link()
+	w.from, w.fixedCursor = from, nil
+	w.addToHub()
 }
 
-// A version is a partition's log as some cursor knew it.
-type version struct {
+// A logVersion is a partition's topic id and epoch, as some cursor recorded them.
+type logVersion struct {
 	partition broker.Partition
 	log       broker.Log
 }
 
-// located has, for each version, where the furthest of its positions lies now.
-type located map[version]broker.Position
+// locations has, for each logVersion, where the furthest of its positions lies in today's log.
+type locations map[logVersion]broker.Position
 
-// locate asks once for each version, as many cursors share few.
-func (s *scanner) locate(bounds map[broker.Partition]broker.Bounds, cursors []broker.Positions) (located, error) {
-	furthest := located{}
+// locate asks the broker where the cursors lie now. Many cursors share a few log versions, so
+// it asks only about the furthest position of each.
+func (s *scanner) locate(bounds map[broker.Partition]broker.Bounds, cursors []broker.Positions) (locations, error) {
+	furthest := locations{}
 	for _, cursor := range cursors {
 		for p, at := range cursor {
-			if _, exists := bounds[p]; exists && at.Offset > furthest[version{p, at.Log}].Offset {
-				furthest[version{p, at.Log}] = at
+			if _, exists := bounds[p]; exists && at.Offset > furthest[logVersion{p, at.Log}].Offset {
+				furthest[logVersion{p, at.Log}] = at
 			}
 		}
 	}
+	// A request holds one position for each partition, so each further version needs another.
 	var requests []broker.Positions
 	versions := map[broker.Partition]int{}
 	for v, at := range furthest {
@@ -144,24 +150,25 @@ func (s *scanner) locate(bounds map[broker.Partition]broker.Bounds, cursors []br
 		versions[v.partition]++
 	}
 	for _, request := range requests {
-		answers, err := checkpoint.Locate(s.hub.life, s.broker, request)
+		answers, err := checkpoint.Locate(s.hub.lifetime, s.broker, request)
 		if err != nil {
 			return nil, err
 		}
 		for p, at := range answers {
-			furthest[version{p, request[p].Log}] = at
+			furthest[logVersion{p, request[p].Log}] = at
 		}
 	}
 	return furthest, nil
 }
 
-// locate returns where a position lies in the log that has these ends.
-func (l located) locate(p broker.Partition, at broker.Position, ends broker.Bounds) broker.Position {
-	now, asked := l[version{p, at.Log}]
-	switch now.Offset = min(now.Offset, at.Offset); {
+// lookup returns where a cursor's position lies in the log that has these bounds.
+func (l locations) lookup(p broker.Partition, at broker.Position, ends broker.Bounds) broker.Position {
+	now, asked := l[logVersion{p, at.Log}]
+	now.Offset = min(now.Offset, at.Offset)
+	switch {
 	case !asked, checkpoint.Remade(now.Log, ends.Log):
 		return broker.Position{Log: ends.Log}
-	case now.Offset > ends.End+ends.Held: // it is from a log that has been lost, and names none
+	case now.Offset > ends.End+ends.Held: // it has no log id, and can only be from a log that was lost
 		return broker.Position{Offset: ends.First, Log: ends.Log}
 	}
 	return now

@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	// scanStep is how many messages are looked up under one hold of the lock.
-	scanStep = 256
-	// closeTimeout bounds the reader's goodbye.
+	// lookupBatchSize is how many keys are looked up each time the lock is taken.
+	lookupBatchSize = 256
+	// closeTimeout limits the closing of the reader.
 	closeTimeout = time.Second
 )
 
-// A scanner is the goroutine that reads. Only it moves the positions.
+// A scanner is the state of the hub's reading goroutine, which fetches messages and runs
+// the key function and the matchers. Only it changes Hub.positions.
 type scanner struct {
 	hub          *Hub
 	broker       broker.Broker
@@ -32,17 +33,19 @@ type scanner struct {
 	extract      extractor
 	log          *slog.Logger
 
-	fetcher *fetcher.Fetcher // nil between a move back and the next subscribe
-	// pass has the ends to reach before more cursors are taken up. Otherwise a
-	// stream of them would move the reader back for ever, and no wait would end.
-	pass broker.Offsets
+	fetcher *fetcher.Fetcher // nil between a seek back and the next subscribe
+	// replayEnds has the offsets that the current replay must reach before another may start.
+	// Otherwise a stream of resumed waits would seek back for ever, and no wait would end.
+	replayEnds broker.Offsets
 
-	keys    [scanStep][]byte
-	scratch [scanStep][]byte
-	awaited []int
-	due     []*Waiter
+	// These buffers are reused, so that scanning allocates nothing.
+	keys       [lookupBatchSize][]byte
+	scratch    [lookupBatchSize][]byte
+	awaited    []int
+	candidates []*Waiter
 }
 
+// newScanner checks cfg, and subscribes at the current end of each partition.
 func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *scanner, err error) {
 	switch {
 	case (len(cfg.Topics) == 0) == (cfg.Pattern == ""):
@@ -75,7 +78,7 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	for p, at := range starts {
 		slot := h.positions.slot(p)
 		h.positions.next.set(slot, at.Offset)
-		h.positions.reach(slot, at.Offset)
+		h.positions.extendFurthest(slot, at.Offset)
 		h.positions.logs.set(slot, at.Log)
 	}
 	if missing := discovery.Missing(s.sub, bounds); len(missing) > 0 {
@@ -84,15 +87,15 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	return s, s.subscribe(ctx)
 }
 
-// run returns why the hub can't go on.
+// run reads until the hub is closed or fails for good. It retries during an outage.
 func (s *scanner) run() error {
 	h := s.hub
-	for h.life.Err() == nil {
+	for h.lifetime.Err() == nil {
 		err := s.step()
 		if errors.Is(err, broker.ErrUnavailable) {
 			h.monitor.RecordError(err)
 			s.setOutage(err)
-			err = wait.Sleep(h.life, 250*time.Millisecond)
+			err = wait.Sleep(h.lifetime, 250*time.Millisecond)
 		}
 		if err != nil {
 			return err
@@ -101,25 +104,27 @@ func (s *scanner) run() error {
 	return nil
 }
 
+// step activates any resumed waits, and then fetches and scans once.
 func (s *scanner) step() error {
 	h := s.hub
-	if len(s.pass) == 0 {
-		if err := s.takeUpResumed(); err != nil {
+	if len(s.replayEnds) == 0 {
+		if err := s.activateResumed(); err != nil {
 			return err
 		}
 	}
 	if s.fetcher == nil {
-		if err := s.subscribe(h.life); err != nil {
+		if err := s.subscribe(h.lifetime); err != nil {
 			return err
 		}
 	}
 
-	ctx, interrupt := context.WithCancel(h.life)
-	defer interrupt()
-	if len(s.pass) == 0 {
+	ctx, interruptFetch := context.WithCancel(h.lifetime)
+	defer interruptFetch()
+	if len(s.replayEnds) == 0 {
 		h.mu.Lock()
-		if h.interrupt = interrupt; len(h.resuming) > 0 {
-			interrupt()
+		h.interruptFetch = interruptFetch
+		if len(h.resuming) > 0 {
+			interruptFetch() // one was registered since activateResumed, and cancelled the previous context
 		}
 		h.mu.Unlock()
 	}
@@ -128,15 +133,16 @@ func (s *scanner) step() error {
 	defer h.scanned.send()
 	h.mu.Lock()
 	h.outage = s.fetcher.Outage()
-	s.takeNews(fetched)
+	s.applyLeasesAndGaps(fetched)
 	h.mu.Unlock()
 	for _, chunk := range fetched.Chunks {
-		if s.scan(chunk); chunk.Next >= s.pass[chunk.Lease.Partition] {
-			delete(s.pass, chunk.Lease.Partition)
+		s.scan(chunk)
+		if chunk.Next >= s.replayEnds[chunk.Lease.Partition] {
+			delete(s.replayEnds, chunk.Lease.Partition)
 		}
 	}
 	if len(fetched.Chunks)+len(fetched.Granted)+len(fetched.Gaps) == 0 {
-		s.pass = nil // an end that has been deleted is never reached
+		s.replayEnds = nil // nothing is left to read; the end of a deleted partition would never be reached
 	}
 	if errors.Is(err, context.Canceled) {
 		return nil
@@ -147,13 +153,13 @@ func (s *scanner) step() error {
 func (s *scanner) subscribe(ctx context.Context) (err error) {
 	h := s.hub
 	h.mu.Lock()
-	checkpoint.StartAt(&s.sub, h.positions.of(h.positions.next.live, nil, h.positions.logs.live))
+	checkpoint.StartAt(&s.sub, h.positions.maxOf(h.positions.next.live, nil, h.positions.logs.live))
 	h.mu.Unlock()
 	s.fetcher, err = fetcher.Open(ctx, s.broker, s.sub, fetcher.Options{MaxIdleSleep: s.maxIdleSleep, Log: s.log, Monitor: &h.monitor})
 	return err
 }
 
-func (s *scanner) close() {
+func (s *scanner) closeFetcher() {
 	if s.fetcher != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()

@@ -24,12 +24,12 @@ type Wait struct {
 	// ends the wait with a *matchers.Error.
 	SkipErrors bool
 
-	// From resumes a saved wait. The hub reads again from there, once for all the
-	// waits resumed since it last did, and the others get their replies late meanwhile.
-	// If messages behind the cursor are gone, the wait ends with broker.ErrGap.
+	// From resumes a saved wait. The hub reads again from there, once for all the waits
+	// resumed since it last did, and other waits get their replies late meanwhile. If
+	// messages after the cursor have been deleted, the wait ends with broker.ErrGap.
 	From Cursor
-	// Deadline, if set, is a time in the log. The wait ends with context.DeadlineExceeded
-	// once the hub has read all that was written by then, so never during an outage.
+	// Deadline, if set, ends the wait with context.DeadlineExceeded, but only once the hub has
+	// read everything that was written by then. So a wait never times out during an outage.
 	Deadline time.Time
 	// Then, if set, gets the result on a goroutine of its own, so that nothing
 	// need block in Waiter.Wait.
@@ -43,7 +43,7 @@ type Reply struct {
 	Payload []byte
 }
 
-// A Waiter is a registered wait. It owns no goroutine.
+// A Waiter is a registered wait. It has no goroutine of its own, so a hub can hold very many.
 type Waiter struct {
 	hub        *Hub
 	key        string
@@ -56,13 +56,13 @@ type Waiter struct {
 
 	// Guarded by hub.mu.
 	finished, overdue bool
-	unreadables       int // the hub's, when the wait began
-	newer, older      *Waiter
+	keyErrCount       int     // the hub's count when the wait began
+	newer, older      *Waiter // its neighbours in Hub.waiters
 	timer             *time.Timer
-	from              marks             // earlier messages aren't for this wait
-	stood             marks             // where the reader was when it finished
-	logs              slots[broker.Log] // of from and stood, once it has finished
-	saved             broker.Positions  // if set, its cursor: it is resuming, or has passed over a late message
+	from              slotOffsets         // it ignores messages before these
+	finishedAt        slotOffsets         // the scanner's position when it finished
+	logs              perSlot[broker.Log] // the logs of from and finishedAt, once it has finished
+	fixedCursor       broker.Positions    // set while it is resuming, and after it has ignored a late reply
 	reply             *Reply
 	err               error
 }
@@ -85,22 +85,23 @@ func (h *Hub) Register(spec Wait) (*Waiter, error) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.life.Err() != nil {
-		return nil, fmt.Errorf("await: %w", context.Cause(h.life))
+	if h.lifetime.Err() != nil {
+		return nil, fmt.Errorf("await: %w", context.Cause(h.lifetime))
 	}
-	if w.unreadables = h.unreadables; spec.From.IsZero() {
-		w.from = h.positions.reached.snapshot()
-		w.link()
+	w.keyErrCount = h.keyErrCount
+	if spec.From.IsZero() {
+		w.from = h.positions.furthest.snapshot()
+		w.addToHub()
 	} else {
-		w.saved = spec.From.positions
+		w.fixedCursor = spec.From.positions
 		h.resuming[w] = struct{}{}
-		h.interrupt()
+		h.interruptFetch()
 	}
 	if !spec.Deadline.IsZero() {
 		w.timer = time.AfterFunc(time.Until(spec.Deadline), func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			w.passDeadline()
+			w.markOverdue()
 		})
 	}
 	return w, nil
@@ -109,7 +110,7 @@ func (h *Hub) Register(spec Wait) (*Waiter, error) {
 // Wait returns the result. If ctx ends first, that ends the wait too.
 func (w *Waiter) Wait(ctx context.Context) (Reply, error) {
 	if _, err := wait.For(ctx, w.done); err != nil {
-		w.giveUp(err)
+		w.abort(err)
 	}
 	return w.result()
 }
@@ -118,7 +119,7 @@ func (w *Waiter) Wait(ctx context.Context) (Reply, error) {
 func (w *Waiter) Done() <-chan struct{} { return w.done }
 
 // Cancel ends the wait with context.Canceled, unless it has a result.
-func (w *Waiter) Cancel() { w.giveUp(context.Canceled) }
+func (w *Waiter) Cancel() { w.abort(context.Canceled) }
 
 // Cursor returns how far the wait has got. After a match it lies before the
 // match, so a wait that is resumed from it gets a match again.
@@ -129,31 +130,34 @@ func (w *Waiter) Cursor() Cursor {
 	return Cursor{w.cursor()}
 }
 
+// cursor is Cursor for a caller that holds hub.mu.
 func (w *Waiter) cursor() broker.Positions {
 	p := &w.hub.positions
 	switch {
-	case w.saved != nil:
-		return w.saved
+	case w.fixedCursor != nil:
+		return w.fixedCursor
 	case w.finished:
-		return p.of(w.from, w.stood, w.logs)
+		return p.maxOf(w.from, w.finishedAt, w.logs)
 	}
-	return p.of(w.from, p.next.live, p.logs.live)
+	return p.maxOf(w.from, p.next.live, p.logs.live)
 }
 
-func (w *Waiter) giveUp(err error) {
+// abort ends the wait for its caller's reason. The error also names any current outage.
+func (w *Waiter) abort(err error) {
 	h := w.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.outage != nil {
 		err = fmt.Errorf("%w: %w", err, h.outage)
 	}
-	w.finish(nil, w.explain(err))
+	w.finish(nil, w.addKeyError(err))
 }
 
-// explain adds to the error of a wait without a reply that the reply may have been unreadable.
-func (w *Waiter) explain(err error) error {
-	if w.hub.unreadables > w.unreadables {
-		return fmt.Errorf("%w, and a message's key couldn't be told: %w", err, w.hub.unreadable)
+// addKeyError names in err the last message whose key couldn't be read during the wait,
+// since that may have been the reply.
+func (w *Waiter) addKeyError(err error) error {
+	if w.hub.keyErrCount > w.keyErrCount {
+		return fmt.Errorf("%w, and a message's key couldn't be read: %w", err, w.hub.lastKeyErr)
 	}
 	return err
 }
@@ -170,9 +174,9 @@ func (w *Waiter) finish(reply *Reply, err error) {
 	if w.finished {
 		return
 	}
-	w.stood, w.logs = w.hub.positions.next.snapshot(), w.hub.positions.logs.snapshot()
+	w.finishedAt, w.logs = w.hub.positions.next.snapshot(), w.hub.positions.logs.snapshot()
 	w.finished, w.reply, w.err = true, reply, err
-	w.unlink()
+	w.removeFromHub()
 	if w.timer != nil {
 		w.timer.Stop()
 	}
@@ -182,18 +186,22 @@ func (w *Waiter) finish(reply *Reply, err error) {
 	}
 }
 
-func (w *Waiter) link() {
+// addToHub makes w active, at the front of its key's list. The caller holds hub.mu.
+func (w *Waiter) addToHub() {
 	h := w.hub
-	if w.older = h.waiters[w.key]; w.older != nil {
+	w.older = h.waiters[w.key]
+	if w.older != nil {
 		w.older.newer = w
 	}
 	h.waiters[w.key] = w
-	if h.count++; w.overdue {
-		w.passDeadline()
+	h.activeCount++
+	if w.overdue {
+		w.markOverdue()
 	}
 }
 
-func (w *Waiter) unlink() {
+// removeFromHub takes w out of the active or the resuming waiters. The caller holds hub.mu.
+func (w *Waiter) removeFromHub() {
 	h := w.hub
 	if _, resuming := h.resuming[w]; resuming {
 		delete(h.resuming, w)
@@ -211,5 +219,5 @@ func (w *Waiter) unlink() {
 		w.older.newer = w.newer
 	}
 	w.newer, w.older = nil, nil
-	h.count--
+	h.activeCount--
 }
