@@ -13,27 +13,29 @@ import (
 
 const protocolKey = "security.protocol"
 
-// standard has the defaults to report. They are filled in although it names no broker.
-var standard, _ = kafka.Config{}.WithDefaults()
+// kafkaDefaults has the defaults that the report shows. WithDefaults fills them in even though it
+// returns an error for the missing brokers.
+var kafkaDefaults, _ = kafka.Config{}.WithDefaults()
 
-// credentialKeys say who the client is.
+// credentialKeys are the keys that hold a login or a client certificate.
 var credentialKeys = []string{
 	jaasKey, "sasl.username", "sasl.password", tokenURLKey, keynames.ClientSecret,
 	"ssl.keystore.location", "ssl.keystore.key", "ssl.key.location",
 }
 
+// A protocol is a value of security.protocol.
 type protocol struct{ tls, sasl bool }
 
 var protocols = map[string]protocol{"PLAINTEXT": {}, "SSL": {tls: true}, "SASL_PLAINTEXT": {sasl: true}, "SASL_SSL": {true, true}}
 
-// connection reads the keys that both roles have.
-func (r *reader) connection() kafka.Config {
+// connection reads the keys that producers and consumers share.
+func (r *keyReader) connection() kafka.Config {
 	cfg := kafka.Config{
 		Brokers:         r.servers(),
-		ClientID:        r.text("client.id", standard.ClientID),
-		DialTimeout:     r.millis("socket.connection.setup.timeout.ms", standard.DialTimeout, time.Millisecond, forever),
-		RequestTimeout:  r.millis("request.timeout.ms", standard.RequestTimeout, 100*time.Millisecond, 15*time.Minute),
-		RetryBackoff:    r.millis("retry.backoff.ms", standard.RetryBackoff, 0, forever),
+		ClientID:        r.text("client.id", kafkaDefaults.ClientID),
+		DialTimeout:     r.millis("socket.connection.setup.timeout.ms", kafkaDefaults.DialTimeout, time.Millisecond, maxDuration),
+		RequestTimeout:  r.millis("request.timeout.ms", kafkaDefaults.RequestTimeout, 100*time.Millisecond, 15*time.Minute),
+		RetryBackoff:    r.millis("retry.backoff.ms", kafkaDefaults.RetryBackoff, 0, maxDuration),
 		RefreshInterval: r.refreshInterval(),
 	}
 	p := choice(r, protocolKey, "PLAINTEXT", protocols)
@@ -50,19 +52,19 @@ func (r *reader) connection() kafka.Config {
 		}
 	}
 	if !r.needsBroker {
-		r.confine(keynames.Servers, credentialKeys...)
+		r.refuseMovingCredentials(keynames.Servers, credentialKeys...)
 	}
-	r.confine(tokenURLKey, jaasKey, keynames.ClientSecret)
+	r.refuseMovingCredentials(tokenURLKey, jaasKey, keynames.ClientSecret)
 	return cfg
 }
 
-func (r *reader) refreshInterval() time.Duration {
+func (r *keyReader) refreshInterval() time.Duration {
 	const key = "metadata.max.age.ms"
 	if r.is(key, "-1") { // librdkafka's "never"
 		r.note(key, "new topics and partitions are still looked for once an hour")
 		return time.Hour
 	}
-	return r.millis(key, standard.RefreshInterval, 10*time.Millisecond, time.Hour)
+	return r.millis(key, kafkaDefaults.RefreshInterval, 10*time.Millisecond, time.Hour)
 }
 
 // listenerName is what both clients allow before an address, as in SASL_SSL://host:9093.
@@ -70,8 +72,8 @@ var listenerName = regexp.MustCompile(`^[\w-]+://`)
 
 const maxServers = 1000
 
-func (r *reader) servers() []string {
-	servers := list(r.text(keynames.Servers, nil))
+func (r *keyReader) servers() []string {
+	servers := splitList(r.text(keynames.Servers, nil))
 	if len(servers) > maxServers {
 		r.fail(keynames.Servers, "it has more than %d addresses", maxServers)
 		return nil
@@ -88,29 +90,30 @@ func (r *reader) servers() []string {
 	return servers
 }
 
-// confine refuses an override that would take the group's credentials to a new address.
-func (r *reader) confine(address string, credentials ...string) {
-	to := r.entries[address]
-	if to == nil || !to.source.Override || to.faulty {
+// refuseMovingCredentials fails if an override gives the key address a new address while any of the
+// credentials still comes from the group. One cluster's password would then be sent to another.
+func (r *keyReader) refuseMovingCredentials(address string, credentials ...string) {
+	override := r.entries[address]
+	if override == nil || !override.source.Override || override.failed {
 		return
 	}
-	var home []string
+	var original []string
 	for _, old := range r.replaced {
 		if keynames.Canonical(old.key) == address && !old.source.Override {
-			home = list(old.value)
+			original = splitList(old.value)
 		}
 	}
-	if !slices.ContainsFunc(list(to.value), func(place string) bool { return !slices.Contains(home, place) }) {
+	if !slices.ContainsFunc(splitList(override.value), func(server string) bool { return !slices.Contains(original, server) }) {
 		return
 	}
-	var carried []string
+	var kept []string
 	for _, key := range credentials {
-		if e := r.entries[key]; r.has(key) && e.taken && !e.source.Override {
-			carried = append(carried, e.key)
+		if e := r.entries[key]; r.has(key) && e.used && !e.source.Override {
+			kept = append(kept, e.key)
 		}
 	}
-	if carried != nil {
+	if kept != nil {
 		r.fail(address, "the override would take the credentials of config group %q elsewhere: override %s too, or use another group",
-			r.group, strings.Join(carried, " and "))
+			r.group, strings.Join(kept, " and "))
 	}
 }

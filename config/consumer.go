@@ -22,7 +22,7 @@ type Consumer struct {
 
 // Consumer is [Properties.Producer] for the consumer settings.
 func (p *Properties) Consumer(group string, overrides ...Override) (*Consumer, error) {
-	r, err := p.reader(group, consumerRole, overrides)
+	r, err := p.keyReader(group, consumerRole, overrides)
 	if err != nil {
 		return nil, err
 	}
@@ -39,48 +39,49 @@ var resets = map[string]consumer.Reset{
 	"none": "", "error": "",
 }
 
-func (r *reader) consumer() *Consumer {
+func (r *keyReader) consumer() *Consumer {
 	k := r.connection()
 	k.Assignor = r.assignor()
 	k.InstanceID = r.text("group.instance.id", nil)
 	k.Rack = r.text("client.rack", nil)
-	k.SessionTimeout = r.millis("session.timeout.ms", standard.SessionTimeout, 100*time.Millisecond, forever)
+	k.SessionTimeout = r.millis("session.timeout.ms", kafkaDefaults.SessionTimeout, 100*time.Millisecond, maxDuration)
 	session, _ := kafka.Config{SessionTimeout: k.SessionTimeout}.WithDefaults()
-	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, forever)
+	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, maxDuration)
 	if k.HeartbeatInterval >= session.SessionTimeout {
 		r.fail("heartbeat.interval.ms", "want milliseconds from 1 to %d, within session.timeout.ms", session.SessionTimeout.Milliseconds()-1)
 	}
-	k.FetchMinBytes = r.number("fetch.min.bytes", standard.FetchMinBytes, 0, math.MaxInt32)
-	k.FetchMaxBytes = r.number("fetch.max.bytes", standard.FetchMaxBytes, 1, math.MaxInt32)
-	k.FetchPartitionBytes = r.number("max.partition.fetch.bytes", standard.FetchPartitionBytes, 1, math.MaxInt32)
+	k.FetchMinBytes = r.number("fetch.min.bytes", kafkaDefaults.FetchMinBytes, 0, math.MaxInt32)
+	k.FetchMaxBytes = r.number("fetch.max.bytes", kafkaDefaults.FetchMaxBytes, 1, math.MaxInt32)
+	k.FetchPartitionBytes = r.number("max.partition.fetch.bytes", kafkaDefaults.FetchPartitionBytes, 1, math.MaxInt32)
 
 	c := consumer.Config{
 		Group:          r.text("group.id", nil),
 		CommitInterval: r.commitInterval(),
-		PollTimeout:    r.millis("fetch.max.wait.ms", time.Second, time.Millisecond, forever),
+		PollTimeout:    r.millis("fetch.max.wait.ms", time.Second, time.Millisecond, maxDuration),
 		Batch:          consumer.Limits{MaxMessages: r.number("max.poll.records", 10, 1, math.MaxInt32)},
 	}
 	c.Reset, c.AcceptGap = r.reset()
-	// librdkafka's way to store offsets by hand and commit them on a timer is Manual too.
-	if commits, stores := r.flag("enable.auto.commit", true), r.flag("enable.auto.offset.store", true); !commits || !stores {
+	// With enable.auto.offset.store=false, librdkafka's caller marks offsets itself. That is Manual too.
+	autoCommit, autoStore := r.flag("enable.auto.commit", true), r.flag("enable.auto.offset.store", true)
+	if !autoCommit || !autoStore {
 		c.Commit = consumer.Manual
 	}
 	return &Consumer{Kafka: k, Consumer: c}
 }
 
-// commitInterval reads a key whose 0 is "always" to Java, and "never" to librdkafka.
-func (r *reader) commitInterval() time.Duration {
+// commitInterval reads auto.commit.interval.ms. 0 means "always" to Java, and "never" to librdkafka.
+func (r *keyReader) commitInterval() time.Duration {
 	const key = "auto.commit.interval.ms"
-	if r.dialect.librdkafka != nil && r.dialect.java == nil && r.is(key, "0") {
-		r.note(key, "no timer, so commits come at a rebalance and on closing: "+r.dialect.reason())
-		return forever
+	if r.clientKind.librdkafka != nil && r.clientKind.java == nil && r.is(key, "0") {
+		r.note(key, "no timer, so commits come at a rebalance and on closing: "+r.clientKind.reason())
+		return maxDuration
 	}
-	return r.millis(key, 5*time.Second, time.Millisecond, forever)
+	return r.millis(key, 5*time.Second, time.Millisecond, maxDuration)
 }
 
-// reset reads auto.offset.reset. To Kafka's clients it also says what to do when the
-// stored offset is gone, so a file that sets it has made that decision.
-func (r *reader) reset() (_ consumer.Reset, acceptGap bool) {
+// reset reads auto.offset.reset. To Kafka's clients that key also says to go on when the stored offset
+// has been deleted, so a file that sets it accepts gaps.
+func (r *keyReader) reset() (_ consumer.Reset, acceptGap bool) {
 	const key = "auto.offset.reset"
 	switch reset := choice(r, key, "earliest", resets); {
 	case !r.has(key):
@@ -101,20 +102,22 @@ var assignors = map[string]kafka.Assignor{
 	"roundrobin": kafka.RoundRobin, "RoundRobinAssignor": kafka.RoundRobin,
 }
 
-// assignor takes the first of the list, which is the one a group prefers.
-func (r *reader) assignor() (first kafka.Assignor) {
+// assignor reads partition.assignment.strategy. Waybill offers a group only one assignor, so it takes
+// the first of the list, which is the preferred one.
+func (r *keyReader) assignor() (first kafka.Assignor) {
 	const key = "partition.assignment.strategy"
-	if r.dialect.librdkafka != nil && !r.has(key) {
+	if r.clientKind.librdkafka != nil && !r.has(key) {
 		r.text(key, kafka.Range)
-		r.note(key, r.dialect.reason())
+		r.note(key, r.clientKind.reason())
 		return kafka.Range
 	}
-	for i, name := range list(r.text(key, standard.Assignor)) {
+	for i, name := range splitList(r.text(key, kafkaDefaults.Assignor)) {
 		assignor, ok := assignors[strings.TrimPrefix(name, "org.apache.kafka.clients.consumer.")]
 		if !ok {
 			r.fail(key, "want range, roundrobin, sticky, cooperative-sticky, or the Java class of one of them")
 		}
-		if first = cmp.Or(first, assignor); i > 0 {
+		first = cmp.Or(first, assignor)
+		if i > 0 {
 			r.note(key, "only the first is offered to the group")
 		}
 	}

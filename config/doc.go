@@ -8,4 +8,23 @@
 // Keys have their Java or librdkafka names. Each is applied, ignored for a
 // stated reason, or refused. A named group inherits nothing from global.
 // docs/configuration.md lists the keys.
+//
+// # Files
+//
+// Load splits the file into lines by group and role. Producer and Consumer then ask a keyReader
+// for each key that they apply, and report on the lines that nobody asked for.
+//
+//	properties.go, syntax.go  Load, and the syntax of a properties file
+//	client_kind.go            whether a file was written for Java's client or for librdkafka
+//	key_reader.go             typed access to one group's values
+//	connection.go, producer.go, partitioner.go, consumer.go
+//	                          the keys that are applied: add a new one here
+//	tls.go, certificates.go   the ssl.* keys
+//	sasl.go, jaas.go, oauth.go
+//	                          the sasl.* keys
+//	unapplied_keys.go         the keys that are ignored or refused, with the reasons
+//	report.go, setting.go     the list of settings in effect
+//	errors.go, print.go       errors with their lines, and printing without secrets
+//
+// internal/keynames has librdkafka's spellings of the keys.
 package config

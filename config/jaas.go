@@ -8,19 +8,20 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
-// jaas returns the options of the JAAS line, which must be for one of the modules.
-func (r *reader) jaas(modules []string) map[string]string {
+// jaas parses sasl.jaas.config and returns its options. Its login module must be one of modules.
+func (r *keyReader) jaas(modules []string) map[string]string {
 	text := r.text(jaasKey, nil)
 	if text == "" {
 		return nil
 	}
-	// Variables are filled in after parsing, so that a quote in a password stays one.
+	// Variables are expanded after parsing, so that a quote in a password doesn't end the value.
+	// The exception is a variable that holds the whole line.
 	written := strings.TrimSpace(r.entries[jaasKey].value)
-	whole := strings.HasPrefix(written, "${")
-	if whole {
+	wholeLineFromEnv := strings.HasPrefix(written, "${")
+	if wholeLineFromEnv {
 		written = text
 	}
 	class, options, err := parseJAAS(written)
@@ -29,20 +30,20 @@ func (r *reader) jaas(modules []string) map[string]string {
 	} else if _, module, _ := strings.Cut(class, ".kafka.common.security."); !slices.Contains(modules, module) {
 		r.fail(jaasKey, "this %s needs org.apache.kafka.common.security.%s", mechanismKey, modules[0])
 	}
-	var env conftext.Expander
+	var env configfile.Expander
 	for name, value := range options {
-		if !whole {
-			options[name], _, _ = env.Expand(value) // text has reported any fault
+		if !wholeLineFromEnv {
+			options[name], _, _ = env.Expand(value) // r.text above has reported any error
 		}
 		if strings.HasPrefix(value, "encrypted:") {
-			r.fail(jaasKey, encrypted)
+			r.fail(jaasKey, encryptedReason)
 		}
 	}
 	return options
 }
 
 // These follow java.io.StreamTokenizer, which Kafka reads the line with. Any slash outside quotes
-// starts a comment, and the end of a line closes a quote. A bare word may have more signs than in Java.
+// starts a comment, and the end of a line closes a quote. A bare word may have more kinds of punctuation than in Java.
 var (
 	jaasLexeme = regexp.MustCompile(`(?s)/\*.*?(?:\*/|$)|/[^\r\n]*|"((?:[^"\\\r\n]|\\.)*)("?)|'((?:[^'\\\r\n]|\\.)*)('?)|[=;]|[^\x00- "'/=;]+`)
 	jaasEscape = regexp.MustCompile(`(?s)\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)`)
@@ -51,37 +52,38 @@ var (
 
 const maxJAASTokens = 1000
 
-// A jaasToken is a word, a quoted text, or the sign = or ;.
+// A jaasToken is a word, a quoted text, or one of the signs = and ;.
 type jaasToken struct {
 	text         string
 	sign, quoted bool
 }
 
-// scanJAAS also reports whether the text ends in a comment or an open quote, which may have swallowed the rest.
-func scanJAAS(text string) (tokens []jaasToken, cut bool) {
+// scanJAAS splits text into tokens. It also reports whether the text ends inside a comment or a quote,
+// which may have swallowed the final semicolon.
+func scanJAAS(text string) (tokens []jaasToken, unterminated bool) {
 	matches := jaasLexeme.FindAllStringSubmatch(text, maxJAASTokens+1)
 	if len(matches) > maxJAASTokens {
 		return nil, true
 	}
 	for _, match := range matches {
-		cut = false
+		unterminated = false
 		switch match[0][0] {
 		case '/':
-			cut = true
+			unterminated = true
 		case '"', '\'':
 			tokens = append(tokens, jaasToken{text: jaasEscape.ReplaceAllStringFunc(match[1]+match[3], unescapeJAAS), quoted: true})
-			cut = match[2]+match[4] == ""
+			unterminated = match[2]+match[4] == ""
 		default:
 			tokens = append(tokens, jaasToken{text: match[0], sign: match[0] == "=" || match[0] == ";"})
 		}
 	}
-	return tokens, cut
+	return tokens, unterminated
 }
 
 // parseJAAS reads one login module. Its errors quote nothing, since any part may be a password.
 func parseJAAS(text string) (class string, options map[string]string, err error) {
 	equals, semicolon := jaasToken{text: "=", sign: true}, jaasToken{text: ";", sign: true}
-	tokens, cut := scanJAAS(text)
+	tokens, unterminated := scanJAAS(text)
 	if len(tokens) < 2 || !jaasFlag.MatchString(tokens[1].text) {
 		return "", nil, fmt.Errorf(`want <login module> required name="value" ...; in up to %d words`, maxJAASTokens)
 	}
@@ -96,7 +98,7 @@ func parseJAAS(text string) (class string, options map[string]string, err error)
 	switch {
 	case len(tokens) > 1:
 		return "", nil, errors.New("there is text after the first ;, and a client has only one login module")
-	case len(tokens) == 0 && cut:
+	case len(tokens) == 0 && unterminated:
 		return "", nil, errors.New("there is no final ;: close the last quote, or put a value with / in quotes, since / starts a comment")
 	}
 	return class, options, nil

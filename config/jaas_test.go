@@ -63,7 +63,7 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 	expect.OK(t, os.WriteFile(source, []byte(javaJAAS), 0o600))
 	java := exec.CommandContext(t.Context(), "java", "-cp", filepath.Join(libs, "*"), source)
 	java.Stdin, java.Stderr = strings.NewReader(strings.Join(encoded, "\n")), t.Output()
-	theirs, taken := strings.Split(string(expect.Must(java.Output())(t)), "> ")[1:], 0
+	theirs, used := strings.Split(string(expect.Must(java.Output())(t)), "> ")[1:], 0
 	for i, line := range lines {
 		_, options, err := parseJAAS(line)
 		var ours []string
@@ -75,9 +75,9 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 		if want == "-" {
 			continue
 		}
-		if taken++; err != nil || strings.Join(ours, " ") != want {
+		if used++; err != nil || strings.Join(ours, " ") != want {
 			t.Fatalf("%q gives %q, %v, and in Java %s", line, options, err, want)
 		}
 	}
-	expect.Equal(t, taken > len(lines)/3, true)
+	expect.Equal(t, used > len(lines)/3, true)
 }

@@ -14,35 +14,35 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/config/internal/keynames"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// tokens returns the source of bearer tokens: a file, or an OAuth server.
-func (r *reader) tokens(options map[string]string) func(context.Context) (string, error) {
-	value := func(key, option string) string { return strings.TrimSpace(r.either(key, options, option)) }
+// tokenSource returns the function that gets bearer tokens, from a file or from an OAuth server.
+func (r *keyReader) tokenSource(options map[string]string) func(context.Context) (string, error) {
+	value := func(key, option string) string { return strings.TrimSpace(r.keyOrOption(key, options, option)) }
 	id, secret, scope := value(keynames.ClientID, "clientId"), value(keynames.ClientSecret, "clientSecret"), value(scopeKey, "scope")
 	endpoint, err := url.Parse(r.text(tokenURLKey, nil))
 	switch {
 	case err == nil && endpoint.Scheme == "file" && endpoint.Path != "":
 		return func(context.Context) (string, error) {
-			text, err := conftext.Read(endpoint.Path)
+			text, err := configfile.Read(endpoint.Path)
 			return strings.TrimSpace(text), err
 		}
 	case err != nil || endpoint.Scheme != "https" && endpoint.Scheme != "http":
 		r.fail(tokenURLKey, "OAUTHBEARER needs an https, http or file URL to get tokens from")
 		return nil
 	case id == "" || secret == "":
-		r.missing(tokenURLKey, options, "clientId", "clientSecret", "keys of their own")
+		r.failIncompleteLogin(tokenURLKey, options, "clientId", "clientSecret", "keys of their own")
 	}
-	// Against RFC 6749, Java and librdkafka send all three as they are written.
+	// RFC 6749 asks for the id, secret and scope to be URL-encoded. Java and librdkafka don't do that by default.
 	if r.flag(urlEncodeKey, false) {
 		id, secret = url.QueryEscape(id), url.QueryEscape(secret)
 	} else if decoded, err := url.QueryUnescape(scope); err == nil {
 		scope = decoded // the library encodes it again
 	}
-	// It keeps no connection, which would outlive the broker's Close.
+	// No keep-alives: an idle connection would outlive the broker's Close.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
 	if endpoint.Scheme == "https" {
 		transport.TLSClientConfig = r.tokenTLS(options)
@@ -52,27 +52,28 @@ func (r *reader) tokens(options map[string]string) func(context.Context) (string
 		config: clientcredentials.Config{Scopes: strings.Fields(scope), TokenURL: endpoint.String(), AuthStyle: oauth2.AuthStyleInHeader},
 		http: &http.Client{
 			Transport: basicAuth{id, secret, transport},
-			// The secret goes to no address but the one that was configured.
+			// No redirects: the secret must go only to the configured address.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
 	return client.token
 }
 
-// tokenTLS reads the OAuth server's own TLS settings: Java's ssl. options, and librdkafka's https.ca
-// keys. As in both, the broker's don't count, and the server's name is always checked.
-func (r *reader) tokenTLS(options map[string]string) *tls.Config {
-	inner := newReader(r.role)
+// tokenTLS reads the TLS settings for the OAuth server: Java's ssl.* options in the JAAS line, and
+// librdkafka's https.ca.* keys. As in both clients, the broker's TLS settings don't apply, and the
+// server's name is always checked.
+func (r *keyReader) tokenTLS(options map[string]string) *tls.Config {
+	inner := newKeyReader(r.role)
 	for name, value := range options {
 		if strings.HasPrefix(name, "ssl.") && name != hostCheckKey {
-			inner.put(line{key: name, value: strings.ReplaceAll(value, "${", "$${"), source: r.entries[jaasKey].source})
+			inner.add(line{key: name, value: strings.ReplaceAll(value, "${", "$${"), source: r.entries[jaasKey].source})
 		}
 	}
 	cfg := inner.tls()
-	for _, m := range inner.mistakes {
+	for _, m := range inner.errs {
 		r.fail(jaasKey, "%s", m.Reason)
 	}
-	cfg.RootCAs = cmp.Or(r.roots("https.ca.location", "https.ca.pem"), cfg.RootCAs)
+	cfg.RootCAs = cmp.Or(r.rootCAs("https.ca.location", "https.ca.pem"), cfg.RootCAs)
 	return cfg
 }
 
@@ -88,7 +89,8 @@ func (b basicAuth) RoundTrip(request *http.Request) (*http.Response, error) {
 	return b.next.RoundTrip(request)
 }
 
-// An oauthClient keeps its token until shortly before that expires.
+// An oauthClient gets tokens with the client credentials grant, and caches each until shortly before
+// it expires.
 type oauthClient struct {
 	config clientcredentials.Config
 	http   *http.Client
@@ -99,7 +101,8 @@ type oauthClient struct {
 func (c *oauthClient) token(ctx context.Context) (token string, err error) {
 	err = c.lock.Do(ctx, func() (err error) {
 		if !c.last.Valid() || c.last.Expiry.IsZero() {
-			if c.last, err = c.config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.http)); err != nil {
+			c.last, err = c.config.Token(context.WithValue(ctx, oauth2.HTTPClient, c.http))
+			if err != nil {
 				return tokenError(err)
 			}
 		}

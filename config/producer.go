@@ -19,13 +19,13 @@ type Producer struct {
 	// Settings lists each line of the group and each default, by key.
 	Settings []Setting
 
-	security map[string]string // what Kafka.TLS and Kafka.SASL.Token were made from
+	securityValues map[string]string // what Kafka.TLS and Kafka.SASL.Token were made from
 }
 
 // Producer returns the producer settings of a group, or of [Global] for "". It
 // reads the environment and the key stores, and contacts nobody. The error is [Mistakes].
 func (p *Properties) Producer(group string, overrides ...Override) (*Producer, error) {
-	r, err := p.reader(group, producerRole, overrides)
+	r, err := p.keyReader(group, producerRole, overrides)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (p *Producer) SameConnection(other *Producer) bool {
 		return cfg
 	}
 	return (p.Kafka.TLS == nil) == (other.Kafka.TLS == nil) &&
-		reflect.DeepEqual(p.security, other.security) && reflect.DeepEqual(plain(p.Kafka), plain(other.Kafka))
+		reflect.DeepEqual(p.securityValues, other.securityValues) && reflect.DeepEqual(plain(p.Kafka), plain(other.Kafka))
 }
 
 var (
@@ -56,25 +56,25 @@ var (
 	}
 )
 
-func (r *reader) producer() *Producer {
-	p := &Producer{Kafka: r.connection(), security: r.security()}
+func (r *keyReader) producer() *Producer {
+	p := &Producer{Kafka: r.connection(), securityValues: r.securityValues()}
 	k := &p.Kafka
-	k.Compression = choice(r, "compression.type", string(standard.Compression), codecs)
-	k.Linger = r.millis("linger.ms", standard.Linger, 0, time.Minute)
-	k.MaxMessageBytes = r.number("max.request.size", standard.MaxMessageBytes, 512, 1<<29)
-	if k.MaxMessageBytes > standard.MaxMessageBytes && k.MaxMessageBytes < 1<<29 {
+	k.Compression = choice(r, "compression.type", string(kafkaDefaults.Compression), codecs)
+	k.Linger = r.millis("linger.ms", kafkaDefaults.Linger, 0, time.Minute)
+	k.MaxMessageBytes = r.number("max.request.size", kafkaDefaults.MaxMessageBytes, 512, 1<<29)
+	if k.MaxMessageBytes > kafkaDefaults.MaxMessageBytes && k.MaxMessageBytes < 1<<29 {
 		r.note("max.request.size", "batches and requests grow to this size too, as far as each topic takes them")
 	}
 	if r.is("delivery.timeout.ms", "0") {
-		k.DeliveryTimeout = forever
+		k.DeliveryTimeout = maxDuration
 	} else {
-		k.DeliveryTimeout = r.millis("delivery.timeout.ms", standard.DeliveryTimeout, time.Second, forever)
+		k.DeliveryTimeout = r.millis("delivery.timeout.ms", kafkaDefaults.DeliveryTimeout, time.Second, maxDuration)
 	}
-	r.guarantees(k)
+	r.deliveryGuarantees(k)
 
 	p.Sender.Hash = r.partitioner()
 	p.Sender.MaxQueuedMessages = math.MaxInt32
-	if !r.is("queue.buffering.max.messages", "0") { // which is no limit
+	if !r.is("queue.buffering.max.messages", "0") { // 0 means no limit
 		p.Sender.MaxQueuedMessages = r.number("queue.buffering.max.messages", nil, 1, math.MaxInt32)
 	}
 	p.Sender.MaxQueuedBytes = r.number("buffer.memory", nil, 1, math.MaxInt)
@@ -84,7 +84,7 @@ func (r *reader) producer() *Producer {
 	}
 
 	p.Transactions.ID = r.text("transactional.id", nil)
-	p.Transactions.Timeout = r.millis("transaction.timeout.ms", time.Minute, time.Millisecond, forever)
+	p.Transactions.Timeout = r.millis("transaction.timeout.ms", time.Minute, time.Millisecond, maxDuration)
 	r.note("transactional.id", "the ids in use end in -0, -1 and so on")
 	if p.Transactions.ID != "" && k.DisableIdempotence {
 		r.fail("transactional.id", "transactions need acks=all and enable.idempotence=true")
@@ -92,14 +92,14 @@ func (r *reader) producer() *Producer {
 	return p
 }
 
-// guarantees reads the keys that decide whether a message can be lost or doubled.
-func (r *reader) guarantees(k *kafka.Config) {
+// deliveryGuarantees reads the keys that decide whether a message can be lost or stored twice.
+func (r *keyReader) deliveryGuarantees(k *kafka.Config) {
 	k.Acks = choice(r, "acks", "all", acks)
 	k.DisableIdempotence = !r.flag("enable.idempotence", k.Acks == kafka.AllReplicas)
 	if k.Acks != kafka.AllReplicas && !k.DisableIdempotence {
 		r.fail("enable.idempotence", "it needs acks=all")
 	}
-	// Java retries without end, except under acks=0, where it hears of no failure.
+	// By default Java retries for ever, except with acks=0, where it never learns of a failure.
 	retries := math.MaxInt32
 	if r.text("acks", nil) == "0" {
 		retries = 0

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/config/internal/keynames"
 )
 
-// Global is the group of whoever names none.
+// Global is the config group that is used when none is named.
 const Global = "global"
 
 const (
@@ -20,6 +20,7 @@ const (
 	flowsKey    = "xmljson.usejson.out.forflows"
 )
 
+// A role is the part of a key that says whether it is for producers or for consumers.
 type role string
 
 const (
@@ -33,10 +34,10 @@ type Properties struct {
 	file   string
 	groups map[string]map[role][]line
 
-	plain   bool // the file is one client's, without groups
-	dialect dialect
+	ungrouped  bool // the file has no config groups, like a client.properties
+	clientKind clientKind
 
-	flows       []string
+	flows       []string // the services that send JSON
 	flowsSource Source
 }
 
@@ -52,7 +53,7 @@ var (
 // A group's keys are checked, and its secrets and stores read, only when it is
 // asked for. If the file can be read, the error is [Mistakes].
 func Load(path string) (*Properties, error) {
-	text, err := conftext.Read(path)
+	text, err := configfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -61,60 +62,62 @@ func Load(path string) (*Properties, error) {
 
 func parse(path, text string) (*Properties, error) {
 	p := &Properties{file: path, groups: map[string]map[role][]line{}}
-	var mistakes Mistakes
-	lines := readLines(path, text, dialect{})
+	var errs Mistakes
+	lines := readLines(path, text, clientKind{})
 	if len(lines) > maxLines {
-		mistakes.add(lines[maxLines].source, "the file has more than %d entries", maxLines)
-		return nil, mistakes
+		errs.add(lines[maxLines].source, "the file has more than %d entries", maxLines)
+		return nil, errs
 	}
 	for _, l := range lines {
-		// In Sterling's customer_overrides.properties, a key starts with the name of
-		// the file it overrides, also when that gives yfs.yfs.
-		l.key = strings.TrimPrefix(strings.TrimPrefix(strings.TrimFunc(l.key, invisible), "yfs."), "yfs.")
+		// In Sterling's customer_overrides.properties, each key is prefixed with the name of the
+		// file that it overrides. So a key of yfs.properties starts with yfs. or with yfs.yfs.
+		l.key = strings.TrimPrefix(strings.TrimPrefix(strings.TrimFunc(l.key, isInvisible), "yfs."), "yfs.")
 		parts := groupKey.FindStringSubmatch(l.key)
 		switch {
 		case parts != nil && parts[1] == groupPrefix:
-			id, as := parts[2], role(parts[3])
-			if l.key = parts[4]; p.groups[id] == nil {
+			id, forRole := parts[2], role(parts[3])
+			l.key = parts[4]
+			if p.groups[id] == nil {
 				p.groups[id] = map[role][]line{}
 			}
-			p.groups[id][as] = append(p.groups[id][as], l)
+			p.groups[id][forRole] = append(p.groups[id][forRole], l)
 		case strings.HasPrefix(strings.ToLower(l.key), groupPrefix+"."), parts != nil && resembles(parts[1], groupPrefix):
-			mistakes.add(l.source, "%.100q: want %s.<group>.producer.<key>, or consumer in place of producer", l.key, groupPrefix)
+			errs.add(l.source, "%.100q: want %s.<group>.producer.<key>, or consumer in place of producer", l.key, groupPrefix)
 		case l.key == flowsKey:
-			r := newReader(producerRole)
-			r.put(l)
+			r := newKeyReader(producerRole)
+			r.add(l)
 			p.flows, p.flowsSource = flowName.FindAllString(r.text(flowsKey, nil), -1), r.entries[flowsKey].source
-			mistakes = append(mistakes, r.mistakes...)
+			errs = append(errs, r.errs...)
 		case strings.HasPrefix(l.key, "xml") && resembles(l.key, flowsKey):
-			mistakes.add(l.source, "%s", conftext.Unknown("key", l.key, []string{flowsKey}))
+			errs.add(l.source, "%s", configfile.Unknown("key", l.key, []string{flowsKey}))
 		}
 	}
-	if len(p.groups) == 0 && (len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return tellsOfKafka(l.key) })) {
-		p.plain, p.dialect = true, dialectOf(lines)
-		if p.dialect.librdkafka != nil {
-			lines = readLines(path, text, p.dialect)
+	if len(p.groups) == 0 && (len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return isKafkaKey(l.key) })) {
+		p.ungrouped, p.clientKind = true, detectClientKind(lines)
+		if p.clientKind.librdkafka != nil {
+			lines = readLines(path, text, p.clientKind)
 		}
-		lines = slices.DeleteFunc(lines, func(l line) bool { return foreign(l.key) })
+		lines = slices.DeleteFunc(lines, func(l line) bool { return isOtherProductsKey(l.key) })
 		p.groups[Global] = map[role][]line{producerRole: lines, consumerRole: lines}
 	}
-	if err := mistakes.Err(); err != nil {
+	if err := errs.Err(); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-// invisible matches what comes along when a line is pasted, or files are joined.
-func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+// isInvisible matches spaces and zero-width characters, such as a byte order mark. They get into a key
+// when a line is pasted or files are joined.
+func isInvisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
-// resembles reports whether word is one of the choices but for a slip of the hand.
+// resembles reports whether word is one of the choices, or a likely typo for one.
 func resembles(word string, choices ...string) bool {
-	const slip = 2
+	const maxEdits = 2
 	near := slices.DeleteFunc(slices.Clone(choices), func(choice string) bool {
-		return max(len(choice)-len(word), len(word)-len(choice)) > 2*slip // an edit may be of a wide character
+		return max(len(choice)-len(word), len(word)-len(choice)) > 2*maxEdits // lengths are in bytes, and one edit may change a two-byte character
 	})
-	_, edits := conftext.Nearest(word, near)
-	return edits <= slip
+	_, edits := configfile.Nearest(word, near)
+	return edits <= maxEdits
 }
 
 // Groups returns the sorted ids of the groups.
@@ -137,7 +140,7 @@ func (p *Properties) Roles(group string) (sends, reads bool) {
 // NeedsBroker reports whether the file is one client's and has no bootstrap.servers,
 // as is usual for Kafka's own tools. An [Override] of that key then gives the address.
 func (p *Properties) NeedsBroker() bool {
-	return p != nil && p.plain && !slices.ContainsFunc(p.groups[Global][producerRole], func(l line) bool {
+	return p != nil && p.ungrouped && !slices.ContainsFunc(p.groups[Global][producerRole], func(l line) bool {
 		return keynames.Canonical(l.key) == keynames.Servers && strings.TrimSpace(l.value) != ""
 	})
 }
@@ -150,23 +153,24 @@ func (p *Properties) JSONFlows() ([]string, Source) {
 	return slices.Clone(p.flows), p.flowsSource
 }
 
-// reader returns a reader of the group's lines under the overrides.
-func (p *Properties) reader(group string, as role, overrides []Override) (*reader, error) {
+// keyReader returns a keyReader for one role of a group, with the overrides applied.
+func (p *Properties) keyReader(group string, forRole role, overrides []Override) (*keyReader, error) {
 	p, group = cmp.Or(p, &Properties{}), cmp.Or(group, Global)
 	if p.groups[group] == nil && group != Global {
-		return nil, Mistakes{{File: p.file, Reason: conftext.Unknown("config group", group, p.Groups())}}
+		return nil, Mistakes{{File: p.file, Reason: configfile.Unknown("config group", group, p.Groups())}}
 	}
-	r := newReader(as)
-	r.file, r.group, r.dialect, r.needsBroker = p.file, group, p.dialect, p.NeedsBroker()
-	for _, l := range p.groups[group][as] {
-		r.put(l)
+	r := newKeyReader(forRole)
+	r.file, r.group, r.clientKind, r.needsBroker = p.file, group, p.clientKind, p.NeedsBroker()
+	for _, l := range p.groups[group][forRole] {
+		r.add(l)
 	}
 	for _, o := range overrides {
-		r.put(line{key: o.Key, value: o.Value, source: Source{File: o.File, Line: o.Line, Override: true}})
+		r.add(line{key: o.Key, value: o.Value, source: Source{File: o.File, Line: o.Line, Override: true}})
 	}
 	return r, nil
 }
 
-func list(value string) []string {
+// splitList splits a value at commas and spaces.
+func splitList(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }

@@ -43,8 +43,8 @@ func (s Source) String() string {
 	return cmp.Or(strings.Join(parts, ", "), "default")
 }
 
-// An Override is a key that wins over its group's. An empty Value takes the
-// group's away.
+// An Override sets a key in place of the config group's line. An empty Value removes the group's
+// value.
 type Override struct {
 	Key, Value string
 	// File and Line say where it is written, if anywhere. A path in Value is relative to File.

@@ -16,19 +16,20 @@ var tlsKeys = []string{
 	"ssl.protocol", "ssl.enabled.protocols", "ssl.cipher.suites", hostCheckKey, "enable.ssl.certificate.verification",
 }
 
-func (r *reader) tls() *tls.Config {
-	// A store's content tells its format, as it does for Java.
+// tls reads the ssl.* keys.
+func (r *keyReader) tls() *tls.Config {
+	// The type is only checked. As in Java, a store's content decides how it is read.
 	for _, key := range []string{"ssl.truststore.type", "ssl.keystore.type"} {
 		if r.has(key) {
 			choice(r, key, "", map[string]bool{"JKS": true, "PKCS12": true, "PEM": true})
 		}
 	}
-	cfg := &tls.Config{RootCAs: r.roots("ssl.truststore.location", "ssl.truststore.certificates"), Certificates: r.identities()}
-	r.versions(cfg)
-	r.ciphers(cfg)
+	cfg := &tls.Config{RootCAs: r.rootCAs("ssl.truststore.location", "ssl.truststore.certificates"), Certificates: r.clientCertificates()}
+	r.tlsVersions(cfg)
+	r.cipherSuites(cfg)
 
-	// In Java it is the empty value that turns the check of the host's name off. An
-	// empty override only takes the group's value away, as for any key.
+	// In Java, an empty value turns off the check of the host name. An empty override
+	// doesn't: it only removes the group's value, as for any key.
 	check := r.entries[hostCheckKey]
 	emptied := check != nil && !check.source.Override && r.text(hostCheckKey, nil) == ""
 	checksHost := !emptied && choice(r, hostCheckKey, "https", map[string]bool{"https": true, "none": false})
@@ -43,6 +44,7 @@ func (r *reader) tls() *tls.Config {
 	return cfg
 }
 
+// verifyChain returns a check of the server's certificate chain that ignores the host name.
 func verifyChain(roots *x509.CertPool) func(tls.ConnectionState) error {
 	return func(state tls.ConnectionState) error {
 		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
@@ -56,12 +58,13 @@ func verifyChain(roots *x509.CertPool) func(tls.ConnectionState) error {
 	}
 }
 
-// security returns the values that tls and sasl have read.
-func (r *reader) security() map[string]string {
+// securityValues returns the values that tls and sasl have read, for SameConnection to compare.
+func (r *keyReader) securityValues() map[string]string {
 	values := map[string]string{}
 	for _, key := range slices.Concat(tlsKeys, saslKeys) {
-		if e := r.entries[key]; e != nil && e.taken {
-			if values[key] = e.text; strings.HasSuffix(key, ".location") {
+		if e := r.entries[key]; e != nil && e.used {
+			values[key] = e.text
+			if strings.HasSuffix(key, ".location") {
 				values[key] = r.path(key)
 			}
 		}
@@ -69,40 +72,40 @@ func (r *reader) security() map[string]string {
 	return values
 }
 
-func (r *reader) versions(cfg *tls.Config) {
+func (r *keyReader) tlsVersions(cfg *tls.Config) {
 	// For Java, ssl.protocol is the newest version to offer.
 	cfg.MaxVersion = choice(r, "ssl.protocol", "TLSv1.3", map[string]uint16{"TLS": 0, "SSL": 0, "TLSv1.3": 0, "TLSv1.2": tls.VersionTLS12})
-	if enabled := list(r.text("ssl.enabled.protocols", "TLSv1.2,TLSv1.3")); len(enabled) > 0 {
-		r.restrict(cfg, "ssl.enabled.protocols", slices.Contains(enabled, "TLSv1.2"), slices.Contains(enabled, "TLSv1.3"))
+	if enabled := splitList(r.text("ssl.enabled.protocols", "TLSv1.2,TLSv1.3")); len(enabled) > 0 {
+		r.restrictVersions(cfg, "ssl.enabled.protocols", slices.Contains(enabled, "TLSv1.2"), slices.Contains(enabled, "TLSv1.3"))
 	}
 }
 
 // opensslName turns a suite's IANA name into the one that librdkafka takes.
 var opensslName = strings.NewReplacer("TLS_", "", "WITH_", "", "AES_", "AES", "CBC_", "", "POLY1305_SHA256", "POLY1305", "_", "-")
 
-func (r *reader) ciphers(cfg *tls.Config) {
+func (r *keyReader) cipherSuites(cfg *tls.Config) {
 	const key = "ssl.cipher.suites"
-	names := list(strings.ReplaceAll(r.text(key, nil), ":", ","))
+	names := splitList(strings.ReplaceAll(r.text(key, nil), ":", ","))
 	if len(names) == 0 {
 		return
 	}
-	modern := false
+	allows13 := false
 	for _, suite := range tls.CipherSuites() {
 		if listed := slices.Contains(names, suite.Name); listed && slices.Contains(suite.SupportedVersions, tls.VersionTLS13) {
-			modern = true
+			allows13 = true
 			r.note(key, "under TLS 1.3, Go offers all of its suites")
 		} else if listed {
 			cfg.CipherSuites = append(cfg.CipherSuites, suite.ID)
 		} else if slices.Contains(names, opensslName.Replace(suite.Name)) {
 			// OpenSSL's list concerns only TLS 1.2.
-			cfg.CipherSuites, modern = append(cfg.CipherSuites, suite.ID), true
+			cfg.CipherSuites, allows13 = append(cfg.CipherSuites, suite.ID), true
 		}
 	}
-	r.restrict(cfg, key, cfg.CipherSuites != nil, modern)
+	r.restrictVersions(cfg, key, cfg.CipherSuites != nil, allows13)
 }
 
-// restrict rules out the versions of TLS that the key doesn't allow.
-func (r *reader) restrict(cfg *tls.Config, key string, allows12, allows13 bool) {
+// restrictVersions rules out the versions of TLS that the key doesn't allow.
+func (r *keyReader) restrictVersions(cfg *tls.Config, key string, allows12, allows13 bool) {
 	if !allows12 {
 		cfg.MinVersion = tls.VersionTLS13
 	}

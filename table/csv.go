@@ -25,9 +25,9 @@ var csvLayout = layout{
 	start:  csvHeader,
 	row: func(out *bytes.Buffer, m *broker.Message) {
 		appendCell(out, []byte(m.Topic))
-		place := strconv.AppendInt(append(out.AvailableBuffer(), ','), int64(m.Partition), 10)
-		place = strconv.AppendInt(append(place, ','), m.Offset, 10)
-		out.Write(append(jsonline.AppendTime(append(place, ','), m.Time), ','))
+		position := strconv.AppendInt(append(out.AvailableBuffer(), ','), int64(m.Partition), 10)
+		position = strconv.AppendInt(append(position, ','), m.Offset, 10)
+		out.Write(append(jsonline.AppendTime(append(position, ','), m.Time), ','))
 		appendCell(out, m.Key)
 		out.WriteByte(',')
 		appendCell(out, headersText(m))
@@ -46,7 +46,8 @@ func headersText(m *broker.Message) []byte {
 	return bytes.TrimSpace(text.Bytes())
 }
 
-// appendCell always quotes, unlike encoding/csv, which keeps nil apart from empty.
+// appendCell writes one CSV cell. It writes nothing for nil and quotes all else, so that nil and empty
+// differ. encoding/csv can't do that.
 func appendCell(out *bytes.Buffer, cell []byte) {
 	if cell == nil {
 		return
@@ -59,18 +60,18 @@ func appendCell(out *bytes.Buffer, cell []byte) {
 	}
 	out.Grow(2*len(cell) + 1)
 	quoted, kinds := doubleQuotes(out.AvailableBuffer(), cell)
-	if kinds&control != 0 || kinds&wide != 0 && !isText(cell) || bytes.HasPrefix(cell, []byte(binaryPrefix)) {
+	if kinds&control != 0 || kinds&nonASCII != 0 && !isText(cell) || bytes.HasPrefix(cell, []byte(binaryPrefix)) {
 		out.Truncate(start)
 		quoted = base64.StdEncoding.AppendEncode(append(out.AvailableBuffer(), binaryPrefix...), cell)
 	}
 	out.Write(append(quoted, '"'))
 }
 
-// The kinds of byte that a cell can't take as they come.
+// The kinds of byte that need special treatment in a cell.
 const (
-	quote   = 1 << iota
-	control // other than a tab or a line break
-	wide    // part of a character beyond ASCII
+	quote    = 1 << iota
+	control  // other than a tab or a line break
+	nonASCII // part of a character beyond ASCII
 )
 
 var kindOf = func() (kinds [256]byte) {
@@ -79,7 +80,7 @@ var kindOf = func() (kinds [256]byte) {
 		case c == '"':
 			kinds[c] = quote
 		case c >= utf8.RuneSelf:
-			kinds[c] = wide
+			kinds[c] = nonASCII
 		case unicode.IsControl(rune(c)) && c != '\t' && c != '\n' && c != '\r':
 			kinds[c] = control
 		}
@@ -87,16 +88,17 @@ var kindOf = func() (kinds [256]byte) {
 	return kinds
 }()
 
-// doubleQuotes writes cell to space, which has room for it twice, and returns the kinds
-// of its bytes. It doesn't branch: XML has a quote every few bytes, and none can be foreseen.
-func doubleQuotes(space, cell []byte) (quoted []byte, kinds byte) {
-	space, n := space[:2*len(cell)], 0
+// doubleQuotes copies cell to buffer with each quote doubled, and returns the kinds of byte that it
+// saw. buffer must have room for twice the cell. The loop has no branch, because XML has a quote every
+// few bytes and the CPU would mispredict them.
+func doubleQuotes(buffer, cell []byte) (quoted []byte, kinds byte) {
+	buffer, n := buffer[:2*len(cell)], 0
 	for _, c := range cell {
-		space[n], space[n+1] = c, '"'
+		buffer[n], buffer[n+1] = c, '"'
 		n, kinds = n+1+int(kindOf[c]&quote), kinds|kindOf[c]
 	}
-	return space[:n], kinds
+	return buffer[:n], kinds
 }
 
-// isText is UTF-8 without the control characters beyond ASCII.
-func isText(b []byte) bool { return utf8.Valid(b) && !jsonline.HasWideControl(b) }
+// isText reports whether b is valid UTF-8 without C1 control characters.
+func isText(b []byte) bool { return utf8.Valid(b) && !jsonline.HasC1Control(b) }

@@ -23,13 +23,13 @@ const byteOrderMark = "\uFEFF"
 type File struct {
 	file *os.File
 	lock *flock.Flock
-	// marker exists while the file is open. The file's content can't tell a row that a
-	// crash cut short from one whose line feed an editor dropped; a marker left behind can.
-	marker string
-	marked bool
-	format Format
-	writer *Writer
-	size   int64 // up to the end of the last whole row
+	// marker names a file that exists while this one is open, so finding it means that the last
+	// writer crashed. That tells half a row from a row whose line feed an editor dropped.
+	marker     string
+	ownsMarker bool // Close removes it
+	format     Format
+	writer     *Writer
+	size       int64 // up to the end of the last whole row
 }
 
 // OpenFile opens or creates a table that only its owner can read. It refuses a
@@ -46,30 +46,33 @@ func OpenFile(path string, format Format) (*File, error) {
 }
 
 func (f *File) open(path string, format Format) (err error) {
-	if f.writer, err = NewWriter(nil, format); err != nil {
+	f.writer, err = NewWriter(nil, format)
+	if err != nil {
 		return err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("not a regular file")
 	}
-	if locked, err := f.lock.TryLock(); err != nil || !locked {
+	locked, err := f.lock.TryLock()
+	if err != nil || !locked {
 		return cmp.Or(err, errors.New("another export is writing it"))
 	}
-	if f.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	f.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
 	f.writer.out = f.file
 	if err := f.checkFormat(format); err != nil {
 		return err
 	}
-	if err := f.mend(format); err != nil {
+	if err := f.repairEnd(format); err != nil {
 		return err
 	}
 	if err := os.WriteFile(f.marker, nil, 0o600); err != nil {
 		return err
 	}
-	f.marked, f.writer.started = true, f.hasHeader()
-	// A new file is safe only once its folder's entry is. Not every system can sync a folder.
+	f.ownsMarker, f.writer.wroteHeader = true, f.hasHeader()
+	// A new file survives a crash only once its folder is synced. Not every system can sync a folder.
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = dir.Sync()
 		dir.Close()
@@ -77,35 +80,41 @@ func (f *File) open(path string, format Format) (err error) {
 	return nil
 }
 
+// hasHeader reports whether the file has any content besides a byte order mark.
 func (f *File) hasHeader() bool { return f.size > int64(len(byteOrderMark)) }
 
+// checkFormat refuses a file that doesn't start as this format does.
 func (f *File) checkFormat(format Format) error {
 	start := []byte(f.writer.layout.start)
-	front, err := io.ReadAll(io.NewSectionReader(f.file, 0, int64(2*len(start)+16)))
-	front = bytes.TrimPrefix(front, []byte(byteOrderMark))
+	head, err := io.ReadAll(io.NewSectionReader(f.file, 0, int64(2*len(start)+16)))
+	head = bytes.TrimPrefix(head, []byte(byteOrderMark))
 	if format == CSV {
-		front = bytes.ReplaceAll(front, []byte(`"`), nil)
+		head = bytes.ReplaceAll(head, []byte(`"`), nil)
 	}
-	if err == nil && !bytes.HasPrefix(front, start) && !bytes.HasPrefix(start, front) {
+	if err == nil && !bytes.HasPrefix(head, start) && !bytes.HasPrefix(start, head) {
 		return fmt.Errorf("can't append %s to it: it isn't UTF-8 that starts with %s", format, start)
 	}
 	return err
 }
 
-// mend finds the end of the last whole row, and deals with what follows it.
-func (f *File) mend(format Format) error {
+// repairEnd sets f.size to the end of the last complete row, and handles any text after it. After a
+// crash that text is half a row, and moves to the .torn file. Otherwise an editor has dropped the
+// final line feed, which is added again.
+func (f *File) repairEnd(format Format) error {
 	total, err := f.file.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
-	_, noMarker := os.Stat(f.marker)
+	_, markerErr := os.Stat(f.marker)
+	crashed := markerErr == nil
 	var inQuotes bool
 	if format == CSV {
 		var text io.Reader = io.NewSectionReader(f.file, 0, total)
-		if noMarker != nil { // a spreadsheet may have saved it in another encoding, but a crash can split a character
+		if !crashed { // a spreadsheet may have saved it in another encoding, but a crash can split a character
 			text = transform.NewReader(text, encoding.UTF8Validator)
 		}
-		if f.size, inQuotes, err = endOfLastRecord(text); errors.Is(err, encoding.ErrInvalidUTF8) {
+		f.size, inQuotes, err = endOfLastRecord(text)
+		if errors.Is(err, encoding.ErrInvalidUTF8) {
 			return errors.New("can't append to it: it isn't UTF-8")
 		}
 	} else {
@@ -120,7 +129,7 @@ func (f *File) mend(format Format) error {
 		f.size = total
 		return nil
 	}
-	if noMarker != nil {
+	if !crashed {
 		if inQuotes {
 			return errors.New("it ends inside a quoted cell")
 		}
@@ -136,9 +145,10 @@ func (f *File) mend(format Format) error {
 	if err := errors.Join(err, torn.Sync(), torn.Close()); err != nil {
 		return err
 	}
-	return f.cutBack()
+	return f.truncate()
 }
 
+// endOfLastLine returns the offset after the last line feed, or 0.
 func endOfLastLine(r io.ReaderAt, end int64) (int64, error) {
 	block := make([]byte, 64<<10)
 	for end > 0 {
@@ -154,7 +164,8 @@ func endOfLastLine(r io.ReaderAt, end int64) (int64, error) {
 	return 0, nil
 }
 
-// endOfLastRecord reads it all, because only the quotes before a line feed tell whether it is inside a cell.
+// endOfLastRecord returns the offset after the last complete CSV row. It reads the whole file, because
+// only the quotes before a line feed tell whether that is inside a cell.
 func endOfLastRecord(r io.Reader) (end int64, endsInQuotes bool, err error) {
 	block, at, quotes := make([]byte, 256<<10), int64(0), 0
 	for {
@@ -174,25 +185,30 @@ func endOfLastRecord(r io.Reader) (end int64, endsInQuotes bool, err error) {
 	}
 }
 
-func (f *File) cutBack() error {
+// truncate cuts the file to f.size.
+func (f *File) truncate() error {
 	_, err := f.file.Seek(f.size, io.SeekStart)
 	return errors.Join(err, f.file.Truncate(f.size))
 }
 
 // Write appends the rows and returns once they are on the disk, so that the
 // batch can then be committed. After an error the file is as it was before.
-func (f *File) Write(messages []broker.Message) error { return f.settle(f.writer.Write(messages)) }
+func (f *File) Write(messages []broker.Message) error {
+	return f.syncOrRollBack(f.writer.Write(messages))
+}
 
-// settle makes what was just written safe, or takes it back if writing it ended in err.
-func (f *File) settle(err error) error {
+// syncOrRollBack syncs what was just written to the disk. If the write failed with err, or the sync
+// fails, it removes what was written.
+func (f *File) syncOrRollBack(err error) error {
 	end, seekErr := f.file.Seek(0, io.SeekCurrent)
-	if err = errors.Join(err, seekErr); err == nil && end > f.size {
+	err = errors.Join(err, seekErr)
+	if err == nil && end > f.size {
 		err = f.file.Sync()
 	}
 	if err != nil {
-		f.writer.started = f.hasHeader()
-		cutErr := f.cutBack()
-		f.marked = f.marked && cutErr == nil // otherwise the next OpenFile mends it
+		f.writer.wroteHeader = f.hasHeader()
+		cutErr := f.truncate()
+		f.ownsMarker = f.ownsMarker && cutErr == nil // otherwise the next OpenFile repairs the file
 		return errors.Join(err, cutErr)
 	}
 	f.size = end
@@ -204,8 +220,8 @@ func (f *File) Close() (err error) {
 	if f.file != nil {
 		err = f.file.Close()
 	}
-	if f.marked {
-		f.marked = false
+	if f.ownsMarker {
+		f.ownsMarker = false
 		err = errors.Join(err, os.Remove(f.marker))
 	}
 	return errors.Join(err, f.lock.Close())

@@ -32,7 +32,7 @@ const Absent = -1
 // also span lines, or be in an array. A row needs only a value; one that is a
 // JSON object, array or number stands for its own text.
 func ReadJSONL(r io.Reader, use func(line int, m broker.Message) error) error {
-	return eachJSONRow(lines.Text(r), func(r *jsonRows) error {
+	return eachJSONRow(lines.Text(r), func(r *jsonReader) error {
 		m, err := r.message()
 		if err == nil {
 			err = r.checkEnd()
@@ -44,11 +44,12 @@ func ReadJSONL(r io.Reader, use func(line int, m broker.Message) error) error {
 	})
 }
 
-func (r *jsonRows) message() (broker.Message, error) {
+// message reads the current row.
+func (r *jsonReader) message() (broker.Message, error) {
 	m := broker.Message{Partition: Absent, Offset: Absent}
 	var (
-		p       pair
-		payload pair // what waybill await found, or kcat's name for the value
+		p       keyValue
+		payload keyValue // what waybill await found, or kcat's name for the value
 		kcat    bool
 	)
 	err := r.fields(func(name string) error {
@@ -58,10 +59,11 @@ func (r *jsonRows) message() (broker.Message, error) {
 				return errors.New("the topic isn't a string")
 			}
 			text, err := r.text(name)
-			if kcat = kcat || name == "ts"; err != nil || text == "" {
+			kcat = kcat || name == "ts"
+			if err != nil || text == "" {
 				return err
 			}
-			return setPlace(&m, name, text)
+			return setPositionField(&m, name, text)
 		case "headers":
 			return r.headers(&m)
 		case "payload":
@@ -78,7 +80,7 @@ func (r *jsonRows) message() (broker.Message, error) {
 	return m, cmp.Or(err, p.check())
 }
 
-func setPlace(m *broker.Message, name, text string) (err error) {
+func setPositionField(m *broker.Message, name, text string) (err error) {
 	switch name {
 	case "topic":
 		m.Topic = text
@@ -99,7 +101,8 @@ func setPlace(m *broker.Message, name, text string) (err error) {
 // timeLayouts are RFC 3339, and the offsets that Java and PostgreSQL write.
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"}
 
-// parseTime reads a time with its zone, or Kafka's milliseconds. Only their 13 digits tell them from another unit.
+// parseTime parses a time with its zone, or Unix milliseconds. A number must have 13 digits, since
+// nothing else tells milliseconds from another unit.
 func parseTime(text string) (time.Time, error) {
 	if len(text) == 13 {
 		if millis, err := strconv.ParseUint(text, 10, 63); err == nil {
@@ -114,14 +117,14 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("the timestamp is %.40q, want one such as 2026-03-01T12:00:00Z, or milliseconds since 1970", text)
 }
 
-// A pair is the key and the value of a row or a header.
-type pair struct {
+// A keyValue is the key and the value of a row or a header.
+type keyValue struct {
 	key, value []byte
 	hasValue   bool
 }
 
-// read reads the field with this name, and refuses one that isn't a pair's.
-func (p *pair) read(r *jsonRows, name string) error {
+// read reads the field key or value, plain or in base64. Any other name is an error.
+func (p *keyValue) read(r *jsonReader, name string) error {
 	field, plain := &p.key, "key"
 	switch name {
 	case "key", "key_base64":
@@ -140,14 +143,15 @@ func (p *pair) read(r *jsonRows, name string) error {
 	case name == plain:
 		*field = content
 	default:
-		if *field, err = base64.StdEncoding.AppendDecode([]byte{}, content); err != nil {
+		*field, err = base64.StdEncoding.AppendDecode([]byte{}, content)
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (p *pair) check() error {
+func (p *keyValue) check() error {
 	if !p.hasValue {
 		return errors.New(`no value; for none, write "value": null`)
 	}

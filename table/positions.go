@@ -34,23 +34,23 @@ func Positions(r io.Reader) (broker.Offsets, error) {
 // A LastRow is a partition's row with the highest offset.
 type LastRow struct {
 	Offset int64
-	// Time tells the row from a message that has taken its offset since. It is zero
-	// unless the row has a timestamp with a zone, or in milliseconds.
+	// Time is the row's timestamp, which shows whether another message has that offset by now.
+	// It is zero unless the row has a timestamp with a zone, or in milliseconds.
 	Time time.Time
 }
 
 // LastRows reads a table as Positions does.
 func LastRows(r io.Reader) (map[broker.Partition]LastRow, error) {
-	in := bufio.NewReaderSize(lines.Text(r), maxFrontBytes)
-	front, err := in.Peek(maxFrontBytes)
+	in := bufio.NewReaderSize(lines.Text(r), maxHeadBytes)
+	head, err := in.Peek(maxHeadBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	last := positions{}
-	if jsonStart.Match(front) {
+	last := lastRows{}
+	if jsonStart.Match(head) {
 		err = eachJSONRow(in, last.addJSON)
 	} else {
-		err = last.addTable(in, front)
+		err = last.addTable(in, head)
 	}
 	if err != nil {
 		return nil, err
@@ -66,9 +66,10 @@ const (
 	maxTopic      = 255 // bytes, on any broker
 )
 
-type positions map[broker.Partition]LastRow
+// lastRows collects each partition's row with the highest offset.
+type lastRows map[broker.Partition]LastRow
 
-func (p positions) add(topic, partition, offset, timestamp string) error {
+func (p lastRows) add(topic, partition, offset, timestamp string) error {
 	if topic == "" {
 		return errors.New("the row has no topic")
 	}
@@ -94,7 +95,8 @@ func (p positions) add(topic, partition, offset, timestamp string) error {
 	return nil
 }
 
-// wholeNumber takes the 7.0 of a data frame, but not the 9E+15 to which a spreadsheet has rounded.
+// wholeNumber parses a partition or an offset. It accepts 7.0, as pandas writes it, and refuses 9E+15,
+// where a spreadsheet has rounded.
 func wholeNumber(name, text string, bits int) (int64, error) {
 	n, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, bits)
 	if err != nil {
@@ -103,7 +105,7 @@ func wholeNumber(name, text string, bits int) (int64, error) {
 	return int64(n), nil
 }
 
-func (p positions) addJSON(r *jsonRows) error {
+func (p lastRows) addJSON(r *jsonReader) error {
 	var topic, partition, offset, timestamp string
 	err := r.fields(func(name string) (err error) {
 		switch name {
@@ -126,9 +128,9 @@ func (p positions) addJSON(r *jsonRows) error {
 	return p.add(strings.TrimSpace(topic), partition, offset, timestamp)
 }
 
-// addTable reads CSV or aligned text, of which front is the start.
-func (p positions) addTable(in *bufio.Reader, front []byte) error {
-	header, err := findColumns(front)
+// addTable reads CSV or aligned text. head is its start, in which the header row is looked for.
+func (p lastRows) addTable(in *bufio.Reader, head []byte) error {
+	header, err := findColumns(head)
 	if err == nil {
 		_, err = in.Discard(header.start)
 	}
@@ -149,7 +151,7 @@ func (p positions) addTable(in *bufio.Reader, front []byte) error {
 	}
 }
 
-func (p positions) addCells(header columns, cells []string) error {
+func (p lastRows) addCells(header columns, cells []string) error {
 	switch {
 	case !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
 		return nil
@@ -157,7 +159,7 @@ func (p positions) addCells(header columns, cells []string) error {
 		return fmt.Errorf("the row has %d cells, and the header %d", len(cells), header.width)
 	case strings.EqualFold(strings.TrimSpace(cells[header.offset]), "offset"):
 		if again, _ := columnsOf(cells); again.topic == header.topic && again.partition == header.partition {
-			return nil // the header row, of which joined outputs have several
+			return nil // a repeated header row, as when outputs are joined
 		}
 	}
 	timestamp := ""

@@ -7,7 +7,7 @@ import (
 	"io"
 )
 
-// Rotate empties the table, once its rows are safe at the end of the one at path+".old".
+// Rotate appends the rows to the table at path+".old", syncs that, and then empties this one.
 func (f *File) Rotate() error {
 	if !f.hasHeader() {
 		return nil
@@ -16,21 +16,21 @@ func (f *File) Rotate() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(old.settle(f.copyRows(old)), old.Close()); err != nil {
+	if err := errors.Join(old.syncOrRollBack(f.copyRows(old)), old.Close()); err != nil {
 		return fmt.Errorf("table %s.old: %w", f.file.Name(), err)
 	}
-	f.size, f.writer.started = 0, false
-	return f.cutBack()
+	f.size, f.writer.wroteHeader = 0, false
+	return f.truncate()
 }
 
-// copyRows leaves out the header row and the byte order mark, which belong at a file's start.
+// copyRows appends f's rows to another table, without the header row and the byte order mark.
 func (f *File) copyRows(to *File) error {
 	rows := bufio.NewReader(io.NewSectionReader(f.file, 0, f.size))
 	var err error
 	if f.writer.layout.header != "" {
 		err = skipLine(rows)
-	} else if front, _ := rows.Peek(len(byteOrderMark)); string(front) == byteOrderMark {
-		_, err = rows.Discard(len(front))
+	} else if head, _ := rows.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
+		_, err = rows.Discard(len(head))
 	}
 	if err := errors.Join(err, to.writer.Write(nil)); err != nil {
 		return err

@@ -1,5 +1,13 @@
 // Package table writes messages as rows, and reads them back. The columns are
 // topic, partition, offset, timestamp, key, headers and value.
+//
+// # Files
+//
+//	table.go                    Format, and the Writer
+//	csv.go, jsonl.go, text.go   a row in each format, and ReadJSONL
+//	file.go, rotate.go          a File that is appended to and survives a crash
+//	positions.go                reading back the offsets to commit
+//	read_*.go                   the parsers behind ReadJSONL and Positions
 package table
 
 import (
@@ -26,7 +34,7 @@ const (
 // A layout is what differs between formats.
 type layout struct {
 	header string // the first line, with its line feed
-	start  string // how a file begins
+	start  string // how every file in this format begins
 	row    func(*bytes.Buffer, *broker.Message)
 }
 
@@ -44,10 +52,10 @@ func (f Format) layout() (layout, error) {
 
 // A Writer writes a header row, if its format has one, and then rows.
 type Writer struct {
-	out     io.Writer
-	layout  layout
-	started bool
-	buffer  bytes.Buffer
+	out         io.Writer
+	layout      layout
+	wroteHeader bool
+	buffer      bytes.Buffer
 }
 
 // NewWriter returns a Writer. It holds nothing back, so there is nothing to flush.
@@ -65,17 +73,18 @@ const writeSize = 256 << 10
 // Write writes a row for each message. The first call writes the header row, even with no messages.
 func (w *Writer) Write(messages []broker.Message) error {
 	w.buffer.Reset()
-	if !w.started {
+	if !w.wroteHeader {
 		w.buffer.WriteString(w.layout.header)
 	}
 	for i := range messages {
-		if w.layout.row(&w.buffer, &messages[i]); w.buffer.Len() >= writeSize {
+		w.layout.row(&w.buffer, &messages[i])
+		if w.buffer.Len() >= writeSize {
 			if _, err := w.buffer.WriteTo(w.out); err != nil {
 				return err
 			}
 		}
 	}
 	_, err := w.buffer.WriteTo(w.out)
-	w.started = w.started || err == nil
+	w.wroteHeader = w.wroteHeader || err == nil
 	return err
 }

@@ -20,18 +20,18 @@ var textLayout = layout{
 	row: func(out *bytes.Buffer, m *broker.Message) {
 		headers := make([]string, len(m.Headers))
 		for i, h := range m.Headers {
-			headers[i] = shown([]byte(h.Key), " =,") + "=" + shown(h.Value, " ,")
+			headers[i] = quoteIfNeeded([]byte(h.Key), " =,") + "=" + quoteIfNeeded(h.Value, " ,")
 		}
 		if len(headers) == 0 {
 			headers = []string{"-"}
 		}
-		fmt.Fprintf(out, textColumns, shown([]byte(m.Topic), " "), m.Partition, m.Offset,
-			jsonline.AppendTime(nil, m.Time), shown(m.Key, " "), strings.Join(headers, ","), shown(m.Value, ""))
+		fmt.Fprintf(out, textColumns, quoteIfNeeded([]byte(m.Topic), " "), m.Partition, m.Offset,
+			jsonline.AppendTime(nil, m.Time), quoteIfNeeded(m.Key, " "), strings.Join(headers, ","), quoteIfNeeded(m.Value, ""))
 	},
 }
 
-// shown returns b on one line: as it is where that is unambiguous, and otherwise as a Go string.
-func shown(b []byte, separators string) string {
+// quoteIfNeeded returns b on one line: as it is where that is unambiguous, and otherwise as a Go string.
+func quoteIfNeeded(b []byte, separators string) string {
 	text := string(b)
 	switch {
 	case b == nil:

@@ -14,8 +14,8 @@ import (
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
-// WatchConsumer reports c's lag and what it has missed, until stop is called. It asks
-// the broker for the ends, so the lag grows even while a handler is stuck.
+// WatchConsumer reports c's lag and the messages that were deleted unread, until stop is called. It
+// asks the broker for the end offsets, so the lag grows even while a handler is stuck.
 func (t *Telemetry) WatchConsumer(c *consumer.Consumer) (stop func()) {
 	return t.watch(func(ctx context.Context, o metric.Observer) error {
 		o.ObserveInt64(t.consumerMissed, c.Health().Missed, metric.WithAttributes(groupKey.String(c.Group())))
@@ -30,7 +30,7 @@ func (t *Telemetry) WatchConsumer(c *consumer.Consumer) (stop func()) {
 	}, t.lag, t.held, t.consumerMissed)
 }
 
-// WatchHub reports the number of waiters, and what h has missed.
+// WatchHub reports the number of h's waiters, and the messages that were deleted unread.
 func (t *Telemetry) WatchHub(name string, h *await.Hub) (stop func()) {
 	return t.watch(func(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(t.waiters, int64(h.Waiting()), metric.WithAttributes(nameKey.String(name)))
@@ -66,21 +66,23 @@ func (t *Telemetry) WatchOutbox(name string, box *outbox.Outbox) (stop func()) {
 // watchTimeout keeps a silent broker or database from holding up all metrics.
 const watchTimeout = 2 * time.Second
 
-// watch gives its errors to OpenTelemetry's handler: returned, one would drop the whole collection.
+// watch has observe called at each collection, until stop is called. Errors go to OpenTelemetry's
+// error handler, because returning one would drop all metrics of that collection.
 func (t *Telemetry) watch(observe metric.Callback, instruments ...metric.Observable) (stop func()) {
 	registration, err := t.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 		defer cancel()
-		report(observe(ctx, o))
+		handleError(observe(ctx, o))
 		return nil
 	}, instruments...)
-	if report(err); registration == nil {
+	handleError(err)
+	if registration == nil {
 		return func() {}
 	}
-	return func() { report(registration.Unregister()) }
+	return func() { handleError(registration.Unregister()) }
 }
 
-func report(err error) {
+func handleError(err error) {
 	if err != nil {
 		otel.Handle(err)
 	}

@@ -9,36 +9,38 @@ import (
 	"github.com/waybill-go/waybill/matchers"
 )
 
-// Matcher returns m with its time, messages and failures measured.
+// Matcher wraps m, to report its duration and its counts of messages and failures under name.
 func (t *Telemetry) Matcher(name string, m matchers.Matcher) matchers.Matcher {
-	return measured{m, t, metric.WithAttributes(nameKey.String(name))}
+	return measuredMatcher{m, t, metric.WithAttributes(nameKey.String(name))}
 }
 
-type measured struct {
+type measuredMatcher struct {
 	matcher matchers.Matcher
 	t       *Telemetry
 	name    metric.MeasurementOption
 }
 
-func (m measured) Describe() (string, bool) { return matchers.Describe(m.matcher) }
+// Describe passes on the matcher's description, so that wrapping it doesn't make it another wait to a
+// group.
+func (m measuredMatcher) Describe() (string, bool) { return matchers.Describe(m.matcher) }
 
-func (m measured) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
+func (m measuredMatcher) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
 	start := time.Now()
 	hits, err := m.matcher.Match(ctx, req)
 	if err != nil || len(req.Messages) == 0 {
 		return hits, err
 	}
 	m.t.matcherTime.Record(ctx, time.Since(start).Seconds(), m.name)
-	judged, failed := len(req.Messages), 0
+	checked, failed := len(req.Messages), 0
 	if req.First && len(hits) > 0 {
-		judged = hits[0].Index + 1
+		checked = hits[0].Index + 1
 	}
 	for _, hit := range hits {
 		if hit.Err != nil {
 			failed++
 		}
 	}
-	m.t.matcherCount.Add(ctx, int64(judged), m.name)
+	m.t.matcherCount.Add(ctx, int64(checked), m.name)
 	m.t.matcherFailure.Add(ctx, int64(failed), m.name)
 	return hits, nil
 }

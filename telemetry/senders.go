@@ -11,11 +11,10 @@ import (
 	"github.com/waybill-go/waybill/sender"
 )
 
-// WatchSender reports s's sends by outcome, queue depth and unresolved keys,
-// summed with those of its topic's other senders. Like every Watch, it costs only
-// when metrics are collected.
+// WatchSender reports s's sends by outcome, its queue depth and its unresolved keys, summed with those
+// of the topic's other senders. Like every Watch method, it costs nothing until metrics are collected.
 //
-// stop lets go of s once nothing is queued there. Its counts stay in the sums.
+// After stop, s is watched until its queue is empty. Its counts stay in the sums.
 func (t *Telemetry) WatchSender(s *sender.Sender) (stop func()) {
 	return t.senders.add(s)
 }
@@ -35,55 +34,56 @@ func (t *Telemetry) observeSenders(_ context.Context, o metric.Observer) error {
 	return nil
 }
 
-// A tally sums senders' counts by topic. It keeps those of senders that are gone:
-// otherwise their last sends would never be exported, and a counter would fall.
-type tally struct {
-	mu      sync.Mutex
-	stopped map[*sender.Sender]bool // has every sender that is still asked
-	gone    totals
+// senderCounts sums the stats of the watched senders by topic. It keeps the final stats of those that
+// are no longer watched. Otherwise their last sends would never be exported, and a counter would fall.
+type senderCounts struct {
+	mu       sync.Mutex
+	stopped  map[*sender.Sender]bool // every watched sender, and whether its stop was called
+	released statsByTopic
 }
 
-func (t *tally) add(s *sender.Sender) (stop func()) {
+func (t *senderCounts) add(s *sender.Sender) (stop func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.stopped[s] = false
 	return sync.OnceFunc(func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if _, asked := t.stopped[s]; asked {
+		if _, watched := t.stopped[s]; watched {
 			t.stopped[s] = true
-			t.retire(s)
+			t.releaseIfDrained(s)
 		}
 	})
 }
 
-// retire waits for an empty queue, because a deferred stop runs before the sender's deferred Close.
-func (t *tally) retire(s *sender.Sender) {
+// releaseIfDrained stops watching s if its queue is empty. Waiting for that counts the last sends,
+// because a deferred stop runs before the sender's deferred Close.
+func (t *senderCounts) releaseIfDrained(s *sender.Sender) {
 	if stats := s.Stats(); stats.Queued == 0 {
-		t.gone.add(s.Topic(), stats)
+		t.released.add(s.Topic(), stats)
 		delete(t.stopped, s)
 	}
 }
 
-func (t *tally) sums() totals {
+func (t *senderCounts) sums() statsByTopic {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for s, stopped := range t.stopped {
 		if stopped {
-			t.retire(s)
+			t.releaseIfDrained(s)
 		}
 	}
-	sums := maps.Clone(t.gone)
+	sums := maps.Clone(t.released)
 	for s := range t.stopped {
 		sums.add(s.Topic(), s.Stats())
 	}
 	return sums
 }
 
-// totals are counts by topic.
-type totals map[string]sender.Stats
+// statsByTopic has the summed stats of each topic's senders.
+type statsByTopic map[string]sender.Stats
 
-func (t totals) add(topic string, more sender.Stats) {
+func (t statsByTopic) add(topic string, more sender.Stats) {
 	sum := t[topic]
 	sum.Stored += more.Stored
 	sum.NotStored += more.NotStored

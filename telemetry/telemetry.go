@@ -49,7 +49,7 @@ type Telemetry struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
 	meter      metric.Meter
-	senders    tally
+	senders    senderCounts
 
 	consumerMissed, hubMissed      metric.Int64ObservableCounter
 	sends, unresolvedKeys          metric.Int64ObservableCounter
@@ -73,7 +73,7 @@ func New(cfg Config) (*Telemetry, error) {
 	}
 	m := cfg.MeterProvider.Meter(scope)
 	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, meter: m}
-	t.senders = tally{stopped: map[*sender.Sender]bool{}, gone: totals{}}
+	t.senders = senderCounts{stopped: map[*sender.Sender]bool{}, released: statsByTopic{}}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
 	var errs [13]error

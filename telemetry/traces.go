@@ -21,32 +21,32 @@ func (t *Telemetry) StartSend(ctx context.Context, topic string, headers []broke
 	ctx, span := t.tracer.Start(ctx, "send "+topic, trace.WithSpanKind(trace.SpanKindProducer),
 		trace.WithAttributes(topicKey.String(topic), operationKey.String("send")))
 	if span.SpanContext().IsValid() {
-		// A forwarded message has its last hop's headers, which must not mix with ours.
+		// A forwarded message still has the trace headers of its previous send. Remove them first.
 		fields := t.propagator.Fields()
 		headers = slices.DeleteFunc(slices.Clone(headers), func(h broker.Header) bool { return slices.Contains(fields, h.Key) })
 	}
-	traced := carrier{Headers: slices.Clip(headers)}
+	traced := headerCarrier{Headers: slices.Clip(headers)}
 	t.propagator.Inject(ctx, &traced)
 	return traced.Headers, func(r sender.Receipt, err error) {
 		if r.Partition >= 0 {
-			span.SetAttributes(place(r.Partition, r.Offset)...)
+			span.SetAttributes(positionAttributes(r.Partition, r.Offset)...)
 		}
 		if err != nil {
 			span.SetAttributes(outcomeKey.String(broker.OutcomeOf(err).String()))
 		}
-		end(span, err)
+		endSpan(span, err)
 	}
 }
 
 // Extract returns ctx with the trace that m carries, for a message from Poll or Await.
 func (t *Telemetry) Extract(ctx context.Context, m *broker.Message) context.Context {
-	return t.propagator.Extract(ctx, (*carrier)(m))
+	return t.propagator.Extract(ctx, (*headerCarrier)(m))
 }
 
 // Handler gives each call of a Realtime handler a span in its message's trace.
 func (t *Telemetry) Handler(handle consumer.Handler) consumer.Handler {
 	return func(ctx context.Context, d consumer.Delivery) error {
-		attributes := append(place(d.Partition, d.Offset), topicKey.String(d.Topic))
+		attributes := append(positionAttributes(d.Partition, d.Offset), topicKey.String(d.Topic))
 		return t.process(t.Extract(ctx, &d.Message), "process "+d.Topic, func(ctx context.Context) error { return handle(ctx, d) },
 			trace.WithAttributes(attributes...))
 	}
@@ -72,39 +72,40 @@ func (t *Telemetry) BatchHandler(handle consumer.BatchHandler) consumer.BatchHan
 
 var errPanicked = errors.New("the handler panicked")
 
+// process calls handle inside a consumer span.
 func (t *Telemetry) process(ctx context.Context, name string, handle func(context.Context) error, options ...trace.SpanStartOption) error {
 	options = append(options, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(operationKey.String("process")))
 	ctx, span := t.tracer.Start(ctx, name, options...)
 	err := errPanicked // unless handle returns
-	defer func() { end(span, err) }()
+	defer func() { endSpan(span, err) }()
 	err = handle(ctx)
 	return err
 }
 
-func end(span trace.Span, err error) {
+func endSpan(span trace.Span, err error) {
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
 	}
 	span.End()
 }
 
-func place(partition int32, offset int64) []attribute.KeyValue {
+func positionAttributes(partition int32, offset int64) []attribute.KeyValue {
 	return []attribute.KeyValue{partitionKey.String(strconv.Itoa(int(partition))), offsetKey.Int64(offset)}
 }
 
-// carrier lets a propagator at a message's headers.
-type carrier broker.Message
+// A headerCarrier is a message's headers as a propagation.TextMapCarrier.
+type headerCarrier broker.Message
 
-func (c *carrier) Get(key string) string {
+func (c *headerCarrier) Get(key string) string {
 	value, _ := (*broker.Message)(c).Header(key)
 	return string(value)
 }
 
-func (c *carrier) Set(key, value string) {
+func (c *headerCarrier) Set(key, value string) {
 	c.Headers = append(c.Headers, broker.Header{Key: key, Value: []byte(value)})
 }
 
-func (c *carrier) Keys() []string {
+func (c *headerCarrier) Keys() []string {
 	keys := make([]string, len(c.Headers))
 	for i, h := range c.Headers {
 		keys[i] = h.Key

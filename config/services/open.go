@@ -11,23 +11,23 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
 )
 
 // Senders are the open services of a file. They are safe for concurrent use.
 type Senders struct {
-	byName map[string]*Sender
-	links  *links
+	byName  map[string]*Sender
+	brokers *brokerSet
 }
 
 // A Sender is an open service. Its Send follows the service's wait setting.
 type Sender struct {
 	*sender.Sender
-	service Service
-	link    *link
-	pool    *pool // nil without a transactional id
+	service      Service
+	broker       *lazyBroker
+	transactions *lazyTransactions // nil without a transactional id
 }
 
 // openTimeout is how long Open waits for a cluster that doesn't answer.
@@ -45,7 +45,7 @@ func (f *File) Open(ctx context.Context, names ...string) (*Senders, error) {
 	if len(names) == 0 {
 		names = f.Names()
 	}
-	ss := &Senders{byName: map[string]*Sender{}, links: f.links()}
+	ss := &Senders{byName: map[string]*Sender{}, brokers: f.newBrokerSet()}
 	for _, name := range names {
 		service, err := f.Service(name)
 		if err == nil && ss.byName[name] == nil {
@@ -55,28 +55,31 @@ func (f *File) Open(ctx context.Context, names ...string) (*Senders, error) {
 			return nil, errors.Join(err, ss.Close(ctx))
 		}
 	}
-	patience := openTimeout
+	timeout := openTimeout
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/2)
+		timeout = min(timeout, time.Until(deadline)/2)
 	}
-	connecting, cancel := context.WithTimeout(ctx, patience)
+	connecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := sideBySide(ss.all(), func(s *Sender) error { return s.connect(connecting) }); err != nil {
+	if err := inParallel(ss.all(), func(s *Sender) error { return s.connect(connecting) }); err != nil {
 		return nil, errors.Join(err, ss.Close(ctx))
 	}
 	return ss, nil
 }
 
+// add creates a service's Sender. Services with the same broker and transactional id share their
+// transactions.
 func (ss *Senders) add(service *Service) (err error) {
-	s := &Sender{service: *service, link: ss.links.byService[service.Name]}
-	if s.Sender, err = sender.New(s.link, service.Sender); err != nil {
+	s := &Sender{service: *service, broker: ss.brokers.byService[service.Name]}
+	s.Sender, err = sender.New(s.broker, service.Sender)
+	if err != nil {
 		return service.wrap(err)
 	}
 	if service.Sender.Transactional && service.Transactions.ID != "" {
-		s.pool = &pool{link: s.link, cfg: service.Transactions, opening: wait.NewMutex()}
+		s.transactions = &lazyTransactions{broker: s.broker, cfg: service.Transactions, opening: wait.NewMutex()}
 		for _, other := range ss.byName {
-			if other.link == s.link && other.pool != nil && other.pool.cfg.ID == s.pool.cfg.ID {
-				s.pool = other.pool
+			if other.broker == s.broker && other.transactions != nil && other.transactions.cfg.ID == s.transactions.cfg.ID {
+				s.transactions = other.transactions
 			}
 		}
 	}
@@ -84,12 +87,13 @@ func (ss *Senders) add(service *Service) (err error) {
 	return nil
 }
 
+// connect connects the service. An outage is logged, and is no error.
 func (s *Sender) connect(ctx context.Context) error {
-	_, err := s.link.connect(ctx)
-	if err == nil && s.pool != nil {
-		_, err = s.pool.open(ctx)
+	_, err := s.broker.connect(ctx)
+	if err == nil && s.transactions != nil {
+		_, err = s.transactions.open(ctx)
 	}
-	if outage(err) {
+	if isOutage(err) {
 		cmp.Or(s.service.Sender.Logger, slog.Default()).Warn("service is open, but its cluster can't be reached", "service", s.service.Name, "error", err)
 		return nil
 	}
@@ -105,21 +109,21 @@ func (ss *Senders) Sender(name string) (*Sender, error) {
 	if s := ss.byName[name]; s != nil {
 		return s, nil
 	}
-	return nil, errors.New(conftext.Unknown("open service", name, slices.Sorted(maps.Keys(ss.byName))))
+	return nil, errors.New(configfile.Unknown("open service", name, slices.Sorted(maps.Keys(ss.byName))))
 }
 
 // Close flushes and closes every sender, rolls back open transactions, and
 // closes the brokers. Its error has the failures of sends that didn't wait. It
 // is idempotent.
 func (ss *Senders) Close(ctx context.Context) error {
-	err := sideBySide(ss.all(), func(s *Sender) error {
+	err := inParallel(ss.all(), func(s *Sender) error {
 		err := s.Close(ctx)
-		if s.pool != nil {
-			err = errors.Join(err, s.pool.close(ctx))
+		if s.transactions != nil {
+			err = errors.Join(err, s.transactions.close(ctx))
 		}
 		return s.service.wrap(err)
 	})
-	return errors.Join(err, ss.links.close(ctx))
+	return errors.Join(err, ss.brokers.close(ctx))
 }
 
 // Send returns when the broker has stored m. If the service doesn't wait, it returns
@@ -134,18 +138,18 @@ func (s *Sender) Send(ctx context.Context, m sender.Message) (sender.Receipt, er
 
 // Broker returns the connection, for a consumer or for the outbox relay of its
 // cluster. broker.As finds its capabilities, and [Senders.Close] closes it.
-func (s *Sender) Broker() broker.Broker { return s.link }
+func (s *Sender) Broker() broker.Broker { return s.broker }
 
-// Transactions returns where to begin a parent for SendIn. Services with the
-// same transactional id share it, and any that shares the broker can join.
+// Transactions returns the broker transactions that SendIn can send in. Services with the same
+// transactional id share them, and any service with the same broker can send in one.
 //
 // If the cluster was down at Open, it connects first, and may fail with broker.ErrUnavailable.
 func (s *Sender) Transactions() (*sender.Transactions, error) {
-	if s.pool == nil {
+	if s.transactions == nil {
 		return nil, s.service.wrap(fmt.Errorf("broker transactions need transactional: true, and transactions.id or the key transactional.id: %w", errors.ErrUnsupported))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
-	transactions, err := s.pool.open(ctx)
+	transactions, err := s.transactions.open(ctx)
 	return transactions, s.service.wrap(err)
 }

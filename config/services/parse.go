@@ -7,33 +7,33 @@ import (
 	"unicode/utf8"
 
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
-// A parser turns a document into services.
+// A parser turns a services file into Services, and collects every error on the way. Load uses one.
 type parser struct {
 	document
 	properties *config.Properties
-	// blind is set when the properties can't be loaded, so that what follows from that goes unreported.
-	blind bool
+	// propertiesFailed is set if the properties can't be loaded. Errors that only follow from that are left out.
+	propertiesFailed bool
 
-	// The services so far: those that take each transactional id, and the first with each outbox destination.
-	pools        map[string][]*Service
-	destinations map[string]*Service
-	flows        *flows
+	// The services so far, by transactional id, and the first of them with each outbox destination.
+	transactionalIDs map[string][]*Service
+	destinations     map[string]*Service
+	flows            *jsonFlows
 }
 
 func parse(path, text string, properties *config.Properties) (*File, error) {
-	p := &parser{document: document{file: path}, properties: properties, pools: map[string][]*Service{}, destinations: map[string]*Service{}}
-	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 { // it would change a key or a header unnoticed
+	p := &parser{document: document{file: path}, properties: properties, transactionalIDs: map[string][]*Service{}, destinations: map[string]*Service{}}
+	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 { // a replaced character would silently change a key or a header
 		p.fail(lineAt(text, i), "a character can't be read: keep the file in one encoding")
-		return nil, p.mistakes
+		return nil, p.errs
 	}
 	root := p.root(text)
 	if root == nil {
-		return nil, p.mistakes.Err()
+		return nil, p.errs.Err()
 	}
-	top := p.section(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "senders")
+	top := p.mapping(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "senders")
 	if version := top.text("version", ""); version != "" && version != "1" {
 		return nil, config.Mistakes{{File: path, Line: top.field("version").line, Reason: "version: this release reads version 1"}}
 	}
@@ -41,71 +41,74 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 		p.loadProperties(top)
 	}
 
-	p.flows = flowsOf(p.properties)
+	p.flows = jsonFlowsOf(p.properties)
 
 	f := new(File)
 	for _, declared := range p.fields(top.field("senders")) {
-		if p.exhausted() {
-			p.mistakes = append(p.mistakes, config.Mistake{File: path, Line: declared.line, Reason: conftext.TooManyMistakes})
+		if p.tooManyErrors() {
+			p.errs = append(p.errs, config.Mistake{File: path, Line: declared.line, Reason: configfile.TooManyMistakes})
 			break
 		}
 		service := p.service(declared)
 		if !p.grow(declared.line, sizeOf(service.Settings)) {
 			break
 		}
-		p.checkFencing(service)
+		p.checkTransactionalID(service)
 		p.checkOutbox(service)
 		service.file, f.services = f, append(f.services, service)
 	}
-	if len(f.services) == 0 && len(p.mistakes) == 0 {
+	if len(f.services) == 0 && len(p.errs) == 0 {
 		p.fail(max(top.field("senders").line, root.Line), "the file declares no senders")
 	}
-	if err := p.mistakes.Err(); err != nil {
+	if err := p.errs.Err(); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
-func (p *parser) loadProperties(top section) {
+func (p *parser) loadProperties(top mapping) {
 	if name := top.text("properties", ""); name != "" {
 		var err error
-		p.properties, err = config.Load(conftext.Beside(p.file, name))
-		p.adopt(top.field("properties").line, err)
+		p.properties, err = config.Load(configfile.ResolvePath(p.file, name))
+		p.addErrors(top.field("properties").line, err)
 	}
-	p.blind = p.properties == nil
+	p.propertiesFailed = p.properties == nil
 }
 
-// adopt takes over the mistakes in err. Those without a line get the given one.
-func (p *parser) adopt(line int, err error) {
-	mistakes, ok := errors.AsType[config.Mistakes](err)
+// addErrors records err, which may be nil or a config.Mistakes. A mistake without a line gets the
+// given one.
+func (p *parser) addErrors(line int, err error) {
+	errs, ok := errors.AsType[config.Mistakes](err)
 	if !ok && err != nil {
 		p.fail(line, "%v", err)
 	}
-	for _, m := range mistakes {
+	for _, m := range errs {
 		if m.Line == 0 {
 			p.fail(line, "%s", m.Reason)
 		} else {
-			p.mistakes = append(p.mistakes, m)
+			p.errs = append(p.errs, m)
 		}
 	}
 }
 
-// checkFencing refuses a transactional id that two pools would take from each other.
-func (p *parser) checkFencing(s *Service) {
+// checkTransactionalID refuses two services with the same transactional id on one cluster that can't
+// share their producers. Each would fence the other.
+func (p *parser) checkTransactionalID(s *Service) {
 	id := s.Transactions.ID
 	if !s.Sender.Transactional || id == "" {
 		return
 	}
-	switch i := slices.IndexFunc(p.pools[id], s.sharesServer); {
+	switch i := slices.IndexFunc(p.transactionalIDs[id], s.sharesServer); {
 	case i < 0:
-		p.pools[id] = append(p.pools[id], s)
-	case p.pools[id][i].Transactions != s.Transactions || !s.sameConnection(p.pools[id][i]):
+		p.transactionalIDs[id] = append(p.transactionalIDs[id], s)
+	case p.transactionalIDs[id][i].Transactions != s.Transactions || !s.sameConnection(p.transactionalIDs[id][i]):
 		p.fail(s.source.Line, "%.100q has the transactional id of %.100q but other settings, so each would fence the other: "+
-			"give them the same settings, or different ids", s.Name, p.pools[id][i].Name)
+			"give them the same settings, or different ids", s.Name, p.transactionalIDs[id][i].Name)
 	}
 }
 
-// checkOutbox refuses rows that two relays would have to share.
+// checkOutbox refuses two services with the same outbox destination and different settings, since only
+// one relay can send a destination's rows.
 func (p *parser) checkOutbox(s *Service) {
 	if other := p.destinations[s.Sender.Destination]; other == nil {
 		p.destinations[s.Sender.Destination] = s

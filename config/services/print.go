@@ -37,12 +37,12 @@ func (ss Senders) LogValue() slog.Value {
 func (ss Senders) Format(w fmt.State, _ rune) { secret.Format(w, ss) }
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (l *link) LogValue() slog.Value {
+func (l *lazyBroker) LogValue() slog.Value {
 	return slog.GroupValue(slog.String("Service", l.services[0].Name))
 }
 
 // Format prints what LogValue gives.
-func (l *link) Format(w fmt.State, _ rune) { secret.Format(w, l) }
+func (l *lazyBroker) Format(w fmt.State, _ rune) { secret.Format(w, l) }
 
 // MarshalJSON hides the headers' values, since slog's JSON handler marshals
 // a Service that is inside another value. Only Load can make one that connects.

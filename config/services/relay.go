@@ -19,15 +19,18 @@ import (
 // run, one that gives up, as with outbox.ErrInDoubt, is logged and started again.
 func (ss *Senders) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.RelayConfig) error {
 	for {
-		clusters := ss.links.clusters()
+		clusters := ss.brokers.clusters()
 		running, stop := context.WithCancel(ctx)
 		result := make(chan error, 1)
-		go func() { result <- ss.links.relay(running, box, cfg, clusters) }()
-		ended, err := ss.links.watch(len(clusters), result)
-		if stop(); ended {
+		go func() { result <- ss.brokers.relay(running, box, cfg, clusters) }()
+		ended, err := ss.brokers.awaitResultOrMerge(len(clusters), result)
+		stop()
+		if ended {
 			return err
 		}
-		if err := <-result; ctx.Err() != nil { // otherwise what gave up will do so again
+		// Two clusters are one, so start again. An error of the stopped relays will come up again then.
+		err = <-result
+		if ctx.Err() != nil {
 			return err
 		}
 	}
@@ -36,18 +39,19 @@ func (ss *Senders) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.Rel
 // restartPause is the time before a cluster's relay that has given up starts again.
 const restartPause = 5 * time.Second
 
-// relay ends with ctx, or once every cluster's relay has given up.
-func (all *links) relay(ctx context.Context, box *outbox.Outbox, cfg outbox.RelayConfig, clusters [][]*link) error {
+// relay runs an outbox relay for each cluster, until ctx ends or all of them have given up.
+func (set *brokerSet) relay(ctx context.Context, box *outbox.Outbox, cfg outbox.RelayConfig, clusters [][]*lazyBroker) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var failing atomic.Int32
-	return sideBySide(clusters, func(cluster []*link) error {
+	return inParallel(clusters, func(cluster []*lazyBroker) error {
 		for {
 			err := cluster[0].services[0].wrap(box.RelayTo(ctx, cfg, targets(cluster)...))
 			if err == nil {
 				return nil
 			}
-			if int(failing.Add(1)) == len(clusters) {
+			failed := failing.Add(1)
+			if int(failed) == len(clusters) {
 				stop()
 				return err
 			}
@@ -60,12 +64,13 @@ func (all *links) relay(ctx context.Context, box *outbox.Outbox, cfg outbox.Rela
 	})
 }
 
-// watch waits for the relays' result, or until two addresses have turned out to
-// be one cluster, whose rows one relay must keep in order.
-func (all *links) watch(clusters int, result <-chan error) (ended bool, err error) {
+// awaitResultOrMerge waits for the relays' result. It returns early, with ended false, if a new
+// connection shows that two addresses are one cluster. A single relay must then send their rows, to
+// keep them in order.
+func (set *brokerSet) awaitResultOrMerge(clusters int, result <-chan error) (ended bool, err error) {
 	for {
-		connected := all.nextConnection()
-		if len(all.clusters()) != clusters {
+		connected := set.nextConnection()
+		if len(set.clusters()) != clusters {
 			return false, nil
 		}
 		select {
@@ -76,27 +81,29 @@ func (all *links) watch(clusters int, result <-chan error) (ended bool, err erro
 	}
 }
 
-// OutboxTargets tells outbox.Relay which rows go to l's cluster. Unless the file gives them to
-// a service, those without a destination do if it is the only cluster, or the global group's.
-func (l *link) OutboxTargets() []outbox.Target {
-	clusters := l.all.clusters()
-	cluster := clusters[slices.IndexFunc(clusters, func(cluster []*link) bool { return slices.Contains(cluster, l) })]
-	others := slices.DeleteFunc(cluster, func(other *link) bool { return other == l })
+// OutboxTargets tells outbox.Relay which rows go to l's cluster. Rows without a destination go to the
+// service with unnamed_rows. If there is none, they go to l if it is the only cluster, or that of the
+// global group.
+func (l *lazyBroker) OutboxTargets() []outbox.Target {
+	clusters := l.set.clusters()
+	cluster := clusters[slices.IndexFunc(clusters, func(cluster []*lazyBroker) bool { return slices.Contains(cluster, l) })]
+	others := slices.DeleteFunc(cluster, func(other *lazyBroker) bool { return other == l })
 	own := targets(slices.Insert(others, 0, l))
-	given := slices.ContainsFunc(l.all.list, func(l *link) bool { return l.serves(func(s *Service) bool { return s.unnamedRows }) })
-	if !given && (len(clusters) == 1 || l.serves(func(s *Service) bool { return s.global })) {
+	claimed := slices.ContainsFunc(l.set.list, func(l *lazyBroker) bool { return l.hasService(func(s *Service) bool { return s.unnamedRows }) })
+	if !claimed && (len(clusters) == 1 || l.hasService(func(s *Service) bool { return s.global })) {
 		own[0].Destinations = append(own[0].Destinations, "")
 	}
 	return own
 }
 
-func (l *link) serves(wanted func(*Service) bool) bool {
+func (l *lazyBroker) hasService(wanted func(*Service) bool) bool {
 	return slices.ContainsFunc(l.services, wanted)
 }
 
-func targets(cluster []*link) (targets []outbox.Target) {
+// targets returns the outbox destinations of a cluster's services, with the broker for each.
+func targets(cluster []*lazyBroker) (targets []outbox.Target) {
 	for _, l := range cluster {
-		names := map[bool][]string{} // by whether at least once will do
+		names := map[bool][]string{} // the destinations, by their at_least_once
 		for _, s := range l.services {
 			names[s.atLeastOnce] = append(names[s.atLeastOnce], s.Sender.Destination)
 			if s.unnamedRows {

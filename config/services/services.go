@@ -11,6 +11,18 @@
 // [Load] finds every mistake without a broker, and [File.Open] connects. A
 // program imports the backends, other than kafka, whose URLs its file names.
 // docs/configuration.md lists the fields.
+//
+// # Files
+//
+//	services.go           Load, File and Service
+//	parse*.go             the fields of the file, and their checks
+//	yaml*.go              YAML nodes with their line numbers
+//	open.go               File.Open, and the senders that it returns
+//	lazy_broker*.go       a Broker that connects on first use
+//	lazy_transactions.go  broker transactions that open on first use
+//	broker_set.go         which services share a broker, and which brokers a cluster
+//	relay.go              the outbox relays of all services
+//	print.go              printing without secrets
 package services
 
 import (
@@ -22,7 +34,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/sender"
 )
@@ -42,10 +54,11 @@ type Service struct {
 	// Settings lists the service's fields, then the keys of its config group.
 	Settings []config.Setting
 
-	file     *File
-	source   config.Source
-	servers  []string
-	url      string // or else producer
+	file    *File
+	source  config.Source
+	servers []string
+	// The connection is a broker URL or a config group, never both.
+	url      string
 	producer *config.Producer
 
 	// What is known of the connection before it is made.
@@ -53,8 +66,8 @@ type Service struct {
 	deliveryTimeout time.Duration
 	noTransactions  bool
 
-	global                   bool // whether it is on the global group's cluster
-	atLeastOnce, unnamedRows bool
+	global                   bool // it is on the global group's cluster
+	atLeastOnce, unnamedRows bool // the fields of outbox
 }
 
 // Load reads a services file of up to 4 MiB. Config groups come from properties,
@@ -62,7 +75,7 @@ type Service struct {
 //
 // If the file can be read, the error is [config.Mistakes], with all of them.
 func Load(path string, properties *config.Properties) (*File, error) {
-	text, err := conftext.Read(path)
+	text, err := configfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -84,13 +97,13 @@ func (f *File) Service(name string) (*Service, error) {
 	if i := slices.Index(names, name); i >= 0 {
 		return f.services[i], nil
 	}
-	return nil, errors.New(conftext.Unknown("service", name, names))
+	return nil, errors.New(configfile.Unknown("service", name, names))
 }
 
 // Connect opens a broker of the caller's own with the service's settings.
 // [File.Open] shares brokers among services.
 func (s *Service) Connect(ctx context.Context) (broker.Broker, error) {
-	l := ownLink{s.file.links().byService[s.Name]}
+	l := standaloneBroker{s.file.newBrokerSet().byService[s.Name]}
 	if _, err := l.connect(ctx); err != nil {
 		return nil, errors.Join(s.wrap(err), l.Close(ctx))
 	}
@@ -115,6 +128,7 @@ func (s *Service) sameConnection(other *Service) bool {
 	return s.producer.SameConnection(other.producer)
 }
 
+// wrap puts the service's name and line before err, if there is one.
 func (s *Service) wrap(err error) error {
 	if err == nil {
 		return nil

@@ -11,16 +11,16 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/waybill-go/waybill/config"
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
-// A document walks YAML nodes and collects the mistakes. Decoding into structs
-// would lose the lines, and turn the key 0001 into a number.
+// A document is a YAML file as a tree of nodes, with the errors found in it. It isn't decoded into
+// structs, which would lose the line numbers, and turn the key 0001 into a number.
 type document struct {
-	file     string
-	mistakes config.Mistakes
-	env      conftext.Expander
-	size     int // with every alias written out, and then each sender's settings
+	file string
+	errs config.Mistakes
+	env  configfile.Expander
+	size int // so far, against maxSize
 }
 
 // A field is a key with its value.
@@ -31,16 +31,17 @@ type field struct {
 }
 
 func (d *document) fail(line int, format string, args ...any) {
-	if !d.exhausted() {
-		d.mistakes = append(d.mistakes, config.Mistake{File: d.file, Line: line, Reason: fmt.Sprintf(format, args...)})
+	if !d.tooManyErrors() {
+		d.errs = append(d.errs, config.Mistake{File: d.file, Line: line, Reason: fmt.Sprintf(format, args...)})
 	}
 }
 
-// exhausted reports whether there are so many mistakes that checking on helps nobody.
-func (d *document) exhausted() bool { return len(d.mistakes) >= conftext.MaxMistakes }
+// tooManyErrors reports whether the check should stop.
+func (d *document) tooManyErrors() bool { return len(d.errs) >= configfile.MaxMistakes }
 
-// maxSize limits what a file may grow to, counting nodeSize for each name or value besides its
-// text. It has room for thousands of senders.
+// maxSize limits the size of a file with every alias expanded, since a few nested aliases can stand
+// for gigabytes. Each name or value counts as nodeSize plus its text. That has room for thousands of
+// senders.
 const maxSize, nodeSize = 32 << 20, 64
 
 // grow adds to the document's size, and reports whether that is still within the limit.
@@ -52,7 +53,7 @@ func (d *document) grow(line, bytes int) bool {
 	return d.size <= maxSize
 }
 
-// sizeOf is what a sender's settings hold, the secrets from the environment included.
+// sizeOf returns the size of a sender's settings, with the secrets from the environment.
 func sizeOf(settings []config.Setting) (size int) {
 	for _, s := range settings {
 		size += nodeSize + len(s.Key) + len(s.Value)
@@ -63,9 +64,11 @@ func sizeOf(settings []config.Setting) (size int) {
 	return size
 }
 
-// measure walks the nodes as if each alias were written out, and reports whether that ends within the limit.
+// measure adds up the size of n with every alias expanded, and reports whether that is within the
+// limit. open has the anchors that n is inside of, to detect a cycle.
 func (d *document) measure(n *yaml.Node, line int, open map[*yaml.Node]bool) bool {
-	if n = resolve(n); open[n] {
+	n = resolveAlias(n)
+	if open[n] {
 		d.fail(line, "an alias refers to a value that it is part of")
 		return false
 	}
@@ -76,7 +79,7 @@ func (d *document) measure(n *yaml.Node, line int, open map[*yaml.Node]bool) boo
 		open[n] = true
 		defer delete(open, n)
 	}
-	// An anchor comes before its aliases, so the greater line is the one being written out.
+	// An anchor comes before its aliases, so the greater line is that of the alias being expanded.
 	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !d.measure(child, max(line, child.Line), open) })
 }
 
@@ -120,7 +123,7 @@ func decodeAll(in io.Reader) (documents []*yaml.Node, err error) {
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
-func resolve(n *yaml.Node) *yaml.Node {
+func resolveAlias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -139,13 +142,13 @@ func (d *document) fields(of field) (fields []field) {
 		lines := map[string]int{}
 		var merged []*yaml.Node
 		for i := 0; i < len(n.Content); i += 2 {
-			key := resolve(n.Content[i])
-			f := field{key.Value, n.Content[i].Line, resolve(n.Content[i+1])}
+			key := resolveAlias(n.Content[i])
+			f := field{key.Value, n.Content[i].Line, resolveAlias(n.Content[i+1])}
 			switch {
 			case key.Kind != yaml.ScalarNode:
 				d.fail(f.line, "%s: want a name before the colon", of.name)
 			case key.Tag == "!!merge":
-				merged = append(merged, items(f.value)...)
+				merged = append(merged, listItems(f.value)...)
 			case lines[f.name] != 0:
 				d.fail(f.line, "%.100q is also on line %d", f.name, lines[f.name])
 			case !taken[f.name]:
@@ -163,13 +166,13 @@ func (d *document) fields(of field) (fields []field) {
 	return fields
 }
 
-// items returns the items of a list, or else the node itself.
-func items(n *yaml.Node) (nodes []*yaml.Node) {
+// listItems returns the items of a list, or else the node itself.
+func listItems(n *yaml.Node) (nodes []*yaml.Node) {
 	if n.Kind != yaml.SequenceNode {
 		return []*yaml.Node{n}
 	}
 	for _, item := range n.Content {
-		nodes = append(nodes, resolve(item))
+		nodes = append(nodes, resolveAlias(item))
 	}
 	return nodes
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// An Encoder writes the JSON of one line. It is for the lines that are written for
-// each message, on which encoding/json would spend most of an export's time.
+// An Encoder writes the JSON of one line. It is used for the lines that are written once per message,
+// where encoding/json would take most of an export's time.
 type Encoder struct {
 	json    jx.Encoder
 	scratch []byte
@@ -43,7 +43,7 @@ func (e *Encoder) Null(name string) {
 	e.json.Null()
 }
 
-// Bytes writes a field that keeps every byte, and nil apart from empty.
+// Bytes writes a field without loss: nil as null, UTF-8 as a string, and other bytes in name_base64.
 func (e *Encoder) Bytes(name string, b []byte) {
 	switch {
 	case b == nil:

@@ -38,12 +38,13 @@ func AppendValue(out *bytes.Buffer, v any) {
 	appendLine(out, bytes.TrimSpace(line.Bytes()))
 }
 
-// unsafeBare are the characters that JSON allows bare, and that a terminal would obey or a reader take for a line's end.
-var unsafeBare = regexp.MustCompile(`[\x{80}-\x{9f}\x{2028}\x{2029}]`)
+// needsEscape matches characters that JSON allows unescaped, but that a terminal would act on or a
+// program would take for a line end.
+var needsEscape = regexp.MustCompile(`[\x{80}-\x{9f}\x{2028}\x{2029}]`)
 
 func appendLine(out *bytes.Buffer, line []byte) {
-	if HasWideControl(line) || bytes.Contains(line, []byte("\u2028")) || bytes.Contains(line, []byte("\u2029")) {
-		line = unsafeBare.ReplaceAllFunc(line, func(c []byte) []byte {
+	if HasC1Control(line) || bytes.Contains(line, []byte("\u2028")) || bytes.Contains(line, []byte("\u2029")) {
+		line = needsEscape.ReplaceAllFunc(line, func(c []byte) []byte {
 			r, _ := utf8.DecodeRune(c)
 			return fmt.Appendf(nil, `\u%04x`, r)
 		})
@@ -52,10 +53,11 @@ func appendLine(out *bytes.Buffer, line []byte) {
 	out.WriteByte('\n')
 }
 
-// HasWideControl reports whether UTF-8 text has a control character beyond ASCII.
-func HasWideControl(text []byte) bool {
+// HasC1Control reports whether UTF-8 text has a control character from U+0080 to U+009F.
+func HasC1Control(text []byte) bool {
 	for found := true; found; {
-		if _, text, found = bytes.Cut(text, []byte{0xc2}); len(text) > 0 && text[0] < 0xa0 {
+		_, text, found = bytes.Cut(text, []byte{0xc2})
+		if len(text) > 0 && text[0] < 0xa0 {
 			return true
 		}
 	}

@@ -1,4 +1,5 @@
-// Package lines reads the text files that users bring.
+// Package lines reads users' text files line by line, with any line ends, with or without a
+// byte order mark, and within limits on size.
 package lines
 
 import (
@@ -21,14 +22,14 @@ const (
 
 // Text returns r without its byte-order mark, and as UTF-8 if that marks it as UTF-16.
 func Text(r io.Reader) io.Reader {
-	return transform.NewReader(r, prompt{unicode.BOMOverride(transform.Nop)})
+	return transform.NewReader(r, eagerBOM{unicode.BOMOverride(transform.Nop)})
 }
 
-// prompt passes on a first line of one letter. BOMOverride would wait for a
+// eagerBOM lets a first line of one character through at once. BOMOverride alone would wait for a
 // third byte, which on a pipe may never come.
-type prompt struct{ transform.Transformer }
+type eagerBOM struct{ transform.Transformer }
 
-func (p prompt) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+func (p eagerBOM) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
 	return p.Transformer.Transform(dst, src, atEOF || len(src) == 2 && src[0] < utf8.RuneSelf && src[1] == '\n')
 }
 
@@ -36,14 +37,15 @@ func (p prompt) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err erro
 // line is valid during the call, and an error gains its number.
 func Each(r io.Reader, use func(number int, line []byte) error) error {
 	in := NewReader(Text(r))
-	var pieces [][]byte // of a line that the buffer doesn't hold at once
+	var pieces [][]byte // the parts so far of a line that is longer than the buffer
 	for more := true; more; {
 		if len(pieces) == 0 {
 			in.Limit("the line", maxLineMiB)
 		}
 		line, err := in.next(math.MaxInt)
-		switch more = err == nil; {
-		case in.Err() != nil: // the pieces are half a line
+		more = err == nil
+		switch {
+		case in.Err() != nil: // don't pass on an incomplete line
 			return fmt.Errorf("line %d: %w", max(1, in.Line()), err)
 		case more && !in.AtLineEnd():
 			pieces = append(pieces, bytes.Clone(line))

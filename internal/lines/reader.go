@@ -10,8 +10,8 @@ import (
 	"slices"
 )
 
-// A Reader never reads past a line's end in one call. So Line is right also for a parser
-// with a buffer of its own, and a line on a pipe is used at once.
+// A Reader returns at most one line from each Read. So Line is right even under a parser with a buffer
+// of its own, and a line from a pipe is passed on without waiting for the next.
 type Reader struct {
 	in     *bufio.Reader
 	line   int
@@ -21,7 +21,7 @@ type Reader struct {
 	err    error
 }
 
-// A Limit is where a Reader stops.
+// A Limit is an offset past which a Reader fails.
 type Limit struct {
 	end  int64
 	what string
@@ -47,8 +47,8 @@ func (r *Reader) Err() error {
 	return r.err
 }
 
-// Limit makes reading fail once what, which starts here, is longer than mib MiB.
-// It replaces the limit that it returns.
+// Limit makes reading fail after mib more MiB. what names the thing being read, for the error. It
+// returns the previous limit, for Restore.
 func (r *Reader) Limit(what string, mib int64) (replaced Limit) {
 	replaced, r.limit = r.limit, Limit{r.offset + mib<<20, what, mib}
 	return replaced
@@ -84,13 +84,14 @@ func (r *Reader) next(size int) ([]byte, error) {
 	return piece, err
 }
 
-// lineEnd returns the index of the first CR or LF, or else len(data). It goes by
-// blocks, because bytes.IndexAny is slow, and one of the two may never come.
+// lineEnd returns the index of the first CR or LF, or else len(data). bytes.IndexAny is slow, so it
+// looks for each in turn, in small blocks because one of the two may be absent from all of data.
 func lineEnd(data []byte) (end int) {
 	for block := range slices.Chunk(data, 512) {
 		before, _, lf := bytes.Cut(block, []byte("\n"))
 		before, _, cr := bytes.Cut(before, []byte("\r"))
-		if end += len(before); lf || cr {
+		end += len(before)
+		if lf || cr {
 			break
 		}
 	}

@@ -11,23 +11,24 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// Fields is the LogValue of a struct: its exported fields that are set, without their
-// secrets. Those are texts with a telling name, headers' values, TLS, and the fields in hide.
+// Fields returns the LogValue of one of our own structs: its exported fields that aren't zero. It
+// hides strings and maps whose names suggest a secret, the values of headers, TLS settings, and the
+// fields named in hide.
 func Fields(of any, hide ...string) slog.Value {
 	var attrs []slog.Attr
 	for field, value := range reflect.ValueOf(of).Fields() {
 		switch kind := value.Kind(); {
 		case !field.IsExported() || value.IsZero():
-		case slices.Contains(hide, field.Name), (kind == reflect.String || kind == reflect.Map) && telling.MatchString(field.Name):
+		case slices.Contains(hide, field.Name), (kind == reflect.String || kind == reflect.Map) && secretName.MatchString(field.Name):
 			attrs = append(attrs, slog.String(field.Name, Hidden))
 		default:
-			attrs = append(attrs, slog.Attr{Key: field.Name, Value: shown(value)})
+			attrs = append(attrs, slog.Attr{Key: field.Name, Value: logValue(value)})
 		}
 	}
 	return slog.GroupValue(attrs...)
 }
 
-func shown(value reflect.Value) slog.Value {
+func logValue(value reflect.Value) slog.Value {
 	switch v := value.Interface().(type) {
 	case slog.LogValuer:
 		return v.LogValue()
@@ -51,8 +52,8 @@ func shown(value reflect.Value) slog.Value {
 	return slog.AnyValue(value.Interface())
 }
 
-// Format prints v's LogValue. It is the same for every verb, since fmt
-// answers a verb that doesn't suit a field by printing all that is behind it.
+// Format prints v's LogValue, whatever the verb. Without it, fmt would print every field, and for a
+// verb that doesn't suit a pointer, all that is behind the pointer too.
 func Format(f fmt.State, v slog.LogValuer) {
 	fmt.Fprint(f, strings.TrimPrefix(fmt.Sprintf("%T", v), "*"), text(v.LogValue()))
 }

@@ -17,7 +17,7 @@ var (
 // InArgument reports whether a command's argument may hold a secret, as in user:password@host or token=value.
 func InArgument(arg string) bool {
 	name, _, valued := strings.Cut(strings.Replace(arg, ":", "=", 1), "=")
-	return login.MatchString(arg) || valued && telling.MatchString(name) || Redact(arg) != arg
+	return login.MatchString(arg) || valued && secretName.MatchString(name) || Redact(arg) != arg
 }
 
 // Redact hides the passwords and secret settings of any URLs in a text, also of malformed ones.

@@ -10,14 +10,15 @@ const maxRounds = 5_000_000
 
 var errCost = errors.New("the store asks for more than 5,000,000 rounds of hashing its password, so it is damaged")
 
-// tooCostly looks through DER for the cost of a key derivation, which the libraries
-// would pay unchecked. In every scheme it is the numbers that follow a salt.
+// tooCostly reports whether DER data asks for more than maxRounds of password hashing, which the
+// libraries would run for hours. In every scheme, the cost is the integers that follow a salt.
 func tooCostly(der []byte, depth int) bool {
 	var costs []float64
 	for salted := false; depth < 20; {
 		var v asn1.RawValue
 		var err error
-		if der, err = asn1.Unmarshal(der, &v); err != nil {
+		der, err = asn1.Unmarshal(der, &v)
+		if err != nil {
 			break
 		}
 		if salted && v.Tag == asn1.TagInteger {

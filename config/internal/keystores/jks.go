@@ -63,7 +63,7 @@ func (c *contents) addCertificate(der []byte) {
 	}
 }
 
-// latin1 gives the library a byte for each of Java's characters, which is all it can take.
+// latin1 encodes a password with one byte for each character, since that is how the library reads it.
 func latin1(password string) []byte {
 	encoded, err := charmap.ISO8859_1.NewEncoder().Bytes([]byte(password))
 	if err != nil {

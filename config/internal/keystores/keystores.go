@@ -13,6 +13,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
+// contents is what was read from a store.
 type contents struct {
 	keys  []crypto.PrivateKey
 	certs []*x509.Certificate
@@ -43,7 +44,7 @@ func Identities(data []byte, password, keyPassword string) (identities []tls.Cer
 		return nil, err
 	}
 	for _, key := range c.keys {
-		leaf := slices.IndexFunc(c.certs, func(cert *x509.Certificate) bool { return belongs(key, cert) })
+		leaf := slices.IndexFunc(c.certs, func(cert *x509.Certificate) bool { return certifies(key, cert) })
 		if leaf < 0 {
 			return nil, errors.New("there is no certificate for the private key")
 		}
@@ -55,7 +56,8 @@ func Identities(data []byte, password, keyPassword string) (identities []tls.Cer
 	return identities, nil
 }
 
-func belongs(key crypto.PrivateKey, cert *x509.Certificate) bool {
+// certifies reports whether cert is the certificate of key.
+func certifies(key crypto.PrivateKey, cert *x509.Certificate) bool {
 	signer, signs := key.(crypto.Signer)
 	public, compares := cert.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 	return signs && compares && public.Equal(signer.Public())
@@ -71,7 +73,7 @@ func chain(i int, certs []*x509.Certificate) (ders [][]byte) {
 	return ders
 }
 
-// read leaves the keys alone if keyPassword is nil.
+// read detects the store's format and reads it. If keyPassword is nil, private keys aren't decrypted.
 func read(data []byte, password string, keyPassword *string) (contents, error) {
 	switch {
 	case bytes.HasPrefix(data, []byte("\xFE\xED\xFE\xED")):

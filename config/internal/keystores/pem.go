@@ -8,21 +8,22 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
 var boundary = regexp.MustCompile(`\s*(-----(?:BEGIN|END) [A-Z0-9 ]+-----)\s*`)
 
 func readPEM(data []byte, keyPassword *string) (c contents, err error) {
-	text, _ := conftext.Decode(data) // what isn't text has no boundary
+	text, _ := configfile.Decode(data) // data that isn't text fails the next check
 	if !boundary.MatchString(text) {
 		return c, errors.New("want PEM, PKCS12 or JKS")
 	}
-	// In a properties file, continued lines arrive as one.
+	// Put each boundary back on its own line: a properties file joins continued lines.
 	rest := []byte(boundary.ReplaceAllString(text, "\n$1\n"))
 	for {
 		var block *pem.Block
-		switch block, rest = pem.Decode(rest); {
+		block, rest = pem.Decode(rest)
+		switch {
 		case block == nil:
 			return c, nil
 		case block.Type == "CERTIFICATE":

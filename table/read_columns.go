@@ -11,11 +11,11 @@ import (
 
 // The header row must be within this much of the start.
 const (
-	maxFrontBytes = 256 << 10
-	maxFrontLines = 100
+	maxHeadBytes = 256 << 10
+	maxHeadLines = 100
 )
 
-// columns says where a table's header row is, and what it holds.
+// columns says where a table's header row is, and the index of each column that Positions needs.
 type columns struct {
 	start     int // the row's offset in the text
 	line      int
@@ -30,24 +30,24 @@ var (
 	lineEnds      = regexp.MustCompile(`\r\n?|\n`)
 )
 
-// findColumns passes over what stands above the header row, such as a title. That row also
-// shows the separator, for which a spreadsheet takes its locale's.
-func findColumns(front []byte) (columns, error) {
+// findColumns finds the header row in the head of a file, below any title. It tries each separator,
+// since a spreadsheet saves with that of its locale.
+func findColumns(head []byte) (columns, error) {
 	separators := []byte(",;\t|")
-	if named := separatorLine.FindSubmatch(front); named != nil {
+	if named := separatorLine.FindSubmatch(head); named != nil {
 		separators = append([]byte{named[1][0]}, separators...)
 	}
 	starts := []int{0}
-	for _, end := range lineEnds.FindAllIndex(front, maxFrontLines-1) {
+	for _, end := range lineEnds.FindAllIndex(head, maxHeadLines-1) {
 		starts = append(starts, end[1])
 	}
 	for i, start := range starts {
 		candidates := separators
-		if bytes.HasPrefix(bytes.TrimLeft(front[start:], " "), []byte(textLayout.start)) {
+		if bytes.HasPrefix(bytes.TrimLeft(head[start:], " "), []byte(textLayout.start)) {
 			candidates = append(slices.Clone(separators), ' ')
 		}
 		for _, separator := range candidates {
-			cells, err := newCellReader(bytes.NewReader(front[start:]), separator).row()
+			cells, err := newCellReader(bytes.NewReader(head[start:]), separator).row()
 			if errors.Is(err, errZeroByte) {
 				return columns{}, fmt.Errorf("line %d: %w", i+1, err)
 			}
@@ -57,7 +57,7 @@ func findColumns(front []byte) (columns, error) {
 			}
 		}
 	}
-	return columns{}, fmt.Errorf("line 1: want JSON objects, or a header row with topic, partition and offset in the first %d lines", maxFrontLines)
+	return columns{}, fmt.Errorf("line 1: want JSON objects, or a header row with topic, partition and offset in the first %d lines", maxHeadLines)
 }
 
 func columnsOf(cells []string) (c columns, isHeader bool) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-go/waybill/config/internal/conftext"
+	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/test/expect"
 )
 
@@ -48,8 +48,8 @@ func TestLinesAgreeWithJava(t *testing.T) {
 	}
 	theirs := strings.Split(strings.ReplaceAll(string(expect.Must(exec.CommandContext(t.Context(), "java", files...).Output())(t)), "\r", ""), "\n")
 	for i, file := range files[1:] {
-		text, last := expect.Must(conftext.Read(file))(t), map[string]string{}
-		for _, l := range readLines(file, text, dialect{}) {
+		text, last := expect.Must(configfile.Read(file))(t), map[string]string{}
+		for _, l := range readLines(file, text, clientKind{}) {
 			last[l.key] = l.value
 		}
 		delete(last, "")

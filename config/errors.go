@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Mistake is one fault in a configuration. It quotes no secret.
+// A Mistake is one error in a configuration file, with its line. It quotes no secret.
 type Mistake struct {
 	File   string // "" for an Override that has none
 	Line   int    // from 1, or 0 for the file as a whole
@@ -21,10 +21,11 @@ func (m Mistake) Error() string {
 	return fmt.Sprintf("%s: %s", Source{File: m.File, Line: m.Line}, m.Reason)
 }
 
-// Mistakes is the error for a configuration that has faults, with all of them.
+// Mistakes is the error for an invalid configuration. It lists all that is wrong, so that the user can
+// fix it in one pass.
 type Mistakes []Mistake
 
-// Error gives each mistake a line.
+// Error returns a line for each mistake.
 func (ms Mistakes) Error() string {
 	lines := make([]string, len(ms))
 	for i, m := range ms {
@@ -33,7 +34,7 @@ func (ms Mistakes) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Err returns the mistakes by file and line, each once, or nil if there are none.
+// Err returns the mistakes sorted by file and line, without duplicates, or nil if there are none.
 func (ms Mistakes) Err() error {
 	if len(ms) == 0 {
 		return nil

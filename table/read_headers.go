@@ -17,7 +17,7 @@ const maxHeaders = 100_000
 var errHeaders = errors.New(`want {"name": "text"} or [{"key": "name", "value": "text"}]`)
 
 // headers reads a row's headers in their order, with any that repeat.
-func (r *jsonRows) headers(m *broker.Message) (err error) {
+func (r *jsonReader) headers(m *broker.Message) (err error) {
 	defer r.in.Restore(r.in.Limit("the field", maxFieldMiB))
 	add := func(key, value []byte) error {
 		switch {
@@ -52,10 +52,11 @@ func (r *jsonRows) headers(m *broker.Message) (err error) {
 	return nil
 }
 
-// headerList reads objects with a key and a value, Python's [key, value] pairs, or kcat's keys and values in turn.
-func (r *jsonRows) headerList(add func(key, value []byte) error) error {
-	var key []byte // one whose value comes next
-	inTurn := func() (err error) {
+// headerList reads headers from a JSON array. That holds objects with a key and a value, or [key,
+// value] pairs as from Python, or alternating keys and values as from kcat.
+func (r *jsonReader) headerList(add func(key, value []byte) error) error {
+	var key []byte // a key that has been read, while its value comes next
+	readKeyOrValue := func() (err error) {
 		if key != nil {
 			value, err := r.bytes()
 			err, key = cmp.Or(err, add(key, value)), nil
@@ -67,20 +68,20 @@ func (r *jsonRows) headerList(add func(key, value []byte) error) error {
 		key, err = r.bytes()
 		return err
 	}
-	whole := func(err error) error {
+	requireValue := func(err error) error {
 		if err == nil && key != nil {
 			return errHeaders
 		}
 		return err
 	}
-	return whole(r.elements(func() error {
+	return requireValue(r.elements(func() error {
 		switch {
 		case key == nil && r.Next() == jx.Object:
 			return r.headerObject(add)
 		case key == nil && r.Next() == jx.Array:
-			return whole(r.elements(inTurn))
+			return requireValue(r.elements(readKeyOrValue))
 		}
-		err := inTurn()
+		err := readKeyOrValue()
 		if bytes.ContainsAny(key, "=:") { // ["a=1", "b=2"] is two headers, not one
 			return errHeaders
 		}
@@ -88,8 +89,8 @@ func (r *jsonRows) headerList(add func(key, value []byte) error) error {
 	}))
 }
 
-func (r *jsonRows) headerObject(add func(key, value []byte) error) error {
-	var p pair
+func (r *jsonReader) headerObject(add func(key, value []byte) error) error {
+	var p keyValue
 	err := r.fields(func(name string) error {
 		if name == "name" { // as Confluent's REST API has it
 			name = "key"

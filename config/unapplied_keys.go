@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// A keySet is names with spaces between. A final * matches any ending.
+// A keySet is a list of keys, separated by spaces. A name that ends in * matches every key with that
+// prefix.
 type keySet string
 
 func (s keySet) has(key string) bool {
@@ -17,8 +18,8 @@ func (s keySet) has(key string) bool {
 	return false
 }
 
-// A rule covers keys that are not applied. Their values are ignored if that
-// changes nothing in what is stored, read or trusted, and refused otherwise.
+// A rule covers keys that Waybill doesn't apply. Such a key is ignored if that changes nothing in what
+// is stored, read or trusted. Otherwise it is refused.
 type rule struct {
 	keys    keySet
 	reason  string
@@ -27,26 +28,29 @@ type rule struct {
 
 func never(string) bool { return false }
 
+// unless returns a rule's refuses function, which accepts only an empty value or one that matches
+// harmless.
 func unless(harmless string) func(string) bool {
 	pattern := regexp.MustCompile(`(?i)^(` + harmless + `|)$`)
 	return func(value string) bool { return !pattern.MatchString(value) }
 }
 
-// otherRoleKeys are the keys with a rule that a role's client would never read. One file often serves both.
+// otherRoleKeys lists, for each role, the other role's keys that a rule could refuse. One file often
+// serves both roles, so they are ignored.
 var otherRoleKeys = map[role]keySet{
 	producerRole: "key.deserializer* value.deserializer* deserializer.encoding isolation.level exclude.internal.topics group.protocol.type offset.store.method",
 	consumerRole: "key.serializer* value.serializer* serializer.* partitioner.* queuing.strategy enable.gapless.guarantee transaction.two.phase.commit.enable",
 }
 
 const (
-	// plainSerializers leave the bytes alone. A package before Kafka's own is a shaded copy.
+	// plainSerializers don't change the bytes. A prefix before Kafka's package name is a shaded copy.
 	plainSerializers = `(\w+\.)*org\.apache\.kafka\.common\.serialization\.(String|ByteArray|ByteBuffer|Bytes|UUID)(Des|S)erializer|` +
 		`kafka\.serializer\.(String|Default)Encoder`
-	// monitors only count messages.
+	// monitors are interceptors that only count messages.
 	monitors = `((io\.confluent\.monitoring\.clients\.interceptor\.Monitoring(Producer|Consumer)Interceptor|monitoring-interceptor)[,;\s]*)+`
 )
 
-// rules go from the particular to the general.
+// rules are tried in order, so a rule for one key comes before a wildcard that covers it.
 var rules = []rule{
 	{"key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class",
 		"keys and values are sent and read as they are, as by Kafka's String and ByteArray classes; " +

@@ -1,5 +1,6 @@
-// Package conftext has what the readers of configuration files share.
-package conftext
+// Package configfile has what the readers of the properties file and the services file share:
+// reading text in any usual encoding, expanding ${NAME}, and suggesting a name for a typo.
+package configfile
 
 import (
 	"bytes"
@@ -22,13 +23,13 @@ import (
 // MaxSize limits every file that is read.
 const MaxSize = 4 << 20
 
-// MaxMistakes is where a check gives up, and reports TooManyMistakes.
+// After MaxMistakes errors a check stops, and adds TooManyMistakes.
 const (
 	MaxMistakes     = 100
 	TooManyMistakes = "the check stops here, after too many mistakes"
 )
 
-// ReadFile is os.ReadFile within MaxSize.
+// ReadFile is os.ReadFile, but refuses a file larger than MaxSize.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -44,9 +45,11 @@ func ReadFile(path string) ([]byte, error) {
 
 var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// Decode returns data as UTF-8, with LF line breaks and one at the end.
+// Decode detects the encoding of data and returns it as UTF-8. All line breaks become LF, and one is
+// added at the end.
 func Decode(data []byte) (string, error) {
-	// The library judges by 1 KB less its last character, and ASCII tells it nothing.
+	// DetermineEncoding looks at only the first 1 KB and drops its last character. So the sample
+	// starts at the first byte that isn't ASCII, and has a character added.
 	sample := slices.Concat(bytes.TrimLeftFunc(data, func(r rune) bool { return r < utf8.RuneSelf }), []byte("\n"))
 	encoding, _, _ := charset.DetermineEncoding(sample, "")
 	text, _, err := transform.String(unicode.BOMOverride(encoding.NewDecoder()), string(data))
@@ -69,8 +72,9 @@ func Read(path string) (string, error) {
 	return text, nil
 }
 
-// Beside resolves a path that is written in file.
-func Beside(file, path string) string {
+// ResolvePath resolves a path that is written in file: a relative one is relative to that file's
+// folder.
+func ResolvePath(file, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -104,10 +108,12 @@ func (e *Expander) Expand(text string) (expanded string, names []string, err err
 					"put the value in the environment, or for the characters themselves write $${")
 			}
 			name := text[at[2]:at[3]]
-			if value = os.Getenv(name); strings.TrimSpace(value) == "" {
+			value = os.Getenv(name)
+			if strings.TrimSpace(value) == "" {
 				return "", nil, fmt.Errorf("the environment variable %s is not set", name)
 			}
-			if e.added += len(value); e.added > maxExpansion {
+			e.added += len(value)
+			if e.added > maxExpansion {
 				return "", nil, ErrExpansion
 			}
 			names = append(names, name)
@@ -128,7 +134,7 @@ func Nearest(word string, choices []string) (nearest string, edits int) {
 	return nearest, edits
 }
 
-// Unknown describes a word that is none of the choices.
+// Unknown returns the error text for a word that is none of the choices, with the nearest of them.
 func Unknown(what, word string, choices []string) string {
 	if i := strings.IndexAny(word, "=:"); i >= 0 { // a name ran into its value, which may be a secret
 		word = word[:i+1] + "…"

@@ -14,12 +14,13 @@ const (
 	maxCell    = 1 << 10
 )
 
-// A cellReader splits CSV or aligned text into rows, and keeps only the start of each cell.
-// encoding/csv would hold a whole row several times over, and takes no bare CR for a line's end.
+// A cellReader splits CSV or aligned text into rows of cells, for Positions. It keeps only the first
+// maxCell bytes of each cell. encoding/csv would hold a whole row in memory several times over, and
+// doesn't accept a bare CR as a line end.
 type cellReader struct {
 	lines     *lines.Reader
 	in        *bufio.Reader
-	separator byte // a space stands for any number, and turns quotes off
+	separator byte // a space means aligned text: any run of spaces separates, and quotes are ordinary
 	line      int  // on which the last row starts
 	cell      []byte
 	cells     []string
@@ -40,9 +41,10 @@ func (r *cellReader) row() ([]string, error) {
 			if r.separator != ' ' {
 				return nil, fmt.Errorf("the row has more than %d cells", maxColumns)
 			}
-			r.cells = r.cells[:maxColumns-1] // they are the words of a value
+			r.cells = r.cells[:maxColumns-1] // in aligned text the extra cells are the words of the value, which nobody needs
 		}
-		if end, err = r.readCell(); r.separator != ' ' || len(r.cell) > 0 {
+		end, err = r.readCell()
+		if r.separator != ' ' || len(r.cell) > 0 {
 			r.cells = append(r.cells, string(r.cell))
 		}
 	}
@@ -53,7 +55,8 @@ func (r *cellReader) row() ([]string, error) {
 func (r *cellReader) readCell() (end byte, err error) {
 	r.cell = r.cell[:0]
 	for closed := false; ; {
-		switch c, err := r.in.ReadByte(); {
+		c, err := r.in.ReadByte()
+		switch {
 		case errors.Is(err, io.EOF):
 			return '\n', nil
 		case err != nil || c == r.separator || c == '\n' || c == '\r':
@@ -87,7 +90,8 @@ func (r *cellReader) readQuoted() error {
 			return err
 		}
 		if c == '"' {
-			if c, err = r.in.ReadByte(); err != nil {
+			c, err = r.in.ReadByte()
+			if err != nil {
 				return nil // readCell meets the same error
 			}
 			if c != '"' {

@@ -19,29 +19,31 @@ const (
 	maxFieldMiB = 8   // for a field other than the key and the value, such as all the headers
 )
 
-// jsonRows reads rows as they come, and holds only the fields that it is asked for.
-type jsonRows struct {
+// A jsonReader reads JSON rows from a stream, for ReadJSONL and Positions. It keeps in memory only the
+// fields that it is asked for.
+type jsonReader struct {
 	*jx.Decoder
-	in    *lines.Reader
-	line  int // on which the present row starts
-	place int // of that row among those that start on its line
+	in        *lines.Reader
+	line      int // the line on which the current row starts
+	rowInLine int // 1 for the first row that starts on that line
 
 	inArray    bool
-	withinLine bool // the decoder is told that the text ends with the line
+	withinLine bool // Read reports io.EOF at the end of the line
 }
 
-// Read is the decoder's source.
-func (r *jsonRows) Read(p []byte) (int, error) {
+// Read feeds the decoder.
+func (r *jsonReader) Read(p []byte) (int, error) {
 	if r.withinLine && r.in.AtLineEnd() {
 		return 0, io.EOF
 	}
 	return r.in.Read(p)
 }
 
-// eachJSONRow calls read at each object of text. They may be in arrays, and laid out in any way.
-func eachJSONRow(text io.Reader, read func(*jsonRows) error) error {
+// eachJSONRow calls read at the start of each object in text. The objects may be in arrays, and have
+// any layout.
+func eachJSONRow(text io.Reader, read func(*jsonReader) error) error {
 	in := lines.NewReader(text)
-	r := &jsonRows{in: in}
+	r := &jsonReader{in: in}
 	r.Decoder = jx.Decode(r, 64<<10)
 	for {
 		in.Limit("the row", maxRowMiB)
@@ -60,7 +62,7 @@ func eachJSONRow(text io.Reader, read func(*jsonRows) error) error {
 	}
 }
 
-func (r *jsonRows) array(read func(*jsonRows) error) error {
+func (r *jsonReader) array(read func(*jsonReader) error) error {
 	r.inArray = true
 	defer func() { r.inArray = false }()
 	rows, err := r.ArrIter()
@@ -70,15 +72,17 @@ func (r *jsonRows) array(read func(*jsonRows) error) error {
 		}
 		r.in.Limit("the row", maxRowMiB)
 	}
-	if err = r.invalid(cmp.Or(err, rows.Err())); err != nil {
+	err = r.explain(cmp.Or(err, rows.Err()))
+	if err != nil {
 		return fmt.Errorf("line %d: %w", r.in.Line(), err)
 	}
 	return nil
 }
 
-func (r *jsonRows) row(kind jx.Type, read func(*jsonRows) error) (err error) {
-	if r.place++; r.line != r.in.Line() {
-		r.line, r.place = r.in.Line(), 1
+func (r *jsonReader) row(kind jx.Type, read func(*jsonReader) error) (err error) {
+	r.rowInLine++
+	if r.line != r.in.Line() {
+		r.line, r.rowInLine = r.in.Line(), 1
 	}
 	if kind == jx.Object {
 		err = read(r)
@@ -88,14 +92,15 @@ func (r *jsonRows) row(kind jx.Type, read func(*jsonRows) error) (err error) {
 	switch {
 	case err == nil:
 		return nil
-	case r.place > 1:
-		return fmt.Errorf("line %d, row %d of that line: %w", r.line, r.place, err)
+	case r.rowInLine > 1:
+		return fmt.Errorf("line %d, row %d of that line: %w", r.line, r.rowInLine, err)
 	}
 	return fmt.Errorf("line %d: %w", r.line, err)
 }
 
-// checkEnd refuses a row that a stray brace has closed early. It doesn't wait for the next line.
-func (r *jsonRows) checkEnd() error {
+// checkEnd returns an error if text follows the row on its line, as when a stray brace has closed it
+// early. It reads no further line, which on a pipe could block.
+func (r *jsonReader) checkEnd() error {
 	if r.inArray {
 		return nil
 	}
@@ -107,8 +112,8 @@ func (r *jsonRows) checkEnd() error {
 	return cmp.Or(r.in.Err(), errors.New("not a row: text follows the JSON object"))
 }
 
-// invalid explains an error of the decoder, which may be nil.
-func (r *jsonRows) invalid(err error) error {
+// explain turns an error of the decoder into one for the user. It returns nil for nil.
+func (r *jsonReader) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -117,39 +122,39 @@ func (r *jsonRows) invalid(err error) error {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("not JSON: the text ends early")
 	}
-	return fmt.Errorf("not JSON: %.200s", err.Error()) // its chain is as long as the nesting is deep
+	return fmt.Errorf("not JSON: %.200s", err.Error()) // shortened: the error has a part for each level of nesting
 }
 
 // members calls read at the value of each member of an object.
-func (r *jsonRows) members(read func(name []byte) error) error {
+func (r *jsonReader) members(read func(name []byte) error) error {
 	members, err := r.ObjIter()
 	for err == nil && members.Next() {
 		if err := read(members.Key()); err != nil {
 			return err
 		}
 	}
-	return r.invalid(cmp.Or(err, members.Err()))
+	return r.explain(cmp.Or(err, members.Err()))
 }
 
 // fields is members for names whose case doesn't matter.
-func (r *jsonRows) fields(read func(name string) error) error {
+func (r *jsonReader) fields(read func(name string) error) error {
 	return r.members(func(name []byte) error { return read(strings.ToLower(string(name[:min(len(name), 64)]))) })
 }
 
-func (r *jsonRows) elements(read func() error) error {
+func (r *jsonReader) elements(read func() error) error {
 	elements, err := r.ArrIter()
 	for err == nil && elements.Next() {
 		if err := read(); err != nil {
 			return err
 		}
 	}
-	return r.invalid(cmp.Or(err, elements.Err()))
+	return r.explain(cmp.Or(err, elements.Err()))
 }
 
-func (r *jsonRows) skip() error { return r.invalid(r.Skip()) }
+func (r *jsonReader) skip() error { return r.explain(r.Skip()) }
 
 // bytes reads a string's content, nil for null, and any other value as it is written.
-func (r *jsonRows) bytes() (value []byte, err error) {
+func (r *jsonReader) bytes() (value []byte, err error) {
 	switch r.Next() {
 	case jx.Null:
 		err = r.Null()
@@ -161,13 +166,13 @@ func (r *jsonRows) bytes() (value []byte, err error) {
 	if err == nil && !utf8.Valid(value) {
 		return nil, errNotUTF8
 	}
-	return value, r.invalid(err)
+	return value, r.explain(err)
 }
 
 var errNotUTF8 = errors.New("not UTF-8: save the file as UTF-8, and put binary data in value_base64")
 
 // text is bytes for a field that is short, such as the topic or a number.
-func (r *jsonRows) text(name string) (string, error) {
+func (r *jsonReader) text(name string) (string, error) {
 	defer r.in.Restore(r.in.Limit(name, maxFieldMiB))
 	value, err := r.bytes()
 	return string(value), err

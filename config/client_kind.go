@@ -8,7 +8,8 @@ import (
 	"github.com/waybill-go/waybill/config/internal/keynames"
 )
 
-// Keys that only one of the two clients has. The aliases are librdkafka's too.
+// These are the keys that only one of the two clients has. Those in keynames.Aliases are librdkafka's
+// too.
 const (
 	librdkafkaKeys keySet = "sasl.username sasl.password sasl.oauthbearer.method sasl.oauthbearer.extensions sasl.kerberos.principal " +
 		"sasl.kerberos.keytab ssl.key.location ssl.certificate.location enable.ssl.certificate.verification queue.buffering.* " +
@@ -23,31 +24,35 @@ const (
 		"send.buffer.bytes receive.buffer.bytes max.poll.records fetch.max.wait.ms"
 )
 
-// A dialect tells which client a file was written for, by the first line that only
-// that client has. The zero dialect is Java's, as are config groups: Sterling is Java.
-type dialect struct{ librdkafka, java *line }
+// A clientKind says whether a file was written for librdkafka or for Java's client. The two differ in
+// their defaults, and in what a backslash means.
+//
+// Each field is the file's first line with a key that only that client has, or nil. With neither, the
+// file is read as Java's. Config groups always are, because Sterling uses Java's client.
+type clientKind struct{ librdkafka, java *line }
 
-func dialectOf(lines []line) (d dialect) {
+func detectClientKind(lines []line) (kind clientKind) {
 	if i := slices.IndexFunc(lines, func(l line) bool { return onlyLibrdkafka(l.key) }); i >= 0 {
-		d.librdkafka = &lines[i]
+		kind.librdkafka = &lines[i]
 	}
 	if i := slices.IndexFunc(lines, func(l line) bool { return javaKeys.has(l.key) }); i >= 0 {
-		d.java = &lines[i]
+		kind.java = &lines[i]
 	}
-	return d
+	return kind
 }
 
 func onlyLibrdkafka(key string) bool { return keynames.Aliases[key] != "" || librdkafkaKeys.has(key) }
 
-// reason is the note on a default that is librdkafka's.
-func (d dialect) reason() string {
-	return fmt.Sprintf("librdkafka's, since line %d has its key %.100q", d.librdkafka.source.Line, d.librdkafka.key)
+// reason returns the note that tells the user why a default is librdkafka's.
+func (kind clientKind) reason() string {
+	return fmt.Sprintf("librdkafka's, since line %d has its key %.100q", kind.librdkafka.source.Line, kind.librdkafka.key)
 }
 
-// freeText matches the keys whose values can have a backslash of their own.
+// freeText matches the keys whose values may contain a backslash, such as passwords and paths.
 var freeText = regexp.MustCompile(`\.(password|secret|username|location|id)$`)
 
-// verbatim reports whether a backslash in the key's value is a plain character.
-func (d dialect) verbatim(key string) bool {
-	return d.librdkafka != nil && freeText.MatchString(key) && (d.java == nil || onlyLibrdkafka(key))
+// takesBackslashLiterally reports whether a backslash in the key's value is an ordinary character, as
+// it is to librdkafka, and doesn't start an escape.
+func (kind clientKind) takesBackslashLiterally(key string) bool {
+	return kind.librdkafka != nil && freeText.MatchString(key) && (kind.java == nil || onlyLibrdkafka(key))
 }
