@@ -24,7 +24,7 @@ type awaitCmd struct {
 	wasmFlags
 	filterFlags
 
-	ReplaceMatcher bool          `help:"The tests are a new version of those that have moved --group: go on from where they stopped."`
+	ReplaceMatcher bool          `help:"The filters are a new version of those that have moved --group: go on from where they stopped."`
 	SkipErrors     bool          `help:"Pass over a message on which the matcher fails."`
 	Timeout        time.Duration `placeholder:"D" help:"Give up if no match is stored within this time, as in 30s. Default: never."`
 	PollTimeout    time.Duration `placeholder:"D" help:"How long one request waits at the end of the log. Default: 1s."`
@@ -88,8 +88,8 @@ func (c *awaitCmd) configure(cfg *consumer.Config) error {
 	return c.sourceFlags.apply(cfg)
 }
 
-const otherWaitHelp = `group %q belongs to a wait with other tests or --args, which may have passed over this one's message.
-Leave out --group, or use another group. If these tests replace those, with the same --args, --replace-matcher goes on from where they stopped`
+const otherWaitHelp = `group %q belongs to a wait with other filters or --args, which may have passed over this one's message.
+Leave out --group, or use another group. If these filters replace those, with the same --args, --replace-matcher goes on from where they stopped`
 
 // await waits for the match, prints it, and only then commits it.
 func (c *awaitCmd) await(a *app, reader *consumer.Consumer, deadline time.Time, matcher matchers.Matcher, args json.RawMessage) error {
