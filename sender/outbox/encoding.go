@@ -17,8 +17,8 @@ import (
 // hash, key, value, the number of headers, and a name and a value for each. A field
 // is its length, or -1 for nil, and its bytes.
 //
-// Format 1 is laid out alike, but has the time of the insert in a message that had
-// none. A relay that knows only that one takes no later row, whose destination it can't see.
+// Format 1 has the same layout, but a message without a time got that of its insert. The
+// number went up so that a relay of version 1, which can't see destinations, sends no newer row.
 const format = 2
 
 func encode(m *broker.Message, route broker.Route) []byte {
@@ -59,13 +59,13 @@ func decode(topic string, data []byte) (broker.Message, broker.Route, error) {
 		return m, route, fmt.Errorf("%w, or in a newer format than %d", errDamaged, format)
 	}
 	d := decoder{rest: data[1:]}
-	m.Time = time.Unix(d.number(math.MinInt64, math.MaxInt64), d.number(0, 999_999_999))
-	if partition := d.number(-1, math.MaxInt32); partition >= 0 {
+	m.Time = time.Unix(d.varint(math.MinInt64, math.MaxInt64), d.varint(0, 999_999_999))
+	if partition := d.varint(-1, math.MaxInt32); partition >= 0 {
 		route.Partition = new(int32(partition))
 	}
 	route.Hash = broker.KeyHash(d.field())
 	m.Key, m.Value = d.field(), d.field()
-	if n := d.number(0, int64(len(d.rest)/2)); n > 0 {
+	if n := d.varint(0, int64(len(d.rest)/2)); n > 0 {
 		m.Headers = make([]broker.Header, n)
 	}
 	for i := range m.Headers {
@@ -77,14 +77,15 @@ func decode(topic string, data []byte) (broker.Message, broker.Route, error) {
 	return m, route, nil
 }
 
+// A decoder reads the parts of a stored message. After a bad part, damaged stays set.
 type decoder struct {
 	rest    []byte
 	damaged bool
 }
 
-func (d *decoder) number(least, most int64) int64 {
+func (d *decoder) varint(low, high int64) int64 {
 	n, size := binary.Varint(d.rest)
-	if size <= 0 || n < least || n > most {
+	if size <= 0 || n < low || n > high {
 		d.damaged = true
 		return 0
 	}
@@ -93,7 +94,7 @@ func (d *decoder) number(least, most int64) int64 {
 }
 
 func (d *decoder) field() (field []byte) {
-	switch n := d.number(-1, math.MaxInt32); {
+	switch n := d.varint(-1, math.MaxInt32); {
 	case n > int64(len(d.rest)):
 		d.damaged = true
 	case n >= 0:
@@ -102,10 +103,10 @@ func (d *decoder) field() (field []byte) {
 	return field
 }
 
-// laneOf names the messages that m must stay in order with: those with its topic and
-// key, or without a key those that name its partition. It is a hash, as keys can
-// be too long for an index. Lanes are stored, so this must never change.
-func laneOf(m *broker.Message, route broker.Route) int64 {
+// orderingKey is the same for messages that must stay in order: those with one topic and
+// key, or without a key those that name one partition. It is a hash, as keys can be too
+// long for an index. It is stored in the column lane, so it must never change.
+func orderingKey(m *broker.Message, route broker.Route) int64 {
 	name := appendField(appendText(nil, m.Topic), m.Key)
 	if m.Key == nil {
 		if route.Partition == nil {

@@ -21,9 +21,9 @@ func TestTheFormatsStayAsTheyAre(t *testing.T) {
 	expect.Equal(t, string(encode(&m, route)), "\x02"+formatOne[1:])
 	got, gotRoute, err := decode("orders", []byte(formatOne))
 	expect.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
-	expect.Equal(t, laneOf(&m, route), -8919117472635917110)
+	expect.Equal(t, orderingKey(&m, route), -8919117472635917110)
 	m.Key = nil
-	expect.Equal(t, laneOf(&m, route), -6540737148909564415)
+	expect.Equal(t, orderingKey(&m, route), -6540737148909564415)
 
 	for n := range len(formatOne) {
 		_, _, err := decode("orders", []byte(formatOne[:n]))

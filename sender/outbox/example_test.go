@@ -5,67 +5,57 @@ import (
 	"database/sql"
 	"fmt"
 	"log"
-	"os"
-	"path/filepath"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/embedded"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
+// The application opens these, with the driver and the backend of its choice.
+var (
+	db  *sql.DB
+	b   broker.Broker
+	box *outbox.Outbox
+)
+
 func Example() {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	server := must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 1}}))
-	defer server.Close()
-	b := must(broker.Open(ctx, server.URL()))
-	defer b.Close(context.Background())
-	dir := must(os.MkdirTemp("", "shop"))
-	defer os.RemoveAll(dir)
-	db := must(sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(10000)"))
-	defer db.Close()
-
-	box := must(outbox.Setup(ctx, db, outbox.Config{Dialect: outbox.SQLite}))
-	relayed := make(chan error)
-	go func() { relayed <- box.Relay(ctx, b, outbox.RelayConfig{}) }()
-
-	orders := must(sender.New(b, sender.Config{Topic: "orders", KeyXPath: "/Order/@No"}))
-	tx := must(db.BeginTx(ctx, nil))
-	// The application's own writes go here.
-	check(orders.SendIn(ctx, box.In(tx), sender.Message{Value: []byte(`<Order No="42"/>`)}))
-	check(tx.Commit())
-
-	for reader := must(b.Subscribe(ctx, broker.Subscription{Topics: []string{"orders"}})); ctx.Err() == nil; {
-		for _, chunk := range must(reader.Fetch(ctx, time.Second)).Chunks {
-			for _, m := range chunk.Messages {
-				fmt.Printf("%s: %s\n", m.Key, m.Value)
-				stop()
-			}
-		}
+	ctx := context.Background()
+	box, err := outbox.Setup(ctx, db, outbox.Config{})
+	if err != nil {
+		log.Fatal(err)
 	}
-	check(<-relayed)
-	// Output: 42: <Order No="42"/>
+	go func() {
+		if err := box.Relay(ctx, b, outbox.RelayConfig{}); err != nil {
+			log.Fatal(err)
+		}
+	}()
+	orders, err := sender.New(b, sender.Config{Topic: "orders", KeyXPath: "/Order/@No"})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	// The application's own writes go here.
+	if err := orders.SendIn(ctx, box.In(tx), sender.Message{Value: []byte(`<Order No="42"/>`)}); err != nil {
+		log.Fatal(err, tx.Rollback())
+	}
+	if err := tx.Commit(); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func ExampleOutbox_Parked() {
 	ctx := context.Background()
-	box := must(outbox.Open(ctx, must(sql.Open("pgx", os.Getenv("DATABASE_URL"))), outbox.Config{}))
 	for row, err := range box.Parked(ctx) {
-		check(err)
+		if err != nil {
+			log.Fatal(err)
+		}
 		fmt.Println(row.ID, row.Message.Topic, row.Reason)
-		check(box.Retry(ctx, row.ID))
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
+		if err := box.Retry(ctx, row.ID); err != nil {
+			log.Fatal(err)
+		}
 	}
 }

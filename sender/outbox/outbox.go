@@ -3,17 +3,54 @@
 // of the transaction, and a relay takes committed rows to the broker.
 //
 // The package links no SQL driver and no backend.
+//
+// # Files
+//
+// In the order in which a message passes through them:
+//
+//	tables.go         the tables, which internal/sqlstore creates and upgrades
+//	stage.go          the insert in the application's transaction
+//	encoding.go       how a message is stored
+//	relay.go          the relay's settings and its outer loop
+//	target.go         which rows go to which broker
+//	lease.go          the leases that elect one replica as leader
+//	leader.go         the leader's loop, which polls and sends
+//	batch.go          one batch of rows, divided among the targets
+//	refusals.go       finding the row that the broker refuses, and parking it
+//	exactly_once.go   publishing in broker transactions
+//	at_least_once.go  publishing without them
+//	batch_record.go   recovery from a crash during a broker transaction's commit
+//	parked.go         an operator's calls for parked rows
+//	stats.go          counts for monitoring
+//
+// Tests that need a database are in test/outbox.
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/waybill-go/waybill/internal/sqlstore"
 )
+
+// A Dialect is a kind of database.
+type Dialect int
+
+// The dialects.
+const (
+	PostgreSQL Dialect = iota
+	SQLite
+)
+
+var dialects = map[Dialect]sqlstore.Dialect{
+	PostgreSQL: sqlstore.PostgreSQL(),
+	SQLite:     sqlstore.SQLite(),
+}
 
 // Config says where the outbox is. The zero Config is the table waybill_outbox on PostgreSQL.
 type Config struct {
@@ -30,78 +67,60 @@ type Config struct {
 	MaxMessageBytes int
 }
 
-// An Outbox is safe for concurrent use. It needs no closing.
-type Outbox struct {
-	db   *sql.DB
-	cfg  Config
-	sql  *statements
-	name string // random, and the same for all who open these tables
+func (c Config) table() string { return cmp.Or(c.Table, "waybill_outbox") }
 
-	listeners sync.Map               // of destinations to the channel that wakes their relay in this process
-	unnamed   atomic.Pointer[string] // the cluster that rows without a destination are for
+// An Outbox is the outbox's tables in one database. The application sends through In or
+// InPgx, and runs Relay. An Outbox is safe for concurrent use, and needs no closing.
+type Outbox struct {
+	cfg    Config
+	tables tables
+	store  *sqlstore.Store
+	queue  *sqlstore.Queue[payload]
+	leases leaseTable
+	// batches has the batch that each leader is committing.
+	batches batchTable
+
+	wakeups        sync.Map               // maps a destination to the channel that wakes its relay in this process
+	unnamedCluster atomic.Pointer[string] // the cluster that rows without a destination are for
 }
 
 // Open checks that the tables exist, and upgrades those of an earlier release. With
 // a pgx pool, pass stdlib.OpenDBFromPool(pool).
 func Open(ctx context.Context, db *sql.DB, cfg Config) (*Outbox, error) {
-	return open(ctx, db, cfg, false)
+	return open(ctx, db, cfg, sqlstore.Open)
 }
 
 // Setup is Open, but first creates the tables if they are missing. Any number
 // of replicas can call it at once.
 func Setup(ctx context.Context, db *sql.DB, cfg Config) (*Outbox, error) {
-	return open(ctx, db, cfg, true)
+	return open(ctx, db, cfg, sqlstore.Setup)
 }
 
-func open(ctx context.Context, db *sql.DB, cfg Config, create bool) (*Outbox, error) {
+func open(ctx context.Context, db *sql.DB, cfg Config, openStore func(context.Context, *sql.DB, sqlstore.Layout) (*sqlstore.Store, error)) (*Outbox, error) {
 	if cfg.MaxMessageBytes < 0 {
 		return nil, errors.New("outbox: the size limit is negative")
 	}
-	s, err := newStatements(cfg)
+	t, err := newTables(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("outbox: %w", err)
+		return nil, err
 	}
-	o := &Outbox{db: db, cfg: cfg, sql: s}
-	if err := o.checkDatabase(ctx); err != nil {
-		return nil, o.failed("open", err)
+	o := &Outbox{cfg: cfg, tables: t}
+	o.store, err = openStore(ctx, db, t.layout())
+	if err != nil {
+		return nil, o.wrapError("open", err)
 	}
-	if err := o.prepareTables(ctx, create); err != nil {
-		return nil, o.failed("open", err)
-	}
+	o.queue = t.newQueue(o.store)
+	o.leases = newLeaseTable(o.store, t)
+	o.batches = newBatchTable(o.store, t)
 	return o, nil
 }
 
-// checkDatabase catches the wrong dialect, and a SQLite on which the relay's
-// writes would make the application's fail.
-func (o *Outbox) checkDatabase(ctx context.Context) error {
-	if err := o.db.PingContext(ctx); err != nil {
-		return err
-	}
-	var waits bool
-	switch err := o.db.QueryRowContext(ctx, o.sql.waitsForLocks).Scan(&waits); {
-	case behindPooler(err):
-		return err
-	case err != nil:
-		return fmt.Errorf("the database doesn't answer as %s does, so check Config.Dialect: %w", o.sql.product, err)
-	}
-	if !waits && o.db.Stats().MaxOpenConnections != 1 {
-		return errors.New("SQLite has no busy timeout, so the relay and the application would fail each other's writes: " +
-			"set one in the data source name, such as _pragma=busy_timeout(10000)")
-	}
-	return nil
-}
-
-// failed says where an error comes from. It leaves nil as it is.
-func (o *Outbox) failed(action string, err error) error {
+// wrapError says which outbox and which action an error comes from. It returns nil for nil.
+func (o *Outbox) wrapError(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("outbox %q: %s: %w", o.sql.table, action, explainPooler(err))
+	return fmt.Errorf("outbox %q: %s: %w", o.cfg.table(), action, o.explain(err))
 }
 
-// plainText reports whether both databases store s as it is in a text column.
-func plainText(s string) bool { return s == asPlainText(s) }
-
-func asPlainText(s string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
-}
+func (o *Outbox) explain(err error) error { return dialects[o.cfg.Dialect].Explain(err) }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -21,7 +22,7 @@ type RelayConfig struct {
 	// AtLeastOnce does without broker transactions where the backend has them.
 	AtLeastOnce bool
 
-	// PollInterval is the longest pause between two looks at an empty outbox. The
+	// PollInterval is the longest pause between two polls of an empty outbox. The
 	// pauses are shorter just after a row, and after a send through this Outbox. Default 100 ms.
 	PollInterval time.Duration
 	// Takeover is how long the other replicas wait for a relay that died or froze.
@@ -35,28 +36,30 @@ type RelayConfig struct {
 }
 
 const (
-	// patience is how long the relay waits for the database, or for a broker transaction.
-	patience = time.Minute
-	// A batch under way gets finishGrace after the relay's context ends, and each step of tidying up leaveGrace.
-	finishGrace = 2 * time.Second
-	leaveGrace  = 500 * time.Millisecond
+	// operationTimeout is how long the relay waits for the database, or for a broker transaction.
+	operationTimeout = time.Minute
+	// shutdownGrace is how long the batch under way may go on after the relay's context ends.
+	shutdownGrace = 2 * time.Second
+	// cleanupTimeout is for each step of cleaning up, such as closing a producer.
+	cleanupTimeout = 500 * time.Millisecond
 
-	shortestPause = 2 * time.Millisecond
-	firstBackoff  = 20 * time.Millisecond
-	lastBackoff   = 5 * time.Second
+	minPollPause = 2 * time.Millisecond
+	minBackoff   = 20 * time.Millisecond
+	maxBackoff   = 5 * time.Second
 )
 
+// A relay is one call of RelayTo. It has the state that lasts from one leaderTerm to the next.
 type relay struct {
 	*Outbox
 	RelayConfig
-	targets []Target
-	names   []string      // of all their destinations
-	staged  chan struct{} // hears of a row that is about to commit in this process
-	backoff time.Duration // the pause after the next failure
-	most    int           // rows in the next batch
+	targets      []Target
+	destinations []string      // of all the targets
+	wakeup       chan struct{} // signals a row that is about to commit in this process
+	backoff      time.Duration // the pause after the next failure
+	batchLimit   int           // the most rows in the next batch
 
-	audited       time.Time
-	auditInterval time.Duration
+	orphansChecked      time.Time
+	orphanCheckInterval time.Duration
 }
 
 // Relay takes committed rows to b, and deletes them, until ctx ends. Then it
@@ -69,13 +72,13 @@ type relay struct {
 // they see it at least once. Messages with one topic and key keep their order,
 // unless their SQL transactions overlapped.
 //
-// It logs and rides out failures of the broker and the database. It gives up
+// After a failure of the broker or the database, it logs it and tries again. It gives up
 // only with ErrInDoubt, ErrVersion, broker.ErrClosed, or for a mistake in its
 // settings, such as ErrNoTransactions and ErrTwoClusters.
 func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) error {
 	targets, err := targetsOf(b)
 	if err != nil {
-		return o.failed("relay", err)
+		return o.wrapError("relay", err)
 	}
 	return o.RelayTo(ctx, cfg, targets...)
 }
@@ -84,36 +87,45 @@ func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) er
 // once for each cluster. Order holds across the targets of one call, and an outage
 // of one delays them all. Separate calls don't delay each other.
 func (o *Outbox) RelayTo(ctx context.Context, cfg RelayConfig, targets ...Target) error {
-	targets, names, err := o.checkTargets(targets, cfg.AtLeastOnce)
+	targets, destinations, err := o.checkTargets(targets, cfg.AtLeastOnce)
 	if err != nil {
-		return o.failed("relay", err)
+		return o.wrapError("relay", err)
 	}
-	cfg.ID = cmp.Or(cfg.ID, "waybill-outbox-"+o.name)
+	cfg.ID = cmp.Or(cfg.ID, "waybill-outbox-"+o.store.ID())
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 100*time.Millisecond)
 	cfg.Takeover = cmp.Or(cfg.Takeover, 10*time.Second)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default()).With("outbox", o.sql.table)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default()).With("outbox", o.cfg.table())
 	if cfg.PollInterval < time.Millisecond || cfg.Takeover < time.Millisecond {
-		return o.failed("relay", errors.New("the poll interval or the takeover time is under a millisecond"))
+		return o.wrapError("relay", errors.New("the poll interval or the takeover time is under a millisecond"))
 	}
 	r := &relay{
-		Outbox: o, RelayConfig: cfg, targets: targets, names: names, staged: make(chan struct{}, 1),
-		backoff: firstBackoff, most: batchRows, audited: time.Now(), auditInterval: cfg.Takeover,
+		Outbox: o, RelayConfig: cfg, targets: targets, destinations: destinations, wakeup: make(chan struct{}, 1),
+		backoff: minBackoff, batchLimit: maxBatchRows, orphansChecked: time.Now(), orphanCheckInterval: cfg.Takeover,
 	}
-	for began, last := time.Now(), int64(-1); ; {
-		t, err := r.take(ctx, last)
-		if t != nil {
-			last, err = t.number, t.run(ctx)
+	return o.wrapError("relay", r.run(ctx))
+}
+
+// run tries to become the leader again and again, until ctx ends or an error needs an operator.
+func (r *relay) run(ctx context.Context) error {
+	began, previousTerm := time.Now(), int64(-1)
+	for {
+		term, err := r.becomeLeader(ctx, previousTerm)
+		if term != nil {
+			previousTerm = term.number
+			err = term.run(ctx)
 		}
-		pause := min(cfg.Takeover/4, time.Second)
+		pause := min(r.Takeover/4, time.Second)
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case isAny(err, ErrInDoubt, ErrVersion, ErrNoTransactions, ErrTwoClusters, broker.ErrClosed),
-			errors.Is(err, errUnclaimed) && time.Since(began) > cfg.Takeover: // their relay may start beside this one
-			return o.failed("relay", err)
+		case isAny(err, ErrInDoubt, ErrVersion, ErrNoTransactions, ErrTwoClusters, broker.ErrClosed):
+			return err
+		case errors.Is(err, errVersion1Unclaimed) && time.Since(began) > r.Takeover: // until then, the relay of those rows may still be starting
+			return err
 		case err != nil:
-			pause, r.backoff = r.backoff, min(2*r.backoff, lastBackoff)
-			r.Logger.Warn("outbox relay failed, and will try again", "destinations", list(names), "error", explainPooler(err), "pause", pause)
+			pause, r.backoff = r.backoff, min(2*r.backoff, maxBackoff)
+			r.Logger.Warn("outbox relay failed, and will try again",
+				"destinations", sqlstore.JSONList(r.destinations), "error", r.explain(err), "pause", pause)
 		}
 		if wait.Sleep(ctx, pause) != nil {
 			return nil
@@ -121,58 +133,33 @@ func (o *Outbox) RelayTo(ctx context.Context, cfg RelayConfig, targets ...Target
 	}
 }
 
-// drain sends batch after batch until stop ends. work lasts a little longer.
-func (t *turn) drain(stop, work context.Context) error {
-	for pause := shortestPause; ; {
-		if err := cmp.Or(t.audit(stop), t.raiseFloor(stop)); err != nil {
-			return err
-		}
-		rows, err := t.pending(stop)
-		if err != nil {
-			return err
-		}
-		if rows = rows[:min(len(rows), t.most)]; len(rows) > 0 {
-			began := time.Now()
-			err := t.deliver(work, rows)
-			if t.resize(len(rows), time.Since(began), err); err != nil {
-				return err
-			}
-			t.backoff, pause = firstBackoff, shortestPause
-			continue
-		}
-		t.backoff = firstBackoff
-		if pause, err = t.idle(stop, min(pause, t.PollInterval)); err != nil {
-			return err
-		}
-	}
-}
-
-// resize fits batches to a slow link or a quota, where one that ran out of time would do so for ever.
-func (r *relay) resize(rows int, took time.Duration, err error) {
+// adjustBatchLimit shrinks batches after one has timed out, and lets them grow after a quick
+// one. Otherwise a batch that is too large for a slow network or a quota would time out for ever.
+func (r *relay) adjustBatchLimit(rows int, took time.Duration, err error) {
 	switch {
 	case isAny(err, context.DeadlineExceeded, broker.ErrTxTimeout):
-		r.most = max(1, rows/4)
-	case err == nil && took < patience/4:
-		r.most = min(max(r.most, 2*rows), batchRows)
+		r.batchLimit = max(1, rows/4)
+	case err == nil && took < operationTimeout/4:
+		r.batchLimit = min(max(r.batchLimit, 2*rows), maxBatchRows)
 	}
 }
 
-// idle waits before the next look, and returns the pause to take after that one.
-func (t *turn) idle(ctx context.Context, pause time.Duration) (time.Duration, error) {
+// waitForRows pauses after an empty poll, and returns the pause to take if the next is empty too.
+func (r *relay) waitForRows(ctx context.Context, pause time.Duration) (time.Duration, error) {
 	select {
 	case <-time.After(pause):
 		return pause + pause/2, nil
-	case <-t.staged:
-		return shortestPause, wait.Sleep(ctx, shortestPause) // the row has yet to commit
+	case <-r.wakeup:
+		return minPollPause, wait.Sleep(ctx, minPollPause) // the row has yet to commit
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 }
 
-// briefly runs a step of tidying up, also when ctx has ended. If the step fails,
-// a time-out or the next turn does its work.
-func briefly(ctx context.Context, step func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveGrace)
+// cleanUp runs a step with a short time-out, also when ctx has ended. It ignores the step's
+// error, since a time-out on the server or the next term does the same work.
+func cleanUp(ctx context.Context, step func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	_ = step(ctx)
 }

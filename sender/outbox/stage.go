@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -21,10 +22,11 @@ func (o *Outbox) In(tx *sql.Tx) sender.Parent {
 	if tx == nil {
 		return nil
 	}
-	return parent[sql.Result]{o, tx.ExecContext}
+	return sqlParent{o, sqlstore.FromSQL(tx)}
 }
 
-// PgxTx is the part of pgx.Tx that InPgx needs. Commit keeps pools and connections out.
+// PgxTx is the part of pgx.Tx that InPgx needs. It has Commit so that a pool or a
+// connection, which is no transaction, can't be passed by mistake.
 type PgxTx[Tag any] interface {
 	Exec(ctx context.Context, sql string, args ...any) (Tag, error)
 	Commit(ctx context.Context) error
@@ -35,52 +37,60 @@ func InPgx[Tag any](o *Outbox, tx PgxTx[Tag]) sender.Parent {
 	if tx == nil {
 		return nil
 	}
-	return parent[Tag]{o, tx.Exec}
+	return sqlParent{o, sqlstore.FromPgx[Tag](tx)}
 }
 
-type parent[Result any] struct {
-	*Outbox
-	exec func(context.Context, string, ...any) (Result, error)
+// A sqlParent is the application's SQL transaction as a sender.Parent. Sender.SendIn calls it.
+type sqlParent struct {
+	outbox *Outbox
+	tx     sqlstore.AppTx
 }
 
-// Stage implements sender.Parent. A message that fails a check leaves the transaction usable.
-func (p parent[Result]) Stage(ctx context.Context, m *broker.Message, route broker.Route) error {
-	staged := *m
+// Stage inserts m as a pending row. A message that fails a check leaves the transaction usable.
+func (p sqlParent) Stage(ctx context.Context, m *broker.Message, route broker.Route) error {
+	o, staged := p.outbox, *m
 	staged.Headers = append(slices.Clip(m.Headers), broker.Header{Key: IDHeader, Value: []byte(rand.Text())})
 	to := cmp.Or(route.Destination, new(broker.Destination))
-	if err := p.check(&staged, route, to); err != nil {
-		return p.failed("insert", err)
+	if err := o.checkMessage(&staged, route, to); err != nil {
+		return o.wrapError("insert", err)
 	}
-	if _, err := p.exec(ctx, p.sql.insert, laneOf(m, route), m.Topic, encode(&staged, route), to.Name); err != nil {
-		return p.failed("insert", err)
+	if err := o.queue.Insert(ctx, p.tx, orderingKey(m, route), to.Name, m.Topic, encode(&staged, route)); err != nil {
+		return o.wrapError("insert", err)
 	}
-	if staged, ok := p.listeners.Load(to.Name); ok {
-		select {
-		case staged.(chan struct{}) <- struct{}{}:
-		default:
-		}
-	}
+	o.wakeRelay(to.Name)
 	return nil
 }
 
-// What Kafka's format adds at most to a message that travels alone, and to each of its headers.
+// wakeRelay cuts short the pause of the destination's relay, if that runs in this process.
+func (o *Outbox) wakeRelay(destination string) {
+	if wakeup, ok := o.wakeups.Load(destination); ok {
+		select {
+		case wakeup.(chan struct{}) <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// The most bytes that Kafka's format adds to a message that is alone in its batch, and to each header.
 const (
 	messageFraming = 128
 	headerFraming  = 10
 )
 
-func (o *Outbox) check(m *broker.Message, route broker.Route, to *broker.Destination) error {
-	either := cmp.Or(o.cfg.MaxMessageBytes, to.Caps.MaxMessageBytes, 1<<20)
-	limit := min(either, cmp.Or(to.Caps.MaxMessageBytes, either))
+func (o *Outbox) checkMessage(m *broker.Message, route broker.Route, to *broker.Destination) error {
+	limit := cmp.Or(o.cfg.MaxMessageBytes, to.Caps.MaxMessageBytes, 1<<20)
+	if to.Caps.MaxMessageBytes != 0 {
+		limit = min(limit, to.Caps.MaxMessageBytes)
+	}
 	switch size := m.Size() + messageFraming + headerFraming*len(m.Headers); {
 	case size > limit:
 		return fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit)
-	case m.Topic == "" || !plainText(m.Topic):
-		return fmt.Errorf("%q is no name for a topic", m.Topic)
+	case m.Topic == "" || !sqlstore.IsValidText(m.Topic):
+		return fmt.Errorf("%q is not a valid topic name", m.Topic)
 	case route.Partition != nil && *route.Partition < 0:
 		return fmt.Errorf("%w: %d", broker.ErrUnknownPartition, *route.Partition)
 	case to.Name == "":
-		return cmp.Or(route.Hash.Check(), o.claimUnnamed(to.Caps.Cluster))
+		return cmp.Or(route.Hash.Check(), o.claimUnnamedRows(to.Caps.Cluster))
 	}
-	return cmp.Or(route.Hash.Check(), checkName(to.Name))
+	return cmp.Or(route.Hash.Check(), checkDestination(to.Name))
 }

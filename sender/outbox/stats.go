@@ -2,7 +2,10 @@ package outbox
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/waybill-go/waybill/internal/sqlstore"
 )
 
 // Stats are the counts of committed rows that aren't sent yet.
@@ -30,20 +33,31 @@ func (o *Outbox) Stats(ctx context.Context) (total Stats, err error) {
 
 // StatsByDestination is Stats for each destination that has rows, or has had a relay.
 func (o *Outbox) StatsByDestination(ctx context.Context) (map[string]Stats, error) {
+	// One query, so that a row that moves between the tables is counted once.
+	query := o.store.Statement(fmt.Sprintf(`SELECT destination, count(*), min(created), 0, 0 FROM %s GROUP BY destination
+		UNION ALL SELECT destination, 0, 0, count(reason), count(*) - count(reason) FROM %s GROUP BY destination
+		UNION ALL SELECT destination, 0, 0, 0, 0 FROM %s`, o.tables.pending, o.tables.held, o.tables.relays))
 	var (
-		all    = map[string]Stats{}
-		name   string
-		s      Stats
-		millis int64
+		all     = map[string]Stats{}
+		name    string
+		s       Stats
+		created int64
 	)
-	err := o.read(ctx, func(tx session) error {
-		return tx.each([]any{&name, &s.Pending, &millis, &s.Parked, &s.Held}, func() {
-			s.Oldest = time.Duration(millis) * time.Millisecond
+	err := o.store.Read(ctx, func(tx sqlstore.Tx) error {
+		now, err := o.store.Now(tx)
+		if err != nil {
+			return err
+		}
+		return tx.ForEachRow([]any{&name, &s.Pending, &created, &s.Parked, &s.Held}, func() {
+			s.Oldest = 0
+			if s.Pending > 0 {
+				s.Oldest = time.Duration(now-created) * time.Millisecond
+			}
 			all[name] = all[name].plus(s)
-		}, o.sql.stats)
+		}, query)
 	})
 	if err != nil {
-		return nil, o.failed("count rows", err)
+		return nil, o.wrapError("count rows", err)
 	}
 	return all, nil
 }

@@ -109,7 +109,7 @@ func TestAKeyKeepsItsOrderAcrossTargets(t *testing.T) {
 	})
 }
 
-func TestABatchIsSettledWhenItsDestinationsAreDividedAnew(t *testing.T) {
+func TestABatchIsRecoveredWhenItsDestinationsAreRegrouped(t *testing.T) {
 	for _, at := range []step{beforeCommit, afterCommit} {
 		t.Run(string(at), func(t *testing.T) {
 			exactlyOnce(t, func(f *fixture) {
@@ -128,7 +128,7 @@ func TestABatchIsSettledWhenItsDestinationsAreDividedAnew(t *testing.T) {
 	}
 }
 
-func TestABatchIsSettledWhenOneOfItsDestinationsGivesUpTransactions(t *testing.T) {
+func TestABatchIsRecoveredWhenOneOfItsDestinationsGivesUpTransactions(t *testing.T) {
 	exactlyOnce(t, func(f *fixture) {
 		f.sendTo("orders", "a0")
 		f.crashWith(afterCommit, "audit", "orders")
@@ -220,7 +220,7 @@ type (
 
 func (u unwrapped) Unwrap() broker.Broker { return u.Broker }
 
-func TestExactlyOnceIsNotGivenUpUnasked(t *testing.T) {
+func TestExactlyOnceIsNeverGivenUpSilently(t *testing.T) {
 	f := newFixture(t, sqlite(t))
 	url := testbed.KafkaURL(t)
 	f.use(testbed.Open(t, url))

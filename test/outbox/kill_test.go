@@ -105,7 +105,7 @@ func TestARelayKilled50TimesLosesAndDoublesNothing(t *testing.T) {
 		steps, doublings = []step{beforeProduce, beforeCommit, afterCommit, beforeCommit, beforeNumbering}, 7
 	}
 	f.db.SetMaxIdleConns(writers)
-	random, noted := rand.New(rand.NewPCG(50, 100_000)), 0
+	random, unfinished := rand.New(rand.NewPCG(50, 100_000)), 0
 	for round := range kills {
 		var writing sync.WaitGroup
 		for writer := range writers {
@@ -120,10 +120,10 @@ func TestARelayKilled50TimesLosesAndDoublesNothing(t *testing.T) {
 		writing.Wait()
 		var committing int
 		expect.OK(t, f.db.QueryRowContext(f.ctx, `SELECT count(batch_rows) FROM waybill_outbox_relays`).Scan(&committing))
-		noted += committing
+		unfinished += committing
 	}
-	t.Logf("%d kills left a commit to settle, and %d rows are pending after the last", noted, f.stats().Pending)
-	expect.Equal(t, noted > 0, f.exact())
+	t.Logf("%d kills left a commit to recover, and %d rows are pending after the last", unfinished, f.stats().Pending)
+	expect.Equal(t, unfinished > 0, f.exact())
 	expect.Equal(t, f.stats().Pending < 100_000, true)
 	f.start(f.broker)
 	f.settles(0, 0)

@@ -22,7 +22,7 @@ import (
 )
 
 func TestItLinksNoDriverAndNoBackend(t *testing.T) {
-	linked := string(expect.Must(exec.Command("go", "list", "-deps", ".").Output())(t))
+	linked := string(expect.Must(exec.Command("go", "list", "-deps", "../../sender/outbox").Output())(t))
 	expect.Equal(t, strings.Contains(linked, "waybill/broker"), true)
 	for _, name := range []string{"pgx", "sqlite", "franz-go", "kafka", "iggy"} {
 		if strings.Contains(linked, name) {
@@ -82,7 +82,7 @@ func TestMistakenSettingsAreNamed(t *testing.T) {
 	d := sqlite(t)
 	for want, cfg := range map[string]outbox.Config{
 		"check Config.Dialect": {},
-		"neither":              {Dialect: 7},
+		"unknown dialect 7":    {Dialect: 7},
 		"longer than 51 bytes": {Table: strings.Repeat("x", 52)},
 		"NUL":                  {Table: "a\x00"},
 		"schema on SQLite":     {Dialect: outbox.SQLite, Schema: "shop"},

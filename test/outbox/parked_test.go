@@ -167,13 +167,13 @@ func TestOrderHoldsThroughRandomFailuresAndRetries(t *testing.T) {
 	})
 }
 
-// fickle is a broker that refuses to list a topic's partitions once.
-type fickle struct {
+// refusesOnce is a broker that refuses to list a topic's partitions once.
+type refusesOnce struct {
 	hooked
 	asked *atomic.Bool
 }
 
-func (b fickle) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
+func (b refusesOnce) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
 	if !b.asked.Swap(true) {
 		return nil, broker.ErrAuth
 	}
@@ -195,7 +195,7 @@ func TestARefusalThatPassesParksNothing(t *testing.T) {
 		f := newFixture(t, sqlite(t))
 		f.cfg.AtLeastOnce = true
 		f.send(keyed("a")...)
-		f.start(fickle{hooked{f.broker, func(step, *broker.Message) error { return nil }}, new(atomic.Bool)})
+		f.start(refusesOnce{hooked{f.broker, func(step, *broker.Message) error { return nil }}, new(atomic.Bool)})
 		f.settles(0, 0)
 		f.holds("a")
 	})

@@ -87,27 +87,6 @@ func TestBDoesNotOvertakeAWhenAFailsOnce(t *testing.T) {
 	}
 }
 
-func TestASlowKeyIsCutShortAndKeepsItsOrder(t *testing.T) {
-	f := newFixture(t, sqlite(t))
-	f.cfg.AtLeastOnce = true
-	f.send(keyed("a0", "a1", "a2", "b0", "a3")...)
-	pendingAtA2 := make(chan int64, 10)
-	f.start(withHook(f.broker, func(_ step, m *broker.Message) error {
-		switch string(m.Value) {
-		case "a0", "a1":
-			time.Sleep(600 * time.Millisecond) // longer than a round
-		case "a2":
-			pendingAtA2 <- f.stats().Pending
-		case "b0":
-			return broker.ErrTooLarge
-		}
-		return nil
-	}))
-	f.settles(1, 0)
-	f.holds("a0", "a1", "a2", "a3")
-	expect.Equal(t, expect.Receive(t, pendingAtA2), 2)
-}
-
 func TestARepeatHasTheSameID(t *testing.T) {
 	f := newFixture(t, sqlite(t))
 	f.cfg.AtLeastOnce = true
@@ -181,7 +160,7 @@ func TestARelayThatStopsHandsOverAtOnce(t *testing.T) {
 	})
 }
 
-func TestABrokerOutageIsRiddenOut(t *testing.T) {
+func TestTheRelayGoesOnAfterABrokerOutage(t *testing.T) {
 	inEachWay(t, func(f *fixture) {
 		faulty, network := testbed.FaultyKafka(f, testbed.KafkaURL(f))
 		f.use(faulty)
@@ -213,7 +192,7 @@ func TestARelayStopsOnTimeWhenTheBrokerIsSilent(t *testing.T) {
 		silent := make(chan struct{})
 		stop := f.start(withHook(faulty, onceAt(beforeProduce, func() error { network.Withhold(); close(silent); return nil })))
 		expect.Receive(t, silent)
-		stop() // Receive gives up before any of the client's own time-outs
+		expect.Sooner(t, 5*time.Second, stop) // 2 s for the batch and 1.5 s to clean up, against a time-out of a minute
 		expect.Equal(t, f.stats().Pending, 1)
 		network.Heal()
 	}

@@ -3,6 +3,7 @@ package outbox_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"testing"
 	"time"
@@ -26,7 +27,7 @@ func (f *fixture) crashWith(at step, destinations ...string) {
 	expect.OK(f, f.ctx.Err())
 }
 
-func TestACommitWithAnUnknownOutcomeIsSettled(t *testing.T) {
+func TestACommitWithAnUnknownOutcomeIsRecovered(t *testing.T) {
 	for _, at := range []step{beforeCommit, afterCommit} {
 		for _, nextID := range []string{"", testbed.Name()} {
 			t.Run(fmt.Sprint(at, ", new id ", nextID != ""), func(t *testing.T) {
@@ -66,7 +67,10 @@ func TestAFrozenReplicaThatWakesDoesNoHarm(t *testing.T) {
 				}
 				f.cfg.Takeover = time.Hour // so that it doesn't renew its lock while frozen
 				sleeper, asleep, wakeSleeper := freeze(at)
+				logger, sleeperWarnings := f.cfg.Logger, make(lines, 1)
+				f.cfg.Logger = slog.New(slog.NewTextHandler(sleeperWarnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 				stopSleeper := f.start(sleeper)
+				f.cfg.Logger = logger
 				expect.Receive(f, asleep)
 				f.exec(`UPDATE waybill_outbox_relays SET turn_ends = 0`)
 
@@ -75,8 +79,11 @@ func TestAFrozenReplicaThatWakesDoesNoHarm(t *testing.T) {
 				successor, committed, wakeSuccessor := freeze(afterCommit)
 				f.start(successor)
 				expect.Receive(f, committed)
+				for len(sleeperWarnings) > 0 { // from before it froze
+					<-sleeperWarnings
+				}
 				wakeSleeper()
-				time.Sleep(300 * time.Millisecond)
+				expect.Receive(f, sleeperWarnings) // its term has ended
 				stopSleeper()
 				wakeSuccessor()
 
@@ -88,7 +95,7 @@ func TestAFrozenReplicaThatWakesDoesNoHarm(t *testing.T) {
 	}
 }
 
-// forget does to the relay's number what its retention time does.
+// forget deletes the relay's batch number from the broker, as the retention of offsets would.
 func (f *fixture) forget() {
 	expect.Eventually(f, "the number is gone", func() bool {
 		expect.Must(kadm.NewClient(testbed.KafkaClient(f, f.url)).DeleteGroups(f.ctx, f.cfg.ID))(f)

@@ -1,0 +1,86 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+)
+
+// A Dialect does the things that differ between kinds of database. No other code asks
+// which database it is on.
+//
+// To add a database, write a file like sqlite.go. The compiler lists the methods that
+// are missing. Then give it a constant in each component's Dialect type, and add it to
+// the databases that the tests in test/sqlstore and test/outbox run on.
+type Dialect interface {
+	connectionOps
+	schemaOps
+	// queueOps returns the operations on one Queue's table.
+	queueOps(q *queueTables) queueOps
+	// Explain adds the likely cause and the fix to an error, if it knows them. A component
+	// calls it on each error that it returns or logs.
+	Explain(err error) error
+}
+
+// connectionOps is the part of a Dialect that runs statements.
+type connectionOps interface {
+	// checkDatabase returns an error if db is another kind of database, or has settings that won't work.
+	checkDatabase(ctx context.Context, db *sql.DB) error
+	// isolation is the level at which each statement in a Write sees what earlier Writes committed.
+	isolation() sql.IsolationLevel
+	// configure is called first in each of the Store's own transactions.
+	configure(tx Tx) error
+	// bind converts a statement's ? placeholders to the database's own. It leaves quoted text alone.
+	bind(query string) Statement
+	// whereIn limits a statement, which has no WHERE yet, to the rows whose integer column
+	// is in a JSONList. The list is one more ? argument. The caller may add "AND ...".
+	whereIn(statement, column string) string
+	// now returns the database's time, in milliseconds since 1970.
+	now(tx Tx) (int64, error)
+	// versionLocker returns a function that locks the state table's one row until the
+	// transaction ends, and returns the row's version.
+	versionLocker(state string) func(Tx) (int, error)
+}
+
+// schemaOps is the part of a Dialect that creates and upgrades tables. Table and index
+// names come quoted. DDL is returned as text, since users can also run it by hand.
+type schemaOps interface {
+	// quote returns name as an identifier.
+	quote(name string) string
+	// checkSchema returns an error if tables can't be put in a schema of this name.
+	checkSchema(name string) error
+	tableExists(tx Tx, table string) (bool, error)
+
+	createTable(t CreateTable) string
+	createIndex(i CreateIndex) string
+	addColumn(c AddColumn) string
+	// insertState returns the statement that gives the state table its row, with a random name.
+	insertState(state string, version int) string
+	// lockTables returns the statements that keep all others out of the tables during an upgrade.
+	// They must give up soon, with an error that isLockTimeout knows.
+	lockTables(tables []string) []string
+	isLockTimeout(err error) bool
+
+	// changeSchema takes a lock that keeps other replicas from changing tables, calls plan,
+	// and runs the statements that plan returns. plan sees what the lock's last holder did.
+	// A database whose DDL commits must hold the lock past those commits, and must pass over
+	// statements that an interrupted call has already run. The version is always written last.
+	changeSchema(tx Tx, plan func() (statements []string, err error)) error
+}
+
+// queueOps is the statements that run for each row or batch of a Queue. A dialect
+// writes them itself, because their speed depends on the query plan.
+type queueOps interface {
+	// insert adds a row with the database's time in created. The values are the ordering
+	// key, the destination and the payload.
+	insert(ctx context.Context, tx AppTx, values []any) error
+	// poll runs the query for the next batch of the destinations in a JSONList, as Tx.ForEachRow
+	// does. queueTables.batchQuery has the columns. Only an insertWatcher gets a watermark.
+	poll(tx Tx, destinations string, from *watermark, dest []any, f func()) error
+}
+
+// An insertWatcher is the queueOps of a database whose polls are slowed by deleted rows.
+// It lets a Poller keep a watermark, and so skip those rows.
+type insertWatcher interface {
+	// watchInserts reads the last id first, and the open transactions after that.
+	watchInserts(tx Tx) (insertState, error)
+}

@@ -1,0 +1,152 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// A row that can't be processed is parked, with a reason. Later rows with its ordering
+// key are held, so that they don't overtake it. Both kinds move to the Held table, where
+// polls don't scan them, and only the reason tells them apart.
+
+// ErrNotParked is the error of Retry and Discard for an id that no parked row has.
+var ErrNotParked = errors.New("no such parked row")
+
+// Park parks the pending rows whose ids are in a JSONList. tx must be from Store.Write,
+// and reason must be valid text.
+func (q *Queue[P]) Park(tx Tx, ids, reason string) error {
+	t := &q.tables
+	copyRows := fmt.Sprintf(`INSERT INTO %s (%s, reason) SELECT %[2]s, ? FROM %s`, t.Held, t.columns(), t.Pending)
+	if err := tx.Exec(q.whereIn(copyRows, "id", ""), reason, ids); err != nil {
+		return err
+	}
+	return q.Delete(tx, ids)
+}
+
+// Hold holds the rows whose ids are in a JSONList, which a poll of the destinations
+// returned as Blocked. tx must be from Store.Write.
+//
+// A row whose ordering key has been released since that poll stays pending. In the
+// Held table it would have no parked row ahead of it, and nothing would release it.
+func (q *Queue[P]) Hold(tx Tx, ids string, destinations []string) error {
+	t := &q.tables
+	args := []any{ids}
+	for _, name := range destinations {
+		args = append(args, name)
+	}
+	stillBlocked := fmt.Sprintf(` AND EXISTS (SELECT 1 FROM %s AS h WHERE h.lane = p.lane AND h.destination IN (?%s))`,
+		t.Held, strings.Repeat(", ?", len(destinations)-1))
+	blocked, err := QueryColumn[int64](tx, q.whereIn(`SELECT id FROM `+t.Pending+` AS p`, "id", stillBlocked), args...)
+	if err != nil {
+		return err
+	}
+	ids = JSONList(blocked)
+	if err := tx.Exec(q.whereIn(t.copyRows(t.Pending, t.Held), "id", ""), ids); err != nil {
+		return err
+	}
+	return q.Delete(tx, ids)
+}
+
+func (q *queueTables) copyRows(from, to string) string {
+	return fmt.Sprintf(`INSERT INTO %s (%s) SELECT %[2]s FROM %s`, to, q.columns(), from)
+}
+
+// A ParkedRow is a row that Parked lists.
+type ParkedRow[P any] struct {
+	ID          int64
+	Destination string
+	Reason      string
+	Payload     P
+}
+
+// Parked lists the parked rows, oldest first, and ends after an error. It reads them a page
+// at a time and keeps no transaction open, so the loop's body may call Retry and Discard.
+func (q *Queue[P]) Parked(ctx context.Context) iter.Seq2[ParkedRow[P], error] {
+	return func(yield func(ParkedRow[P], error) bool) {
+		for after := int64(0); ; {
+			page, err := q.parkedAfter(ctx, after)
+			if err != nil {
+				yield(ParkedRow[P]{}, err)
+				return
+			}
+			if len(page) == 0 {
+				return
+			}
+			for _, row := range page {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			after = page[len(page)-1].ID
+		}
+	}
+}
+
+func (q *Queue[P]) parkedAfter(ctx context.Context, id int64) (page []ParkedRow[P], err error) {
+	query := q.store.Statement(fmt.Sprintf(`SELECT id, destination, reason, %s FROM %s WHERE reason IS NOT NULL AND id > ? ORDER BY id LIMIT 64`,
+		strings.Join(q.tables.Payload, ", "), q.tables.Held))
+	var row ParkedRow[P]
+	dest := append([]any{&row.ID, &row.Destination, &row.Reason}, q.fields(&row.Payload)...)
+	err = q.store.Read(ctx, func(tx Tx) error {
+		return tx.ForEachRow(dest, func() { page = append(page, row) }, query, id)
+	})
+	return page, err
+}
+
+// Retry makes parked rows pending again, each ahead of the rows that it held.
+// If an id isn't parked, nothing changes.
+func (q *Queue[P]) Retry(ctx context.Context, ids []int64) error {
+	return q.store.Write(ctx, func(tx Tx) error { return q.release(tx, q.clearReason(), ids) })
+}
+
+// RetryAll retries every parked row.
+func (q *Queue[P]) RetryAll(ctx context.Context) error {
+	return q.store.Write(ctx, func(tx Tx) error {
+		ids, err := QueryColumn[int64](tx, q.store.Statement(`SELECT id FROM `+q.tables.Held+` WHERE reason IS NOT NULL`))
+		if err != nil {
+			return err
+		}
+		return q.release(tx, q.clearReason(), ids)
+	})
+}
+
+// Discard deletes parked rows, and makes the rows that they held pending again.
+// If an id isn't parked, nothing changes.
+func (q *Queue[P]) Discard(ctx context.Context, ids []int64) error {
+	return q.store.Write(ctx, func(tx Tx) error { return q.release(tx, `DELETE FROM `+q.tables.Held, ids) })
+}
+
+func (q *Queue[P]) clearReason() string { return `UPDATE ` + q.tables.Held + ` SET reason = NULL` }
+
+// release applies the statement unpark to parked rows. Then it moves the rows with their
+// ordering keys back to the Pending table. They keep their ids, and so their order.
+func (q *Queue[P]) release(tx Tx, unpark string, ids []int64) error {
+	t := &q.tables
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	idList := JSONList(ids)
+	keys, err := QueryColumn[int64](tx, q.whereIn(`SELECT lane FROM `+t.Held, "id", ` AND reason IS NOT NULL`), idList)
+	if err != nil {
+		return err
+	}
+	if len(keys) < len(ids) {
+		return fmt.Errorf("%w: found %d of %d", ErrNotParked, len(keys), len(ids))
+	}
+	if err := tx.Exec(q.whereIn(unpark, "id", ""), idList); err != nil {
+		return err
+	}
+	// The rows come back below the Pollers' watermarks. This count makes those void.
+	if err := tx.Exec(q.store.Statement(`UPDATE ` + t.state + ` SET edits = edits + 1`)); err != nil {
+		return err
+	}
+	// Another Poller's destinations can have the same ordering key. Its parked row stays,
+	// and it holds the others again.
+	keyList := JSONList(keys)
+	if err := tx.Exec(q.whereIn(t.copyRows(t.Held, t.Pending), "lane", ` AND reason IS NULL`), keyList); err != nil {
+		return err
+	}
+	return tx.Exec(q.whereIn(`DELETE FROM `+t.Held, "lane", ` AND reason IS NULL`), keyList)
+}
