@@ -79,6 +79,7 @@ type contender struct {
 	stop  func() error
 }
 
+// An opener makes a contender's tables in an empty schema.
 type opener func(pool *pgxpool.Pool, topic string) contender
 
 // side times the drain of a new backlog to a new topic, from the relay's start, and checks what arrived.

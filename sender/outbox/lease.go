@@ -19,7 +19,8 @@ var (
 
 // A leaseTable elects each destination's leader among the replicas. A destination's lease
 // is its row in the relays table, which has the number of the leader's term and the time
-// at which another replica may take over. Each method needs a transaction from Store.Write.
+// at which another replica may take over. Logs and the manual call it the lock.
+// Each method needs a transaction from Store.Write.
 type leaseTable struct {
 	store *sqlstore.Store
 

@@ -9,8 +9,9 @@ import (
 	"syscall"
 )
 
-// handOver gives the paths to the user postgres if we are root, whom the server refuses.
-func handOver(paths ...string) (*syscall.SysProcAttr, error) {
+// runAsPostgres returns the attributes for a server's process. PostgreSQL refuses to run as
+// root, so under root they name the user postgres, who is also made the owner of the paths.
+func runAsPostgres(paths ...string) (*syscall.SysProcAttr, error) {
 	attributes := &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT} // a test that panics leaves no server behind
 	if os.Geteuid() != 0 {
 		return attributes, nil

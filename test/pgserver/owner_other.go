@@ -4,4 +4,4 @@ package pgserver
 
 import "syscall"
 
-func handOver(...string) (*syscall.SysProcAttr, error) { return nil, nil }
+func runAsPostgres(...string) (*syscall.SysProcAttr, error) { return nil, nil }

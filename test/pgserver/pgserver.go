@@ -20,7 +20,7 @@ import (
 // Env is the variable that holds the URL of a server to use in place of a new one.
 const Env = "WAYBILL_TEST_POSTGRES"
 
-// A Server has one superuser, and the default settings.
+// A Server is a PostgreSQL for tests and benchmarks. It has one superuser, and the default settings.
 type Server struct {
 	bin, dir          string
 	address, password string
@@ -52,7 +52,7 @@ func Start(ctx context.Context) (_ *Server, err error) {
 	if err := os.WriteFile(passwordFile, []byte(s.password), 0o600); err != nil {
 		return nil, err
 	}
-	if s.owner, err = handOver(s.dir, passwordFile); err != nil {
+	if s.owner, err = runAsPostgres(s.dir, passwordFile); err != nil {
 		return nil, err
 	}
 	initdb := s.command("initdb", "--username=waybill", "--pwfile="+passwordFile, "--auth=scram-sha-256",
@@ -81,10 +81,11 @@ func (s *Server) Resume(ctx context.Context) (err error) {
 	if s.process, err = process.Start(cmd, filepath.Join(s.dir, "server.log")); err != nil {
 		return err
 	}
-	return s.process.Await(ctx, answers(s.URL()))
+	return s.process.Await(ctx, connectCheck(s.URL()))
 }
 
-func answers(url string) func(context.Context) error {
+// connectCheck returns a function that succeeds once the server at url accepts a connection.
+func connectCheck(url string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		conn, err := pgconn.Connect(ctx, url)
 		if err != nil {
@@ -94,7 +95,7 @@ func answers(url string) func(context.Context) error {
 	}
 }
 
-// Stop ends the server as a crash would, but with all its processes.
+// Stop ends the server as a crash would, with no checkpoint, but leaves none of its processes behind.
 func (s *Server) Stop() {
 	if s.process == nil {
 		return
@@ -112,7 +113,7 @@ func (s *Server) Close() {
 	os.RemoveAll(s.dir)
 }
 
-// URL leads to the database postgres.
+// URL is the connection string for the database postgres.
 func (s *Server) URL() string {
 	return "postgres://waybill:" + s.password + "@" + s.address + "/postgres?sslmode=disable"
 }

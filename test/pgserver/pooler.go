@@ -56,7 +56,7 @@ func StartPooler(ctx context.Context, program, serverURL string) (poolerURL stri
 	}
 	cmd := exec.Command(program, settings)
 	cmd.Dir = dir
-	if cmd.SysProcAttr, err = handOver(dir, settings); err != nil {
+	if cmd.SysProcAttr, err = runAsPostgres(dir, settings); err != nil {
 		return "", nil, err
 	}
 	pooler, err := process.Start(cmd, filepath.Join(dir, "pooler.log"))
@@ -64,5 +64,5 @@ func StartPooler(ctx context.Context, program, serverURL string) (poolerURL stri
 		return "", nil, err
 	}
 	poolerURL = (&url.URL{Scheme: "postgres", User: url.User(server.User), Host: addresses[0], Path: server.Database, RawQuery: "sslmode=disable"}).String()
-	return poolerURL, pooler.Kill, pooler.Await(ctx, answers(poolerURL))
+	return poolerURL, pooler.Kill, pooler.Await(ctx, connectCheck(poolerURL))
 }

@@ -59,12 +59,12 @@ func CloseShared() {
 	}
 }
 
-// ThenClose returns tests that end with CloseShared, for a leak check to run.
-func ThenClose(m *testing.M) interface{ Run() int } { return thenClosePostgres{m} }
+// ThenClose wraps m so that its Run ends with CloseShared. Pass it to goleak.VerifyTestMain.
+func ThenClose(m *testing.M) interface{ Run() int } { return runThenClose{m} }
 
-type thenClosePostgres struct{ *testing.M }
+type runThenClose struct{ *testing.M }
 
-func (m thenClosePostgres) Run() int {
+func (m runThenClose) Run() int {
 	defer CloseShared()
 	return m.M.Run()
 }
