@@ -21,7 +21,7 @@ func TestANamedFieldAllocatesOnlyItsText(t *testing.T) {
 		`id:{"order":{}}`:                                0,
 		`id:{"order":{"id":"A1"}}`:                       forTheHit + 2,
 	} {
-		req := matchers.Request{Messages: script(step)}
+		req := matchers.Request{Messages: messagesFrom(step)}
 		if got := testing.AllocsPerRun(100, func() { match(t, m, req) }); got > want {
 			t.Errorf("%s: %v allocations, want at most %v", step, got, want)
 		}

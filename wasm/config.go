@@ -28,12 +28,13 @@ type Config struct {
 	// MaxMemoryBytes is the memory of one instance. The host may spend a quarter
 	// as much on a named field. Default 64 MiB.
 	MaxMemoryBytes int
-	// MaxCallDepth is the depth of the stack. A frame counts one, and one more
-	// for about every 256 instructions and locals of its function. Default 10,000.
+	// MaxCallDepth is the depth of the call stack. Each frame counts as one level, plus one for
+	// about every 256 instructions and locals of its function. Default 10,000.
 	MaxCallDepth int
 	// MaxTableEntries is the size of all tables and element segments together. Default 100,000.
 	MaxTableEntries int
-	// MaxLocals is the local variables of one function, and the module's globals. Default 2,000.
+	// MaxLocals limits the local variables of each function, and also the module's global
+	// variables. Default 2,000.
 	MaxLocals int
 	// MaxModuleBytes is the size of the module. Default 16 MiB.
 	MaxModuleBytes int
@@ -43,17 +44,18 @@ type Config struct {
 	// MaxBatchBytes is the most that one call hands to the module, so it bounds
 	// a message together with the arguments. Default 8 MiB.
 	MaxBatchBytes int
-	// MaxOutputBytes is the payload, error text and log for one message. Default 1 MiB.
+	// MaxOutputBytes limits the payload, error text and log output of one message, taken together.
+	// Default 1 MiB.
 	MaxOutputBytes int
 }
 
 func (c Config) withDefaults() (Config, error) {
 	var errs []error
-	limit := func(name string, value *int, standard int) {
+	limit := func(name string, value *int, byDefault int) {
 		if *value < 0 || *value > math.MaxInt32 {
 			errs = append(errs, fmt.Errorf("%s is %d, and must be from 0 to %d", name, *value, math.MaxInt32))
 		}
-		*value = cmp.Or(*value, standard)
+		*value = cmp.Or(*value, byDefault)
 	}
 	limit("MaxInstances", &c.MaxInstances, 2)
 	limit("MaxMemoryBytes", &c.MaxMemoryBytes, 64<<20)

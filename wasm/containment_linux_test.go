@@ -16,7 +16,7 @@ import (
 )
 
 // These run in a process of their own, where nothing else takes memory, the race detector included.
-func TestTheHostStaysSmall(t *testing.T) {
+func TestTheHostStaysUnder200MB(t *testing.T) {
 	const marker = "WAYBILL_TEST_PEAK"
 	if os.Getenv(marker) != "" {
 		costliestModules(t)
@@ -37,7 +37,8 @@ func TestTheHostStaysSmall(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	kB, _ := strconv.Atoi(string(peak[1]))
-	if t.Logf("peak: %d MB", kB>>10); kB > 200_000 {
+	t.Logf("peak: %d MB", kB>>10)
+	if kB > 200_000 {
 		t.Error("that is over 200 MB")
 	}
 }
@@ -60,7 +61,7 @@ func costliestModules(t *testing.T) {
 		"many functions":    func(n int) []byte { return functions(n, 1, get+times(load, 60)+drop) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			tooLarge := sort.Search(1<<16, func(n int) bool { return !admitted(module(n)) })
+			tooLarge := sort.Search(1<<16, func(n int) bool { return !passesLoadChecks(module(n)) })
 			wantError(t, loadError(t, module(tooLarge), wasm.Config{}), "MaxComplexity")
 			debug.FreeOSMemory() // the search's garbage is the test's, not the host's
 			wantError(t, loadError(t, module(tooLarge-1), wasm.Config{}), "doesn't export")
@@ -71,7 +72,7 @@ func costliestModules(t *testing.T) {
 // greediestCalls has every instance fill its memory, and then its stack.
 func greediestCalls(t *testing.T) {
 	vectors := strings.Repeat(" v128", 128)
-	m := load(t, rogue{
+	m := load(t, badGuest{
 		imports: importPoll,
 		declarations: `(func $make (result` + vectors + `)` + strings.Repeat(" (v128.const i64x2 1 1)", 128) + `) (func $take (param` + vectors + `))
 			(func $deep (call $make) (call $deep) (call $take))`,

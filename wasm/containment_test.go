@@ -17,7 +17,7 @@ import (
 const growTo60MiB = `(drop (memory.grow (i32.sub (i32.const 960) (memory.size))))`
 
 // runaways never end by themselves.
-var runaways = map[string]rogue{
+var runaways = map[string]badGuest{
 	"a loop":                 {attack: forever},
 	"a loop with parameters": {attack: `(i32.const 0) (loop (param i32) (result i32) (br 0)) (drop)`},
 	"a loop by br_table":     {attack: `(loop (block (br_table 1 1 (local.get $i))))`},
@@ -62,44 +62,44 @@ func TestContainmentOfTime(t *testing.T) {
 }
 
 func TestContainmentOfFaults(t *testing.T) {
-	output := func(address, length string) rogue {
-		return rogue{attack: `(i32.store (i32.const 1040) (i32.const ` + address + `)) (i32.store (i32.const 1044) (i32.const ` + length + `))`}
+	output := func(address, length string) badGuest {
+		return badGuest{attack: `(i32.store (i32.const 1040) (i32.const ` + address + `)) (i32.store (i32.const 1044) (i32.const ` + length + `))`}
 	}
 	for name, c := range map[string]struct {
-		guest      rogue
+		guest      badGuest
 		want, text string
 	}{
-		"grows memory": {rogue{attack: `(loop (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16))
+		"grows memory": {badGuest{attack: `(loop (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16))
 			(i32.const 1) (i32.const 0x100000)) (br 0))`}, "MaxMemoryBytes", "67108864"},
-		"grows a table": {rogue{declarations: `(table 1 funcref)`,
+		"grows a table": {badGuest{declarations: `(table 1 funcref)`,
 			attack: `(loop (drop (table.grow 0 (ref.null func) (i32.const 1000))) (br 0))`}, "MaxTableEntries", "100000"},
-		"grows a table at once": {rogue{declarations: `(table 1 funcref)`,
+		"grows a table at once": {badGuest{declarations: `(table 1 funcref)`,
 			attack: `(drop (table.grow 0 (ref.null func) (i32.const -2)))`}, "MaxTableEntries", "100000"},
-		"makes references": {rogue{declarations: `(elem declare func $attack)`,
+		"makes references": {badGuest{declarations: `(elem declare func $attack)`,
 			attack: `(loop (drop (ref.func $attack)) (br 0))`}, "MaxTableEntries", "100000"},
-		"recurses": {rogue{attack: `(call $attack)`}, "MaxCallDepth", "10000"},
-		"recurses through a table": {rogue{declarations: `(table funcref (elem $attack))`,
+		"recurses": {badGuest{attack: `(call $attack)`}, "MaxCallDepth", "10000"},
+		"recurses through a table": {badGuest{declarations: `(table funcref (elem $attack))`,
 			attack: `(call_indirect (i32.const 0))`}, "MaxCallDepth", "10000"},
-		"recurses with wide frames": {rogue{attack: strings.Repeat(`(v128.load (local.get $i))`, 500) + `(call $attack)` +
+		"recurses with wide frames": {badGuest{attack: strings.Repeat(`(v128.load (local.get $i))`, 500) + `(call $attack)` +
 			strings.Repeat(" v128.xor", 499) + ` i32x4.extract_lane 0 local.get $i i32.store`}, "MaxCallDepth", "10000"},
-		"floods its output": {rogue{imports: importWrite, attack: `(loop ` + announce + ` (br 0))`}, "MaxOutputBytes", "1048576"},
+		"floods its output": {badGuest{imports: importWrite, attack: `(loop ` + logOneLine + ` (br 0))`}, "MaxOutputBytes", "1048576"},
 
 		// If these instances were kept, their later hits would have an unknown status.
-		"traps":                     {rogue{attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (unreachable)`}, "error", "unreachable wasm stack trace:  .attack()"},
-		"exits":                     {rogue{imports: importExit, attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (call $exit (i32.const 0))`}, "error", "exited with code 0"},
-		"returns an unknown status": {rogue{attack: `(i32.store8 (i32.const 1023) (i32.const 9))`}, "error", "unknown status 9"},
+		"traps":                     {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (unreachable)`}, "error", "unreachable wasm stack trace:  .attack()"},
+		"exits":                     {badGuest{imports: importExit, attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (call $exit (i32.const 0))`}, "error", "exited with code 0"},
+		"returns an unknown status": {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 9))`}, "error", "unknown status 9"},
 
-		"is done too early":      {rogue{attack: `(i32.store8 (i32.const 1023) (i32.const 0))`}, "error", "cursor at 1, where 4"},
-		"moves its cursor back":  {rogue{attack: `(i32.store (i32.const 1024) (i32.const 0))`}, "error", "cursor at 0"},
-		"moves its cursor away":  {rogue{attack: `(i32.store (i32.const 1024) (i32.const -1))`}, "error", "cursor at 4294967295"},
+		"is done too early":      {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 0))`}, "error", "cursor at 1, where 4"},
+		"moves its cursor back":  {badGuest{attack: `(i32.store (i32.const 1024) (i32.const 0))`}, "error", "cursor at 0"},
+		"moves its cursor away":  {badGuest{attack: `(i32.store (i32.const 1024) (i32.const -1))`}, "error", "cursor at 4294967295"},
 		"points past its memory": {output("262144", "1"), "error", "outside its memory"},
 		"gives a huge length":    {output("0", "-2"), "error", "outside its memory"},
 		"wraps an address":       {output("-1", "2"), "error", "outside its memory"},
-		"writes from nowhere": {rogue{imports: importWrite,
+		"writes from nowhere": {badGuest{imports: importWrite,
 			attack: `(drop (call $write (i32.const 1) (i32.const 0) (i32.const 0x20000000) (i32.const 0)))`}, "error", "outside its memory"},
-		"wants a field put nowhere": {rogue{imports: importField,
+		"wants a field put nowhere": {badGuest{imports: importField,
 			attack: `(drop (call $field (i32.const 0) (i32.const -8) (i32.const 16)))`}, "error", "outside its memory"},
-		"wants an undeclared field": {rogue{imports: importField,
+		"wants an undeclared field": {badGuest{imports: importField,
 			attack: `(drop (call $field (i32.const -1) (i32.const 0) (i32.const 0)))`}, "error", "isn't declared"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,18 +111,18 @@ func TestContainmentOfFaults(t *testing.T) {
 }
 
 func TestContainmentOfABadBuffer(t *testing.T) {
-	m := load(t, rogue{reserve: `(i32.const -16)`}.assemble(t), wasm.Config{})
+	m := load(t, badGuest{reserve: `(i32.const -16)`}.assemble(t), wasm.Config{})
 	wantError(t, expect(t, m, "0 error, 1 error", "no", "match")[1].Err, "outside its memory")
 	_, err := m.Match(t.Context(), matchers.Request{})
 	wantError(t, err, "outside its memory")
 
-	m = load(t, rogue{reserve: forever + `(unreachable)`}.assemble(t), wasm.Config{Timeout: 20 * time.Millisecond})
+	m = load(t, badGuest{reserve: forever + `(unreachable)`}.assemble(t), wasm.Config{Timeout: 20 * time.Millisecond})
 	expect(t, m, "0 Timeout", "no")
 }
 
 func TestContainmentOfPayloads(t *testing.T) {
-	m := load(t, rogue{attack: `(i64.store (i32.const 1040) (i64.const 0x40000_0000_0000))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
-	_, err := m.Match(t.Context(), matchers.Request{Messages: script(slices.Repeat([]string{"bad"}, 100)...)})
+	m := load(t, badGuest{attack: `(i64.store (i32.const 1040) (i64.const 0x40000_0000_0000))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
+	_, err := m.Match(t.Context(), matchers.Request{Messages: messagesFrom(slices.Repeat([]string{"bad"}, 100)...)})
 	wantError(t, err, "payloads of one request", "MaxMemoryBytes")
 }
 
@@ -137,22 +137,22 @@ func TestContainmentOfFields(t *testing.T) {
 		{"xpath=count(//b) + count(//b) + count(//b) + count(//b)", elements(1000), elements(30_000)},
 		{"json=#(>0)#|#(>0)#", numbers(1000), numbers(100_000)},
 	} {
-		m := load(t, declaring("omit=value", c.path).assemble(t), small)
+		m := load(t, withManifest("omit=value", c.path).assemble(t), small)
 		expect(t, m, "0 match, 1 MaxMemoryBytes, 2 MaxBatchBytes, 3 match", c.fits, c.large, text(2<<20), c.fits)
 	}
 
-	endless := declaring("xpath=//*[count(//*[count(//*[count(//*) > 1]) > 1]) > 1]").assemble(t)
+	endless := withManifest("xpath=//*[count(//*[count(//*[count(//*) > 1]) > 1]) > 1]").assemble(t)
 	expect(t, load(t, endless, wasm.Config{Timeout: 50 * time.Millisecond}), "0 Timeout, 1 match", elements(5000), "match")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, err := load(t, endless, wasm.Config{Timeout: time.Hour}).Match(ctx, matchers.Request{Messages: script(elements(5000))})
+	_, err := load(t, endless, wasm.Config{Timeout: time.Hour}).Match(ctx, matchers.Request{Messages: messagesFrom(elements(5000))})
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("past the caller's deadline, got %v", err)
 	}
 }
 
 func TestAFieldMayBeAnyXPath(t *testing.T) {
-	guest := declaring("xpath=//Line[@sku = //Item/@sku][../@ok]/following-sibling::*/@n")
+	guest := withManifest("xpath=//Line[@sku = //Item/@sku][../@ok]/following-sibling::*/@n")
 	guest.attack = `(i32.store (i32.const 1040) (i32.const 512))
 		(i32.store (i32.const 1044) (call $field (i32.const 0) (i32.const 512) (i32.const 16)))`
 	expect(t, load(t, guest.assemble(t), wasm.Config{}), `0 "3"`,
@@ -167,14 +167,14 @@ func (s signal) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// stuck loads a module, and returns once a call is running away in it.
-func stuck(ctx context.Context, t *testing.T, attack string, cfg wasm.Config) (*wasm.Module, <-chan error) {
+// startRunaway loads a module, and returns once a call is running away in it.
+func startRunaway(ctx context.Context, t *testing.T, attack string, cfg wasm.Config) (*wasm.Module, <-chan error) {
 	t.Helper()
 	begun, result := make(signal), make(chan error, 1)
 	cfg.Logger = slog.New(slog.NewTextHandler(begun, nil))
-	m := load(t, rogue{imports: importWrite + importPoll, attack: announce + attack}.assemble(t), cfg)
+	m := load(t, badGuest{imports: importWrite + importPoll, attack: logOneLine + attack}.assemble(t), cfg)
 	go func() {
-		hits, err := m.Match(ctx, matchers.Request{Messages: script("bad")})
+		hits, err := m.Match(ctx, matchers.Request{Messages: messagesFrom("bad")})
 		if len(hits) > 0 {
 			err = hits[0].Err
 		}
@@ -189,7 +189,7 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 		t.Run(name+" until cancelled", func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			m, result := stuck(ctx, t, attack, wasm.Config{})
+			m, result := startRunaway(ctx, t, attack, wasm.Config{})
 			for range 3 {
 				runtime.GC()
 				expect(t, m, "1 match", "no", "match")
@@ -200,10 +200,10 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 			}
 		})
 		t.Run(name+" until closed", func(t *testing.T) {
-			m, result := stuck(t.Context(), t, attack, wasm.Config{MaxInstances: 1})
+			m, result := startRunaway(t.Context(), t, attack, wasm.Config{MaxInstances: 1})
 			brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 			defer cancel()
-			if _, err := m.Match(brief, matchers.Request{Messages: script("match")}); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := m.Match(brief, matchers.Request{Messages: messagesFrom("match")}); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("a call beyond MaxInstances gave %v", err)
 			}
 			for range 2 {
@@ -211,7 +211,7 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 					t.Error(err)
 				}
 			}
-			_, later := m.Match(t.Context(), matchers.Request{Messages: script("match")})
+			_, later := m.Match(t.Context(), matchers.Request{Messages: messagesFrom("match")})
 			if err := <-result; !errors.Is(err, wasm.ErrClosed) || !errors.Is(later, wasm.ErrClosed) {
 				t.Errorf("the running call gave %v, and a later one %v", err, later)
 			}
@@ -229,11 +229,11 @@ func TestBatchingChangesNoVerdict(t *testing.T) {
 		expect(t, m, `2 MaxOutputBytes, 4 "1234567890"`, "log:123456789", "log:123456789", "log:1234567890", "log:123456789", "match:1234567890")
 	})
 	t.Run("memory that earlier messages took", func(t *testing.T) {
-		m := load(t, rogue{attack: `(drop (memory.grow (i32.const 8)))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
+		m := load(t, badGuest{attack: `(drop (memory.grow (i32.const 8)))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
 		expect(t, m, "0 match, 1 match, 2 match", "bad", "bad", "bad")
 	})
 	t.Run("batch size", func(t *testing.T) {
-		m := load(t, rogue{}.assemble(t), wasm.Config{MaxBatchBytes: 200})
+		m := load(t, badGuest{}.assemble(t), wasm.Config{MaxBatchBytes: 200})
 		expect(t, m, "2 MaxBatchBytes, 4 match", "no", "no:"+strings.Repeat("x", 100), "no:"+strings.Repeat("x", 200), "no", "match")
 		_, err := m.Match(t.Context(), matchers.Request{Args: []byte(strings.Repeat("1", 200))})
 		wantError(t, err, "matcher arguments", "MaxBatchBytes")

@@ -5,6 +5,22 @@
 // and output are limited; see [Config]. A message on which it traps or exceeds
 // a limit fails alone, and the module goes on with a new instance.
 //
+// As usual in WebAssembly, the host is this program, and the guest is the code in the module.
+//
 // Write matchers with package guest, with the Rust crate in wasm/rust, or in
 // any language from docs/abi.md.
 package wasm
+
+// The files, in the order in which a module meets them:
+//
+//	load.go      reads a module, checks it, and has internal/meter add fuel counting
+//	compile.go   compiles it with wazero
+//	link.go      checks its exports, and provides its imports
+//	module.go    the Module that users hold
+//	match.go     cuts a request into batches, and collects the hits
+//	pool.go      lends instances to calls
+//	instance.go  one running copy of a module; its memory comes from internal/guestmem
+//	calls.go     calls the guest's exports; internal/abi has the layout of a batch
+//	limits.go    stops a guest that is out of time, stack or memory
+//
+// fields.go, wasi.go and output.go are the host functions that a guest may call.

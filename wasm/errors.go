@@ -24,11 +24,11 @@ func (e *LimitError) Error() string {
 
 func exceeded(setting string, value any) error { return &LimitError{Setting: setting, value: value} }
 
-// buildHelp ends the error of a module that was built the wrong way.
+// buildHelp is appended to the error for a module that was built the wrong way.
 const buildHelp = "build a Go matcher with `GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o matcher.wasm`, " +
 	"and a Rust one as a cdylib with `cargo build --release --target wasm32-unknown-unknown`"
 
-// maxText is the most of a guest's text that goes into one error or log record.
+// maxText is how many bytes of a guest's text go into one error or log record.
 const maxText = 2048
 
 // printable makes a guest's text safe for a log or a terminal: one short line

@@ -9,7 +9,8 @@ import (
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
-// A field is a path that a module declared, in XML or in JSON.
+// A field is a named field: an XPath or JSON path that a module declared in its manifest, and
+// that the host evaluates for it. One of xml and json is set.
 type field struct {
 	xml    *xmldoc.Path
 	json   *jsonpath.Path
@@ -41,9 +42,9 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 	return nil
 }
 
-// A document is the value of the message being judged, parsed at most once in
-// each format and only when the guest asks for a field.
-type document struct {
+// A parsedValue caches the parsed value of the current message. It is parsed only when the
+// guest asks for a field, and at most once as XML and once as JSON.
+type parsedValue struct {
 	triedXML, triedJSON bool
 	xml                 xmldoc.Document // a value, to save an allocation for each message
 	xmlErr              error
@@ -51,63 +52,64 @@ type document struct {
 	jsonErr             error
 }
 
-func (d *document) release() {
-	d.xml.Release()
-	*d = document{}
+func (v *parsedValue) release() {
+	v.xml.Release()
+	*v = parsedValue{}
 }
 
-// lookUp finds nothing in a malformed value, and fails on one that the parser refuses.
-func (d *document) lookUp(f field, value []byte, limits xmldoc.Limits) (text []byte, found bool, err error) {
+// lookUp evaluates f on value. In a malformed value the field is just absent. A value that the
+// parser refuses may hold the field, so that is an error.
+func (v *parsedValue) lookUp(f field, value []byte, limits xmldoc.Limits) (text []byte, found bool, err error) {
 	if f.json != nil {
 		if len(value) > limits.MaxBytes/f.passes {
 			return nil, false, xmldoc.ErrMemory
 		}
-		if !d.triedJSON {
-			d.triedJSON = true
-			d.json, d.jsonErr = jsonpath.Parse(value)
+		if !v.triedJSON {
+			v.triedJSON = true
+			v.json, v.jsonErr = jsonpath.Parse(value)
 		}
-		if errors.Is(d.jsonErr, jsonpath.ErrMalformed) {
+		if errors.Is(v.jsonErr, jsonpath.ErrMalformed) {
 			return nil, false, nil
 		}
-		if d.jsonErr != nil {
-			return nil, false, d.jsonErr
+		if v.jsonErr != nil {
+			return nil, false, v.jsonErr
 		}
-		text, found := f.json.Value(d.json)
+		text, found := f.json.Value(v.json)
 		return []byte(text), found, nil
 	}
-	if !d.triedXML {
-		d.triedXML = true
+	if !v.triedXML {
+		v.triedXML = true
 		if parsed, err := xmldoc.Parse(value); err != nil {
-			d.xmlErr = err
+			v.xmlErr = err
 		} else {
-			d.xml = *parsed
+			v.xml = *parsed
 		}
 	}
 	switch {
-	case d.xmlErr == nil:
-		return f.xml.AppendValue(nil, &d.xml, limits)
-	case errors.Is(d.xmlErr, xmldoc.ErrMalformed):
+	case v.xmlErr == nil:
+		return f.xml.AppendValue(nil, &v.xml, limits)
+	case errors.Is(v.xmlErr, xmldoc.ErrMalformed):
 		return nil, false, nil
 	}
-	return nil, false, d.xmlErr
+	return nil, false, v.xmlErr
 }
 
-// fieldShare is the part of MaxMemoryBytes that the host may spend on a field.
-const fieldShare = 4
+// The host may use MaxMemoryBytes / fieldMemoryDivisor to evaluate a field.
+const fieldMemoryDivisor = 4
 
-// field is the guest's import: (index, address, capacity) -> length. It copies
-// the field of the message at the cursor if it fits.
+// field is the host function abi.Field: (index, address, capacity) -> length. It evaluates a
+// field of the current message, and copies as much as fits to the guest.
 func (in *instance) field(stack []uint64) {
-	index, room := uint32(stack[0]), in.view(stack[1], uint64(uint32(stack[2])))
+	index, buf := uint32(stack[0]), in.mustRead(stack[1], uint64(uint32(stack[2])))
 	if len(in.batch) == 0 || index >= uint32(len(in.module.fields)) {
 		in.abort(fmt.Errorf("the module asked for field %d, which isn't declared or has no message", index))
 	}
-	f, value, cfg := in.module.fields[index], in.batch[in.at].Value, &in.module.cfg
+	f, value, cfg := in.module.fields[index], in.batch[in.current].Value, &in.module.cfg
 	if len(value) > cfg.MaxBatchBytes {
 		in.abort(exceeded("MaxBatchBytes", cfg.MaxBatchBytes))
 	}
-	text, found, err := in.document.lookUp(f, value, xmldoc.Limits{Stop: in, MaxBytes: max(1, cfg.MaxMemoryBytes/fieldShare)})
-	in.check()
+	text, found, err := in.value.lookUp(f, value, xmldoc.Limits{Stop: in, MaxBytes: max(1, cfg.MaxMemoryBytes/fieldMemoryDivisor)})
+	in.abortIfStopped()
 	switch {
 	case errors.Is(err, xmldoc.ErrMemory):
 		in.abort(fmt.Errorf("field %d is too costly for a value of %d bytes: %w", index, len(value), exceeded("MaxMemoryBytes", cfg.MaxMemoryBytes)))
@@ -116,7 +118,7 @@ func (in *instance) field(stack []uint64) {
 	}
 	stack[0] = abi.Nil
 	if found {
-		copy(room, text)
+		copy(buf, text)
 		stack[0] = uint64(len(text))
 	}
 }

@@ -71,7 +71,7 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 	})
 	t.Run("keeps its memory flat over a million messages", func(t *testing.T) {
 		const perRequest = 1000
-		req := matchers.Request{Messages: script(slices.Repeat([]string{"garbage:" + strings.Repeat("x", 100)}, perRequest)...)}
+		req := matchers.Request{Messages: messagesFrom(slices.Repeat([]string{"garbage:" + strings.Repeat("x", 100)}, perRequest)...)}
 		memoryAfter := func(messages int) int {
 			for i := range messages / perRequest {
 				req.Args = fmt.Appendf(nil, `{"id":%d}`, i)
@@ -79,7 +79,7 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 					t.Fatal(hits)
 				}
 			}
-			size, err := strconv.Atoi(string(match(t, m, matchers.Request{Messages: script("memory")})[0].Payload))
+			size, err := strconv.Atoi(string(match(t, m, matchers.Request{Messages: messagesFrom("memory")})[0].Payload))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -95,7 +95,7 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 	t.Run("costs the host no allocation", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		req := matchers.Request{Messages: script(slices.Repeat([]string{"no:" + strings.Repeat("x", 500)}, 1000)...), First: true}
+		req := matchers.Request{Messages: messagesFrom(slices.Repeat([]string{"no:" + strings.Repeat("x", 500)}, 1000)...), First: true}
 		if allocs := testing.AllocsPerRun(20, func() { _, _ = m.Match(ctx, req) }); allocs != 0 {
 			t.Errorf("%v allocations for a request without a match", allocs)
 		}
@@ -103,9 +103,9 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 }
 
 // The guest hands back how many messages it was given.
-func TestADenseMatchCopiesLittle(t *testing.T) {
-	m := load(t, rogue{attack: `(i64.store (i32.const 1040) (i64.const 0x1_0000_0404))`}.assemble(t), wasm.Config{})
-	hits := match(t, m, matchers.Request{Messages: script(slices.Repeat([]string{"bad"}, 5000)...), First: true})
+func TestAnEarlyFirstHitCopiesFewMessages(t *testing.T) {
+	m := load(t, badGuest{attack: `(i64.store (i32.const 1040) (i64.const 0x1_0000_0404))`}.assemble(t), wasm.Config{})
+	hits := match(t, m, matchers.Request{Messages: messagesFrom(slices.Repeat([]string{"bad"}, 5000)...), First: true})
 	if got := summary(hits); got != `0 "\x04"` {
 		t.Errorf("got {%s}, want a batch of 4", got)
 	}
@@ -113,9 +113,9 @@ func TestADenseMatchCopiesLittle(t *testing.T) {
 
 // The guest hands back the spans of its first record's value and headers.
 func TestOmittedPartsAreAbsent(t *testing.T) {
-	guest := declaring("omit=value", "omit=headers")
+	guest := withManifest("omit=value", "omit=headers")
 	guest.attack = `(i64.store (i32.const 1040) (i64.const 0x10_0000_0440))`
-	messages := script("bad:value")
+	messages := messagesFrom("bad:value")
 	messages[0].Headers = []broker.Header{{Key: "a"}}
 	hits := match(t, load(t, guest.assemble(t), wasm.Config{}), matchers.Request{Messages: messages})
 	if got := fmt.Sprintf("%x", hits[0].Payload); got != "00000000ffffffff"+"0000000000000000" {

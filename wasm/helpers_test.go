@@ -18,9 +18,8 @@ import (
 	"github.com/waybill-go/waybill/wasm"
 )
 
-// patience is the Timeout where time isn't under test, and how late a loaded
-// machine may be where it is.
-const patience = 30 * time.Second
+// longTimeout is the Timeout of tests that aren't about time.
+const longTimeout = 30 * time.Second
 
 func goSuite(t testing.TB) []byte   { return readFile(t, wasmtest.Build(t, "testdata/suite-go")) }
 func rustSuite(t testing.TB) []byte { return readFile(t, wasmtest.BuildRust(t, "testdata/suite-rust")) }
@@ -52,7 +51,7 @@ func load(t testing.TB, module []byte, cfg wasm.Config) *wasm.Module {
 	t.Helper()
 	cfg.CacheDir = compiled
 	if cfg.Timeout == 0 {
-		cfg.Timeout = patience
+		cfg.Timeout = longTimeout
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = quiet
@@ -69,8 +68,8 @@ func load(t testing.TB, module []byte, cfg wasm.Config) *wasm.Module {
 	return m
 }
 
-// script makes a message of each "key" or "key:value".
-func script(steps ...string) []broker.Message {
+// messagesFrom makes a message of each "key" or "key:value".
+func messagesFrom(steps ...string) []broker.Message {
 	messages := make([]broker.Message, len(steps))
 	for i, step := range steps {
 		key, value, hasValue := strings.Cut(step, ":")
@@ -109,10 +108,10 @@ func summary(hits []matchers.Hit) string {
 	return strings.Join(parts, ", ")
 }
 
-// expect judges the steps of a script in one request.
+// expect matches the messages that steps describe in one request, and checks the summary of the hits.
 func expect(t testing.TB, m matchers.Matcher, want string, steps ...string) []matchers.Hit {
 	t.Helper()
-	hits := match(t, m, matchers.Request{Messages: script(steps...)})
+	hits := match(t, m, matchers.Request{Messages: messagesFrom(steps...)})
 	if got := summary(hits); got != want {
 		t.Fatalf("got hits {%.300s}, want {%.300s}\n%.2000v", got, want, fmt.Sprint(hits))
 	}

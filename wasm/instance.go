@@ -14,49 +14,50 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/wasm/internal/abi"
-	"github.com/waybill-go/waybill/wasm/internal/linear"
+	"github.com/waybill-go/waybill/wasm/internal/guestmem"
 	"github.com/waybill-go/waybill/wasm/internal/meter"
 )
 
 const pageSize = 64 << 10
 
-// An instance is a running copy of a module. One caller uses it at a time.
+// An instance is a running copy of a module, with its own memory. A Match borrows
+// one from the pool for each batch, so one goroutine uses it at a time.
 type instance struct {
-	module *Module
-	self   context.Context // leads a host function to this instance
-	born   time.Time
+	module  *Module
+	hostCtx context.Context // given to wazero, so that a host function can find this instance
+	started time.Time
 
-	guest   api.Module
-	backing *linear.Memory
-	memory  api.Memory
-	depth   api.MutableGlobal
-	judge   api.Function
-	stack   [1]uint64
+	guest      api.Module
+	allocation *guestmem.Memory // the bytes behind memory
+	memory     api.Memory
+	depth      api.MutableGlobal // the stack depth that the guest has left
+	judge      api.Function
+	stack      [1]uint64 // the parameter and result of a call
 
-	buffer, capacity uint32 // the guest's room for a batch
+	buffer, capacity uint32 // the address and size of the guest's batch buffer
 	tableEntries     int
-	broken           bool // it trapped or broke the ABI, so its state is unknown
-	full             bool // it broke on a limit that earlier messages count against
+	broken           bool // the guest trapped or broke the ABI, so its state is unknown
+	outOfSpace       bool // it ran out of memory or table entries, which earlier messages may have used
 
 	// The call in progress.
 	caller  context.Context
 	batch   []broker.Message
-	aborted error
-	allowance
-	output
-	document document
+	aborted error // why a host function stopped the guest
+	messageUsage
+	guestOutput
+	value parsedValue
 }
 
 type instanceKey struct{}
 
 // newInstance runs the module's start function and _initialize, under its limits.
 func (m *Module) newInstance(ctx context.Context) (_ *instance, err error) {
-	in := &instance{module: m, born: time.Now(), caller: ctx, tableEntries: m.tableEntries}
-	in.self = context.WithValue(context.Background(), instanceKey{}, in)
-	if int64(m.program.compiled.ExportedMemories()[abi.Memory].Min())*pageSize > int64(m.cfg.MaxMemoryBytes) {
+	in := &instance{module: m, started: time.Now(), caller: ctx, tableEntries: m.tableEntries}
+	in.hostCtx = context.WithValue(context.Background(), instanceKey{}, in)
+	if int64(m.code.module.ExportedMemories()[abi.Memory].Min())*pageSize > int64(m.cfg.MaxMemoryBytes) {
 		return nil, exceeded("MaxMemoryBytes", m.cfg.MaxMemoryBytes)
 	}
-	if in.backing, err = linear.New(m.cfg.MaxMemoryBytes, in.outOfMemory); err != nil {
+	if in.allocation, err = guestmem.New(m.cfg.MaxMemoryBytes, in.outOfMemory); err != nil {
 		return nil, fmt.Errorf("reserve the module's memory: %w", err)
 	}
 	if err := in.initialize(); err != nil {
@@ -67,11 +68,11 @@ func (m *Module) newInstance(ctx context.Context) (_ *instance, err error) {
 }
 
 func (in *instance) initialize() (err error) {
-	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return in.backing })
-	prog, config := in.module.program, wazero.NewModuleConfig().WithName("").WithStartFunctions()
-	in.guest, err = prog.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.self, allocator), prog.compiled, config)
+	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return in.allocation })
+	code, config := in.module.code, wazero.NewModuleConfig().WithName("").WithStartFunctions()
+	in.guest, err = code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.hostCtx, allocator), code.module, config)
 	if err != nil {
-		return in.explain(err)
+		return in.callError(err)
 	}
 	in.memory = in.guest.Memory()
 	in.depth = in.guest.ExportedGlobal(meter.Depth).(api.MutableGlobal)
@@ -86,40 +87,42 @@ func (in *instance) close() {
 	if in.guest != nil {
 		_ = in.guest.Close(context.Background()) // only files could fail to close, and it has none
 	}
-	in.backing.Free()
+	in.allocation.Free()
 }
 
 // call runs an export that has at most one parameter and one result.
 func (in *instance) call(fn api.Function, param uint64) (uint64, error) {
 	in.depth.Set(uint64(in.module.cfg.MaxCallDepth))
 	in.stack[0] = param
-	err := fn.CallWithStack(in.self, in.stack[:])
-	in.follow()
+	err := fn.CallWithStack(in.hostCtx, in.stack[:])
+	in.followCursor()
 	in.flush(stdout)
 	in.flush(stderr)
 	if err != nil {
-		return 0, in.fail(in.explain(err))
+		return 0, in.markBroken(in.callError(err))
 	}
 	return in.stack[0], nil
 }
 
-// fail marks the instance for replacement.
-func (in *instance) fail(err error) error {
+// markBroken makes the pool replace the instance, and returns err.
+func (in *instance) markBroken(err error) error {
 	in.broken = true
 	return err
 }
 
-// explain turns the error of a call into the reason why the guest stopped.
-func (in *instance) explain(err error) error {
+// callError returns why a call of the guest failed with err: either a host function aborted
+// it, or it trapped.
+func (in *instance) callError(err error) error {
 	if in.aborted == nil {
-		return fmt.Errorf("the module trapped%s: %s", in.saying(), printable(err.Error()))
+		return fmt.Errorf("the module trapped%s: %s", in.quoteStderr(), printable(err.Error()))
 	}
 	return in.aborted
 }
 
-// saying quotes the start of what the guest wrote to standard error, where a panic's text is.
-func (in *instance) saying() string {
-	words, _, _ := bytes.Cut(bytes.TrimSpace(in.lastWords), []byte("\n\n"))
+// quoteStderr quotes the start of what the guest wrote to standard error. After a panic, that
+// is the panic's message.
+func (in *instance) quoteStderr() string {
+	words, _, _ := bytes.Cut(bytes.TrimSpace(in.stderrStart), []byte("\n\n"))
 	if len(words) == 0 {
 		return ""
 	}
@@ -133,11 +136,12 @@ func (in *instance) read(address, length uint32) ([]byte, error) {
 	if data, ok := in.memory.Read(address, length); ok {
 		return data, nil
 	}
-	return nil, in.fail(errOutOfBounds)
+	return nil, in.markBroken(errOutOfBounds)
 }
 
-// view is read for a host function, whose address is an i32 on the stack.
-func (in *instance) view(address, length uint64) []byte {
+// mustRead is read for use in a host function: it aborts the guest if the range is outside its
+// memory. address is an i32 argument, so its high half is ignored.
+func (in *instance) mustRead(address, length uint64) []byte {
 	data, err := in.read(uint32(address), uint32(min(length, math.MaxUint32)))
 	if err != nil {
 		in.abort(err)
@@ -145,8 +149,9 @@ func (in *instance) view(address, length uint64) []byte {
 	return data
 }
 
-// rest drops what belongs to the caller.
-func (in *instance) rest() {
+// clearCall drops the references to the caller's context and messages, so that an idle
+// instance doesn't keep them alive.
+func (in *instance) clearCall() {
 	in.caller, in.batch = nil, nil
-	in.document.release()
+	in.value.release()
 }

@@ -47,6 +47,8 @@ var exports = []struct {
 	{abi.Initialize, signature{}},
 }
 
+// checkExports checks that a module has the exports of the ABI. Its errors say how to fix the
+// usual mistakes in building one.
 func checkExports(compiled wazero.CompiledModule) error {
 	funcs := compiled.ExportedFunctions()
 	if funcs[abi.Judge] == nil {
@@ -82,15 +84,16 @@ type hostFunc struct {
 	run func(in *instance, stack []uint64)
 }
 
+// hostModules has every function that a module may import, by module and name.
 var hostModules = map[string]map[string]hostFunc{
 	wasiModule: wasiFuncs,
 	abi.HostModule: {
 		abi.Field: {signature{types{i32, i32, i32}, types{i32}}, (*instance).field},
 	},
 	meter.Module: {
-		meter.Refuel:   {signature{}, func(*instance, []uint64) {}}, // the check that every call makes is all
-		meter.Overflow: {signature{}, (*instance).overflow},
-		meter.Retain:   {signature{types{i32}, nil}, (*instance).retain},
+		meter.Refuel:          {signature{}, func(*instance, []uint64) {}}, // hostFunc.Call does the work
+		meter.Overflow:        {signature{}, (*instance).stackOverflow},
+		meter.AddTableEntries: {signature{types{i32}, nil}, (*instance).addTableEntries},
 	},
 }
 
@@ -119,13 +122,14 @@ func link(ctx context.Context, runtime wazero.Runtime, compiled wazero.CompiledM
 	return nil
 }
 
-// Call implements api.GoModuleFunction. Every call of the host is a moment to
-// look at the clock and the caller's context, and lets the Go scheduler in.
+// Call implements api.GoModuleFunction. Compiled code can't be pre-empted, so a call of the
+// host is the only time to check the deadline and the caller's context, and for Go's scheduler
+// and garbage collector to get in.
 func (f hostFunc) Call(ctx context.Context, caller api.Module, stack []uint64) {
 	in := ctx.Value(instanceKey{}).(*instance)
 	if in.memory == nil { // a start function runs before instantiation returns
 		in.memory = caller.Memory()
 	}
-	in.check()
+	in.abortIfStopped()
 	f.run(in, stack)
 }

@@ -29,7 +29,8 @@ func LoadFS(ctx context.Context, fsys fs.FS, name string, cfg Config) (*Module, 
 	return load(ctx, name, cfg, readUpTo(func() (fs.File, error) { return fsys.Open(name) }))
 }
 
-// A source returns a module, or enough of it to show that it is over limit.
+// A source reads a module's bytes. It may stop one byte past limit, which is enough to show
+// that the module is too large.
 type source func(limit int) ([]byte, error)
 
 func readUpTo(open func() (fs.File, error)) source {
@@ -57,24 +58,25 @@ func load(ctx context.Context, name string, cfg Config, read source) (_ *Module,
 		return nil, err
 	}
 	hash := fmt.Sprintf("%x", sha256.Sum256(binary))
-	rewritten, err := admit(binary, hash, &cfg)
+	rewritten, err := checkAndMeter(binary, hash, &cfg)
 	if err != nil {
 		return nil, err
 	}
-	prog, err := compileUntil(ctx, rewritten, cfg.CacheDir)
+	code, err := compileInBackground(ctx, rewritten, cfg.CacheDir)
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{cfg: cfg, sha256: hash, program: prog, tableEntries: rewritten.TableEntries}
-	m.pool = newPool(cfg.MaxInstances, prog.close)
+	m := &Module{cfg: cfg, sha256: hash, code: code, tableEntries: rewritten.TableEntries}
+	m.pool = newPool(cfg.MaxInstances, code.close)
 	if err := m.start(ctx); err != nil {
 		return nil, errors.Join(err, m.Close(ctx))
 	}
 	return m, nil
 }
 
-// admit checks what can be checked before compiling, and meters the module.
-func admit(binary []byte, hash string, cfg *Config) (meter.Result, error) {
+// checkAndMeter checks the limits that need no compiling, and rewrites the module to count
+// fuel.
+func checkAndMeter(binary []byte, hash string, cfg *Config) (meter.Result, error) {
 	if len(binary) > cfg.MaxModuleBytes {
 		return meter.Result{}, exceeded("MaxModuleBytes", cfg.MaxModuleBytes)
 	}

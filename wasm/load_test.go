@@ -30,7 +30,7 @@ func loadError(t *testing.T, module []byte, cfg wasm.Config) error {
 }
 
 func TestSourcesPinAndCache(t *testing.T) {
-	module, dir := rogue{}.assemble(t), t.TempDir()
+	module, dir := badGuest{}.assemble(t), t.TempDir()
 	path := filepath.Join(dir, "m.wasm")
 	if err := os.WriteFile(path, module, 0o600); err != nil {
 		t.Fatal(err)
@@ -88,8 +88,8 @@ func vector(n int, entry string) string {
 	return sized(string(binary.AppendUvarint(nil, uint64(n))) + strings.Repeat(entry, n))
 }
 
-// admitted reports whether the default limits let a module as far as the compiler.
-func admitted(module []byte) bool {
+// passesLoadChecks reports whether the default limits let a module as far as the compiler.
+func passesLoadChecks(module []byte) bool {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	_, err := wasm.Load(ended, module, wasm.Config{})
@@ -98,7 +98,7 @@ func admitted(module []byte) bool {
 
 func TestAnOrdinaryGuestFitsTheDefaults(t *testing.T) {
 	t.Parallel()
-	if !admitted(readFile(t, wasmtest.Build(t, "testdata/ordinary"))) {
+	if !passesLoadChecks(readFile(t, wasmtest.Build(t, "testdata/ordinary"))) {
 		t.Error("a Go guest with JSON, XML and regular expressions is refused")
 	}
 }
@@ -113,20 +113,20 @@ func TestContainmentOfDeclarations(t *testing.T) {
 		module []byte
 		want   string
 	}{
-		"a huge table":             {rogue{declarations: `(table 100_000_000 funcref)`}.assemble(t), "MaxTableEntries"},
-		"tables that add up":       {rogue{declarations: `(table 60_000 funcref) (table 60_000 externref)`}.assemble(t), "MaxTableEntries"},
-		"a huge memory":            {[]byte(strings.Replace(string(rogue{}.assemble(t)), "\x05\x03\x01\x00\x04", "\x05\x05\x01\x00\x80\x80\x04", 1)), "MaxMemoryBytes"},
+		"a huge table":             {badGuest{declarations: `(table 100_000_000 funcref)`}.assemble(t), "MaxTableEntries"},
+		"tables that add up":       {badGuest{declarations: `(table 60_000 funcref) (table 60_000 externref)`}.assemble(t), "MaxTableEntries"},
+		"a huge memory":            {[]byte(strings.Replace(string(badGuest{}.assemble(t)), "\x05\x03\x01\x00\x04", "\x05\x05\x01\x00\x80\x80\x04", 1)), "MaxMemoryBytes"},
 		"a huge local count":       {function(1<<32-1, ""), "MaxLocals"},
 		"a long function":          {function(1, localGet+strings.Repeat("\x28\x02\x00", 200_000)), "MaxComplexity"},
 		"locals across branches":   {function(100, strings.Repeat(ifEnd, 8000)+readAll.String()), "MaxComplexity"},
 		"operands across branches": {function(1, strings.Repeat(localGet, 4000)+strings.Repeat(ifEnd, 4000)), "MaxComplexity"},
 		"many wide types":          {[]byte(preamble + "\x01" + vector(20_000, "\x60"+sized(strings.Repeat("\x7f", 128))+"\x00")), "MaxComplexity"},
 		"deeply nested loops":      {function(1, strings.Repeat("\x03\x40", 5000)), "MaxComplexity"},
-		"a runaway start function": {rogue{declarations: `(start $attack)`, attack: forever}.assemble(t), "Timeout"},
-		"a recursive start":        {rogue{declarations: `(start $attack)`, attack: `(call $attack)`}.assemble(t), "MaxCallDepth"},
-		"a greedy start":           {rogue{declarations: `(start $attack)`, attack: `(drop (memory.grow (i32.const 2000)))`}.assemble(t), "MaxMemoryBytes"},
-		"a runaway _initialize":    {rogue{declarations: `(export "_initialize" (func $attack))`, attack: forever}.assemble(t), "Timeout"},
-		"a runaway manifest":       {rogue{describe: forever + `(unreachable)`}.assemble(t), "Timeout"},
+		"a runaway start function": {badGuest{declarations: `(start $attack)`, attack: forever}.assemble(t), "Timeout"},
+		"a recursive start":        {badGuest{declarations: `(start $attack)`, attack: `(call $attack)`}.assemble(t), "MaxCallDepth"},
+		"a greedy start":           {badGuest{declarations: `(start $attack)`, attack: `(drop (memory.grow (i32.const 2000)))`}.assemble(t), "MaxMemoryBytes"},
+		"a runaway _initialize":    {badGuest{declarations: `(export "_initialize" (func $attack))`, attack: forever}.assemble(t), "Timeout"},
+		"a runaway manifest":       {badGuest{describe: forever + `(unreachable)`}.assemble(t), "Timeout"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := loadError(t, c.module, wasm.Config{Timeout: 20 * time.Millisecond})
@@ -145,25 +145,25 @@ func TestModulesThatAreRefused(t *testing.T) {
 	}{
 		"nothing":               {nil, goBuild},
 		"a native program":      {[]byte("\x7fELF\x02\x01\x01\x00"), "not a WebAssembly core module"},
-		"a truncated module":    {rogue{}.assemble(t)[:70], "unexpected EOF"},
+		"a truncated module":    {badGuest{}.assemble(t)[:70], "unexpected EOF"},
 		"a vector of billions":  {[]byte("\x00asm\x01\x00\x00\x00\x02\x05\xff\xff\xff\xff\x0f"), "too long"},
 		"ill-typed code":        {function(0, "\x6a"), "compile"},
 		"no matcher":            {function(0, ""), "cargo build --release --target wasm32-unknown-unknown"},
-		"a browser's module":    {rogue{imports: `(import "gojs" "debug" (func))`}.assemble(t), goBuild},
-		"an import for sockets": {rogue{imports: `(import "wasi_snapshot_preview1" "sock_open" (func))`}.assemble(t), `"sock_open"`},
-		"an imported global":    {rogue{imports: `(import "env" "g\1b" (global i32))`}.assemble(t), `"g\x1b"`},
-		"the meter's import":    {rogue{imports: `(import "waybill_meter" "refuel" (func))`}.assemble(t), "may import"},
-		"a mistyped import":     {rogue{imports: `(import "waybill_v1" "field" (func))`}.assemble(t), "(i32, i32, i32) -> (i32)"},
-		"a mistyped export":     {rogue{declarations: `(func (export "_initialize") (param i32))`}.assemble(t), "() -> ()"},
+		"a browser's module":    {badGuest{imports: `(import "gojs" "debug" (func))`}.assemble(t), goBuild},
+		"an import for sockets": {badGuest{imports: `(import "wasi_snapshot_preview1" "sock_open" (func))`}.assemble(t), `"sock_open"`},
+		"an imported global":    {badGuest{imports: `(import "env" "g\1b" (global i32))`}.assemble(t), `"g\x1b"`},
+		"the meter's import":    {badGuest{imports: `(import "waybill_meter" "refuel" (func))`}.assemble(t), "may import"},
+		"a mistyped import":     {badGuest{imports: `(import "waybill_v1" "field" (func))`}.assemble(t), "(i32, i32, i32) -> (i32)"},
+		"a mistyped export":     {badGuest{declarations: `(func (export "_initialize") (param i32))`}.assemble(t), "() -> ()"},
 		"a later ABI":           {wasmtest.Assemble(t, `(module (func (export "waybill_v2_judge")))`), "a later Waybill"},
-		"a manifest nowhere":    {rogue{describe: `(i64.const -1)`}.assemble(t), "outside its memory"},
-		"a huge manifest":       {rogue{describe: `(i64.const 0x10000_0000_0000)`}.assemble(t), "at most 16384"},
-		"a later manifest":      {declaring("yaml=a").assemble(t), "a later Waybill"},
-		"a malformed XPath":     {declaring("xpath=/a[").assemble(t), `field 0: XPath "/a[": at character 4`},
-		"an unbound prefix":     {declaring("xmlns:a=urn:a", "xpath=/b:x").assemble(t), `field 0: XPath "/b:x": prefix b is not bound`},
-		"a foreign JSON path":   {declaring("json=$.id").assemble(t), "write id"},
-		"too many fields":       {rogue{declarations: `(data (i32.const 2048) "` + strings.Repeat(`json=a\00`, 257) + `")`, describe: `(i64.const 0x707_0000_0800)`}.assemble(t), "257 fields"},
-		"a doubling JSON path":  {declaring("json=[@this,@this].[@this,@this]").assemble(t), "a module's JSON path can't"},
+		"a manifest nowhere":    {badGuest{describe: `(i64.const -1)`}.assemble(t), "outside its memory"},
+		"a huge manifest":       {badGuest{describe: `(i64.const 0x10000_0000_0000)`}.assemble(t), "at most 16384"},
+		"a later manifest":      {withManifest("yaml=a").assemble(t), "a later Waybill"},
+		"a malformed XPath":     {withManifest("xpath=/a[").assemble(t), `field 0: XPath "/a[": at character 4`},
+		"an unbound prefix":     {withManifest("xmlns:a=urn:a", "xpath=/b:x").assemble(t), `field 0: XPath "/b:x": prefix b is not bound`},
+		"a foreign JSON path":   {withManifest("json=$.id").assemble(t), "write id"},
+		"too many fields":       {badGuest{declarations: `(data (i32.const 2048) "` + strings.Repeat(`json=a\00`, 257) + `")`, describe: `(i64.const 0x707_0000_0800)`}.assemble(t), "257 fields"},
+		"a doubling JSON path":  {withManifest("json=[@this,@this].[@this,@this]").assemble(t), "a module's JSON path can't"},
 	} {
 		t.Run(name, func(t *testing.T) { wantError(t, loadError(t, c.module, wasm.Config{}), c.want) })
 	}
@@ -177,16 +177,16 @@ func TestGoModulesBuiltTheWrongWay(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	cfg := wasm.Config{Timeout: patience, Logger: quiet}
+	cfg := wasm.Config{Timeout: longTimeout, Logger: quiet}
 	wantError(t, loadError(t, readFile(t, command), cfg), "a command", "-buildmode=c-shared")
 	wantError(t, loadError(t, readFile(t, wasmtest.Build(t, "testdata/unregistered")), cfg), "from an init function")
 }
 
 func TestLoadStopsWithItsContext(t *testing.T) {
-	module := rogue{declarations: `(start $attack)`, attack: forever}.assemble(t)
+	module := badGuest{declarations: `(start $attack)`, attack: forever}.assemble(t)
 	for _, wait := range []time.Duration{0, time.Millisecond, 50 * time.Millisecond} {
 		ctx, cancel := context.WithTimeout(t.Context(), wait)
-		if _, err := wasm.Load(ctx, module, wasm.Config{Timeout: patience}); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := wasm.Load(ctx, module, wasm.Config{Timeout: longTimeout}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("after %v: got %v", wait, err)
 		}
 		cancel()

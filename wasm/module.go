@@ -12,9 +12,9 @@ import (
 type Module struct {
 	cfg          Config
 	sha256       string
-	program      *program
+	code         *compiledModule
 	pool         *pool
-	tableEntries int // of a new instance
+	tableEntries int // how many a new instance starts with
 
 	// From the module's manifest.
 	omit   abi.Omit
@@ -29,7 +29,7 @@ func (m *Module) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer m.pool.put(in)
+	defer m.pool.release(in)
 	manifest, err := in.describe()
 	if err != nil {
 		return err
@@ -45,11 +45,11 @@ func (m *Module) start(ctx context.Context) error {
 //
 // A request without messages checks that the module accepts its arguments.
 func (m *Module) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
-	s := scan{module: m, req: req}
-	if err := s.run(ctx); err != nil {
+	r := matchRun{module: m, req: req}
+	if err := r.run(ctx); err != nil {
 		return nil, err
 	}
-	return s.hits, nil
+	return r.hits, nil
 }
 
 // Describe implements [matchers.Describer] with the module's hash. Config isn't part
@@ -61,9 +61,10 @@ func (m *Module) Describe() (text string, complete bool) { return "wasm " + m.sh
 // them. Close may be called more than once.
 func (m *Module) Close(ctx context.Context) error { return m.pool.close(ctx) }
 
-// acquire returns an instance for pool.put. A fresh one has judged nothing yet.
+// acquire waits for an instance, which the caller must give back with pool.release. If fresh
+// is set, it starts a new instance even if one is idle.
 func (m *Module) acquire(ctx context.Context, fresh bool) (*instance, error) {
-	in, err := m.pool.take(ctx)
+	in, err := m.pool.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -75,12 +76,13 @@ func (m *Module) acquire(ctx context.Context, fresh bool) (*instance, error) {
 		in.close()
 	}
 	if in, err = m.newInstance(ctx); err != nil {
-		m.pool.put(nil)
+		m.pool.release(nil)
 	}
 	return in, err
 }
 
-// interrupted returns why a call must stop whatever its message, if it must.
+// interrupted returns an error if the Module is closing or ctx has ended. Such an error fails
+// the whole call, and is blamed on no message.
 func (m *Module) interrupted(ctx context.Context) error {
 	if isDone(m.pool.closing) {
 		return ErrClosed

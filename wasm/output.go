@@ -10,33 +10,34 @@ const (
 	stderr = 2
 )
 
-// maxLastWords is how much of standard error goes into a trap's error: enough
-// for a panic's text, without the whole trace that follows it.
-const maxLastWords = 256
+// maxStderrStart is how many bytes of standard error are quoted in a trap's error. That is
+// enough for a panic's message, without the stack trace that follows it.
+const maxStderrStart = 256
 
-// An output holds what a guest has written and the log hasn't got yet.
-type output struct {
-	lines     [stderr + 1][]byte // by descriptor, the line that hasn't ended
-	lastWords []byte             // the start of standard error for this message
+// A guestOutput buffers what a guest prints, so that it can be logged a line at a time.
+type guestOutput struct {
+	lines       [stderr + 1][]byte // the unfinished line of each file descriptor
+	stderrStart []byte             // the start of standard error for this message
 }
 
 // print logs text line by line.
 func (in *instance) print(fd uint32, text []byte) {
-	if err := in.spendOutput(len(text)); err != nil {
+	if err := in.countOutput(len(text)); err != nil {
 		in.abort(err)
 	}
 	if fd == stderr {
-		in.lastWords = appendUpTo(in.lastWords, text, maxLastWords)
+		in.stderrStart = appendUpTo(in.stderrStart, text, maxStderrStart)
 	}
 	for piece := range bytes.Lines(text) {
 		in.lines[fd] = appendUpTo(in.lines[fd], piece, maxText)
 		if piece[len(piece)-1] == '\n' {
 			in.flush(fd)
-			in.check() // a slow log handler is on the message's time
+			in.abortIfStopped() // time in a slow log handler counts against the message
 		}
 	}
 }
 
+// flush logs the unfinished line of fd, if there is one.
 func (in *instance) flush(fd uint32) {
 	if line := bytes.TrimSpace(in.lines[fd]); len(line) > 0 {
 		level := slog.LevelInfo
@@ -48,7 +49,8 @@ func (in *instance) flush(fd uint32) {
 	in.lines[fd] = in.lines[fd][:0]
 }
 
-func (in *instance) spendOutput(n int) error {
+// countOutput counts n bytes against the current message's MaxOutputBytes.
+func (in *instance) countOutput(n int) error {
 	limit := in.module.cfg.MaxOutputBytes
 	if n > limit-in.written {
 		return exceeded("MaxOutputBytes", limit)

@@ -5,34 +5,36 @@ import (
 	"sync"
 )
 
-// A pool bounds how many instances run, and keeps idle ones for the next call.
+// A pool limits how many instances of a Module run at once, and keeps idle ones for the next
+// call. Once it is closed and the last call has ended, it frees them all.
 type pool struct {
-	turns    chan struct{} // holds a token per running call; waiters are served in order
-	closing  chan struct{}
-	closed   chan struct{} // after closing, once no call runs
-	teardown func()
+	slots    chan struct{} // a semaphore with a token for each running call; waiters are served in order
+	closing  chan struct{} // closed when Close is called
+	closed   chan struct{} // closed when everything has been freed
+	teardown func()        // frees the compiled code
 
 	mu   sync.Mutex
 	idle []*instance // a stack, so that a lone caller keeps one warm instance
-	busy int
+	busy int         // running calls
 }
 
 func newPool(size int, teardown func()) *pool {
 	return &pool{
-		turns:    make(chan struct{}, size),
+		slots:    make(chan struct{}, size),
 		closing:  make(chan struct{}),
 		closed:   make(chan struct{}),
 		teardown: teardown,
 	}
 }
 
-// take waits for a turn, which put ends. The instance is nil if none is idle.
-func (p *pool) take(ctx context.Context) (in *instance, err error) {
+// acquire waits for a free slot, which release gives back. The instance is nil if none is
+// idle.
+func (p *pool) acquire(ctx context.Context) (in *instance, err error) {
 	select {
-	case p.turns <- struct{}{}: // spares the usual case the full select
+	case p.slots <- struct{}{}: // the usual case, which skips the slower select below
 	default:
 		select {
-		case p.turns <- struct{}{}:
+		case p.slots <- struct{}{}:
 		case <-p.closing:
 			return nil, ErrClosed
 		case <-ctx.Done():
@@ -42,7 +44,7 @@ func (p *pool) take(ctx context.Context) (in *instance, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if isDone(p.closing) {
-		<-p.turns
+		<-p.slots
 		return nil, ErrClosed
 	}
 	p.busy++
@@ -53,10 +55,11 @@ func (p *pool) take(ctx context.Context) (in *instance, err error) {
 	return in, nil
 }
 
-// put ends a turn, and keeps in unless it is nil or broken.
-func (p *pool) put(in *instance) {
+// release gives back a slot. It keeps in for the next call, unless in is nil or broken.
+func (p *pool) release(in *instance) {
 	if in != nil {
-		if in.rest(); in.broken {
+		in.clearCall()
+		if in.broken {
 			in.close()
 			in = nil
 		}
@@ -67,15 +70,15 @@ func (p *pool) put(in *instance) {
 		p.idle = append(p.idle, in)
 	}
 	p.busy--
-	<-p.turns
-	p.finish()
+	<-p.slots
+	p.freeIfUnused()
 }
 
 func (p *pool) close(ctx context.Context) error {
 	p.mu.Lock()
 	if !isDone(p.closing) {
 		close(p.closing)
-		p.finish()
+		p.freeIfUnused()
 	}
 	p.mu.Unlock()
 	if isDone(p.closed) {
@@ -89,9 +92,9 @@ func (p *pool) close(ctx context.Context) error {
 	}
 }
 
-// finish frees everything once the pool is closing and no call runs: a running
-// guest must not lose its code or memory.
-func (p *pool) finish() {
+// freeIfUnused frees everything if the pool is closing and no call is running. Freeing it
+// sooner would unmap the code and memory of a running guest. The caller holds p.mu.
+func (p *pool) freeIfUnused() {
 	if p.busy > 0 || !isDone(p.closing) {
 		return
 	}

@@ -86,12 +86,12 @@ func (s suite) arguments(t *testing.T) {
 		if id == "" {
 			args, want = "", `{"id":null}`
 		}
-		hits := match(t, s.m, matchers.Request{Messages: script("args"), Args: json.RawMessage(args)})
+		hits := match(t, s.m, matchers.Request{Messages: messagesFrom("args"), Args: json.RawMessage(args)})
 		if got := summary(hits); got != fmt.Sprintf("0 %q", want) {
 			t.Errorf("arguments %s gave {%s}", args, got)
 		}
 	}
-	for _, messages := range [][]broker.Message{nil, script("match")} {
+	for _, messages := range [][]broker.Message{nil, messagesFrom("match")} {
 		_, err := s.m.Match(t.Context(), matchers.Request{Messages: messages, Args: json.RawMessage(`[1]`)})
 		wantError(t, err, "matcher arguments")
 	}
@@ -122,12 +122,12 @@ func (s suite) fields(t *testing.T) {
 
 func (s suite) first(t *testing.T) {
 	// Each runaway would take the whole of the module's Timeout.
-	ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+	ctx, cancel := context.WithTimeout(t.Context(), longTimeout/2)
 	defer cancel()
 	for _, before := range []int{0, 1, 3, 4, 5, 700} {
 		for hit, want := range map[string]string{"match": "match", "error:x": "error"} {
 			steps := append(slices.Repeat([]string{"no"}, before), hit, "loop", "match")
-			hits, err := s.m.Match(ctx, matchers.Request{Messages: script(steps...), First: true})
+			hits, err := s.m.Match(ctx, matchers.Request{Messages: messagesFrom(steps...), First: true})
 			if got := summary(hits); err != nil || got != fmt.Sprint(before, " ", want) {
 				t.Errorf("%d messages before the hit: got {%s}, %v", before, got, err)
 			}
@@ -170,7 +170,7 @@ func (s suite) limits(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := s.m.Match(ctx, matchers.Request{Messages: script("loop")}); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := s.m.Match(ctx, matchers.Request{Messages: messagesFrom("loop")}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a runaway past the caller's deadline gave %v", err)
 	}
 	expect(t, s.m, "0 match", "match")
@@ -182,7 +182,7 @@ func (s suite) overlapping(t *testing.T) {
 		wg.Go(func() {
 			args := fmt.Sprintf(`{"id":%d}`, caller)
 			for range 20 {
-				hits, err := s.m.Match(t.Context(), matchers.Request{Messages: script("no", "args"), Args: json.RawMessage(args)})
+				hits, err := s.m.Match(t.Context(), matchers.Request{Messages: messagesFrom("no", "args"), Args: json.RawMessage(args)})
 				if got := summary(hits); err != nil || got != fmt.Sprintf("1 %q", args) {
 					t.Errorf("caller %d got {%s}, %v", caller, got, err)
 				}

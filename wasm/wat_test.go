@@ -17,7 +17,7 @@ func TestAGuestInTheTextFormat(t *testing.T) {
 	m := load(t, wasmtest.Assemble(t, string(readFile(t, "testdata/status.wat"))), wasm.Config{})
 	req := matchers.Request{
 		Args:     json.RawMessage(`"PAID"`),
-		Messages: script(`A1:<Order Status="OPEN"/>`, `A2:<Order Status="PAID"/>`, `A3`, `A4:<Order Status="PAID"/>`, `A5:<Order Status="PAID"/>`),
+		Messages: messagesFrom(`A1:<Order Status="OPEN"/>`, `A2:<Order Status="PAID"/>`, `A3`, `A4:<Order Status="PAID"/>`, `A5:<Order Status="PAID"/>`),
 	}
 	req.Messages[3].Key = nil
 	if got := summary(match(t, m, req)); got != `1 "A2", 3 match, 4 "A5"` {
@@ -30,14 +30,14 @@ func TestAGuestInTheTextFormat(t *testing.T) {
 	wantError(t, err, "matcher arguments: want a string")
 }
 
-// A rogue is a small guest that matches the key "match", runs its attack on the
+// A badGuest is a small guest that matches the key "match", runs its attack on the
 // key "bad", and passes over the rest. Its batch is at 1024.
-type rogue struct {
+type badGuest struct {
 	imports, declarations, attack string
 	describe, reserve             string // the bodies of these exports, if not the honest ones
 }
 
-func (r rogue) assemble(t testing.TB) []byte {
+func (r badGuest) assemble(t testing.TB) []byte {
 	t.Helper()
 	return wasmtest.Assemble(t, fmt.Sprintf(`(module %s (memory (export "memory") 4) %s
 		(func $attack (local $i i32) %s)
@@ -56,10 +56,10 @@ func (r rogue) assemble(t testing.TB) []byte {
 		r.imports, r.declarations, r.attack, cmp.Or(r.describe, "(i64.const 0)"), cmp.Or(r.reserve, "(i32.const 1024)")))
 }
 
-// declaring returns a rogue with a manifest, whose attack asks for its first field.
-func declaring(entries ...string) rogue {
+// withManifest returns a badGuest with a manifest, whose attack asks for its first field.
+func withManifest(entries ...string) badGuest {
 	manifest := strings.Join(entries, "\x00")
-	return rogue{
+	return badGuest{
 		imports:      importField,
 		declarations: fmt.Sprintf(`(data (i32.const 0) "%s")`, strings.NewReplacer("\x00", `\00`, `"`, `\"`, `\`, `\\`).Replace(manifest)),
 		describe:     fmt.Sprintf("(i64.const %d)", int64(len(manifest))<<32),
@@ -75,8 +75,8 @@ const (
 	importExit   = `(import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))`
 
 	forever = `(loop (br 0))`
-	// announce logs a line, by which a test knows that the attack has begun.
-	announce = `(i64.store (i32.const 0) (i64.const 0x2_0000_0008)) (i32.store16 (i32.const 8) (i32.const 0x0a21))
+	// logOneLine logs a line, by which a test knows that the attack has begun.
+	logOneLine = `(i64.store (i32.const 0) (i64.const 0x2_0000_0008)) (i32.store16 (i32.const 8) (i32.const 0x0a21))
 		(drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 16)))`
 )
 

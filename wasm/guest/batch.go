@@ -47,6 +47,7 @@ func (m *matcher) run(batch []byte) (status uint32, output []byte) {
 	return statusDone, nil
 }
 
+// decode fills m.message from a record, without copying keys or values.
 func (m *matcher) decode(batch []byte, record *[recordSize]byte) {
 	msg := &m.message
 	msg.declared = &m.declaration
@@ -76,7 +77,8 @@ func setString(s *string, text []byte) {
 	}
 }
 
-// slice returns what a span points to. An append to it can't reach the next message.
+// slice returns the bytes that a span points to. Its capacity is clipped, so that a matcher's
+// append can't overwrite the next message.
 func slice(batch []byte, span uint64) []byte {
 	start, length := uint32(span), uint32(span>>32)
 	if length == nilLength {

@@ -2,7 +2,8 @@ package guest
 
 import "unsafe"
 
-// Globals keep alive what the host reads or writes between calls.
+// The host reads and writes these between calls. They are global so that the garbage collector
+// doesn't free them.
 var batch, output, fieldBuffer []byte
 
 //go:wasmexport waybill_v1_describe
@@ -21,7 +22,8 @@ func reserve(size uint32) unsafe.Pointer {
 
 //go:wasmexport waybill_v1_judge
 func judge() (status uint32) {
-	if status, output = registered.run(batch); output != nil {
+	status, output = registered.run(batch)
+	if output != nil {
 		le.PutUint64(batch[16:], span(output))
 	}
 	return status
@@ -31,6 +33,7 @@ func judge() (status uint32) {
 //go:noescape
 func readField(index uint32, buffer unsafe.Pointer, capacity uint32) (length uint32)
 
+// hostField asks the host for a field, and again with a larger buffer if it didn't fit.
 func hostField(index uint32) (string, bool) {
 	for {
 		length := readField(index, unsafe.Pointer(unsafe.SliceData(fieldBuffer)), uint32(len(fieldBuffer)))

@@ -49,7 +49,7 @@ type matcher struct {
 
 func newMatcher[A any](judge func(*Message, A) (Verdict, error), options []Option) *matcher {
 	var args A
-	var decoded []byte // the text of args: a wait sends the same with every batch
+	var decoded []byte // the JSON that args came from; a wait sends the same with every batch
 	m := &matcher{
 		setArgs: func(text []byte) error {
 			if bytes.Equal(text, decoded) {

@@ -15,8 +15,8 @@ type Message struct {
 	Partition int32
 	Offset    int64
 
-	declared *declaration      // in a module
-	fields   map[string]string // in a test
+	declared *declaration      // set inside a module
+	fields   map[string]string // set by SetField, in a unit test
 }
 
 // A Header is a named value. Headers keep their order, and a name may repeat.

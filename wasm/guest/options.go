@@ -25,7 +25,7 @@ func Namespace(prefix, uri string) Option {
 	return func(d *declaration) { d.add("xmlns:"+prefix, uri) }
 }
 
-// A Part is a part of a message that a matcher can do without.
+// A Part is a part of a message that the host can leave out.
 type Part string
 
 // The parts that [Omit] takes.
@@ -35,8 +35,8 @@ const (
 	Value   Part = "value"
 )
 
-// Omit spares the host copying parts that the matcher doesn't read: they arrive
-// as nil. Fields work without the value.
+// Omit tells the host not to copy parts that the matcher doesn't read. They arrive as nil.
+// Named fields still work when the value is omitted.
 func Omit(parts ...Part) Option {
 	return func(d *declaration) {
 		for _, part := range parts {
@@ -45,7 +45,8 @@ func Omit(parts ...Part) Option {
 	}
 }
 
-// A declaration is a manifest, with the names of its fields in their order.
+// A declaration is what the options build: the manifest for the host, and the names of the
+// fields. The host knows a field only by its index.
 type declaration struct {
 	manifest []byte
 	fields   []string

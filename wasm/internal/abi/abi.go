@@ -26,7 +26,7 @@ const (
 // A Status is what Judge returns.
 type Status uint32
 
-// Matched and Failed are about the message at the cursor.
+// The statuses. Matched and Failed refer to the message at the cursor.
 const (
 	Done Status = iota
 	Matched

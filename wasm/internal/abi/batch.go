@@ -20,7 +20,7 @@ const (
 
 var le = binary.LittleEndian
 
-// Size is the most that m adds to a batch.
+// Size returns the most bytes that m adds to a batch.
 func (o Omit) Size(m *broker.Message) int {
 	size := recordSize + len(m.Topic)
 	if !o.Key {
@@ -37,8 +37,8 @@ func (o Omit) Size(m *broker.Message) int {
 	return size
 }
 
-// Encode writes a batch to buf, which holds HeadSize, the arguments and the
-// Size of each message.
+// Encode writes a batch to buf, leaving out the omitted parts. buf must have space for
+// HeadSize, the arguments, and the Size of each message.
 func (o Omit) Encode(buf, args []byte, messages []broker.Message) {
 	e := encoder{buf: buf, end: HeadSize + recordSize*len(messages)}
 	le.PutUint32(buf[countAt:], uint32(len(messages)))
@@ -73,7 +73,7 @@ func (o Omit) Encode(buf, args []byte, messages []broker.Message) {
 	}
 }
 
-// Seek readies a batch for a call of Judge that starts at message i.
+// Seek sets the cursor to message i and clears the output, ready for a call of Judge.
 func Seek(head []byte, i int) {
 	le.PutUint32(head[cursorAt:], uint32(i))
 	le.PutUint64(head[outputAt:], span(0, Nil))
@@ -85,11 +85,12 @@ func Cursor(head []byte) uint32 { return le.Uint32(head[cursorAt:]) }
 // Output returns where in its memory the guest left a payload or an error's text.
 func Output(head []byte) (address, length uint32) { return Unpack(le.Uint64(head[outputAt:])) }
 
-// Unpack splits a span.
+// Unpack splits a span, which is a start and a length in one 64-bit number.
 func Unpack(span uint64) (start, length uint32) { return uint32(span), uint32(span >> 32) }
 
 func span(start int, length uint32) uint64 { return uint64(start) | uint64(length)<<32 }
 
+// An encoder appends the variable-length parts of a batch after its records.
 type encoder struct {
 	buf []byte
 	end int

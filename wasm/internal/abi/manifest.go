@@ -11,7 +11,8 @@ const (
 	maxFields   = 256
 )
 
-// A Manifest is what a guest says about itself.
+// A Manifest lists the named fields that a guest reads, and the parts of a message that it
+// doesn't need. The host asks for it once, at load.
 type Manifest struct {
 	Omit       Omit
 	Fields     []Path

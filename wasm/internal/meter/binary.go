@@ -8,8 +8,8 @@ import (
 	"math"
 )
 
-// maxEntries is the most that one vector may hold. The runtime spends far more
-// memory on an entry than the few bytes that declare it.
+// maxEntries limits the length of a vector. The runtime spends far more memory on an entry
+// than the few bytes that declare it.
 const maxEntries = 100_000
 
 const (
@@ -21,7 +21,8 @@ const (
 	typeEmpty     = 0x40
 )
 
-// A reader decodes the binary format. After its first error it yields zeros.
+// A reader decodes the WebAssembly binary format. After its first error it returns zeros, so a
+// caller can read on and check once, with finish.
 type reader struct {
 	rest []byte
 	err  error
@@ -58,7 +59,7 @@ func (r *reader) byte() byte {
 	return 0
 }
 
-// sized reads bytes that follow their length.
+// sized reads a length and then that many bytes.
 func (r *reader) sized() []byte { return r.bytes(r.u32()) }
 
 func (r *reader) u32() uint32 {
@@ -100,7 +101,7 @@ func (r *reader) count() uint32 {
 	return n
 }
 
-// index reads an index into a space of n things.
+// index reads an index and checks that it is below n. what names its kind in the error.
 func (r *reader) index(what string, n int) uint32 {
 	i := r.u32()
 	if uint64(i) >= uint64(n) {
@@ -128,7 +129,7 @@ func (r *reader) refType() byte {
 
 // limits reads the size of a table or memory, and returns its minimum.
 func (r *reader) limits() uint32 {
-	flags, least := r.byte(), r.u32()
+	flags, minimum := r.byte(), r.u32()
 	switch flags {
 	case 0:
 	case 1:
@@ -136,7 +137,7 @@ func (r *reader) limits() uint32 {
 	default:
 		r.fail("shared and 64-bit memories are not supported")
 	}
-	return least
+	return minimum
 }
 
 func isNumberType(t byte) bool { return t >= typeV128 && t <= typeI32 }

@@ -1,29 +1,31 @@
 package meter
 
-// A block is a label of the original code.
+// A block is an open block, loop or if of the original code, which a branch can target.
 type block struct {
-	level  int // its depth in the rewritten code, where each loop is two
-	opened int // the body's size at its first instruction
-	stack  int // at least the height of the operand stack at its else and its end
-	arity  int // its parameters and results
-	target int // the node that a branch to it reaches
-	fork   int // for an if, the node that its other way leaves from, until that is linked; or -1
-	sets   int // the flow's count at its start
+	level     int // its nesting depth in the rewritten code, where each loop becomes two
+	startSize int // how many instructions had been read when it opened
+	arity     int // its parameters and results
+
+	// For the complexity estimate:
+	stack  int // an upper bound on the operand stack's height at its else and its end
+	target int // the flow graph's node that a branch to it reaches
+	ifNode int // for an if, the node with its condition, until the false edge is added; otherwise -1
+	sets   int // flowGraph.sets when it opened
 
 	// For a loop:
-	costAt    int // where in the output its cost goes
-	outerCost int
-	dispatch  *dispatch
+	costAt    int // where in the output closeLoop writes the fuel for one iteration
+	outerCost int // funcRewriter.cost of the enclosing code
+	jumpTable *jumpTable
 }
 
-func (b *body) openBlock(op byte) {
+func (b *funcRewriter) openBlock(op byte) {
 	t := b.r.signed(33)
 	short := byte(t) & 0x7f
 	inline := t < 0 && t >= -64 && (short == typeEmpty || isNumberType(short) || isRefType(short))
 	if !inline && (t < 0 || t >= int64(len(b.types))) {
 		b.r.fail("unsupported block type %d", t)
 	}
-	opened := block{level: b.level() + 1, opened: b.size, stack: b.work.stack, target: b.work.add(), fork: -1, sets: b.work.sets}
+	opened := block{level: b.level() + 1, startSize: b.size, stack: b.estimate.stack, target: b.estimate.newNode(), ifNode: -1, sets: b.estimate.sets}
 	if !inline && b.r.err == nil {
 		opened.stack += b.types[t].results
 		opened.arity = b.types[t].params + b.types[t].results
@@ -34,56 +36,56 @@ func (b *body) openBlock(op byte) {
 	blockType := appendSigned(nil, t)
 	b.out = append(append(b.out, op), blockType...)
 	b.slots += 2 * opened.arity
-	b.work.pass(6 * opened.arity)
+	b.estimate.addMoves(6 * opened.arity)
 	switch op {
 	case opLoop:
-		b.work.at = b.work.link(b.work.at, opened.target)
-		b.work.nodes[opened.target].added = 6
+		b.estimate.current = b.estimate.link(b.estimate.current, opened.target)
+		b.estimate.nodes[opened.target].extraEdges = 6
 		b.openLoop(&opened, blockType)
 	case opIf:
-		opened.fork = b.work.at
-		b.work.split(0)
+		opened.ifNode = b.estimate.current
+		b.estimate.split(0)
 	}
 	b.blocks = append(b.blocks, opened)
 }
 
-func (b *body) level() int { return b.blocks[len(b.blocks)-1].level }
+func (b *funcRewriter) level() int { return b.blocks[len(b.blocks)-1].level }
 
-// label appends a branch target, counted in the rewritten code's blocks.
-func (b *body) label(out []byte) []byte {
+// label reads a branch target and appends it, renumbered for the blocks that metering adds.
+func (b *funcRewriter) label(out []byte) []byte {
 	target := b.blocks[len(b.blocks)-1-int(b.r.index("label", len(b.blocks)))]
 	return b.branchTo(out, target)
 }
 
-func (b *body) branchTo(out []byte, target block) []byte {
-	b.work.link(b.work.at, target.target)
-	b.work.pass(target.arity)
+func (b *funcRewriter) branchTo(out []byte, target block) []byte {
+	b.estimate.link(b.estimate.current, target.target)
+	b.estimate.addMoves(target.arity)
 	return appendU32(out, uint32(b.level()-target.level))
 }
 
-func (b *body) otherWay() {
+func (b *funcRewriter) elseBranch() {
 	open := &b.blocks[len(b.blocks)-1]
-	if open.fork < 0 {
+	if open.ifNode < 0 {
 		b.r.fail("an else without an if")
 		return
 	}
-	b.work.link(b.work.at, open.target)
-	b.work.at, b.work.stack, open.fork = b.work.link(open.fork, b.work.add()), open.stack, -1
+	b.estimate.link(b.estimate.current, open.target)
+	b.estimate.current, b.estimate.stack, open.ifNode = b.estimate.link(open.ifNode, b.estimate.newNode()), open.stack, -1
 	b.emit(opElse)
 }
 
-func (b *body) closeBlock() {
+func (b *funcRewriter) closeBlock() {
 	closed := b.blocks[len(b.blocks)-1]
 	b.blocks = b.blocks[:len(b.blocks)-1]
-	b.work.stack = closed.stack
+	b.estimate.stack = closed.stack
 	b.emit(opEnd)
-	b.work.nodes[closed.target].changed = b.work.sets - closed.sets
+	b.estimate.nodes[closed.target].maxChanged = b.estimate.sets - closed.sets
 	if closed.costAt > 0 {
 		b.closeLoop(closed)
 		return
 	}
-	if closed.fork >= 0 {
-		b.work.link(closed.fork, closed.target)
+	if closed.ifNode >= 0 {
+		b.estimate.link(closed.ifNode, closed.target)
 	}
-	b.work.at = b.work.link(b.work.at, closed.target)
+	b.estimate.current = b.estimate.link(b.estimate.current, closed.target)
 }

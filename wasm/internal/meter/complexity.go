@@ -1,14 +1,14 @@
 package meter
 
-// A complexity estimates the compiler's memory for a function, in units of 100
-// bytes. Each cost is about the worst of its kind that wazero was seen to have.
+// A complexity estimates the memory that wazero needs to compile one function, in units of 100
+// bytes. Each cost below is about the highest that was measured for its kind of instruction.
 type complexity struct {
-	flow
-	code    int64 // for instructions that become machine code
-	scratch int64 // for the rest
-	edges   int
-	moves   int // of the values that blocks pass
-	stack   int // at least the height of the operand stack
+	flowGraph
+	code    int64 // the cost of instructions that become machine code
+	scratch int64 // the cost of everything else
+	edges   int   // edges of the control flow
+	moves   int   // values that blocks pass along those edges
+	stack   int   // an upper bound on the operand stack's height
 }
 
 func (c *complexity) total() int64 { return c.code + c.scratch }
@@ -16,75 +16,79 @@ func (c *complexity) total() int64 { return c.code + c.scratch }
 const (
 	costInteger = 10
 	costFloat   = 32
-	costAccess  = 50 // with its bounds check
+	costAccess  = 50 // a load or a store, with its bounds check
 	costVector  = 64
-	costTrap    = 160 // it has several ways to fail
-	costBulk    = 500 // it loops
+	costTrap    = 160 // an instruction that can trap in several ways
+	costBulk    = 500 // a bulk operation, which compiles to a loop
 	costEdge    = 30
 	costValue   = 4  // a variable, or a global that is read again after a call
 	costPassed  = 10 // a call's parameter or result
 
 	// For each edge:
-	costLive         = 1 // a value lives across it
-	costMerge        = 4 // and differs from the one on another edge
-	addressesPerUnit = 2
+	costLive         = 1 // a value that is live across it
+	costMerge        = 4 // a value that differs between the edges into a node
+	addressesPerUnit = 2 // this many bounds-checked addresses cost one unit
 )
 
-// What the compiler keeps until the end is held several times over, most of all
-// when it writes to a cache. A unit of it stands for this many of each.
+// The compiler keeps part of its work until the whole module is done, and more so
+// when it writes to a cache. This many of each thing cost one unit of that kept memory.
 const (
-	keptBytes = 40 // of the module
+	keptBytes = 40 // bytes of the module
 	keptCode  = 26 // units of complexity.code
 	keptEdges = 3
-	keptMoves = 2 // of a merged value along an edge
+	keptMoves = 2 // moves of a merged value along an edge
 )
 
-// room returns the complexity that the next function may have. The compiler's
-// peak is its work on the costliest function, and what it keeps of them all.
-func (w *rewriter) room() int64 { return int64(w.limits.Complexity) - w.kept }
+// complexityLeft returns the highest complexity that the next function may have. The
+// compiler's peak memory is what it needs for the costliest function, plus what it keeps of
+// all of them.
+func (w *rewriter) complexityLeft() int64 { return int64(w.limits.Complexity) - w.kept }
 
-// settle counts the function that has been read.
-func (b *body) settle() {
-	c := &b.work
-	living := c.weigh(b.room() - c.total())
-	b.slots += living.merged
-	b.costliest = max(b.costliest, c.total()+living.cost)
-	b.keep(b.r, 5+c.code/keptCode+int64(c.edges/keptEdges+(c.moves+living.moves)/keptMoves))
+// addFunctionCost adds the function that was just read to the module's estimate.
+func (b *funcRewriter) addFunctionCost() {
+	c := &b.estimate
+	live := c.liveCost(b.complexityLeft() - c.total())
+	b.slots += live.merged
+	b.maxFunctionCost = max(b.maxFunctionCost, c.total()+live.cost)
+	b.addKept(b.r, 5+c.code/keptCode+int64(c.edges/keptEdges+(c.moves+live.moves)/keptMoves))
 }
 
-// keep counts memory that the compiler holds throughout.
-func (w *rewriter) keep(r *reader, cost int64) {
-	if w.kept += cost; w.costliest > w.room() {
+// addKept counts memory that the compiler keeps until the end, and fails r if the module is
+// now over its limit.
+func (w *rewriter) addKept(r *reader, cost int64) {
+	w.kept += cost
+	if w.maxFunctionCost > w.complexityLeft() {
 		r.fail("%w", ErrComplexity)
 	}
 }
 
-// branch counts n edges of control flow. The compiler's time is quadratic in
+// addEdges counts n edges of control flow. The compiler's time is quadratic in
 // them, so they cost more as they add up.
-func (c *complexity) branch(n int) {
+func (c *complexity) addEdges(n int) {
 	c.edges += n
 	c.scratch += int64(n) * int64(costEdge+c.edges/256+costLive*max(0, c.stack))
 }
 
-// pass counts n values that go along an edge.
-func (c *complexity) pass(n int) {
+// addMoves counts n values that go along an edge.
+func (c *complexity) addMoves(n int) {
 	c.moves += n
 	c.scratch += int64(n) * (costLive + costMerge)
 }
 
-// step counts an instruction, but not its immediates.
-func (c *complexity) step(op byte) {
+// addInstruction counts an instruction, but not its immediates.
+func (c *complexity) addInstruction(op byte) {
 	switch {
 	case op == opMisc:
 		c.code += costBulk
 		c.stack++
-		c.branch(4)
+		c.addEdges(4)
 		c.split(4)
 	case op == opVector:
 		c.code += costVector
 	case op >= opFirstAccess && op <= opLastAccess:
 		c.code += costAccess
-		if c.access(); op >= opFirstStore {
+		c.access()
+		if op >= opFirstStore {
 			c.stack -= 2
 		}
 	case op == opTableGet, op == opTableSet, op == opMemoryGrow:
@@ -93,7 +97,8 @@ func (c *complexity) step(op byte) {
 		c.code += costAccess
 		c.stack++
 	case op >= opFirstNumeric && op <= opLastNumeric:
-		if c.code += numericCost(op); isBinary(op) {
+		c.code += numericCost(op)
+		if isBinary(op) {
 			c.stack--
 		}
 	case op == opLocalGet:
@@ -106,20 +111,21 @@ func (c *complexity) step(op byte) {
 		c.scratch += costInteger / 2
 		c.stack++
 	case op == opGlobalSet, op == opSelect, op == opSelectTyped, op == opRefIsNull:
-		if c.code += costInteger; op != opRefIsNull {
+		c.code += costInteger
+		if op != opRefIsNull {
 			c.stack--
 		}
 	case op == opIf, op == opBrIf:
 		c.stack--
-		c.branch(2)
+		c.addEdges(2)
 	case op == opLoop:
-		c.branch(10)
+		c.addEdges(10)
 	case op == opCallIndirect:
 		c.code += 4 * costAccess
 	case op == opCall:
 		c.code += costEdge
 	case op == opBlock, op == opElse, op == opBr, op == opUnreachable, op == opReturn:
-		c.branch(1)
+		c.addEdges(1)
 	default:
 		c.scratch++
 	}

@@ -2,119 +2,125 @@ package meter
 
 import "math"
 
-// A flow is the control-flow graph of a function. The compiler's memory grows
-// with branches times what lives across them, so that 15 KB of code can take
-// hundreds of megabytes. Yet real code has both by the thousand, and only
-// following each variable tells the two apart.
-type flow struct {
+// A flowGraph is the control-flow graph of a function, built for the complexity estimate.
+//
+// The compiler's memory grows with the number of branches times the variables that are
+// live across them, so 15 KB of code can take hundreds of megabytes. Ordinary code also has
+// thousands of branches and variables. Only a liveness analysis tells the two apart.
+type flowGraph struct {
 	nodes     []node
-	at        int // the node being read
+	current   int // the node being read
 	variables map[int]*variable
 	sets      int // instructions so far that set a variable
 }
 
-// A node is a run of code without branches.
+// A node is a basic block: a run of code without branches.
 type node struct {
-	from  []int
-	added int // edges that the meter or the compiler adds inside it
-	// changed is at most how many variables can differ between its edges.
-	changed int
-	// checked is at most how many addresses are known to be in bounds, which the
-	// compiler lists for each node.
-	checked int
+	from       []int // its predecessors
+	extraEdges int   // edges that metering or the compiler adds inside it
+	// maxChanged is an upper bound on the variables whose values differ between its predecessors.
+	maxChanged int
+	// checkedAddresses is an upper bound on the addresses known to be in bounds here, which
+	// the compiler lists for each node. It is unreachable until an edge leads here.
+	checkedAddresses int
 
-	setting, living *variable // the last to be followed that it sets, and that lives at its start
+	// liveCost takes one variable at a time, and marks the nodes that set it
+	// and those at whose start it is live.
+	lastSet, live *variable
 }
 
 // A variable is a local or a global.
 type variable struct {
-	reads, sets []int // nodes; a read that follows a set in its node is left out
+	reads, sets []int // the nodes that read and set it; a read after a set in the same node is left out
 }
 
-const unreached = math.MaxInt
+const unreachable = math.MaxInt
 
-func newFlow(nodes []node) flow {
-	return flow{nodes: append(nodes[:0], node{}), variables: map[int]*variable{}}
+func newFlowGraph(nodes []node) flowGraph {
+	return flowGraph{nodes: append(nodes[:0], node{}), variables: map[int]*variable{}}
 }
 
-// add returns a new node that nothing leads to yet.
-func (f *flow) add() int {
-	f.nodes = append(f.nodes, node{checked: unreached})
+// newNode returns a new node that nothing leads to yet.
+func (f *flowGraph) newNode() int {
+	f.nodes = append(f.nodes, node{checkedAddresses: unreachable})
 	return len(f.nodes) - 1
 }
 
-// link adds an edge, and returns its end.
-func (f *flow) link(from, to int) int {
-	if checked := f.nodes[from].checked; checked != unreached {
+// link adds an edge, and returns to.
+func (f *flowGraph) link(from, to int) int {
+	if checked := f.nodes[from].checkedAddresses; checked != unreachable {
 		n := &f.nodes[to]
-		n.from, n.checked = append(n.from, from), min(n.checked, checked)
+		n.from, n.checkedAddresses = append(n.from, from), min(n.checkedAddresses, checked)
 	}
 	return to
 }
 
-// split goes on in a new node, with that many added edges.
-func (f *flow) split(added int) {
-	f.at = f.link(f.at, f.add())
-	f.nodes[f.at].added = added
+// split ends the current node and continues in a new one, which has that many extra edges.
+func (f *flowGraph) split(added int) {
+	f.current = f.link(f.current, f.newNode())
+	f.nodes[f.current].extraEdges = added
 }
 
-func (f *flow) access() {
-	if n := &f.nodes[f.at]; n.checked != unreached {
-		n.checked++
+// access records a load or a store in the current node.
+func (f *flowGraph) access() {
+	if n := &f.nodes[f.current]; n.checkedAddresses != unreachable {
+		n.checkedAddresses++
 	}
 }
 
-func (f *flow) use(id int, set bool) {
+// use records that the current node reads or sets a variable.
+func (f *flowGraph) use(id int, set bool) {
 	v := f.variables[id]
 	if v == nil {
 		v = new(variable)
 		f.variables[id] = v
 	}
-	here := func(nodes []int) bool { return len(nodes) > 0 && nodes[len(nodes)-1] == f.at }
+	here := func(nodes []int) bool { return len(nodes) > 0 && nodes[len(nodes)-1] == f.current }
 	switch {
 	case here(v.sets):
 	case set:
-		v.sets = append(v.sets, f.at)
+		v.sets = append(v.sets, f.current)
 		f.sets++
 	case !here(v.reads):
-		v.reads = append(v.reads, f.at)
+		v.reads = append(v.reads, f.current)
 	}
 }
 
-// A weight is what lives across the edges of a flow.
-type weight struct {
+// A liveness is the cost of the variables that are live across the edges of a flowGraph.
+type liveness struct {
 	cost   int64
-	merged int // the new values that variables become where edges meet
-	moves  int // of those values, along each edge
+	merged int // values that merge where edges meet (phi nodes)
+	moves  int // moves of those values, one for each edge
 }
 
-// weigh gives up once the cost is over limit.
-func (f *flow) weigh(limit int64) (w weight) {
+// liveCost runs the liveness analysis. It gives up once the cost is over limit.
+func (f *flowGraph) liveCost(limit int64) (w liveness) {
 	for _, n := range f.nodes {
-		if n.checked != unreached {
-			w.cost += int64(n.checked) * int64(1+n.added) / addressesPerUnit
+		if n.checkedAddresses != unreachable {
+			w.cost += int64(n.checkedAddresses) * int64(1+n.extraEdges) / addressesPerUnit
 		}
 	}
 	for _, v := range f.variables {
 		for _, i := range v.sets {
-			f.nodes[i].setting = v
+			f.nodes[i].lastSet = v
 		}
-		// It lives on every way from a read back to a set.
+		// A variable is live on every path from a read back to a set.
 		for todo := v.reads; len(todo) > 0 && w.cost <= limit; {
 			n := &f.nodes[todo[len(todo)-1]]
-			if todo = todo[:len(todo)-1]; n.living == v {
+			todo = todo[:len(todo)-1]
+			if n.live == v {
 				continue
 			}
-			n.living = v
-			w.cost += int64(len(n.from)+n.added) * costLive
-			if len(n.from) > 1 && n.changed > 0 {
-				n.changed--
+			n.live = v
+			w.cost += int64(len(n.from)+n.extraEdges) * costLive
+			if len(n.from) > 1 && n.maxChanged > 0 {
+				n.maxChanged--
 				w.merged++
 				w.moves += len(n.from)
-				w.cost += int64(len(n.from)+n.added) * costMerge
+				w.cost += int64(len(n.from)+n.extraEdges) * costMerge
 			}
 			for _, i := range n.from {
-				if f.nodes[i].setting != v {
+				if f.nodes[i].lastSet != v {
 					todo = append(todo, i)
 				}
 			}

@@ -22,8 +22,8 @@ var limits = Limits{Depth: 100, Complexity: 1_000_000, Locals: 100, TableEntries
 
 var errStopped = errors.New("stopped by the meter")
 
-// newRuntime returns a host that stops a guest after that many tanks.
-func newRuntime(t testing.TB, config wazero.RuntimeConfig, tanks int) wazero.Runtime {
+// newRuntime returns a host that stops a guest after that many calls of Refuel.
+func newRuntime(t testing.TB, config wazero.RuntimeConfig, refuels int) wazero.Runtime {
 	t.Helper()
 	runtime := wazero.NewRuntimeWithConfig(t.Context(), config.WithMemoryLimitPages(16))
 	t.Cleanup(func() { runtime.Close(context.Background()) })
@@ -34,9 +34,9 @@ func newRuntime(t testing.TB, config wazero.RuntimeConfig, tanks int) wazero.Run
 	}
 	retained := uint64(0)
 	_, err := runtime.NewHostModuleBuilder(Module).
-		NewFunctionBuilder().WithFunc(func() { tanks--; stopIf(tanks <= 0) }).Export(Refuel).
+		NewFunctionBuilder().WithFunc(func() { refuels--; stopIf(refuels <= 0) }).Export(Refuel).
 		NewFunctionBuilder().WithFunc(func() { stopIf(true) }).Export(Overflow).
-		NewFunctionBuilder().WithFunc(func(n uint32) { retained += uint64(n); stopIf(retained > 1000) }).Export(Retain).
+		NewFunctionBuilder().WithFunc(func(n uint32) { retained += uint64(n); stopIf(retained > 1000) }).Export(AddTableEntries).
 		Instantiate(t.Context())
 	if err != nil {
 		t.Fatal(err)
@@ -130,7 +130,7 @@ func withCode(results, code []byte) []byte {
 }
 
 // Each of these would be valid after a rewrite that didn't look at it.
-func TestTheMeterIsOutOfReach(t *testing.T) {
+func TestAGuestCannotReachTheCounters(t *testing.T) {
 	for want, code := range map[string][]byte{
 		"global 1 does not exist":            {opI32Const, 0, opGlobalSet, 1},
 		"local 3 does not exist":             {opI32Const, 0, opLocalSet, 3},

@@ -72,10 +72,10 @@ const vecConst = 12
 // unassignedVector lists the gaps in the SIMD opcodes.
 var unassignedVector = []uint32{154, 162, 165, 166, 175, 176, 178, 179, 180, 187, 194, 197, 198, 207, 208, 210, 211, 212, 226, 238}
 
-// plain appends an instruction that needs no metering. Integers are written in
-// their shortest form, so that no padded one can end at one byte for this
-// package and at another for the runtime, and hide code behind it.
-func plain(out []byte, r *reader, op byte) []byte {
+// copyInstruction appends an instruction that needs no metering. It writes integers in their
+// shortest form. Otherwise this package and the runtime could disagree on where a padded
+// integer ends, and a module could hide unmetered code behind one.
+func copyInstruction(out []byte, r *reader, op byte) []byte {
 	out = append(out, op)
 	switch {
 	case op >= opFirstNumeric && op <= opLastNumeric:

@@ -9,11 +9,12 @@ import (
 
 const magic = "\x00asm\x01\x00\x00\x00"
 
-// The host's functions come first, and move every other function up.
+// The indices of the imports that metering adds. They come first, so every function of
+// the original module moves up by hostFuncs.
 const (
 	funcRefuel = iota
 	funcOverflow
-	funcRetain
+	funcAddTableEntries
 	hostFuncs
 )
 
@@ -25,7 +26,8 @@ const (
 // maxArity bounds a function type, so that no single instruction moves many values.
 const maxArity = 128
 
-// A rewriter holds the index spaces of the original module.
+// A rewriter holds what Rewrite has learned of the original module so far: its types,
+// functions and globals, against which every index is checked.
 type rewriter struct {
 	limits       Limits
 	types        []signature
@@ -34,9 +36,9 @@ type rewriter struct {
 	globals      int
 	tableEntries int
 
-	// The compiler's memory so far.
-	costliest int64 // for one function
-	kept      int64 // until the end
+	// The estimate of the compiler's memory so far.
+	maxFunctionCost int64 // what the costliest function needs while it is compiled
+	kept            int64 // what the compiler keeps until the end
 }
 
 type signature struct{ params, results int }
@@ -91,8 +93,8 @@ func split(module []byte) (sections [len(sectionKinds)][]byte, names []byte, err
 
 func sectionError(name string, err error) error { return fmt.Errorf("%s section: %w", name, err) }
 
-// vector appends a vector whose entries are rewritten by entry, and whose
-// length allows for extra more.
+// vector appends a vector, and calls entry to rewrite each of its entries. It adds extra to
+// the length, for entries that the caller appends.
 func vector(out []byte, r *reader, extra uint32, entry func(out []byte) []byte) []byte {
 	n := r.count()
 	out = appendU32(out, n+extra)
@@ -109,7 +111,7 @@ func verbatim(out []byte, r *reader, read func()) []byte {
 	return append(out, before[:len(before)-len(r.rest)]...)
 }
 
-// function appends a function index in its new place.
+// function reads a function index and appends it renumbered.
 func (w *rewriter) function(out []byte, r *reader) []byte {
 	return appendU32(out, r.index("function", len(w.funcs))+hostFuncs)
 }
@@ -132,7 +134,7 @@ func (w *rewriter) typeSection(r *reader) []byte {
 			}
 			sig := signature{params: valueTypes(), results: valueTypes()}
 			w.types = append(w.types, sig)
-			w.keep(r, int64(8+sig.params+sig.results)) // each type gets code that enters it
+			w.addKept(r, int64(8+sig.params+sig.results)) // wazero compiles an entry stub for each type
 		})
 	})
 	return append(out, typeFunc, 0, 0, typeFunc, 1, typeI32, 0)
@@ -141,9 +143,9 @@ func (w *rewriter) typeSection(r *reader) []byte {
 func (w *rewriter) importSection(r *reader) []byte {
 	w.imports = int(r.count())
 	out := appendU32(nil, uint32(w.imports+hostFuncs))
-	for i, name := range [hostFuncs]string{Refuel, Overflow, Retain} {
+	for i, name := range [hostFuncs]string{Refuel, Overflow, AddTableEntries} {
 		typ := uint32(len(w.types))
-		if i == funcRetain {
+		if i == funcAddTableEntries {
 			typ++
 		}
 		out = appendU32(append(appendSized(appendSized(out, Module), name), kindFunc), typ)
@@ -167,7 +169,7 @@ func (w *rewriter) functionSection(r *reader) []byte {
 	})
 }
 
-func (w *rewriter) retain(r *reader, entries uint32) {
+func (w *rewriter) addTableEntries(r *reader, entries uint32) {
 	if int64(entries) > int64(w.limits.TableEntries-w.tableEntries) {
 		r.fail("%w", ErrTableEntries)
 		return
@@ -179,7 +181,7 @@ func (w *rewriter) tableSection(r *reader) []byte {
 	return vector(nil, r, 0, func(out []byte) []byte {
 		return verbatim(out, r, func() {
 			r.refType()
-			w.retain(r, max(1, r.limits()))
+			w.addTableEntries(r, max(1, r.limits()))
 		})
 	})
 }
@@ -192,12 +194,13 @@ func (w *rewriter) memorySection(r *reader) []byte {
 
 func (w *rewriter) globalSection(r *reader) []byte {
 	out := vector(nil, r, 2, func(out []byte) []byte {
-		if w.globals++; w.globals > w.limits.Locals {
+		w.globals++
+		if w.globals > w.limits.Locals {
 			r.fail("%w", ErrLocals)
 		}
 		return w.constant(append(out, r.valueType(), r.byte()), r)
 	})
-	for _, initial := range []int{Tank, w.limits.Depth} {
+	for _, initial := range []int{FullFuel, w.limits.Depth} {
 		out = append(appendSigned(append(out, typeI32, 1, opI32Const), int64(initial)), opEnd)
 	}
 	return out
@@ -219,69 +222,4 @@ func (w *rewriter) exportSection(r *reader) []byte {
 		}
 	})
 	return appendU32(append(appendSized(out, Depth), kindGlobal), w.depthGlobal())
-}
-
-func (w *rewriter) elementSection(r *reader) []byte {
-	const inactive, explicitTable, expressions = 1, 2, 4
-	return vector(nil, r, 0, func(out []byte) []byte {
-		form := r.index("element form", 8)
-		out = appendU32(out, form)
-		if form&inactive == 0 {
-			if form&explicitTable != 0 {
-				out = appendU32(out, r.u32())
-			}
-			out = w.constant(out, r)
-		}
-		switch {
-		case form&(inactive|explicitTable) == 0:
-		case form&expressions != 0:
-			out = append(out, r.refType())
-		default:
-			out = appendU32(out, r.index("element kind", 1))
-		}
-		return vector(out, r, 0, func(out []byte) []byte {
-			w.retain(r, 1)
-			if form&expressions != 0 {
-				return w.constant(out, r)
-			}
-			return w.function(out, r)
-		})
-	})
-}
-
-func (w *rewriter) dataSection(r *reader) []byte {
-	const passive, explicitMemory = 1, 2
-	return vector(make([]byte, 0, len(r.rest)), r, 0, func(out []byte) []byte {
-		form := r.index("data form", 3)
-		out = appendU32(out, form)
-		if form == explicitMemory {
-			out = appendU32(out, r.u32())
-		}
-		if form != passive {
-			out = w.constant(out, r)
-		}
-		return appendSized(out, r.sized())
-	})
-}
-
-// constant appends a constant expression. It can't read a global: only
-// imported ones are allowed there, and a guest imports none.
-func (w *rewriter) constant(out []byte, r *reader) []byte {
-	switch op := r.byte(); op {
-	case opRefFunc:
-		out = w.function(append(out, op), r)
-	case opI32Const, opI64Const, opF32Const, opF64Const, opRefNull:
-		out = plain(out, r, op)
-	case opVector:
-		if r.u32() != vecConst {
-			r.fail("a vector instruction in a constant expression")
-		}
-		out = append(append(out, op, vecConst), r.bytes(16)...)
-	default:
-		r.fail("opcode %#x in a constant expression", op)
-	}
-	if r.byte() != opEnd {
-		r.fail("a constant expression has more than one instruction")
-	}
-	return append(out, opEnd)
 }

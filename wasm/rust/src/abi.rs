@@ -19,7 +19,7 @@ pub(crate) fn bad_arguments(error: &Error) -> Outcome {
     (BAD_ARGUMENTS, Some(error.to_string().into()))
 }
 
-/// The state of a module.
+/// The state of a module between calls. The exports that `register!` makes call its methods.
 pub struct Guest {
     matcher: Matcher,
     batch: Vec<u8>,
@@ -37,7 +37,7 @@ impl Guest {
     }
 
     pub fn reserve(&mut self, size: usize) -> *mut u8 {
-        self.batch = Vec::new(); // first, so that the new buffer can take the old one's place
+        self.batch = Vec::new(); // free the old buffer first, so that the new one can reuse its memory
         self.batch = vec![0; size];
         self.batch.as_mut_ptr()
     }
@@ -57,6 +57,7 @@ fn span(data: &[u8]) -> u64 {
     data.as_ptr() as u64 | (data.len() as u64) << 32
 }
 
+/// The messages of one call, in the layout that the host wrote.
 pub(crate) struct Batch<'a> {
     cursor: &'a mut [u8; 4],
     bytes: Bytes<'a>,
@@ -67,7 +68,7 @@ impl<'a> Batch<'a> {
         self.bytes.pointed_to(self.bytes.at(8, 8)).unwrap_or_default()
     }
 
-    /// Judges from the cursor to the next hit.
+    /// Runs `judge` on each message from the cursor on, until one matches or fails.
     pub(crate) fn judge(self, fields: &[String], judge: impl Fn(&Message) -> Result<Verdict, Error>) -> Outcome {
         let Self { cursor, bytes } = self;
         let (mut headers, mut topic) = (Vec::new(), "");
@@ -107,7 +108,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// A batch without its cursor, which changes while the rest is borrowed.
+/// The bytes of a batch after its 4-byte cursor. The cursor is kept apart because it
+/// is written while messages borrow the rest. Positions still count from the batch's start.
 #[derive(Clone, Copy)]
 struct Bytes<'a>(&'a [u8]);
 

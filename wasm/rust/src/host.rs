@@ -1,4 +1,4 @@
-//! What a module imports, and what stands in for it in a native test.
+//! The host functions that a module imports, and stubs of them for native unit tests.
 
 /// Writes a line to the host's log. In a module, `println!` goes nowhere.
 pub fn log(line: impl std::fmt::Display) {
@@ -11,6 +11,7 @@ pub(crate) fn log_panics() {
     }
 }
 
+/// Asks the host for a field, and again with a larger buffer if it didn't fit.
 pub(crate) fn field(index: usize) -> Option<String> {
     let mut buffer = vec![0; 64];
     loop {

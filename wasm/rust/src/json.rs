@@ -16,7 +16,7 @@ pub enum Json {
     String(String),
     /// An array.
     Array(Vec<Json>),
-    /// An object. Of members with one name, the last counts.
+    /// An object. If a name repeats, the last value is kept.
     Object(BTreeMap<String, Json>),
 }
 

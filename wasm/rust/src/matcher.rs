@@ -21,7 +21,7 @@ impl Args for () {
     }
 }
 
-/// A part of a message that a matcher can do without.
+/// A part of a message that the host can leave out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     /// [`Message::key`]
@@ -34,7 +34,8 @@ pub enum Part {
 
 type Run = dyn FnMut(Batch, &[String]) -> Outcome;
 
-/// A function and what it reads, for [`register!`](crate::register).
+/// A matcher's function, with the fields and parts that it reads. Give it to
+/// [`register!`](crate::register).
 #[must_use]
 pub struct Matcher {
     pub(crate) run: Box<Run>,
@@ -45,7 +46,7 @@ pub struct Matcher {
 impl Matcher {
     /// Makes a matcher of `judge`. If it returns an error or panics, that message fails.
     pub fn new<A: Args + 'static>(judge: impl Fn(&Message, &A) -> Result<Verdict, Error> + 'static) -> Self {
-        // A wait sends the same arguments with every batch.
+        // A wait sends the same arguments with every batch, so keep them decoded.
         let mut decoded: Option<(Vec<u8>, A)> = None;
         let run = move |batch: Batch, fields: &[String]| {
             let text = batch.args();
@@ -80,8 +81,8 @@ impl Matcher {
         self.declare(&format!("xmlns:{prefix}"), uri)
     }
 
-    /// Spares the host copying a part that the matcher doesn't read: it arrives
-    /// absent. Fields work without the value.
+    /// Tells the host not to copy a part that the matcher doesn't read. It arrives
+    /// absent. Named fields still work when the value is omitted.
     pub fn omit(self, part: Part) -> Self {
         let name = match part {
             Part::Key => "key",

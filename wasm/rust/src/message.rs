@@ -8,7 +8,7 @@ pub struct Message<'a> {
     pub topic: &'a str,
     /// The partition's id, from 0.
     pub partition: i32,
-    /// The place in the partition.
+    /// The message's offset in its partition.
     pub offset: i64,
     /// The message's timestamp.
     pub time: Time,
@@ -18,7 +18,7 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
     /// The headers in their order. A name may repeat.
     pub headers: &'a [Header<'a>],
-    /// Where [`Message::field`] looks.
+    /// The named fields, which [`Message::field`] reads.
     pub fields: Fields<'a>,
 }
 

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package linear
+package guestmem
 
 // reserve leaves the memory to grow on the Go heap.
 func reserve(int) ([]byte, error) { return []byte{}, nil }
