@@ -9,12 +9,12 @@ import (
 // A Value is what a built-in matcher compares with: fixed text, or an [Arg].
 type Value interface{ string | []byte | Arg }
 
-// An Arg stands for a part of each wait's arguments, so that one matcher serves
-// every wait. It is a path as [JSONPath] takes: "orderNo" for a member, "@this"
-// for the whole. A wait whose arguments lack it fails.
+// An Arg is a placeholder for a part of each wait's arguments, so that one matcher can serve
+// every wait. It is a path like that of [JSONPath]: "orderNo" for a member, or "@this" for the
+// whole. A wait fails if its arguments have nothing at that path.
 type Arg string
 
-// An operand gives the text to compare with, from a wait's arguments.
+// An operand returns the text that a built-in matcher compares with, given a wait's arguments.
 type operand func(args []byte) (string, error)
 
 func operandOf[V Value](value V) operand {

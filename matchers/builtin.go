@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"unicode/utf8"
 
@@ -15,7 +14,7 @@ import (
 
 // Key matches a message whose key is value. A nil key matches nothing.
 func Key[V Value](value V) Matcher {
-	return comparing("Key", value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return newBuiltin("Key", value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		return m.Key != nil && string(m.Key) == want, nil
 	})
 }
@@ -23,7 +22,7 @@ func Key[V Value](value V) Matcher {
 // Header matches a message whose last header called key holds value. A nil
 // header value matches nothing.
 func Header[V Value](key string, value V) Matcher {
-	return comparing(fmt.Sprintf("Header(%+q)", key), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return newBuiltin(fmt.Sprintf("Header(%+q)", key), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		got, _ := m.Header(key)
 		return got != nil && string(got) == want, nil
 	})
@@ -38,10 +37,10 @@ func JSONPath[V Value](path string, value V) (Matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return comparing(fmt.Sprintf("JSONPath(%+q)", path), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
+	return newBuiltin(fmt.Sprintf("JSONPath(%+q)", path), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
 		doc, err := jsonpath.Parse(m.Value)
 		if err != nil {
-			return false, unless(err, jsonpath.ErrMalformed)
+			return false, unlessMalformed(err, jsonpath.ErrMalformed)
 		}
 		got, found := compiled.Value(doc)
 		return found && got == want, nil
@@ -52,7 +51,7 @@ func JSONPath[V Value](path string, value V) (Matcher, error) {
 // "/Order/@Status = 'CONFIRMED'". Quote a long id: XPath's numbers are floating
 // point. namespaces binds the prefixes in expr, and may be nil.
 func XPath(expr string, namespaces map[string]string) (Matcher, error) {
-	return onXML("XPath", expr, namespaces, "", func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, _ string) (bool, error) {
+	return newXMLMatcher("XPath", expr, namespaces, "", func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, _ string) (bool, error) {
 		return path.Test(ctx, doc)
 	})
 }
@@ -60,31 +59,31 @@ func XPath(expr string, namespaces map[string]string) (Matcher, error) {
 // XPathValue matches a message whose value is XML in which the string value of
 // expr is exactly value. With an [Arg], one compiled expression serves every wait.
 func XPathValue[V Value](expr string, namespaces map[string]string, value V) (Matcher, error) {
-	return onXML("XPathValue", expr, namespaces, value, func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, want string) (bool, error) {
+	return newXMLMatcher("XPathValue", expr, namespaces, value, func(ctx context.Context, path *xmldoc.Path, doc *xmldoc.Document, want string) (bool, error) {
 		got, found, err := path.Value(ctx, doc)
 		return found && got == want, err
 	})
 }
 
-func onXML[V Value](name, expr string, namespaces map[string]string, value V, test func(context.Context, *xmldoc.Path, *xmldoc.Document, string) (bool, error)) (Matcher, error) {
+func newXMLMatcher[V Value](name, expr string, namespaces map[string]string, value V, test func(context.Context, *xmldoc.Path, *xmldoc.Document, string) (bool, error)) (Matcher, error) {
 	path, err := xmldoc.Compile(expr, namespaces)
 	if err != nil {
 		return nil, err
 	}
 	// fmt prints a map in the order of its keys.
-	return comparing(fmt.Sprintf("%s(%+q, %+q)", name, expr, namespaces), value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
+	return newBuiltin(fmt.Sprintf("%s(%+q, %+q)", name, expr, namespaces), value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
 		doc, err := xmldoc.Parse(m.Value)
 		if err != nil {
-			return false, unless(err, xmldoc.ErrMalformed)
+			return false, unlessMalformed(err, xmldoc.ErrMalformed)
 		}
 		defer doc.Release()
 		return test(ctx, path, doc, want)
 	}), nil
 }
 
-// unless drops the error for a malformed value, which is no match. A value that the
-// parser refuses may be the one that is wanted, so it fails.
-func unless(err, malformed error) error {
+// unlessMalformed drops the error for a malformed value, which just doesn't match. It keeps
+// any other error, because a value that the parser refused may be the awaited message.
+func unlessMalformed(err, malformed error) error {
 	if errors.Is(err, malformed) {
 		return nil
 	}
@@ -93,26 +92,27 @@ func unless(err, malformed error) error {
 
 // Regexp matches a message whose value is UTF-8 text, not empty, that contains a match of re.
 func Regexp(re *regexp.Regexp) Matcher {
-	// The same text means something else to CompilePOSIX, and re doesn't say which read it.
 	name := "Regexp"
-	if usual, _ := regexp.Compile(re.String()); !reflect.DeepEqual(re, usual) {
+	if isPOSIX(re) {
 		name = "RegexpPOSIX"
 	}
-	return comparing(name, re.String(), func(_ context.Context, m *broker.Message, _ string) (bool, error) {
+	return newBuiltin(name, re.String(), func(_ context.Context, m *broker.Message, _ string) (bool, error) {
 		return len(m.Value) > 0 && utf8.Valid(m.Value) && re.Match(m.Value), nil
 	})
 }
 
-// A builtin tests each message against a text that may depend on the wait.
+// A builtin is any of the matchers in this file. It compares a part of each message with a
+// text, which is fixed or comes from the wait's arguments.
 type builtin struct {
-	text string // for Describe
+	text string // what Describe returns
 	want operand
 	test predicate
 }
 
 type predicate func(ctx context.Context, m *broker.Message, want string) (bool, error)
 
-func comparing[V Value](subject string, value V, test predicate) Matcher {
+// newBuiltin makes a builtin. subject names what it reads, for Describe.
+func newBuiltin[V Value](subject string, value V, test predicate) Matcher {
 	return &builtin{subject + " " + describeValue(value), operandOf(value), test}
 }
 
@@ -121,7 +121,7 @@ func (b *builtin) Match(ctx context.Context, req Request) ([]Hit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return each(ctx, req, func(m *broker.Message) (Verdict, error) {
+	return judgeEach(ctx, req, func(m *broker.Message) (Verdict, error) {
 		match, err := b.test(ctx, m, want)
 		return Verdict{Match: match}, err
 	})

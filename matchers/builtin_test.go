@@ -139,7 +139,8 @@ func TestXPathStopsWithItsContext(t *testing.T) {
 	for _, m := range []matchers.Matcher{must(matchers.XPath(endless, nil)), must(matchers.XPathValue(endless, nil, "1"))} {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		hits, err := m.Match(ctx, req)
-		if cancel(); len(hits) > 0 || !errors.Is(err, context.DeadlineExceeded) {
+		cancel()
+		if len(hits) > 0 || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v, %v; want the context's error, and no message blamed", hits, err)
 		}
 	}

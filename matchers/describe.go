@@ -8,15 +8,16 @@ import (
 	"strings"
 )
 
-// A Describer is a Matcher that says what it asks for. A consumer group remembers
-// that, so that one wait can't hide a message from another.
+// A Describer is a Matcher that can describe what it matches. A consumer group stores a hash
+// of the description, and refuses a wait with another. Otherwise one wait could commit past a
+// message that another is waiting for.
 type Describer interface {
-	// Describe returns a text that is the same in every run of a program. complete is
-	// true if matchers with that text always agree, given the same arguments.
+	// Describe returns a text that is the same in every run of a program. complete is true if any
+	// two matchers with that text give the same verdicts for the same arguments.
 	Describe() (text string, complete bool)
 }
 
-// Describe returns what m says of itself, or else its type.
+// Describe returns m's description if m is a [Describer], and otherwise the name of its type.
 func Describe(m Matcher) (text string, complete bool) {
 	if d, ok := m.(Describer); ok {
 		return d.Describe()
@@ -24,7 +25,8 @@ func Describe(m Matcher) (text string, complete bool) {
 	return fmt.Sprintf("%T", m), false
 }
 
-// Groups store a hash of these texts, so a change to one makes their waits strangers.
+// Don't change the texts below. Groups have stored their hashes, and would refuse the
+// same wait after an upgrade.
 
 func (b *builtin) Describe() (string, bool) { return b.text, true }
 
@@ -56,11 +58,21 @@ func describeValue[V Value](value V) string {
 	return fmt.Sprintf("%+q", value)
 }
 
-// literalName matches the name that the compiler gives a function literal. All of
-// it changes with inlining or with unrelated edits.
+// isPOSIX reports whether re has POSIX rules, from CompilePOSIX or Longest. The same
+// pattern can then match other values: ^ matches after every newline, for example. Package
+// regexp has no method that tells, so this compares re with what Compile makes of its pattern.
+func isPOSIX(re *regexp.Regexp) bool {
+	usual, err := regexp.Compile(re.String())
+	return err != nil || !reflect.DeepEqual(re, usual)
+}
+
+// literalName matches the name that the compiler gives a function literal. Such a name can't
+// identify a matcher, since it changes with inlining or with unrelated edits.
 var literalName = regexp.MustCompile(`\.[^/]*\.func\d+[^/]*$`)
 
-// Describe is complete only for a named function. A literal or a method has state that its name doesn't show.
+// Describe returns the function's name, which only the runtime knows. The description is
+// complete only for a named function: a literal or a method may have state that its name
+// doesn't show.
 func (f funcMatcher[A]) Describe() (string, bool) {
 	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
 	if literalName.MatchString(name) {

@@ -14,7 +14,7 @@ type rules struct{}
 
 func (*rules) paid(*broker.Message, any) (matchers.Verdict, error) { return matchers.Verdict{}, nil }
 
-type silent struct{ matchers.Matcher }
+type undescribed struct{ matchers.Matcher }
 
 // Groups store a hash of the text, so it is pinned.
 func TestDescribe(t *testing.T) {
@@ -35,10 +35,11 @@ func TestDescribe(t *testing.T) {
 		{must(matchers.XPathValue("/b", nil, "a")), `XPathValue("/b", map[]) "a"`, true},
 		{matchers.Regexp(regexp.MustCompile("^a")), `Regexp "^a"`, true},
 		{matchers.Regexp(regexp.MustCompilePOSIX("^a")), `RegexpPOSIX "^a"`, true},
+		{matchers.Regexp(regexp.MustCompilePOSIX("a**")), `RegexpPOSIX "a**"`, true},
 		{matchers.All(matchers.Any(key)), `Key "a"`, true},
 		{matchers.All(), `Not(Any())`, true},
 		{matchers.All(key, matchers.Any(key, matchers.Not(key))), `All(Key "a", Any(Key "a", Not(Key "a")))`, true},
-		{matchers.Any(matchers.Not(silent{}), key), `Any(Not(matchers_test.silent), Key "a")`, false},
+		{matchers.Any(matchers.Not(undescribed{}), key), `Any(Not(matchers_test.undescribed), Key "a")`, false},
 		{matchers.Func(paid), here + ".paid", true},
 		{matchers.Func(new(rules).paid), here + ".(*rules).paid", false},
 		{matchers.Func(literal), "func", false},

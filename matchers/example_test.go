@@ -49,3 +49,42 @@ func ExampleFunc() {
 	fmt.Printf("%s\n", hits[0].Payload)
 	// Output: 77
 }
+
+// largerThan matches messages whose value has more than that many bytes.
+type largerThan int
+
+func (n largerThan) Match(_ context.Context, req matchers.Request) ([]matchers.Hit, error) {
+	var hits []matchers.Hit
+	for i, m := range req.Messages {
+		if len(m.Value) > int(n) {
+			hits = append(hits, matchers.Hit{Index: i})
+			if req.First {
+				break
+			}
+		}
+	}
+	return hits, nil
+}
+
+// Describe lets a consumer group tell largerThan(10) from largerThan(20).
+func (n largerThan) Describe() (text string, complete bool) {
+	return fmt.Sprintf("largerThan(%d)", int(n)), true
+}
+
+// A type of your own can be a Matcher, and combines with the built-in ones.
+func ExampleMatcher() {
+	matcher := matchers.All(matchers.Key("A1"), largerThan(10))
+	fmt.Println(matchers.Describe(matcher))
+
+	hits, err := matcher.Match(context.Background(), matchers.Request{Messages: []broker.Message{
+		{Key: []byte("A1"), Value: []byte("short")},
+		{Key: []byte("A1"), Value: []byte("a much longer value")},
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("message", hits[0].Index)
+	// Output:
+	// All(Key "A1", largerThan(10)) true
+	// message 1
+}

@@ -20,7 +20,7 @@ type Verdict struct {
 // as json.Number, so that long ids stay exact. If judge panics, that message
 // fails. It must not change the message or the arguments.
 func Func[A any](judge func(m *broker.Message, args A) (Verdict, error)) Matcher {
-	return new(funcMatcher[A](judge)) // a pointer, so that a consumer knows it again
+	return new(funcMatcher[A](judge)) // a pointer is comparable, so a consumer can recognize the same matcher
 }
 
 type funcMatcher[A any] func(*broker.Message, A) (Verdict, error)
@@ -34,18 +34,18 @@ func (f funcMatcher[A]) Match(ctx context.Context, req Request) ([]Hit, error) {
 			return nil, fmt.Errorf("matcher arguments: %w", err)
 		}
 	}
-	return each(ctx, req, func(m *broker.Message) (Verdict, error) { return f.judge(m, args) })
+	return judgeEach(ctx, req, func(m *broker.Message) (Verdict, error) { return f.judge(m, args) })
 }
 
-// each judges the messages of req one by one.
-func each(ctx context.Context, req Request, judge func(*broker.Message) (Verdict, error)) ([]Hit, error) {
+// judgeEach judges the messages of req one by one.
+func judgeEach(ctx context.Context, req Request, judge func(*broker.Message) (Verdict, error)) ([]Hit, error) {
 	var hits []Hit
 	for i := range req.Messages {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		switch verdict, err := judge(&req.Messages[i]); {
-		case err != nil && ctx.Err() != nil: // not the message's fault, perhaps
+		case err != nil && ctx.Err() != nil: // the context may have caused the error, so don't blame the message
 			return nil, ctx.Err()
 		case err != nil:
 			hits = append(hits, Hit{Index: i, Err: err})

@@ -30,7 +30,7 @@ func Not(m Matcher) Matcher { return not{m} }
 type allOf []Matcher
 
 func (all allOf) Match(ctx context.Context, req Request) ([]Hit, error) {
-	// With First, the leader finds one candidate at a time.
+	// With First, all[0] finds one candidate at a time, and the others check it.
 	for start := 0; ; {
 		hits, err := matchFrom(ctx, all[0].Match, req, start, len(req.Messages))
 		if err != nil {
@@ -41,7 +41,7 @@ func (all allOf) Match(ctx context.Context, req Request) ([]Hit, error) {
 			start = hits[0].Index + 1
 		}
 		for _, m := range all[1:] {
-			if hits, err = narrow(ctx, m, req, hits); err != nil {
+			if hits, err = filterHits(ctx, m, req, hits); err != nil {
 				return nil, err
 			}
 		}
@@ -51,15 +51,16 @@ func (all allOf) Match(ctx context.Context, req Request) ([]Hit, error) {
 	}
 }
 
-// narrow drops from hits the matches that m doesn't share.
-func narrow(ctx context.Context, m Matcher, req Request, hits []Hit) ([]Hit, error) {
+// filterHits runs m on the messages that hits has as matches, and drops those that m doesn't
+// match. Hits that are errors stay.
+func filterHits(ctx context.Context, m Matcher, req Request, hits []Hit) ([]Hit, error) {
 	var candidates []broker.Message
 	for _, hit := range hits {
 		if hit.Err == nil {
 			candidates = append(candidates, req.Messages[hit.Index])
 		}
 	}
-	if spared(req, candidates) {
+	if canSkip(req, candidates) {
 		return hits, nil
 	}
 	found, err := m.Match(ctx, Request{Messages: candidates, Args: req.Args})
@@ -69,7 +70,8 @@ func narrow(ctx context.Context, m Matcher, req Request, hits []Hit) ([]Hit, err
 	kept, candidate := hits[:0], -1
 	for _, hit := range hits {
 		if hit.Err == nil {
-			if candidate++; len(found) == 0 || found[0].Index != candidate {
+			candidate++
+			if len(found) == 0 || found[0].Index != candidate {
 				continue
 			}
 			if found[0].Err != nil || found[0].Payload != nil {
@@ -82,22 +84,22 @@ func narrow(ctx context.Context, m Matcher, req Request, hits []Hit) ([]Hit, err
 	return kept, nil
 }
 
-// spared reports whether a matcher needn't be called, as nothing is left for
-// it. A request that was empty from the start goes to all, to check its arguments.
-func spared(req Request, left []broker.Message) bool { return len(left) == 0 && len(req.Messages) > 0 }
+// canSkip reports whether an inner matcher needn't be called, because no messages are left for
+// it. A request that had none to begin with goes to every matcher, to check the arguments.
+func canSkip(req Request, left []broker.Message) bool { return len(left) == 0 && len(req.Messages) > 0 }
 
 type anyOf []Matcher
 
 func (some anyOf) Match(ctx context.Context, req Request) ([]Hit, error) {
-	return inTurn(ctx, req, some.batch)
+	return stopAtFirst(ctx, req, some.matchAll)
 }
 
-func (some anyOf) batch(ctx context.Context, req Request) ([]Hit, error) {
+func (some anyOf) matchAll(ctx context.Context, req Request) ([]Hit, error) {
 	var hits []Hit
-	var places []int // of left in req.Messages, once the two differ
+	var indices []int // the index in req.Messages of each message in left; nil while the two are the same
 	left := req.Messages
 	for _, m := range some {
-		if spared(req, left) {
+		if canSkip(req, left) {
 			break
 		}
 		found, err := m.Match(ctx, Request{Messages: left, Args: req.Args})
@@ -108,22 +110,22 @@ func (some anyOf) batch(ctx context.Context, req Request) ([]Hit, error) {
 			continue
 		}
 		for _, hit := range found {
-			if places != nil {
-				hit.Index = places[hit.Index]
+			if indices != nil {
+				hit.Index = indices[hit.Index]
 			}
 			hits = append(hits, hit)
 		}
 		slices.SortFunc(hits, func(a, b Hit) int { return cmp.Compare(a.Index, b.Index) })
-		left, places = nil, missed(hits, len(req.Messages))
-		for _, i := range places {
+		left, indices = nil, indicesWithoutHit(hits, len(req.Messages))
+		for _, i := range indices {
 			left = append(left, req.Messages[i])
 		}
 	}
 	return hits, nil
 }
 
-// missed returns the indices below n that have no hit.
-func missed(hits []Hit, n int) []int {
+// indicesWithoutHit returns the indices below n that have no hit.
+func indicesWithoutHit(hits []Hit, n int) []int {
 	indices := make([]int, 0, n-len(hits))
 	for i := range n {
 		if len(hits) > 0 && hits[0].Index == i {
@@ -137,9 +139,11 @@ func missed(hits []Hit, n int) []int {
 
 type not struct{ m Matcher }
 
-func (n not) Match(ctx context.Context, req Request) ([]Hit, error) { return inTurn(ctx, req, n.batch) }
+func (n not) Match(ctx context.Context, req Request) ([]Hit, error) {
+	return stopAtFirst(ctx, req, n.matchAll)
+}
 
-func (n not) batch(ctx context.Context, req Request) ([]Hit, error) {
+func (n not) matchAll(ctx context.Context, req Request) ([]Hit, error) {
 	found, err := n.m.Match(ctx, Request{Messages: req.Messages, Args: req.Args})
 	if err != nil {
 		return nil, err
@@ -160,21 +164,23 @@ func (n not) batch(ctx context.Context, req Request) ([]Hit, error) {
 
 type matchFunc func(context.Context, Request) ([]Hit, error)
 
-// inTurn runs batch on the whole request, or with First on one message at a
-// time: an inner matcher can't know where the first hit is, and would run past it.
-func inTurn(ctx context.Context, req Request, batch matchFunc) ([]Hit, error) {
+// stopAtFirst runs match on the whole request. With First, it runs it on one message at a time
+// instead: an inner matcher can't know which message is the outer one's first hit, and would
+// judge messages after it.
+func stopAtFirst(ctx context.Context, req Request, match matchFunc) ([]Hit, error) {
 	if !req.First || len(req.Messages) == 0 {
-		return batch(ctx, req)
+		return match(ctx, req)
 	}
 	for i := range req.Messages {
-		if hits, err := matchFrom(ctx, batch, req, i, i+1); err != nil || len(hits) > 0 {
+		if hits, err := matchFrom(ctx, match, req, i, i+1); err != nil || len(hits) > 0 {
 			return hits, err
 		}
 	}
 	return nil, nil
 }
 
-// matchFrom judges req.Messages[start:end], and returns hits that index the whole.
+// matchFrom judges req.Messages[start:end]. The indices of its hits refer to all of
+// req.Messages.
 func matchFrom(ctx context.Context, match matchFunc, req Request, start, end int) ([]Hit, error) {
 	req.Messages = req.Messages[start:end]
 	hits, err := match(ctx, req)

@@ -11,9 +11,9 @@ import (
 	"github.com/waybill-go/waybill/matchers"
 )
 
-// A formula is a matcher beside what it should say of one message, by
-// short-circuit evaluation.
-type formula struct {
+// A testCase is a matcher with a model: a function that gives the expected verdict
+// for one message, by short-circuit evaluation.
+type testCase struct {
 	matcher matchers.Matcher
 	model   func(*broker.Message) (matchers.Verdict, error)
 }
@@ -24,7 +24,7 @@ type generator struct {
 	calls  map[[2]int]int // by leaf and offset
 }
 
-func (g *generator) leaf() formula {
+func (g *generator) leaf() testCase {
 	g.leaves++
 	leaf, seed := g.leaves, g.Uint64()
 	model := func(m *broker.Message) (matchers.Verdict, error) {
@@ -38,32 +38,32 @@ func (g *generator) leaf() formula {
 			return matchers.Verdict{Match: roll < 8}, nil
 		}
 	}
-	return formula{matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) { return model(m) }), model}
+	return testCase{matchers.Func(func(m *broker.Message, _ any) (matchers.Verdict, error) { return model(m) }), model}
 }
 
-func (g *generator) formula(depth int) formula {
+func (g *generator) generate(depth int) testCase {
 	kind := g.IntN(4)
 	if depth == 0 || kind == 0 {
 		return g.leaf()
 	}
 	if kind == 1 {
-		inner := g.formula(depth - 1)
-		return formula{matchers.Not(inner.matcher), func(m *broker.Message) (matchers.Verdict, error) {
+		inner := g.generate(depth - 1)
+		return testCase{matchers.Not(inner.matcher), func(m *broker.Message) (matchers.Verdict, error) {
 			verdict, err := inner.model(m)
 			return matchers.Verdict{Match: !verdict.Match}, err
 		}}
 	}
-	parts := make([]formula, g.IntN(4))
+	parts := make([]testCase, g.IntN(4))
 	inner := make([]matchers.Matcher, len(parts))
 	for i := range parts {
-		parts[i] = g.formula(depth - 1)
+		parts[i] = g.generate(depth - 1)
 		inner[i] = parts[i].matcher
 	}
 	all, combine := kind == 2, matchers.Any
 	if all {
 		combine = matchers.All
 	}
-	return formula{combine(inner...), func(m *broker.Message) (matchers.Verdict, error) {
+	return testCase{combine(inner...), func(m *broker.Message) (matchers.Verdict, error) {
 		result := matchers.Verdict{Match: all}
 		for _, part := range parts {
 			verdict, err := part.model(m)
@@ -83,7 +83,7 @@ func (g *generator) formula(depth int) formula {
 func TestLogicAgreesWithShortCircuits(t *testing.T) {
 	for seed := range uint64(3000) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
-		f := g.formula(3)
+		f := g.generate(3)
 		req := matchers.Request{Messages: make([]broker.Message, g.IntN(12)), First: seed%2 == 0}
 		for i := range req.Messages {
 			req.Messages[i].Offset = int64(i)
@@ -111,7 +111,7 @@ func (f forbidden) Match(context.Context, matchers.Request) ([]matchers.Hit, err
 	return nil, nil
 }
 
-func TestACheapMatcherSparesTheCall(t *testing.T) {
+func TestAMatcherWithNothingLeftIsNotCalled(t *testing.T) {
 	for _, first := range []bool{false, true} {
 		req := matchers.Request{Messages: []broker.Message{{Key: []byte("a")}}, First: first}
 		expect(t, matchers.All(matchers.Key("b"), forbidden{t}), req, "")

@@ -1,4 +1,8 @@
 // Package matchers picks the messages that a caller waits for.
+//
+// Use a built-in matcher such as [Key], [Header], [JSONPath] or [XPath], or make one from a
+// function with [Func]. [All], [Any] and [Not] combine matchers. Packages consumer and await
+// run them, and package wasm loads one from a WebAssembly module.
 package matchers
 
 import (
@@ -13,8 +17,8 @@ import (
 // not for each message. Func makes one from a function of a single message.
 type Matcher interface {
 	// Match returns, in message order, a Hit for each message that matches or
-	// fails. Its own error is for what concerns no one message: ctx ended, the
-	// arguments don't fit, the matcher is closed.
+	// fails. It returns an error only for a failure that isn't about one message:
+	// ctx ended, the arguments are wrong, or the matcher is closed.
 	//
 	// Calls may overlap. Match neither changes nor keeps anything in req.
 	Match(ctx context.Context, req Request) ([]Hit, error)
@@ -25,7 +29,7 @@ type Request struct {
 	Messages []broker.Message
 	// Args is one JSON value, or empty for none.
 	Args json.RawMessage
-	// First stops at the first hit: the messages behind it aren't judged.
+	// First stops at the first hit: the messages after it aren't judged.
 	First bool
 }
 

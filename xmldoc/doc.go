@@ -8,3 +8,11 @@
 // Every call checks the whole document, so one that is cut short after its key
 // is an error. Nothing that a document refers to is ever fetched.
 package xmldoc
+
+// The work is done by the packages in internal:
+//
+//	xmltree     parses a document into a flat array of nodes
+//	xmlcharset  converts its encoding to UTF-8
+//	xmlpath     evaluates XPath on the tree, after xmlpath/syntax has parsed the expression
+//	xmljson     writes the tree as JSON
+//	xmlnode     writes a tree of the xmlquery library as text, for xmltree to parse

@@ -24,11 +24,11 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return (*xmltree.Error)(e).Error() }
 
-// Is makes an error that isn't Refused an [ErrMalformed].
+// Is reports whether target is [ErrMalformed] and the error isn't Refused.
 func (e *SyntaxError) Is(target error) bool { return target == ErrMalformed && !e.Refused }
 
-// ErrMalformed matches the error for a value that is certainly not well-formed XML.
-// After any other error, it is unknown what the value holds.
+// ErrMalformed matches the error for a value that is certainly not well-formed XML. After any
+// other error, the value may or may not be XML.
 var ErrMalformed = errors.New("malformed XML")
 
 var errReleased = errors.New("the XML document was released")
@@ -64,4 +64,4 @@ func (d *Document) Release() {
 
 // Marshal writes an xmlquery document, or an element as a document, in UTF-8.
 // Unlike xmlquery's own writer, it declares the namespaces that an element inherits.
-func Marshal(node *xmlquery.Node) ([]byte, error) { return xmlnode.Text(node, xmlnode.Kept) }
+func Marshal(node *xmlquery.Node) ([]byte, error) { return xmlnode.Text(node, xmlnode.EscapedSpace) }

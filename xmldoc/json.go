@@ -29,7 +29,7 @@ type JSONOptions struct {
 // own, as in OrderLines/OrderLine. Text beside attributes or children is the
 // member "#text". An attribute with the name of a child gets an "@" before it.
 type Converter struct {
-	shapes   xmljson.Shapes
+	forced   xmljson.ForcedTypes
 	keepRoot bool
 }
 
@@ -38,10 +38,10 @@ func NewConverter(options JSONOptions) (*Converter, error) {
 	c := &Converter{keepRoot: options.KeepRoot}
 	var errs []error
 	for _, path := range options.Arrays {
-		errs = append(errs, c.shapes.Force(path, xmljson.Array))
+		errs = append(errs, c.forced.Force(path, xmljson.Array))
 	}
 	for _, path := range options.Objects {
-		errs = append(errs, c.shapes.Force(path, xmljson.Object))
+		errs = append(errs, c.forced.Force(path, xmljson.Object))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -68,5 +68,5 @@ func (c *Converter) AppendJSON(dst []byte, d *Document) ([]byte, error) {
 	if fault := d.tree.FirstUnknown(); fault != nil {
 		return dst, (*SyntaxError)(fault)
 	}
-	return xmljson.Append(dst, d.tree, &c.shapes, c.keepRoot), nil
+	return xmljson.Append(dst, d.tree, &c.forced, c.keepRoot), nil
 }

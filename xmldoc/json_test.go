@@ -192,7 +192,8 @@ func TestJSONLosesNoValue(t *testing.T) {
 		if err := json.Unmarshal([]byte(out), &root); err != nil {
 			t.Fatalf("seed %d: %v in %s", seed, err, out)
 		}
-		if recovered.recover(root, "", written); !reflect.DeepEqual(recovered, written) {
+		recovered.recover(root, "", written)
+		if !reflect.DeepEqual(recovered, written) {
 			t.Fatalf("seed %d: %s\nbecame %s", seed, &doc, out)
 		}
 	}

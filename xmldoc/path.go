@@ -85,7 +85,7 @@ func (p *Path) appendKey(dst []byte, tree *xmltree.Tree) ([]byte, error) {
 // attribute from plain white space, so they are read as spaces. It may drop a
 // prefix whose namespace has another in scope; bindings make that harmless.
 func (p *Path) NodeKey(node *xmlquery.Node) ([]byte, error) {
-	doc, err := xmlnode.Text(node, xmlnode.Bare)
+	doc, err := xmlnode.Text(node, xmlnode.LiteralSpace)
 	if err != nil {
 		return nil, err
 	}
@@ -102,9 +102,10 @@ func (p *Path) Value(ctx context.Context, d *Document) (text string, found bool,
 
 // Limits bound the evaluation of an expression that isn't trusted. The zero Limits bound nothing.
 type Limits struct {
-	// Stop is asked every so often, and its error ends the evaluation. A context.Context is one.
+	// Stop, if not nil, is polled during the evaluation, which ends with the first
+	// error that it returns. A context.Context will do.
 	Stop interface{ Err() error }
-	// MaxBytes, if not 0, bounds an estimate of the node sets and text held at once.
+	// MaxBytes, if not 0, limits the estimated memory for node sets and text.
 	MaxBytes int
 }
 
@@ -116,7 +117,7 @@ func (p *Path) AppendValue(dst []byte, d *Document, limits Limits) (out []byte, 
 	if d.tree == nil {
 		return dst, false, errReleased
 	}
-	out, found, err = p.expr.AppendString(dst, d.tree, xmlpath.Limits{Watch: limits.Stop, Bytes: limits.MaxBytes})
+	out, found, err = p.expr.AppendString(dst, d.tree, xmlpath.Limits(limits))
 	return out, found, p.wrap(err)
 }
 
@@ -127,10 +128,11 @@ func (p *Path) Test(ctx context.Context, d *Document) (bool, error) {
 	if d.tree == nil {
 		return false, errReleased
 	}
-	holds, err := p.expr.Boolean(d.tree, xmlpath.Limits{Watch: ctx})
+	holds, err := p.expr.Boolean(d.tree, xmlpath.Limits{Stop: ctx})
 	return holds, p.wrap(err)
 }
 
+// wrap adds the expression to an error.
 func (p *Path) wrap(err error) error {
 	if err == nil {
 		return nil

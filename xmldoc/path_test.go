@@ -80,7 +80,7 @@ func TestKey(t *testing.T) {
 }
 
 // Each of these is answered wrongly when antchfx/xpath is given it whole.
-func TestEngineFaultsArePutRight(t *testing.T) {
+func TestPathsThatAntchfxGetsWrong(t *testing.T) {
 	wantShipmentKeys(t, map[string]string{
 		"//Box/Tag":                                          "inner",
 		"//Note/preceding-sibling::Box/@n":                   "1",
@@ -193,7 +193,8 @@ func TestResultsShareNoMemoryWithTheDocument(t *testing.T) {
 	parsed, _ := xmldoc.Parse(doc)
 	value, _, _ := compile(t, "string(/*/@Ref)", nil).Value(t.Context(), parsed)
 	parsed.Release()
-	if clear(doc); string(key) != "0042" || value != "0042" {
+	clear(doc)
+	if string(key) != "0042" || value != "0042" {
 		t.Errorf("key %q, value %q", key, value)
 	}
 }
@@ -272,7 +273,8 @@ func TestEvaluationStopsWithItsContext(t *testing.T) {
 		path := compile(t, expr, nil)
 		_, testErr := path.Test(ctx, wide)
 		_, _, valueErr := path.Value(ctx, wide)
-		if cancel(); !errors.Is(testErr, context.DeadlineExceeded) || !errors.Is(valueErr, context.DeadlineExceeded) {
+		cancel()
+		if !errors.Is(testErr, context.DeadlineExceeded) || !errors.Is(valueErr, context.DeadlineExceeded) {
 			t.Errorf("%s: %v, %v", expr, testErr, valueErr)
 		}
 		if _, err := path.Test(t.Context(), parse(t, "<a/>")); err != nil {

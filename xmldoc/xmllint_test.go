@@ -83,12 +83,14 @@ func TestExpressionsAgreeWithXmllint(t *testing.T) {
 				t.Errorf("seed %d: %s with %v\nValue %q, Test %t, NodeKey %q; xmllint %q, %s\non %q",
 					seed, path, g.namespaces, got, holds, key, want[i], want[half+i], doc)
 			}
-			if answers++; holds {
+			answers++
+			if holds {
 				telling++
 			}
 		}
 	}
-	if t.Logf("%d expressions, %d of them true or not empty", answers, telling); telling < answers/3 {
+	t.Logf("%d expressions, %d of them true or not empty", answers, telling)
+	if telling < answers/3 {
 		t.Error("too few of the generated expressions find anything")
 	}
 }
@@ -157,7 +159,8 @@ func TestWellFormednessAgreesWithXmllint(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d accepted, %d rejected", accepted, rejected); accepted < rejected/20 || rejected < accepted/20 {
+	t.Logf("%d accepted, %d rejected", accepted, rejected)
+	if accepted < rejected/20 || rejected < accepted/20 {
 		t.Error("the damage is too one-sided to show anything")
 	}
 }

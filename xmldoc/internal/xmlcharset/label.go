@@ -19,17 +19,18 @@ import (
 
 // Lookup returns the charset that label names.
 func Lookup(label string) (_ Charset, found bool) {
-	name := fold(label)
+	name := normalize(label)
 	if c, ok := variants[name]; ok {
 		return c, c.table != nil
 	}
 	table, _ := ianaindex.IANA.Encoding(label)
 	if table == nil {
-		table = spellings()[name]
+		table = tablesByLabel()[name]
 	}
 	// The web's index comes last, as it reads ISO8859-1 and ASCII as windows-1252.
 	if table == nil {
-		switch table, _ = htmlindex.Get(label); table {
+		table, _ = htmlindex.Get(label)
+		switch table {
 		case nil, encoding.Replacement, charmap.XUserDefined:
 			return Charset{}, false
 		case simplifiedchinese.GBK: // its own labels are all found above
@@ -41,20 +42,20 @@ func Lookup(label string) (_ Charset, found bool) {
 
 var punctuation = strings.NewReplacer("-", "", "_", "", ".", "")
 
-// fold drops what differs between spellings such as ISO-8859-1 and iso8859_1.
-func fold(label string) string {
+// normalize drops what differs between spellings such as ISO-8859-1 and iso8859_1.
+func normalize(label string) string {
 	return punctuation.Replace(strings.TrimPrefix(strings.ToLower(label), "x-"))
 }
 
-// spellings has each of the library's tables under its folded names.
-var spellings = sync.OnceValue(func() map[string]encoding.Encoding {
+// tablesByLabel has each of x/text's tables under its normalized names.
+var tablesByLabel = sync.OnceValue(func() map[string]encoding.Encoding {
 	tables := map[string]encoding.Encoding{}
 	for _, table := range slices.Concat(charmap.All, eastAsian, unicode.All) {
 		name, err := ianaindex.MIME.Name(table)
 		if err != nil {
 			continue
 		}
-		name = fold(name)
+		name = normalize(name)
 		tables[name] = table
 		if page, ok := strings.CutPrefix(name, "windows"); ok {
 			tables["cp"+page], tables["ms"+page] = table, table
@@ -71,7 +72,7 @@ var spellings = sync.OnceValue(func() map[string]encoding.Encoding {
 	return tables
 })
 
-// aliases are the folded labels that neither of the library's indexes has, or has right.
+// aliases are the normalized labels that neither of x/text's indexes has, or has right.
 var aliases = map[string]string{
 	"US-ASCII":     "ascii ascii7 ibm367",
 	"ISO-8859-1":   "ibm819",
@@ -93,7 +94,7 @@ var (
 	windows950 = Charset{traditionalchinese.Big5, asWindows950}
 )
 
-// variants are the encodings that the library has only as part of another, by folded label.
+// variants are the encodings that x/text has only as part of another, by normalized label.
 var variants = map[string]Charset{
 	"gb2312": gb2312, "gb231280": gb2312, "gb23121980": gb2312, "euccn": gb2312,
 	"windows31j": windows31J, "cswindows31j": windows31J, "windows932": windows31J, "ms932": windows31J, "cp932": windows31J,

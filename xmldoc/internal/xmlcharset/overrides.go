@@ -10,14 +10,18 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 )
 
-// A correction returns the character for code, a character's bytes as one number,
-// which the library reads as r. The library follows browsers, and a key that
-// differs from Java's by one character goes to another partition.
-type correction func(code uint32, r rune) rune
+// An override changes a character that x/text has decoded to the one that Java decodes. code
+// is the character's bytes as one number, and r is what x/text made of them.
+//
+// x/text's tables follow web browsers, and differ from Java's in a few characters. A key that
+// differs by one character would go to another partition than a Java producer's.
+type override func(code uint32, r rune) rune
 
+// An override returns unassigned for bytes that are no character in its encoding.
 const unassigned = utf8.RuneError
 
-func correctionOf(table encoding.Encoding) correction {
+// overrideFor returns the override for one of x/text's tables, or nil if it needs none.
+func overrideFor(table encoding.Encoding) override {
 	switch table {
 	case japanese.ShiftJIS, japanese.EUCJP, japanese.ISO2022JP:
 		return asJIS
@@ -35,7 +39,7 @@ func correctionOf(table encoding.Encoding) correction {
 	return nil
 }
 
-func replacing(others map[rune]rune) correction {
+func replacing(others map[rune]rune) override {
 	return func(_ uint32, r rune) rune { return cmp.Or(others[r], r) }
 }
 

@@ -2,62 +2,64 @@ package xmljson
 
 import "github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 
-// few is the number of names up to which a scan beats a map. Past it the map
-// keeps the time linear.
-const few = 16
+// maxLinearSearch is the number of distinct names up to which searching a slice is faster than
+// a map. Above it, the map keeps the conversion from taking quadratic time.
+const maxLinearSearch = 16
 
-// A group is the children of one element that share a name. writer.next links them.
+// A group is the child elements that share a name, which become one JSON member. writer.next
+// links them in a list.
 type group struct{ first, last xmltree.ID }
 
-// A family is the content of one element.
-type family struct {
+// A children describes the content of one element, with its child elements grouped by name.
+type children struct {
 	from, to int            // its groups in writer.groups, in order of first appearance
-	byName   map[string]int // set once there are more than a few
+	byName   map[string]int // indexes the groups once there are more than maxLinearSearch
 	hasText  bool           // it has text other than white space
 }
 
-// gather sorts the nodes from n to end, which are siblings, into groups.
-func (w *writer) gather(n, end xmltree.ID) family {
+// groupChildren sorts the nodes from n to end, which are siblings, into groups.
+func (w *writer) groupChildren(n, end xmltree.ID) children {
 	t := w.tree
-	f := family{from: len(w.groups), to: len(w.groups)}
+	kids := children{from: len(w.groups), to: len(w.groups)}
 	for ; n < end; n = t.End(n) {
 		switch t.Kind(n) {
 		case xmltree.Text:
-			f.hasText = f.hasText || !t.Blank(n)
+			kids.hasText = kids.hasText || !t.Blank(n)
 		case xmltree.Element:
-			if i := w.find(&f, t.Name(n)); i >= 0 {
+			if i := w.findGroup(&kids, t.Name(n)); i >= 0 {
 				g := &w.groups[i]
 				w.next[g.last], g.last = n, n
 			} else {
-				w.add(&f, n)
+				w.addGroup(&kids, n)
 			}
 		}
 	}
-	return f
+	return kids
 }
 
-func (w *writer) add(f *family, n xmltree.ID) {
+func (w *writer) addGroup(kids *children, n xmltree.ID) {
 	w.groups = append(w.groups, group{n, n})
-	if f.to++; f.to-f.from <= few {
+	kids.to++
+	if kids.to-kids.from <= maxLinearSearch {
 		return
 	}
-	if f.byName == nil {
-		f.byName = map[string]int{}
+	if kids.byName == nil {
+		kids.byName = map[string]int{}
 	}
-	for i := f.from + len(f.byName); i < f.to; i++ {
-		f.byName[w.tree.Name(w.groups[i].first)] = i
+	for i := kids.from + len(kids.byName); i < kids.to; i++ {
+		kids.byName[w.tree.Name(w.groups[i].first)] = i
 	}
 }
 
-// find returns the index of the group with that name, or -1.
-func (w *writer) find(f *family, name string) int {
-	if f.byName != nil {
-		if i, ok := f.byName[name]; ok {
+// findGroup returns the index of the group with that name, or -1.
+func (w *writer) findGroup(kids *children, name string) int {
+	if kids.byName != nil {
+		if i, ok := kids.byName[name]; ok {
 			return i
 		}
 		return -1
 	}
-	for i := f.to - 1; i >= f.from; i-- {
+	for i := kids.to - 1; i >= kids.from; i-- {
 		if w.tree.Name(w.groups[i].first) == name {
 			return i
 		}

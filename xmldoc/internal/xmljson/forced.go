@@ -7,51 +7,52 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// A Shape is what a path is forced to.
-type Shape uint8
+// A Type is the JSON type that the options force on the elements at a path.
+type Type uint8
 
-// The shapes.
+// The types. With Default, the usual rules decide.
 const (
-	Natural Shape = iota
+	Default Type = iota
 	Array
 	Object
 )
 
-// Shapes is a tree of local names, with the shape forced on each. A nil *Shapes forces none.
-type Shapes struct {
-	shape Shape
-	below map[string]*Shapes
+// ForcedTypes holds the paths of JSONOptions.Arrays and Objects, as a tree of local names that
+// the writer descends along with the document. A nil *ForcedTypes forces nothing.
+type ForcedTypes struct {
+	typ      Type
+	children map[string]*ForcedTypes
 }
 
-// Force gives a shape to the elements at a path such as Order/Notes/Note.
-func (s *Shapes) Force(path string, shape Shape) error {
+// Force sets the type of the elements at a path such as Order/Notes/Note.
+func (s *ForcedTypes) Force(path string, typ Type) error {
 	steps := strings.Split(strings.TrimPrefix(strings.TrimSpace(path), "/"), "/")
 	for _, step := range steps {
 		local := step[strings.IndexByte(step, ':')+1:]
 		if local == "" || xmltree.NameLen(local) != len(local) || len(steps) < 2 {
 			return fmt.Errorf("JSON path %.200q: want element names from the root down, such as Order/Notes/Note", path)
 		}
-		if s.below == nil {
-			s.below = map[string]*Shapes{}
+		if s.children == nil {
+			s.children = map[string]*ForcedTypes{}
 		}
-		if s.below[local] == nil {
-			s.below[local] = new(Shapes)
+		if s.children[local] == nil {
+			s.children[local] = new(ForcedTypes)
 		}
-		s = s.below[local]
+		s = s.children[local]
 	}
-	if s.shape != Natural && s.shape != shape {
+	if s.typ != Default && s.typ != typ {
 		return fmt.Errorf("JSON path %.200q is forced both to an array and to an object", path)
 	}
-	s.shape = shape
+	s.typ = typ
 	return nil
 }
 
-func (s *Shapes) child(local string) (*Shapes, Shape) {
+func (s *ForcedTypes) child(local string) (*ForcedTypes, Type) {
 	if s == nil {
-		return nil, Natural
+		return nil, Default
 	}
-	if child := s.below[local]; child != nil {
-		return child, child.shape
+	if child := s.children[local]; child != nil {
+		return child, child.typ
 	}
-	return nil, Natural
+	return nil, Default
 }

@@ -7,11 +7,12 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// keepsText reports whether the content from n to end has text that is more
-// than layout. Layout is white space among elements, or across lines.
-func (w *writer) keepsText(f *family, n, end xmltree.ID, preserve bool) bool {
-	if f.hasText || f.from != f.to && !preserve {
-		return f.hasText
+// keepsText reports whether the content from n to end has text that goes into the JSON. White
+// space alone is dropped as indentation if it lies between elements or spans lines, unless
+// preserve is set.
+func (w *writer) keepsText(kids *children, n, end xmltree.ID, preserve bool) bool {
+	if kids.hasText || kids.from != kids.to && !preserve {
+		return kids.hasText
 	}
 	found := false
 	for t := w.tree; n < end; n = t.End(n) {
@@ -33,19 +34,20 @@ func (w *writer) text(out []byte, n, end xmltree.ID) []byte {
 			n = w.tree.End(n)
 			continue
 		}
-		if runs++; runs == 2 {
+		runs++
+		if runs == 2 {
 			out = slices.Insert(out, start, '[')
 		}
-		out, n = w.run(out, n, end)
+		out, n = w.textRun(out, n, end)
 	}
 	if runs > 1 {
-		return closing(out, ']')
+		return closeBracket(out, ']')
 	}
 	return out
 }
 
-// run writes the text from n up to the next element, and returns where that is.
-func (w *writer) run(out []byte, n, end xmltree.ID) ([]byte, xmltree.ID) {
+// textRun writes the text from n up to the next element, and returns where that is.
+func (w *writer) textRun(out []byte, n, end xmltree.ID) ([]byte, xmltree.ID) {
 	out = append(out, '"')
 	start := len(out)
 	for t := w.tree; n < end && t.Kind(n) != xmltree.Element; n++ {

@@ -14,46 +14,49 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// Spaces says how tabs and line breaks in an attribute are written. xmlquery
-// keeps them, and doesn't say whether the source had them bare or as references.
-type Spaces struct{ escaper *strings.Replacer }
+// AttributeSpace says how tabs and line breaks in an attribute are written. xmlquery
+// keeps them, and doesn't say whether the source had them literally or as references.
+type AttributeSpace struct{ escaper *strings.Replacer }
 
 var (
-	// Bare leaves them for a parser to turn into spaces, as in most sources.
-	Bare = Spaces{strings.NewReplacer(markup...)}
-	// Kept writes references, so that a reader gets the value that the node has.
-	Kept = Spaces{strings.NewReplacer(append([]string{"\t", "&#9;", "\n", "&#10;", "\r", "&#13;"}, markup...)...)}
+	// LiteralSpace writes them as they are, like most sources. A parser turns them into spaces.
+	LiteralSpace = AttributeSpace{strings.NewReplacer(markup...)}
+	// EscapedSpace writes character references, so that a reader gets the value that the node has.
+	EscapedSpace = AttributeSpace{strings.NewReplacer(append([]string{"\t", "&#9;", "\n", "&#10;", "\r", "&#13;"}, markup...)...)}
 
 	markup      = []string{"&", "&amp;", "<", "&lt;", `"`, "&quot;"}
 	textEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "\r", "&#13;")
 )
 
 // Text writes a document, or an element as a document, in UTF-8.
-func Text(node *xmlquery.Node, spaces Spaces) ([]byte, error) {
+func Text(node *xmlquery.Node, spaces AttributeSpace) ([]byte, error) {
 	if node == nil || node.Type != xmlquery.DocumentNode && node.Type != xmlquery.ElementNode {
 		return nil, errors.New("the XML node is neither a document nor an element")
 	}
-	w := nodeWriter{Spaces: spaces, bound: map[string]string{}}
-	if w.node(node, 0); w.err != nil {
+	w := nodeWriter{AttributeSpace: spaces, bound: map[string]string{}}
+	w.node(node, 0)
+	if w.err != nil {
 		return nil, w.err
 	}
-	if !w.rooted {
+	if !w.hasRoot {
 		return nil, errors.New("the XML document has no root element")
 	}
 	return w.out, nil
 }
 
+// A nodeWriter writes one tree, and tracks which namespace prefixes are in scope.
 type nodeWriter struct {
-	Spaces
-	out    []byte
-	err    error
-	rooted bool              // whether an element has been written
-	scope  []binding         // outermost first
-	own    int               // where in scope the bindings of the open tag begin
-	bound  map[string]string // the namespace of each prefix in scope
+	AttributeSpace
+	out      []byte
+	err      error
+	hasRoot  bool              // whether an element has been written
+	scope    []binding         // outermost first
+	tagStart int               // where in scope the bindings of the open tag begin
+	bound    map[string]string // the namespace of each prefix in scope
 }
 
-type binding struct{ prefix, space, hides string }
+// A binding is a namespace declaration. shadowed is what its prefix meant outside the element.
+type binding struct{ prefix, uri, shadowed string }
 
 func (w *nodeWriter) write(parts ...string) {
 	for _, part := range parts {
@@ -85,7 +88,8 @@ func (w *nodeWriter) children(n *xmlquery.Node, depth int) {
 		w.err = fmt.Errorf("the XML node is nested deeper than %d levels", xmltree.MaxDepth)
 	}
 	for child := n.FirstChild; child != nil && w.err == nil; child = child.NextSibling {
-		if w.node(child, depth); len(w.out) > xmltree.MaxSize {
+		w.node(child, depth)
+		if len(w.out) > xmltree.MaxSize {
 			w.err = fmt.Errorf("the XML node is larger than %d MiB", xmltree.MaxSize>>20)
 		}
 	}
@@ -93,7 +97,7 @@ func (w *nodeWriter) children(n *xmlquery.Node, depth int) {
 
 func (w *nodeWriter) element(n *xmlquery.Node, depth int) {
 	outer := len(w.scope)
-	w.own, w.rooted = outer, true
+	w.tagStart, w.hasRoot = outer, true
 	w.declare(n)
 	// A root declares all that it inherits, as a value such as an xsi:type may use a prefix.
 	for parent := n.Parent; depth == 1 && parent != nil; parent = parent.Parent {
@@ -107,20 +111,20 @@ func (w *nodeWriter) element(n *xmlquery.Node, depth int) {
 		}
 	}
 	for _, b := range w.scope[outer:] {
-		w.attribute(strings.TrimSuffix("xmlns:"+b.prefix, ":"), b.space)
+		w.attribute(strings.TrimSuffix("xmlns:"+b.prefix, ":"), b.uri)
 	}
 	w.write(">")
 	w.children(n, depth)
 	w.write("</", name, ">")
 	for _, b := range slices.Backward(w.scope[outer:]) {
-		w.bound[b.prefix] = b.hides
+		w.bound[b.prefix] = b.shadowed
 	}
 	w.scope = w.scope[:outer]
 }
 
 // declare binds n's prefixes, except those that the open tag has bound.
 func (w *nodeWriter) declare(n *xmlquery.Node) {
-	nearer := w.scope[w.own:]
+	nearer := w.scope[w.tagStart:]
 	for _, a := range n.Attr {
 		if prefix, ok := declares(a); ok && !binds(nearer, prefix) {
 			w.bind(prefix, a.Value)
@@ -143,11 +147,11 @@ func declares(a xmlquery.Attr) (prefix string, ok bool) {
 	return "", a.Name.Space == "" && a.Name.Local == "xmlns"
 }
 
-// qualify spells a name. xmlquery knows its namespace, but loses the prefix
-// when a namespace has several.
-func (w *nodeWriter) qualify(prefix, local, space string, element bool) string {
-	if space != "" && space != prefix && space != xmltree.XMLSpace {
-		prefix = w.prefixFor(space, prefix, element)
+// qualify returns a name with its prefix. xmlquery knows a name's namespace, but can lose its
+// prefix when the namespace has several.
+func (w *nodeWriter) qualify(prefix, local, uri string, element bool) string {
+	if uri != "" && uri != prefix && uri != xmltree.XMLNamespace {
+		prefix = w.prefixFor(uri, prefix, element)
 	}
 	if prefix == "" {
 		return local
@@ -155,26 +159,26 @@ func (w *nodeWriter) qualify(prefix, local, space string, element bool) string {
 	return prefix + ":" + local
 }
 
-// prefixFor returns a prefix that is bound to space, the wanted one if it can.
+// prefixFor returns a prefix that is bound to uri, the wanted one if it can.
 // If none is, it binds one.
-func (w *nodeWriter) prefixFor(space, wanted string, element bool) string {
+func (w *nodeWriter) prefixFor(uri, wanted string, element bool) string {
 	usable := func(prefix string) bool { return element || prefix != "" }
-	if usable(wanted) && w.bound[wanted] == space {
+	if usable(wanted) && w.bound[wanted] == uri {
 		return wanted
 	}
 	for _, b := range slices.Backward(w.scope) {
-		if b.space == space && usable(b.prefix) && w.bound[b.prefix] == space {
+		if b.uri == uri && usable(b.prefix) && w.bound[b.prefix] == uri {
 			return b.prefix
 		}
 	}
-	for i := 1; !usable(wanted) || wanted != "" && w.bound[wanted] != "" || binds(w.scope[w.own:], wanted); i++ {
+	for i := 1; !usable(wanted) || wanted != "" && w.bound[wanted] != "" || binds(w.scope[w.tagStart:], wanted); i++ {
 		wanted = "ns" + strconv.Itoa(i)
 	}
-	w.bind(wanted, space)
+	w.bind(wanted, uri)
 	return wanted
 }
 
-func (w *nodeWriter) bind(prefix, space string) {
-	w.scope = append(w.scope, binding{prefix, space, w.bound[prefix]})
-	w.bound[prefix] = space
+func (w *nodeWriter) bind(prefix, uri string) {
+	w.scope = append(w.scope, binding{prefix, uri, w.bound[prefix]})
+	w.bound[prefix] = uri
 }

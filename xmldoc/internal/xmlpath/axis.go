@@ -2,31 +2,33 @@ package xmlpath
 
 import "github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 
+// An axis is one of XPath's axes, such as child or ancestor.
 type axis struct {
-	// walk offers s the nodes along the axis, nearest first.
+	// walk calls s.offer for each node along the axis, nearest first.
 	walk func(s *step, from xmltree.ID)
-	// unknown says why the walk could miss nodes. It is nil if no entity can add any.
-	unknown    func(t *xmltree.Tree, from xmltree.ID) *xmltree.Error
-	inward     bool // it stays within the context's subtree
-	reverse    bool
-	overlaps   bool // two contexts can reach the same node
-	lastCovers bool // the last context reaches all that the others do
+	// unknown returns an error if an entity of the external DTD could add nodes to
+	// the walk. It is nil for an axis where that can't happen.
+	unknown      func(t *xmltree.Tree, from xmltree.ID) *xmltree.Error
+	inSubtree    bool // it stays within the context node's subtree
+	reverse      bool // it goes against document order
+	overlaps     bool // two context nodes can reach the same node
+	lastSuffices bool // the last context node reaches every node that the others reach
 }
 
-// Axes are read from the array in place: the engine's allocate at each move,
-// and can't be interrupted.
+// These axes read the tree's array directly. The engine's own allocate at each move, and can't
+// be interrupted.
 var axes = map[string]axis{
-	"self":               {walk: func(s *step, n xmltree.ID) { s.offer(n) }, inward: true},
-	"attribute":          {walk: attributes, inward: true},
-	"child":              {walk: children, unknown: (*xmltree.Tree).UnknownChild, inward: true},
-	"descendant":         {walk: descendants, unknown: (*xmltree.Tree).UnknownValue, inward: true, overlaps: true},
-	"descendant-or-self": {walk: orSelf(descendants), unknown: (*xmltree.Tree).UnknownValue, inward: true, overlaps: true},
+	"self":               {walk: func(s *step, n xmltree.ID) { s.offer(n) }, inSubtree: true},
+	"attribute":          {walk: attributes, inSubtree: true},
+	"child":              {walk: children, unknown: (*xmltree.Tree).UnknownChild, inSubtree: true},
+	"descendant":         {walk: descendants, unknown: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
+	"descendant-or-self": {walk: orSelf(descendants), unknown: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
 	"following":          {walk: following, unknown: unknownNode, overlaps: true},
 	"following-sibling":  {walk: followingSiblings, unknown: unknownSibling, overlaps: true},
 	"parent":             {walk: parent, reverse: true, overlaps: true},
 	"ancestor":           {walk: ancestors, reverse: true, overlaps: true},
 	"ancestor-or-self":   {walk: orSelf(ancestors), reverse: true, overlaps: true},
-	"preceding":          {walk: preceding, unknown: unknownNode, reverse: true, overlaps: true, lastCovers: true},
+	"preceding":          {walk: preceding, unknown: unknownNode, reverse: true, overlaps: true, lastSuffices: true},
 	"preceding-sibling":  {walk: precedingSiblings, unknown: unknownSibling, reverse: true, overlaps: true},
 }
 
@@ -65,11 +67,11 @@ func siblings(s *step, n, end xmltree.ID) {
 	}
 }
 
-func descendants(s *step, n xmltree.ID) { stretch(s, n+1, s.tree.End(n)) }
+func descendants(s *step, n xmltree.ID) { nodesInRange(s, n+1, s.tree.End(n)) }
 
-func following(s *step, n xmltree.ID) { stretch(s, s.tree.End(n), s.tree.End(0)) }
+func following(s *step, n xmltree.ID) { nodesInRange(s, s.tree.End(n), s.tree.End(0)) }
 
-func stretch(s *step, n, end xmltree.ID) {
+func nodesInRange(s *step, n, end xmltree.ID) {
 	for t := s.tree; n < end; n++ {
 		if !t.Kind(n).InTag() && !s.offer(n) {
 			return

@@ -8,30 +8,30 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// A condition is the boolean value of an expression.
-type condition func(focus) bool
+// A condition evaluates an expression as a boolean.
+type condition func(evalContext) bool
 
-// condition plans e. A predicate runs once for each node, so the commonest
-// ones, which convert nothing, are spared the engine's allocations.
+// condition plans e. A predicate runs once for each node, and every call of the engine
+// allocates, so the commonest forms are evaluated here without it.
 func (p *planner) condition(e syntax.Expr) condition {
 	if e.Type() == syntax.NodeSet {
 		set := p.selector(e, anyNode)
-		return func(f focus) bool { return len(set.from(f)) > 0 }
+		return func(ec evalContext) bool { return len(set.from(ec)) > 0 }
 	}
 	switch o, _ := e.(syntax.Operation); o.Operator {
 	case "and":
 		left, right := p.condition(o.Left), p.condition(o.Right)
-		return func(f focus) bool { return left(f) && right(f) }
+		return func(ec evalContext) bool { return left(ec) && right(ec) }
 	case "or":
 		left, right := p.condition(o.Left), p.condition(o.Right)
-		return func(f focus) bool { return left(f) || right(f) }
+		return func(ec evalContext) bool { return left(ec) || right(ec) }
 	case "=":
 		if holds := p.equalsText(o); holds != nil {
 			return holds
 		}
 	}
-	formula := p.formula(convert(e, "boolean"))
-	return func(f focus) bool { return formula.evaluate(f).(bool) }
+	scalar := p.scalarExpr(convert(e, "boolean"))
+	return func(ec evalContext) bool { return scalar.evaluate(ec).(bool) }
 }
 
 // equalsText plans path = 'text' and local-name() = 'text', or returns nil.
@@ -42,14 +42,14 @@ func (p *planner) equalsText(o syntax.Operation) condition {
 	}
 	text := string(literal)
 	if call, _ := o.Left.(syntax.Call); call.Function == "local-name" && len(call.Args) == 0 {
-		return func(f focus) bool { return f.tree.Local(f.node) == text }
+		return func(ec evalContext) bool { return ec.tree.Local(ec.node) == text }
 	}
 	if o.Left.Type() != syntax.NodeSet {
 		return nil
 	}
 	set := p.selector(o.Left, allNodes)
-	return func(f focus) bool {
-		return slices.ContainsFunc(set.from(f), func(n xmltree.ID) bool { return f.value(n) == text })
+	return func(ec evalContext) bool {
+		return slices.ContainsFunc(set.from(ec), func(n xmltree.ID) bool { return ec.value(n) == text })
 	}
 }
 
@@ -62,10 +62,10 @@ func (p *planner) predicates(list []syntax.Expr) (conditions []condition) {
 
 func (p *planner) predicate(e syntax.Expr) condition {
 	if n, ok := index(e); ok {
-		return func(f focus) bool { return f.position == n }
+		return func(ec evalContext) bool { return ec.position == n }
 	}
 	if c, ok := e.(syntax.Call); ok && c.Function == "last" {
-		return func(f focus) bool { return f.position == f.size }
+		return func(ec evalContext) bool { return ec.position == ec.size }
 	}
 	if e.Type() == syntax.Number {
 		e = syntax.Operation{Operator: "=", Left: syntax.Call{Function: "position"}, Right: e}
@@ -80,8 +80,8 @@ func index(e syntax.Expr) (n int, ok bool) {
 	return n, err == nil
 }
 
-// counts reports whether a predicate of s depends on a node's place along the axis.
-func counts(s syntax.Step) bool {
+// positional reports whether a predicate of s depends on a node's position along the axis.
+func positional(s syntax.Step) bool {
 	return slices.ContainsFunc(s.Predicates, func(e syntax.Expr) bool {
 		return e.Type() == syntax.Number || readsPosition(e)
 	})

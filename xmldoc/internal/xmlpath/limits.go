@@ -4,52 +4,54 @@ import "errors"
 
 // Limits bound one evaluation. The zero Limits bound nothing.
 type Limits struct {
-	// Watch is asked every so often, and its error ends the evaluation. A
-	// context.Context is one.
-	Watch interface{ Err() error }
-	// Bytes, if not 0, bounds an estimate of the node sets and text held at once.
-	Bytes int
+	// Stop, if not nil, is polled, and its error ends the evaluation.
+	Stop interface{ Err() error }
+	// MaxBytes, if not 0, limits the estimated memory for node sets and text.
+	MaxBytes int
 }
 
-// ErrMemory is the error of an evaluation that needs more than Limits.Bytes.
+// ErrMemory is the error of an evaluation that needs more than Limits.MaxBytes.
 var ErrMemory = errors.New("the expression needs too much memory")
 
-// interval is the work between two looks at the Watch, in nodes and bytes read.
-const interval = 1 << 14
+// pollInterval is the work between two polls of Limits.Stop, in nodes and bytes read.
+const pollInterval = 1 << 14
 
-// A meter holds a plan to its Limits. It stops an evaluation by panicking with
-// a halt, which also unwinds the engine.
-type meter struct {
+// A limiter enforces the Limits on a plan. It stops an evaluation by panicking with an abort,
+// since that is the only way to get out of the engine.
+type limiter struct {
 	Limits
-	work int // since the last look at the Watch
-	sets int // the bytes in the plan's node sets, which it keeps between evaluations
+	work     int // since the last poll
+	setBytes int // the bytes in the plan's node sets, which it keeps between evaluations
 }
 
-type halt struct{ cause error }
+// An abort is the panic value that ends an evaluation. Expr.run returns its cause.
+type abort struct{ cause error }
 
-func (m *meter) spend(work int) {
-	if m.work += work; m.work > interval {
-		m.look()
+func (l *limiter) addWork(work int) {
+	l.work += work
+	if l.work > pollInterval {
+		l.poll()
 	}
 }
 
-func (m *meter) look() {
-	if m.work = 0; m.Watch != nil {
-		if err := m.Watch.Err(); err != nil {
-			panic(halt{err})
+func (l *limiter) poll() {
+	l.work = 0
+	if l.Stop != nil {
+		if err := l.Stop.Err(); err != nil {
+			panic(abort{err})
 		}
 	}
 }
 
-// grew notes that a node set took room for more nodes.
-func (m *meter) grew(nodes int) {
-	m.sets += 4 * nodes
-	m.hold(0)
+// addNodes records that the capacity of a node set grew by that many nodes.
+func (l *limiter) addNodes(nodes int) {
+	l.setBytes += 4 * nodes
+	l.checkMemory(0)
 }
 
-// hold checks that there is room for text beside the node sets.
-func (m *meter) hold(text int) {
-	if m.Bytes > 0 && m.sets+text > m.Bytes {
-		panic(halt{ErrMemory})
+// checkMemory aborts if the node sets and that many bytes of text are over the limit.
+func (l *limiter) checkMemory(text int) {
+	if l.MaxBytes > 0 && l.setBytes+text > l.MaxBytes {
+		panic(abort{ErrMemory})
 	}
 }

@@ -8,24 +8,24 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// A place is where a navigator stands: in the document, or on one of the three
-// levels of a formula's inputs.
+// A place says where a navigator is: in the document, or on one of the three levels of the
+// made-up tree that holds a scalarExpr's inputs.
 type place uint8
 
 const (
-	inDocument place = iota
-	aboveInputs
-	onInput
-	onMember
+	inDocument  place = iota
+	aboveInputs       // the made-up root
+	onInput           // one of its children: in0, in1, ...
+	onMember          // a node of that input's node set
 )
 
-// A navigator is the engine's cursor. In the document it only has to reach the
-// attributes of ancestors, for lang().
+// A navigator is the xpath.NodeNavigator through which the engine reads a scalarExpr's inputs.
+// In the document itself it can only reach the attributes of ancestors, which lang() needs.
 type navigator struct {
-	*formula
+	*scalarExpr
 	node   xmltree.ID
 	place  place
-	input  int32 // index into formula.inputs
+	input  int32 // index into scalarExpr.inputs
 	member int32 // index into that input's nodes
 }
 
@@ -63,16 +63,17 @@ func (n *navigator) Value() string {
 
 func (n *navigator) Prefix() string { return n.read(n.tree.Prefix(n.node)) }
 
-func (n *navigator) NamespaceURL() string { return n.read(n.tree.Space(n.node)) }
+func (n *navigator) NamespaceURL() string { return n.read(n.tree.Namespace(n.node)) }
 
-// read pays for text that goes to the engine. Members of a set that is compared
-// or summed are dropped one by one, but each may be compared with all that is held.
+// read counts text that goes to the engine against the limits. The members of a set that is
+// compared or summed add no memory, since the engine drops them one by one. They still add
+// work, since each may be compared with all the text that is held.
 func (n *navigator) read(text string) string {
-	if n.place != onMember || n.inputs[n.input].need != allNodes {
-		n.held += len(text) * n.copies
-		n.meter.hold(n.held)
+	if n.place != onMember || n.inputs[n.input].usage != allNodes {
+		n.textBytes += len(text) * n.copies
+		n.limiter.checkMemory(n.textBytes)
 	}
-	n.meter.spend(n.held)
+	n.limiter.addWork(n.textBytes)
 	return text
 }
 
@@ -104,7 +105,7 @@ func (n *navigator) MoveToChild() bool {
 func (n *navigator) MoveToNext() bool {
 	switch n.place {
 	case onInput:
-		n.meter.spend(1)
+		n.limiter.addWork(1)
 		n.input++
 		return int(n.input) < len(n.inputs)
 	case onMember:
@@ -122,7 +123,7 @@ func (n *navigator) MoveToNextAttribute() bool {
 	for next < n.tree.End(0) && n.tree.Kind(next) == xmltree.Declaration {
 		next++
 	}
-	n.meter.spend(int(next - n.node))
+	n.limiter.addWork(int(next - n.node))
 	return n.moveIf(next < n.tree.End(0) && n.tree.Kind(next) == xmltree.Attribute, next)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
+// A nodeTest is the part of a step that picks nodes by kind or name, such as text() or cbc:ID.
 type nodeTest struct {
 	anyKind bool
 	kind    xmltree.Kind
@@ -39,7 +40,7 @@ func (p *planner) nodeTest(s syntax.Step) nodeTest {
 	case len(p.namespaces) == 0 || prefix == "xml" || prefix == "" && t.kind == xmltree.Attribute:
 		t.qualifier, t.want = (*xmltree.Tree).Prefix, prefix
 	default:
-		t.qualifier, t.want = (*xmltree.Tree).Space, p.namespaces[prefix]
+		t.qualifier, t.want = (*xmltree.Tree).Namespace, p.namespaces[prefix]
 		if t.want == "" && prefix != "" {
 			p.fail(fmt.Errorf("prefix %s is not bound: once one prefix has a namespace, each needs one", prefix))
 		}
@@ -48,14 +49,14 @@ func (p *planner) nodeTest(s syntax.Step) nodeTest {
 }
 
 func checkBindings(namespaces map[string]string) error {
-	for prefix, space := range namespaces {
+	for prefix, uri := range namespaces {
 		switch {
 		case xmltree.NameLen(prefix) != len(prefix):
 			return fmt.Errorf("%q is not a namespace prefix", prefix)
-		case space == "" && prefix != "":
+		case uri == "" && prefix != "":
 			return fmt.Errorf("prefix %s is bound to an empty namespace", prefix)
-		case prefix == "xml" && space != xmltree.XMLSpace:
-			return fmt.Errorf("prefix xml is reserved for %s", xmltree.XMLSpace)
+		case prefix == "xml" && uri != xmltree.XMLNamespace:
+			return fmt.Errorf("prefix xml is reserved for %s", xmltree.XMLNamespace)
 		}
 	}
 	return nil

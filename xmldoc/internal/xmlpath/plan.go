@@ -8,26 +8,26 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmlpath/syntax"
 )
 
-// A planner turns syntax into a plan, and keeps its first error.
+// A planner turns a parsed expression into a plan. It keeps the first error in err.
 type planner struct {
 	namespaces map[string]string
 	err        error
 }
 
-// A need is how much of a node set its user reads.
-type need uint8
+// A usage says how much of a node set is read, so that a step can stop early.
+type usage uint8
 
 const (
-	allNodes need = iota
-	firstNode
-	anyNode
+	allNodes  usage = iota
+	firstNode       // the first in document order, as for string()
+	anyNode         // only whether there is one, as for boolean()
 )
 
 func (p *planner) plan(e syntax.Expr) *plan {
 	if e.Type() == syntax.NodeSet {
 		return &plan{nodes: p.selector(e, firstNode), test: p.condition(e)}
 	}
-	return &plan{text: p.formula(convert(e, "string")), test: p.condition(e)}
+	return &plan{text: p.scalarExpr(convert(e, "string")), test: p.condition(e)}
 }
 
 func (p *planner) fail(err error) { p.err = cmp.Or(p.err, err) }
@@ -38,7 +38,7 @@ func (p *planner) compile(source string) *xpath.Expr {
 	return expr
 }
 
-func (p *planner) selector(e syntax.Expr, n need) selector {
+func (p *planner) selector(e syntax.Expr, n usage) selector {
 	switch e := e.(type) {
 	case syntax.Path:
 		return &path{start: p.selector(e.From, allNodes), steps: p.steps(e.Steps, n)}
@@ -55,11 +55,11 @@ func (p *planner) selector(e syntax.Expr, n need) selector {
 	}
 }
 
-func (p *planner) steps(list []syntax.Step, n need) (steps []*step) {
+func (p *planner) steps(list []syntax.Step, n usage) (steps []*step) {
 	for i := 0; i < len(list); i++ {
 		s := list[i]
-		// //x is one scan of the array, unless a predicate counts among siblings.
-		if i+1 < len(list) && isDoubleSlash(s) && list[i+1].Axis == "child" && !counts(list[i+1]) {
+		// //x is one scan of the array, unless a predicate uses the position among siblings.
+		if i+1 < len(list) && isDoubleSlash(s) && list[i+1].Axis == "child" && !positional(list[i+1]) {
 			i++
 			s = list[i]
 			s.Axis = "descendant"
@@ -77,8 +77,8 @@ func isDoubleSlash(s syntax.Step) bool {
 	return s.Axis == "descendant-or-self" && s.Test.NodeType == "node" && len(s.Predicates) == 0
 }
 
-func (p *planner) step(s syntax.Step, n need) *step {
-	planned := &step{axis: axes[s.Axis], test: p.nodeTest(s), predicates: p.predicates(s.Predicates), counts: counts(s)}
+func (p *planner) step(s syntax.Step, n usage) *step {
+	planned := &step{axis: axes[s.Axis], test: p.nodeTest(s), predicates: p.predicates(s.Predicates), positional: positional(s)}
 	if len(s.Predicates) > 0 {
 		planned.limit, _ = index(s.Predicates[0])
 	} else if n == anyNode || n == firstNode && !planned.axis.reverse {

@@ -10,65 +10,67 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// A formula is an expression of functions and operators, which the engine
-// computes. The engine has no variables, so the formula's inputs are shown to
-// it as the children of a made-up root: count(//a) < position() is compiled as
-// count(/in0/node()) < number(/in1).
-type formula struct {
+// A scalarExpr is an expression of functions and operators, whose value is a string, a number
+// or a boolean. The engine computes it from inputs that this package evaluates.
+//
+// The engine has no variables, so the inputs are shown to it as the children of a made-up
+// root: count(//a) < position() is compiled as count(/in0/node()) < number(/in1).
+type scalarExpr struct {
 	expr   *xpath.Expr
 	inputs []input
-	focus
+	evalContext
 	start navigator
 
-	// The engine can't be stopped inside a function, so text is paid for as it
-	// is read, for all that the functions may then do with it.
-	size   int // of the source
-	copies int // the most bytes that the functions make of one that they read
-	held   int // the bytes so far, in this evaluation
+	// The engine can't be stopped inside a function. So when it reads a text, the
+	// limiter counts at once all the copies that the functions could make of it.
+	size      int // the length of the source given to the engine
+	copies    int // the most bytes that the functions allocate for each byte that they read
+	textBytes int // the estimate so far, in this evaluation
 }
 
-// An input is a node set or a number.
+// An input is a value that a scalarExpr reads: a node set if set is not nil, and otherwise a
+// number such as position().
 type input struct {
 	name string
 
 	set   selector
 	nodes []xmltree.ID
-	need  need
+	usage usage
 
-	read   func(focus) int
+	read   func(evalContext) int
 	number int
 }
 
-func (m *formula) evaluate(f focus) any {
-	for i := range m.inputs {
-		if in := &m.inputs[i]; in.set != nil {
-			in.nodes = in.set.from(f)
+func (s *scalarExpr) evaluate(ec evalContext) any {
+	for i := range s.inputs {
+		if in := &s.inputs[i]; in.set != nil {
+			in.nodes = in.set.from(ec)
 		} else {
-			in.number = in.read(f)
+			in.number = in.read(ec)
 		}
 	}
-	m.held = m.size
-	f.meter.spend(m.size)
-	m.focus, m.start = f, navigator{formula: m, node: f.node}
-	return m.expr.Evaluate(&m.start)
+	s.textBytes = s.size
+	ec.limiter.addWork(s.size)
+	s.evalContext, s.start = ec, navigator{scalarExpr: s, node: ec.node}
+	return s.expr.Evaluate(&s.start)
 }
 
-func (p *planner) formula(e syntax.Expr) *formula {
-	w := writer{planner: p}
+func (p *planner) scalarExpr(e syntax.Expr) *scalarExpr {
+	w := sourceWriter{planner: p}
 	w.write(e, allNodes)
-	return &formula{expr: p.compile(w.String()), inputs: w.inputs, size: w.Len(), copies: 1 + w.mostCopies}
+	return &scalarExpr{expr: p.compile(w.String()), inputs: w.inputs, size: w.Len(), copies: 1 + w.mostCopies}
 }
 
-// A writer spells a formula for the engine, and collects its inputs.
-type writer struct {
+// A sourceWriter writes a scalarExpr in the engine's syntax, and collects its inputs.
+type sourceWriter struct {
 	strings.Builder
 	planner *planner
 	inputs  []input
 
-	copies, mostCopies int // by the functions around what is being written
+	copies, mostCopies int // the sum of copiesOf for the enclosing calls, and its maximum so far
 }
 
-func (w *writer) write(e syntax.Expr, n need) {
+func (w *sourceWriter) write(e syntax.Expr, n usage) {
 	switch e := e.(type) {
 	case syntax.Numeral:
 		w.WriteString(string(e))
@@ -83,18 +85,18 @@ func (w *writer) write(e syntax.Expr, n need) {
 		w.write(e.Operand, firstNode)
 		w.WriteString(")")
 	case syntax.Operation:
-		w.operand(e.Left, e.Precedence(), needOf(e.Operator))
+		w.operand(e.Left, e.Precedence(), usageOf(e.Operator))
 		w.WriteString(" " + e.Operator + " ")
-		w.operand(e.Right, e.Precedence()+1, needOf(e.Operator))
+		w.operand(e.Right, e.Precedence()+1, usageOf(e.Operator))
 	case syntax.Call:
 		w.call(e)
 	default:
-		w.WriteString(w.add(input{set: w.planner.selector(e, n), need: n}) + "/node()")
+		w.WriteString(w.add(input{set: w.planner.selector(e, n), usage: n}) + "/node()")
 	}
 }
 
 // operand writes e, in parentheses if it binds less tightly than least.
-func (w *writer) operand(e syntax.Expr, least int, n need) {
+func (w *sourceWriter) operand(e syntax.Expr, least int, n usage) {
 	if o, ok := e.(syntax.Operation); ok && o.Precedence() < least {
 		w.WriteString("(")
 		defer w.WriteString(")")
@@ -102,12 +104,12 @@ func (w *writer) operand(e syntax.Expr, least int, n need) {
 	w.write(e, n)
 }
 
-func (w *writer) call(c syntax.Call) {
+func (w *sourceWriter) call(c syntax.Call) {
 	switch c.Function {
 	case "position":
-		w.WriteString("number(" + w.add(input{read: func(f focus) int { return f.position }}) + ")")
+		w.WriteString("number(" + w.add(input{read: func(ec evalContext) int { return ec.position }}) + ")")
 	case "last":
-		w.WriteString("number(" + w.add(input{read: func(f focus) int { return f.size }}) + ")")
+		w.WriteString("number(" + w.add(input{read: func(ec evalContext) int { return ec.size }}) + ")")
 	default:
 		w.WriteString(c.Function + "(")
 		for i, arg := range c.Args {
@@ -117,7 +119,7 @@ func (w *writer) call(c syntax.Call) {
 			copies := copiesOf(c.Function, i, arg)
 			w.copies += copies
 			w.mostCopies = max(w.mostCopies, w.copies)
-			w.write(arg, needOf(c.Function))
+			w.write(arg, usageOf(c.Function))
 			w.copies -= copies
 		}
 		w.WriteString(")")
@@ -125,7 +127,7 @@ func (w *writer) call(c syntax.Call) {
 }
 
 // add returns the path by which the engine reaches a new input.
-func (w *writer) add(in input) string {
+func (w *sourceWriter) add(in input) string {
 	in.name = "in" + strconv.Itoa(len(w.inputs))
 	w.inputs = append(w.inputs, in)
 	return "/" + in.name
@@ -145,9 +147,9 @@ func copiesOf(function string, i int, arg syntax.Expr) int {
 	return 0
 }
 
-// needOf returns how much of a node set a function or an operator reads.
-func needOf(user string) need {
-	switch user {
+// usageOf returns how much of a node set a function or an operator reads.
+func usageOf(consumer string) usage {
+	switch consumer {
 	case "count", "sum", "=", "!=", "<", "<=", ">", ">=":
 		return allNodes
 	case "boolean", "not", "and", "or":

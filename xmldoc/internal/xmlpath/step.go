@@ -6,47 +6,48 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 )
 
-// A step is one step of a location path.
+// A step is one step of a location path, such as Line[@Qty > 5].
 type step struct {
 	axis       axis
 	test       nodeTest
 	predicates []condition
-	counts     bool // a predicate reads positions, so each context is filtered alone
+	positional bool // a predicate reads positions, so each context node's results are filtered separately
 	limit      int  // if not 0, only this many nodes along the axis matter
 
-	tree  *xmltree.Tree
-	nodes []xmltree.ID
-	room  int  // how many more nodes the present walk may add; without a limit it is never 0
-	prune bool // a walk ends where it joins an earlier one
-	seen  marks
+	// The evaluation in progress.
+	tree      *xmltree.Tree
+	nodes     []xmltree.ID
+	remaining int  // how many more nodes the current walk may add; without a limit it is never 0
+	prune     bool // a walk stops at a node that an earlier walk visited
+	seen      visitedSet
 }
 
-// take returns the nodes that the step reaches from contexts. Both are in
+// apply returns the nodes that the step reaches from contexts. Both are in
 // document order.
-func (s *step) take(f focus, contexts []xmltree.ID) []xmltree.ID {
-	tree, before := f.tree, s.capacity()
-	if s.axis.lastCovers && !s.counts && len(contexts) > 1 {
+func (s *step) apply(ec evalContext, contexts []xmltree.ID) []xmltree.ID {
+	tree, before := ec.tree, s.capacity()
+	if s.axis.lastSuffices && !s.positional && len(contexts) > 1 {
 		contexts = contexts[len(contexts)-1:]
 	}
 	overlap := s.axis.overlaps && len(contexts) > 1
 	if overlap {
 		s.seen.reset(tree)
 	}
-	s.tree, s.nodes, s.prune = tree, s.nodes[:0], overlap && !s.counts
+	s.tree, s.nodes, s.prune = tree, s.nodes[:0], overlap && !s.positional
 	for _, context := range contexts {
 		if tree.NeedsDTD() && s.axis.unknown != nil {
-			haltOn(s.axis.unknown(tree, context))
+			abortIfUnknown(s.axis.unknown(tree, context))
 		}
 		start := len(s.nodes)
-		s.room = s.limit
+		s.remaining = s.limit
 		s.axis.walk(s, context)
-		f.meter.spend(s.reach(context))
+		ec.limiter.addWork(s.maxVisited(context))
 		if now := s.capacity(); now != before {
-			f.meter.grew(now - before)
+			ec.limiter.addNodes(now - before)
 			before = now
 		}
-		if s.counts {
-			kept := keep(f, s.nodes[start:], s.predicates)
+		if s.positional {
+			kept := applyPredicates(ec, s.nodes[start:], s.predicates)
 			if overlap {
 				kept = slices.DeleteFunc(kept, s.seen.visit)
 			}
@@ -56,24 +57,25 @@ func (s *step) take(f focus, contexts []xmltree.ID) []xmltree.ID {
 	if !slices.IsSorted(s.nodes) {
 		slices.Sort(s.nodes)
 	}
-	if s.counts {
+	if s.positional {
 		return s.nodes
 	}
-	return keep(f, s.nodes, s.predicates)
+	return applyPredicates(ec, s.nodes, s.predicates)
 }
 
-// capacity is how many nodes the step has room for.
-func (s *step) capacity() int { return cap(s.nodes) + len(s.seen.rounds) }
+// capacity returns how many nodes the step's buffers can hold.
+func (s *step) capacity() int { return cap(s.nodes) + len(s.seen.generations) }
 
-// reach is the most nodes that a walk from n can pass.
-func (s *step) reach(n xmltree.ID) int {
-	if !s.axis.inward {
+// maxVisited returns the most nodes that a walk from n can visit.
+func (s *step) maxVisited(n xmltree.ID) int {
+	if !s.axis.inSubtree {
 		n = 0
 	}
 	return int(s.tree.End(n) - n)
 }
 
-// offer takes the next node along the axis, and reports whether to go on.
+// offer adds n to the result if it passes the node test, and reports whether the walk should
+// go on.
 func (s *step) offer(n xmltree.ID) bool {
 	if s.prune && s.seen.visit(n) {
 		return false
@@ -82,24 +84,26 @@ func (s *step) offer(n xmltree.ID) bool {
 		return true
 	}
 	s.nodes = append(s.nodes, n)
-	s.room--
-	return s.room != 0
+	s.remaining--
+	return s.remaining != 0
 }
 
-// marks is a set of nodes that empties in constant time.
-type marks struct {
-	rounds []uint32 // the round in which each node was last visited
-	round  uint32
+// A visitedSet is a set of nodes that can be emptied in constant time, by starting a new
+// generation.
+type visitedSet struct {
+	generations []uint32 // the generation in which each node was last visited
+	generation  uint32
 }
 
-func (m *marks) reset(tree *xmltree.Tree) {
-	if m.round++; m.round == 0 || len(m.rounds) < int(tree.End(0)) {
-		m.rounds, m.round = make([]uint32, tree.End(0)), 1
+func (m *visitedSet) reset(tree *xmltree.Tree) {
+	m.generation++
+	if m.generation == 0 || len(m.generations) < int(tree.End(0)) {
+		m.generations, m.generation = make([]uint32, tree.End(0)), 1
 	}
 }
 
 // visit adds n, and reports whether it was there already.
-func (m *marks) visit(n xmltree.ID) (again bool) {
-	again, m.rounds[n] = m.rounds[n] == m.round, m.round
+func (m *visitedSet) visit(n xmltree.ID) (again bool) {
+	again, m.generations[n] = m.generations[n] == m.generation, m.generation
 	return again
 }

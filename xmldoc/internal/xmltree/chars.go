@@ -10,15 +10,16 @@ import (
 // Space is XML's white space.
 const Space = " \t\r\n"
 
-// A class is a set of ASCII bytes that one of the scanning loops passes over.
+// A class is a set of ASCII bytes that one of the scanning loops can skip without a closer
+// look.
 type class uint8
 
 const (
 	blank class = 1 << iota
 	nameStart
 	namePart
-	inText  // stands for itself between tags
-	inValue // stands for itself in an attribute value
+	inText  // needs no special handling in text
+	inValue // needs no special handling in an attribute value
 )
 
 var classes = func() (table [256]class) {
@@ -88,8 +89,8 @@ func tokenLen(s string) int {
 	}
 }
 
-// reference decodes the character or predefined entity reference that s starts
-// with. r is 0 if there is none, and may be no character.
+// reference decodes the character reference or predefined entity reference that s starts with.
+// r is 0 if there is none. The caller must check that XML allows r.
 func reference(s string) (r rune, size int) {
 	body, _, found := strings.Cut(s[1:], ";")
 	switch body {
@@ -132,20 +133,21 @@ func (p *parser) char(i int) (int, *Error) {
 	return i + size, nil
 }
 
-// reference reads a reference in holder, an element's text or an attribute.
+// reference reads a reference. holder is the element whose text it is in, or the attribute
+// whose value it is in.
 func (p *parser) reference(i int, holder ID) (int, *Error) {
 	switch r, size := reference(p.src[i:]); {
 	case isChar(r):
 		return i + size, nil
 	case p.xml11 && r > 0 && r < ' ':
-		p.refuseAtEnd(i, "a control character, which only XML 1.1 allows")
+		p.deferRefusal(i, "a control character, which only XML 1.1 allows")
 		return i + size, nil
 	}
 	if end := p.entityNameEnd(i); end > i+1 && p.has(end, ";") {
 		if !p.externalDTD || p.standalone {
 			return 0, p.malformed(i, "unknown entity %q", p.src[i+1:end])
 		}
-		p.noteUnknown(i, holder)
+		p.recordUnknown(i, holder)
 		return end + 1, nil
 	}
 	if p.has(i, "&#") {

@@ -6,18 +6,19 @@ import "strings"
 // true when the value is a list of tokens, in which spaces collapse.
 type attributeTypes map[string]bool
 
-// doctype checks a DOCTYPE and fetches nothing. It refuses entities and default
-// values: to ignore them would give wrong answers, and to expand them would let
-// a small document take any amount of memory.
+// doctype checks a DOCTYPE and fetches nothing. It refuses declared entities and default
+// values: ignoring them would give wrong answers, and expanding them would let a small
+// document take any amount of memory.
 func (p *parser) doctype(start int) (int, *Error) {
-	r := reader{p: p, i: start + len("<!DOCTYPE")}
+	r := prologReader{p: p, i: start + len("<!DOCTYPE")}
 	r.space()
 	r.name()
 	if r.sees("SYSTEM") || r.sees("PUBLIC") {
 		r.space()
 		p.dtd, p.externalDTD = r.externalID(true), true
 	}
-	if r.skipSpace(); r.accept("[") {
+	r.skipSpace()
+	if r.accept("[") {
 		for r.skipSpace(); r.err == nil && !r.accept("]"); r.skipSpace() {
 			r.markup()
 		}
@@ -26,12 +27,12 @@ func (p *parser) doctype(start int) (int, *Error) {
 	return r.i, r.err
 }
 
-func (r *reader) end() {
+func (r *prologReader) end() {
 	r.skipSpace()
 	r.expect(">")
 }
 
-func (r *reader) externalID(needsSystem bool) (system string) {
+func (r *prologReader) externalID(needsSystem bool) (system string) {
 	if r.accept("PUBLIC") {
 		r.space()
 		at := r.i
@@ -51,14 +52,15 @@ func (r *reader) externalID(needsSystem bool) (system string) {
 func notInPublicID(c rune) bool { return c > 'z' || strings.ContainsRune("\t\"&<>[\\]^`", c) }
 
 // markup reads one item of the internal subset.
-func (r *reader) markup() {
+func (r *prologReader) markup() {
 	switch start := r.i; {
 	case r.sees("<!--") || r.sees("<?"):
 		nodes := r.p.next()
 		r.i, r.err = r.p.misc(r.i)
 		r.p.nodes = r.p.nodes[:nodes] // they are no part of the tree
 	case r.accept("<!ENTITY"):
-		if r.space(); r.accept("%") {
+		r.space()
+		if r.accept("%") {
 			r.space()
 		}
 		r.refuse(start, "the DOCTYPE declares entity %q, and entities are not expanded", r.name())
@@ -83,7 +85,7 @@ func (r *reader) markup() {
 	}
 }
 
-func (r *reader) attributeList() {
+func (r *prologReader) attributeList() {
 	r.space()
 	element := r.name()
 	if r.p.types == nil {
@@ -115,7 +117,7 @@ func (r *reader) attributeList() {
 }
 
 // attributeType reads a type, and reports whether its values are lists of tokens.
-func (r *reader) attributeType() (tokens bool) {
+func (r *prologReader) attributeType() (tokens bool) {
 	switch {
 	case r.accept("CDATA"):
 		return false
@@ -140,12 +142,13 @@ func (r *reader) attributeType() (tokens bool) {
 	return true
 }
 
-func (r *reader) contentModel() {
+func (r *prologReader) contentModel() {
 	if r.accept("EMPTY", "ANY") {
 		return
 	}
 	r.expect("(")
-	if r.skipSpace(); !r.accept("#PCDATA") {
+	r.skipSpace()
+	if !r.accept("#PCDATA") {
 		r.group(1)
 		return
 	}
@@ -161,19 +164,21 @@ func (r *reader) contentModel() {
 }
 
 // group reads a choice or a sequence, from after its opening parenthesis.
-func (r *reader) group(depth int) {
+func (r *prologReader) group(depth int) {
 	if depth > MaxDepth {
 		r.refuse(r.i, "a content model nested deeper than %d levels", MaxDepth)
 	}
 	separators := []string{"|", ","}
 	for {
-		if r.skipSpace(); r.accept("(") {
+		r.skipSpace()
+		if r.accept("(") {
 			r.group(depth + 1)
 		} else {
 			r.name()
 			r.accept("?", "*", "+")
 		}
-		if r.skipSpace(); !r.accept(separators...) {
+		r.skipSpace()
+		if !r.accept(separators...) {
 			break
 		}
 		separators = []string{r.p.src[r.i-1 : r.i]}

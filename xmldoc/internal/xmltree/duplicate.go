@@ -1,19 +1,20 @@
 package xmltree
 
-// manyAttributes is where the filter in repeated fills up and a map does better.
+// manyAttributes is the count above which findDuplicate's bit filter fills up, and a map is
+// faster.
 const manyAttributes = 256
 
-// repeated returns the first attribute, from first to the end of the array,
-// with the namespace and local name of an earlier one, or else 0.
-func (p *parser) repeated(first ID) ID {
+// findDuplicate looks at the attributes from first to the end of the array. It returns the
+// first that has the namespace and local name of an earlier one, or 0.
+func (p *parser) findDuplicate(first ID) ID {
 	attributes := p.nodes[first:]
 	if len(attributes) < 2 {
 		return 0
 	}
 	if len(attributes) > manyAttributes {
-		return p.repeatedAmongMany(first)
+		return p.findDuplicateWithMap(first)
 	}
-	// A bit for each hash spares nearly all of the comparisons.
+	// A filter with one bit for each hash avoids nearly all comparisons of names.
 	var seen [16]uint64
 	for i := range attributes {
 		a := &attributes[i]
@@ -22,7 +23,7 @@ func (p *parser) repeated(first ID) ID {
 		word, bit := &seen[hash/64], uint64(1)<<(hash%64)
 		if *word&bit != 0 {
 			for j := range i {
-				if b := &attributes[j]; b.space == a.space && p.local(b.name) == local {
+				if b := &attributes[j]; b.namespace == a.namespace && p.local(b.name) == local {
 					return first + ID(i)
 				}
 			}
@@ -32,14 +33,14 @@ func (p *parser) repeated(first ID) ID {
 	return 0
 }
 
-func (p *parser) repeatedAmongMany(first ID) ID {
+func (p *parser) findDuplicateWithMap(first ID) ID {
 	type expanded struct {
-		space int32
-		local string
+		namespace int32
+		local     string
 	}
 	seen := make(map[expanded]bool, p.next()-first)
 	for id := first; id < p.next(); id++ {
-		key := expanded{p.nodes[id].space, p.Local(id)}
+		key := expanded{p.nodes[id].namespace, p.Local(id)}
 		if seen[key] {
 			return id
 		}

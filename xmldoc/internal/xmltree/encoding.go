@@ -12,15 +12,17 @@ import (
 	"github.com/waybill-go/waybill/xmldoc/internal/xmlcharset"
 )
 
-// A family is the encodings in which XML starts with the same bytes, as appendix F of the standard lists them.
-type family struct {
+// A signature is the first bytes of a document in an encoding that isn't a superset of ASCII,
+// as appendix F of the XML standard lists them. Its table is good enough to read the XML
+// declaration.
+type signature struct {
 	start, name string
 	table       encoding.Encoding
 }
 
 const ebcdicStart = "\x4C\x6F\xA7\x94\x93"
 
-var families = []family{
+var signatures = []signature{
 	{"\xFF\xFE\x00\x00<\x00\x00\x00", "UTF-32", utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)},
 	{"\x00\x00\xFE\xFF\x00\x00\x00<", "UTF-32", utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)},
 	{"<\x00\x00\x00?\x00\x00\x00x", "UTF-32", utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)},
@@ -38,9 +40,9 @@ var (
 // decode converts the source to UTF-8, and reads its declaration.
 func (p *parser) decode() (_ int, err *Error) {
 	if !p.has(0, "<") || p.has(1, "\x00") {
-		switch i := slices.IndexFunc(families, func(f family) bool { return p.has(0, f.start) }); {
+		switch i := slices.IndexFunc(signatures, func(sig signature) bool { return p.has(0, sig.start) }); {
 		case i >= 0:
-			return p.decodeFamily(families[i])
+			return p.decodeBySignature(signatures[i])
 		case p.has(0, "\xFF\xFE"):
 			err = p.convert(xmlcharset.Of(utf16LE), "UTF-16")
 		case p.has(0, "\xFE\xFF"):
@@ -52,7 +54,7 @@ func (p *parser) decode() (_ int, err *Error) {
 	}
 	var marked bool
 	p.src, marked = strings.CutPrefix(p.src, "\uFEFF")
-	// A byte order mark outranks the declaration, which editors leave stale.
+	// A byte order mark overrides the declaration, which editors often fail to update.
 	label, i, err := p.declaration()
 	if err != nil || marked || label == "" || strings.EqualFold(label, "UTF-8") {
 		return i, err
@@ -60,19 +62,19 @@ func (p *parser) decode() (_ int, err *Error) {
 	return i, p.decodeAs(label, p.src[:i], p.src[:i])
 }
 
-// decodeFamily is decode for a declaration that isn't in ASCII.
-func (p *parser) decodeFamily(f family) (int, *Error) {
+// decodeBySignature is decode for a declaration that isn't in ASCII.
+func (p *parser) decodeBySignature(sig signature) (int, *Error) {
 	raw := p.src
-	if err := p.convert(xmlcharset.Of(f.table), f.name); err != nil {
+	if err := p.convert(xmlcharset.Of(sig.table), sig.name); err != nil {
 		return 0, err
 	}
 	p.src = strings.TrimPrefix(p.src, "\uFEFF")
 	label, i, err := p.declaration()
 	if err != nil || label == "" {
-		return 0, p.refused(0, "written in %s, with no declaration that names it: use UTF-8", f.name)
+		return 0, p.refused(0, "written in %s, with no declaration that names it: use UTF-8", sig.name)
 	}
-	if f.start != ebcdicStart {
-		return i, nil // the first bytes leave no choice
+	if sig.start != ebcdicStart {
+		return i, nil // for UTF-16 and UTF-32, the signature alone decides the encoding
 	}
 	declaration := p.src[:i]
 	p.src = raw
@@ -96,10 +98,11 @@ func (p *parser) decodeAs(label, raw, declaration string) *Error {
 
 func (p *parser) convert(charset xmlcharset.Charset, label string) *Error {
 	var ok bool
-	switch p.src, ok = charset.Decode(p.src); {
+	p.src, ok = charset.Decode(p.src)
+	switch {
 	case ok:
 		return p.checkSize()
-	case charset.Complete():
+	case charset.HasFullTable():
 		return p.malformed(len(p.src), "invalid %s", label)
 	}
 	return p.refused(len(p.src), "invalid %s, or an addition to it: declare the encoding that has the character, or use UTF-8", label)

@@ -2,10 +2,10 @@ package xmltree
 
 import "strings"
 
-// An unknownEntity is a reference to an entity that only the external DTD can declare.
-// It may stand for any text, and between tags for elements too. Other parsers drop it,
-// which changes a key without a word. Here the rest of the tree can be read, and whoever
-// reads a node first asks whether it is whole.
+// An unknownEntity is a reference to an entity that only the external DTD can declare. It may
+// stand for any text, and between tags for elements too. Other parsers drop it, which silently
+// changes a key. This parser records which nodes it affects, so the rest of the tree stays
+// readable. Before reading a node, a caller checks UnknownValue or UnknownChild.
 type unknownEntity struct {
 	at     int  // the offset of the first one in the node
 	direct bool // there is one in the element's own text, not only further down
@@ -20,8 +20,9 @@ func (t *Tree) entityNameEnd(i int) int {
 	return end
 }
 
-// noteUnknown notes the reference at offset at in holder: the open element, or the attribute to come.
-func (p *parser) noteUnknown(at int, holder ID) {
+// recordUnknown records the reference at offset at. holder is the open element, whose
+// ancestors it affects too, or the attribute that is being read.
+func (p *parser) recordUnknown(at int, holder ID) {
 	if p.unknown == nil {
 		p.unknown = map[ID]unknownEntity{}
 	}
@@ -29,7 +30,8 @@ func (p *parser) noteUnknown(at int, holder ID) {
 		p.unknown[holder] = unknownEntity{at, true}
 	}
 	for n := holder; holder == p.open && n != 0; {
-		if n = p.Parent(n); p.unknown[n].at != 0 {
+		n = p.Parent(n)
+		if p.unknown[n].at != 0 {
 			break
 		}
 		p.unknown[n] = unknownEntity{at: at}
@@ -39,7 +41,8 @@ func (p *parser) noteUnknown(at int, holder ID) {
 // NeedsDTD reports whether the document uses an entity of its external DTD.
 func (t *Tree) NeedsDTD() bool { return t.unknown != nil }
 
-// UnknownValue says why the value and the descendants of n aren't known, or returns nil.
+// UnknownValue returns an error if an unknown entity could change the value or the descendants
+// of n.
 func (t *Tree) UnknownValue(n ID) *Error {
 	if t.unknown == nil {
 		return nil
@@ -47,7 +50,7 @@ func (t *Tree) UnknownValue(n ID) *Error {
 	return t.needsDTD(t.unknown[n])
 }
 
-// UnknownChild says why the children of n aren't known, or returns nil.
+// UnknownChild returns an error if an unknown entity could add children to n.
 func (t *Tree) UnknownChild(n ID) *Error {
 	if entity := t.unknown[n]; entity.direct && t.Kind(n) == Element {
 		return t.needsDTD(entity)
@@ -55,7 +58,7 @@ func (t *Tree) UnknownChild(n ID) *Error {
 	return nil
 }
 
-// FirstUnknown says why some part of the document isn't known, or returns nil.
+// FirstUnknown returns the error for the first unknown entity in the document, or nil.
 func (t *Tree) FirstUnknown() *Error {
 	var first unknownEntity
 	for _, entity := range t.unknown {
@@ -66,7 +69,8 @@ func (t *Tree) FirstUnknown() *Error {
 	return t.needsDTD(first)
 }
 
-// needsDTD returns nil for the zero entity. It gives only the DTD's file name, as a URL can hold a secret.
+// needsDTD returns the error for entity, or nil for the zero entity. It gives only the DTD's
+// file name, because a URL can hold a secret.
 func (t *Tree) needsDTD(entity unknownEntity) *Error {
 	if entity.at == 0 {
 		return nil

@@ -22,7 +22,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s XML at line %d, column %d: %s", verdict, e.Line, e.Column, e.Reason)
 }
 
-// malformed reports a fault at offset at. Any string in args is a name.
+// malformed returns the error for a fault at offset at. Strings in args are names from the
+// document, and are cut to 80 characters.
 func (t *Tree) malformed(at int, format string, args ...any) *Error {
 	for i, arg := range args {
 		if name, ok := arg.(string); ok {
@@ -37,16 +38,16 @@ func (t *Tree) malformed(at int, format string, args ...any) *Error {
 	}
 }
 
-// refused is malformed for what XML allows and this parser does not.
+// refused is like malformed, for something that XML allows and this parser doesn't.
 func (t *Tree) refused(at int, format string, args ...any) *Error {
 	err := t.malformed(at, format, args...)
 	err.Refused = true
 	return err
 }
 
-// refuseAtEnd is refused for what the parser can read past. It goes on, because a
-// document that turns out to be malformed must be reported as that.
-func (p *parser) refuseAtEnd(at int, format string, args ...any) {
+// deferRefusal saves a refusal, to be returned at the end of the document. Parsing goes on,
+// because a document that turns out to be malformed must be reported as malformed.
+func (p *parser) deferRefusal(at int, format string, args ...any) {
 	if p.refusal == nil {
 		p.refusal = p.refused(at, format, args...)
 	}

@@ -23,10 +23,10 @@ type parser struct {
 	scope scope
 	types map[string]attributeTypes // from the DOCTYPE, by element name
 
-	externalDTD bool // it may declare entities
-	standalone  bool // but the document says that it needs none
+	externalDTD bool // the DOCTYPE names an external DTD, which may declare entities
+	standalone  bool // the XML declaration says standalone="yes"
 	xml11       bool
-	refusal     *Error // see refuseAtEnd
+	refusal     *Error // see deferRefusal
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -37,7 +37,7 @@ func Parse(doc []byte) (*Tree, *Error) {
 	p.src, p.owner = unsafe.String(unsafe.SliceData(doc), len(doc)), p
 	p.nodes = append(p.nodes[:0], node{kind: Root})
 	p.open, p.depth, p.externalDTD, p.standalone, p.xml11, p.refusal = 0, 0, false, false, false, nil
-	p.spaces = append(p.spaces[:0], "", XMLSpace, xmlnsSpace)
+	p.namespaces = append(p.namespaces[:0], "", XMLNamespace, xmlnsNamespace)
 	if err := p.document(); err != nil {
 		p.Release()
 		return nil, err
@@ -50,7 +50,7 @@ func Parse(doc []byte) (*Tree, *Error) {
 func (t *Tree) Release() {
 	p := t.owner
 	p.src, p.types, p.dtd, p.unknown = "", nil, "", nil
-	clear(p.spaces)
+	clear(p.namespaces)
 	p.scope.reset()
 	if cap(p.nodes) > maxPooled {
 		p.nodes = nil
@@ -69,7 +69,8 @@ func (p *parser) document() *Error {
 	if i, err = p.element(i); err != nil {
 		return err
 	}
-	switch i, err = p.misc(i); {
+	i, err = p.misc(i)
+	switch {
 	case err != nil:
 		return err
 	case i < len(p.src):
@@ -112,7 +113,8 @@ func (p *parser) text(start int) (int, *Error) {
 	emptyLen := 0 // the bytes of empty CDATA sections, which alone make no node
 	for i := start; ; {
 		var err *Error
-		switch i = inText.span(s, i); {
+		i = inText.span(s, i)
+		switch {
 		case i == len(s) || s[i] == '<' && !p.has(i+1, "!["):
 			if i-start > emptyLen {
 				n := p.add(Text)
@@ -130,7 +132,7 @@ func (p *parser) text(start int) (int, *Error) {
 			}
 			var data span
 			escaped = true
-			if data, i, err = p.until(i+len(cdataOpen), cdataClose); data.from == data.to {
+			if data, i, err = p.readUntil(i+len(cdataOpen), cdataClose); data.from == data.to {
 				emptyLen += len(cdataOpen + cdataClose)
 			}
 		case p.has(i, cdataClose):
@@ -147,7 +149,8 @@ func (p *parser) text(start int) (int, *Error) {
 // misc reads the comments, instructions and white space around the root element.
 func (p *parser) misc(i int) (_ int, err *Error) {
 	for err == nil {
-		switch i = blank.span(p.src, i); {
+		i = blank.span(p.src, i)
+		switch {
 		case p.has(i, "<!--"):
 			i, err = p.comment(i)
 		case p.has(i, "<?"):
@@ -163,7 +166,7 @@ func (p *parser) comment(i int) (int, *Error) {
 	if !p.has(i, "<!--") {
 		return 0, p.expected(i+len("<!"), "a comment or a CDATA section")
 	}
-	body, i, err := p.until(i+len("<!--"), "--")
+	body, i, err := p.readUntil(i+len("<!--"), "--")
 	if err != nil {
 		return 0, err
 	}
@@ -187,7 +190,7 @@ func (p *parser) instruction(start int) (int, *Error) {
 	case i == to && !p.has(i, "?>"):
 		return 0, p.expected(i, "a space or ?>")
 	}
-	body, i, err := p.until(i, "?>")
+	body, i, err := p.readUntil(i, "?>")
 	if err != nil {
 		return 0, err
 	}
@@ -196,8 +199,8 @@ func (p *parser) instruction(start int) (int, *Error) {
 	return i, p.checkCount(i)
 }
 
-// until reads any characters up to and including closer.
-func (p *parser) until(start int, closer string) (body span, _ int, err *Error) {
+// readUntil reads any characters up to and including closer.
+func (p *parser) readUntil(start int, closer string) (body span, _ int, err *Error) {
 	length := strings.Index(p.src[start:], closer)
 	if length < 0 {
 		return span{}, 0, p.expected(len(p.src), closer)

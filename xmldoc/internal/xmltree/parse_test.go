@@ -97,7 +97,7 @@ func TestTree(t *testing.T) {
 	tree := parse(t, sample)
 	var got []string
 	for n := range tree.End(0) {
-		got = append(got, fmt.Sprintf("%d-%d in %d {%s}%s=%s", n, tree.End(n), tree.Parent(n), tree.Space(n), tree.Name(n), tree.Value(n)))
+		got = append(got, fmt.Sprintf("%d-%d in %d {%s}%s=%s", n, tree.End(n), tree.Parent(n), tree.Namespace(n), tree.Name(n), tree.Value(n)))
 	}
 	want := []string{
 		"0-12 in 0 {}=x<]y",
@@ -151,7 +151,7 @@ func TestManyAttributesAndNamespaces(t *testing.T) {
 		tag := "<a" + numbered(" xmlns:p%[1]d='urn:%[1]d' p%[1]d:x=''", count)
 		tree := parse(t, fmt.Sprintf("%s>%s<p0:c xmlns:p0='urn:new' xmlns:p%d='urn:new'/><p0:d/><p%[3]d:e/></a>", tag, numbered("<p%d:b/>", count), last))
 		end := tree.End(0)
-		got := []string{tree.Space(end - 5), tree.Space(end - 2), tree.Space(end - 1)}
+		got := []string{tree.Namespace(end - 5), tree.Namespace(end - 2), tree.Namespace(end - 1)}
 		if want := []string{"urn:new", "urn:0", fmt.Sprint("urn:", last)}; !slices.Equal(got, want) {
 			t.Errorf("%d namespaces: got %q, want %q", count, got, want)
 		}

@@ -37,7 +37,7 @@ func (p *parser) declaration() (encoding string, _ int, _ *Error) {
 	if !p.has(0, "<?xml") || blank.span(p.src, len("<?xml")) == len("<?xml") {
 		return "", 0, nil
 	}
-	r := reader{p: p, i: len("<?xml")}
+	r := prologReader{p: p, i: len("<?xml")}
 	version := r.setting("version", "1.0", func(v string) bool {
 		minor, ok := strings.CutPrefix(v, "1.")
 		return ok && minor != "" && strings.TrimLeft(minor, "0123456789") == ""
@@ -57,7 +57,7 @@ func (p *parser) declaration() (encoding string, _ int, _ *Error) {
 }
 
 // setting reads one name and value of the XML declaration.
-func (r *reader) setting(name, valid string, isValid func(string) bool) string {
+func (r *prologReader) setting(name, valid string, isValid func(string) bool) string {
 	r.space()
 	r.expect(name)
 	r.skipSpace()

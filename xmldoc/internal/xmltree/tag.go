@@ -8,8 +8,9 @@ func (p *parser) startTag(start int) (int, *Error) {
 	if err != nil {
 		return 0, err
 	}
-	if p.depth++; p.depth > MaxDepth {
-		p.refuseAtEnd(start, "elements nested deeper than %d levels", MaxDepth)
+	p.depth++
+	if p.depth > MaxDepth {
+		p.deferRefusal(start, "elements nested deeper than %d levels", MaxDepth)
 	}
 	id := p.next()
 	p.add(Element).name = tag
@@ -52,7 +53,7 @@ func (p *parser) endTag(start int) (int, *Error) {
 	if end := blank.span(p.src, int(got.to)); !p.has(end, ">") {
 		return 0, p.expected(end, ">")
 	}
-	return 0, p.malformed(start, "<%s> is closed by </%s>", want, p.spelled(got))
+	return 0, p.malformed(start, "<%s> is closed by </%s>", want, p.qualifiedName(got))
 }
 
 // close ends the open element.
@@ -81,7 +82,7 @@ func (p *parser) attribute(start int) (int, *Error) {
 		case i == len(s):
 			err = p.expected(i, "a closing quote")
 		case s[i] == '<':
-			err = p.malformed(i, "< in the value of %s: close the quotes or write &lt;", p.spelled(key))
+			err = p.malformed(i, "< in the value of %s: close the quotes or write &lt;", p.qualifiedName(key))
 		case s[i] == '&':
 			escaped = true
 			i, err = p.reference(i, p.next())
@@ -100,10 +101,12 @@ func (p *parser) attribute(start int) (int, *Error) {
 
 // equals reads up to the quote that opens an attribute's value.
 func (p *parser) equals(i int) (int, *Error) {
-	if i = blank.span(p.src, i); !p.has(i, "=") {
+	i = blank.span(p.src, i)
+	if !p.has(i, "=") {
 		return 0, p.expected(i, "= after an attribute's name")
 	}
-	if i = blank.span(p.src, i+1); !p.has(i, `"`) && !p.has(i, "'") {
+	i = blank.span(p.src, i+1)
+	if !p.has(i, `"`) && !p.has(i, "'") {
 		return 0, p.expected(i, "a value in straight quotes")
 	}
 	return i, nil
@@ -115,7 +118,8 @@ func (p *parser) name(from int) (name, *Error) {
 	for local := from; ; {
 		to := namePart.span(s, local)
 		if to == len(s) || s[to] >= utf8.RuneSelf || classes[s[local]]&nameStart == 0 {
-			if to = local + NameLen(s[local:]); to == local {
+			to = local + NameLen(s[local:])
+			if to == local {
 				return name{}, p.expected(local, "a name")
 			}
 		}
@@ -123,7 +127,7 @@ func (p *parser) name(from int) (name, *Error) {
 		case to == len(s) || s[to] != ':':
 			return name{uint32(from), uint32(local), uint32(to)}, nil
 		case local != from:
-			p.refuseAtEnd(to, "a second colon in a name")
+			p.deferRefusal(to, "a second colon in a name")
 		}
 		local = to + 1
 	}

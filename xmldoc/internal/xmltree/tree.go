@@ -1,6 +1,16 @@
 // Package xmltree parses XML 1.0 with namespaces into a pooled, flat array of
 // nodes. It checks the whole document, in time linear in its size, and copies
 // nothing: a node holds offsets into the source.
+//
+// The files:
+//
+//   - tree.go and value.go read a parsed document.
+//   - parse.go, tag.go and chars.go parse the root element, namespace.go resolves
+//     prefixes, and duplicate.go finds repeated attributes.
+//   - prolog.go, doctype.go and reader.go parse what comes before the root element,
+//     and encoding.go converts the source to UTF-8.
+//   - entity.go tracks the entities of an external DTD, which is never fetched.
+//   - error.go tells a malformed document from one that is only refused.
 package xmltree
 
 // The limits on a document.
@@ -32,12 +42,13 @@ func (k Kind) InTag() bool { return k >= Attribute }
 // followed by its attributes and declarations, then by its descendants.
 type ID = int32
 
-// A span is a stretch of the source.
+// A span is a range of bytes in the source.
 type span struct{ from, to uint32 }
 
 func spanOf(from, to int) span { return span{uint32(from), uint32(to)} }
 
-// A name is a qualified name in the source. Without a prefix, local is from.
+// A name is the position of a qualified name in the source. local is where the part after the
+// prefix starts, so without a prefix it equals from.
 type name struct{ from, local, to uint32 }
 
 func (n name) prefixed() bool { return n.local != n.from }
@@ -45,20 +56,20 @@ func (n name) prefixed() bool { return n.local != n.from }
 // A node has no pointers, so that the garbage collector skips the array.
 type node struct {
 	kind        Kind
-	escaped     bool // the value differs from its source
+	escaped     bool // the value has references or line ends that must be converted
 	tokens      bool // the DOCTYPE gives the attribute a type that collapses spaces
 	name        name
 	value       span
 	parent, end ID
-	space       int32 // index into Tree.spaces
+	namespace   int32 // index into Tree.namespaces
 }
 
 // A Tree is a parsed document. Any number of goroutines may read it.
 type Tree struct {
-	src    string
-	nodes  []node
-	spaces []string // namespace names, each once
-	owner  *parser
+	src        string
+	nodes      []node
+	namespaces []string // namespace names, each once
+	owner      *parser
 
 	dtd     string               // the system identifier of the external DTD
 	unknown map[ID]unknownEntity // nil in nearly every document
@@ -84,7 +95,7 @@ func (t *Tree) Content(n ID) ID {
 }
 
 // Name returns the name of n as it is spelled, with its prefix.
-func (t *Tree) Name(n ID) string { return t.spelled(t.nodes[n].name) }
+func (t *Tree) Name(n ID) string { return t.qualifiedName(t.nodes[n].name) }
 
 // Local returns the name of n without its prefix.
 func (t *Tree) Local(n ID) string { return t.local(t.nodes[n].name) }
@@ -92,10 +103,10 @@ func (t *Tree) Local(n ID) string { return t.local(t.nodes[n].name) }
 // Prefix returns the prefix of n's name, if any.
 func (t *Tree) Prefix(n ID) string { return t.prefix(t.nodes[n].name) }
 
-// Space returns the namespace of n's name, if any.
-func (t *Tree) Space(n ID) string { return t.spaces[t.nodes[n].space] }
+// Namespace returns the namespace of n's name, if any.
+func (t *Tree) Namespace(n ID) string { return t.namespaces[t.nodes[n].namespace] }
 
-func (t *Tree) spelled(n name) string { return t.src[n.from:n.to] }
+func (t *Tree) qualifiedName(n name) string { return t.src[n.from:n.to] }
 
 func (t *Tree) local(n name) string { return t.src[n.local:n.to] }
 

@@ -55,7 +55,8 @@ func appendUnescaped(dst []byte, raw string, attribute bool) []byte {
 		for j := start; attribute && j < len(dst); j++ {
 			dst[j] = max(dst[j], ' ') // a tab or a line break
 		}
-		switch raw = raw[i:]; {
+		raw = raw[i:]
+		switch {
 		case raw == "":
 			return dst
 		case raw[0] == '&':
@@ -73,7 +74,8 @@ func appendUnescaped(dst []byte, raw string, attribute bool) []byte {
 func appendLines(dst []byte, s string) []byte {
 	for {
 		line, rest, found := strings.Cut(s, "\r")
-		if dst = append(dst, line...); !found {
+		dst = append(dst, line...)
+		if !found {
 			return dst
 		}
 		dst, s = append(dst, '\n'), strings.TrimPrefix(rest, "\n")

@@ -38,8 +38,8 @@ func Parse(expr string) (Expr, error) {
 	return e, nil
 }
 
-// A parser sees only the end after its first error, so that the rules unwind
-// without checks of their own.
+// A parser is a recursive-descent parser of tokens. After its first error it sees only the end
+// token, so the grammar's methods return without checking for errors.
 type parser struct {
 	source string
 	tokens []token // those not yet read
@@ -83,17 +83,17 @@ func (p *parser) fail(t token, format string, args ...any) {
 }
 
 // nodeSet checks that e, which starts at t, is a node set.
-func (p *parser) nodeSet(t token, e Expr, user string) Expr {
+func (p *parser) nodeSet(t token, e Expr, neededBy string) Expr {
 	if e.Type() != NodeSet {
-		p.fail(t, "%s needs a node set", user)
+		p.fail(t, "%s needs a node set", neededBy)
 	}
 	return e
 }
 
 // expr reads operands joined by operators of at least the given precedence.
-func (p *parser) expr(least int) Expr {
+func (p *parser) expr(minPrecedence int) Expr {
 	left := p.unary()
-	for precedence[p.peek(0).text] >= least {
+	for precedence[p.peek(0).text] >= minPrecedence {
 		operator := p.next().text
 		left = Operation{operator, left, p.expr(precedence[operator] + 1)}
 	}
@@ -102,7 +102,8 @@ func (p *parser) expr(least int) Expr {
 
 func (p *parser) unary() Expr {
 	start := p.peek(0)
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(start, "nested deeper than %d levels", maxDepth)
 	}
 	defer func() { p.depth-- }()
@@ -199,7 +200,8 @@ func (p *parser) test() Test {
 	}
 	test := Test{NodeType: t.text}
 	if target := p.peek(0); t.text == "processing-instruction" && target.kind == literal {
-		if test.Local = unquote(p.next()); test.Local == "" {
+		test.Local = unquote(p.next())
+		if test.Local == "" {
 			p.fail(target, "the target is empty")
 		}
 	}

@@ -36,7 +36,7 @@ func scan(expr string) ([]token, error) {
 	var tokens []token
 	for rest := expr; ; {
 		rest = strings.TrimLeft(rest, xmltree.Space)
-		t := first(rest)
+		t := nextToken(rest)
 		t.at = len(expr) - len(rest)
 		tokens = append(tokens, t)
 		switch {
@@ -52,8 +52,8 @@ func scan(expr string) ([]token, error) {
 	}
 }
 
-// first returns the token that s starts with, or an end if there is none.
-func first(s string) token {
+// nextToken returns the token that s starts with, or an end if there is none.
+func nextToken(s string) token {
 	if n := xmltree.NameLen(s); n > 0 {
 		if local, ok := strings.CutPrefix(s[n:], ":"); ok && strings.HasPrefix(local, "*") {
 			n += len(":*")
