@@ -80,7 +80,7 @@ func greediestCalls(t *testing.T) {
 	}.assemble(t), wasm.Config{})
 	var callers sync.WaitGroup
 	for range 4 {
-		callers.Go(func() { t.Run("", func(t *testing.T) { expect(t, m, "0 MaxCallDepth", "bad") }) })
+		callers.Go(func() { t.Run("", func(t *testing.T) { wantHits(t, m, "0 MaxCallDepth", "bad") }) })
 	}
 	callers.Wait()
 }

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -52,8 +54,11 @@ func TestContainmentOfTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := load(t, guest.assemble(t), wasm.Config{Timeout: timeout})
 			start := time.Now()
-			hits := expect(t, m, "0 match, 1 Timeout, 3 match", "match", "bad", "no", "match")
-			if took := time.Since(start); took < timeout || took > 5*time.Second {
+			var hits []matchers.Hit
+			expect.Sooner(t, timeout+500*time.Millisecond, func() {
+				hits = wantHits(t, m, "0 match, 1 Timeout, 3 match", "match", "bad", "no", "match")
+			})
+			if took := time.Since(start); took < timeout {
 				t.Errorf("stopped after %v, with a Timeout of %v", took, timeout)
 			}
 			wantError(t, hits[1].Err, "Timeout (50ms)")
@@ -104,7 +109,7 @@ func TestContainmentOfFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := load(t, c.guest.assemble(t), wasm.Config{})
-			hits := expect(t, m, "0 match, 1 "+c.want+", 3 match", "match", "bad", "no", "match")
+			hits := wantHits(t, m, "0 match, 1 "+c.want+", 3 match", "match", "bad", "no", "match")
 			wantError(t, hits[1].Err, c.text)
 		})
 	}
@@ -112,12 +117,12 @@ func TestContainmentOfFaults(t *testing.T) {
 
 func TestContainmentOfABadBuffer(t *testing.T) {
 	m := load(t, badGuest{reserve: `(i32.const -16)`}.assemble(t), wasm.Config{})
-	wantError(t, expect(t, m, "0 error, 1 error", "no", "match")[1].Err, "outside its memory")
+	wantError(t, wantHits(t, m, "0 error, 1 error", "no", "match")[1].Err, "outside its memory")
 	_, err := m.Match(t.Context(), matchers.Request{})
 	wantError(t, err, "outside its memory")
 
 	m = load(t, badGuest{reserve: forever + `(unreachable)`}.assemble(t), wasm.Config{Timeout: 20 * time.Millisecond})
-	expect(t, m, "0 Timeout", "no")
+	wantHits(t, m, "0 Timeout", "no")
 }
 
 func TestContainmentOfPayloads(t *testing.T) {
@@ -138,24 +143,23 @@ func TestContainmentOfFields(t *testing.T) {
 		{"json=#(>0)#|#(>0)#", numbers(1000), numbers(100_000)},
 	} {
 		m := load(t, withManifest("omit=value", c.path).assemble(t), small)
-		expect(t, m, "0 match, 1 MaxMemoryBytes, 2 MaxBatchBytes, 3 match", c.fits, c.large, text(2<<20), c.fits)
+		wantHits(t, m, "0 match, 1 MaxMemoryBytes, 2 MaxBatchBytes, 3 match", c.fits, c.large, text(2<<20), c.fits)
 	}
 
 	endless := withManifest("xpath=//*[count(//*[count(//*[count(//*) > 1]) > 1]) > 1]").assemble(t)
-	expect(t, load(t, endless, wasm.Config{Timeout: 50 * time.Millisecond}), "0 Timeout, 1 match", elements(5000), "match")
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	_, err := load(t, endless, wasm.Config{Timeout: time.Hour}).Match(ctx, matchers.Request{Messages: messagesFrom(elements(5000))})
-	if !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("past the caller's deadline, got %v", err)
-	}
+	wantHits(t, load(t, endless, wasm.Config{Timeout: 50 * time.Millisecond}), "0 Timeout, 1 match", elements(5000), "match")
+	m := load(t, endless, wasm.Config{Timeout: time.Hour})
+	expect.KeepsDeadline(t, 50*time.Millisecond, func(ctx context.Context) {
+		_, err := m.Match(ctx, matchers.Request{Messages: messagesFrom(elements(5000))})
+		expect.Is(t, err, context.DeadlineExceeded)
+	})
 }
 
 func TestAFieldMayBeAnyXPath(t *testing.T) {
 	guest := withManifest("xpath=//Line[@sku = //Item/@sku][../@ok]/following-sibling::*/@n")
 	guest.attack = `(i32.store (i32.const 1040) (i32.const 512))
 		(i32.store (i32.const 1044) (call $field (i32.const 0) (i32.const 512) (i32.const 16)))`
-	expect(t, load(t, guest.assemble(t), wasm.Config{}), `0 "3"`,
+	wantHits(t, load(t, guest.assemble(t), wasm.Config{}), `0 "3"`,
 		`bad:<o ok=""><Item sku="b"/><Line n="1" sku="a"/><Line n="2" sku="b"/><Line n="3"/></o>`)
 }
 
@@ -192,7 +196,7 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 			m, result := startRunaway(ctx, t, attack, wasm.Config{})
 			for range 3 {
 				runtime.GC()
-				expect(t, m, "1 match", "no", "match")
+				wantHits(t, m, "1 match", "no", "match")
 			}
 			cancel()
 			if err := <-result; !errors.Is(err, context.Canceled) {
@@ -221,20 +225,23 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 
 func TestBatchingChangesNoVerdict(t *testing.T) {
 	t.Run("time", func(t *testing.T) {
-		m := load(t, goSuite(t), wasm.Config{Timeout: 2 * time.Second})
-		expect(t, m, "120 match", append(slices.Repeat([]string{"sleep:20ms"}, 120), "match")...)
+		module := goSuite(t)
+		synctest.Test(t, func(t *testing.T) {
+			m := load(t, module, wasm.Config{Timeout: time.Second})
+			wantHits(t, m, "3 Timeout, 4 match", "sleep:900ms", "sleep:900ms", "sleep:900ms", "sleep:1100ms", "match")
+		})
 	})
 	t.Run("output", func(t *testing.T) {
 		m := load(t, goSuite(t), wasm.Config{MaxOutputBytes: 10})
-		expect(t, m, `2 MaxOutputBytes, 4 "1234567890"`, "log:123456789", "log:123456789", "log:1234567890", "log:123456789", "match:1234567890")
+		wantHits(t, m, `2 MaxOutputBytes, 4 "1234567890"`, "log:123456789", "log:123456789", "log:1234567890", "log:123456789", "match:1234567890")
 	})
 	t.Run("memory that earlier messages took", func(t *testing.T) {
 		m := load(t, badGuest{attack: `(drop (memory.grow (i32.const 8)))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
-		expect(t, m, "0 match, 1 match, 2 match", "bad", "bad", "bad")
+		wantHits(t, m, "0 match, 1 match, 2 match", "bad", "bad", "bad")
 	})
 	t.Run("batch size", func(t *testing.T) {
 		m := load(t, badGuest{}.assemble(t), wasm.Config{MaxBatchBytes: 200})
-		expect(t, m, "2 MaxBatchBytes, 4 match", "no", "no:"+strings.Repeat("x", 100), "no:"+strings.Repeat("x", 200), "no", "match")
+		wantHits(t, m, "2 MaxBatchBytes, 4 match", "no", "no:"+strings.Repeat("x", 100), "no:"+strings.Repeat("x", 200), "no", "match")
 		_, err := m.Match(t.Context(), matchers.Request{Args: []byte(strings.Repeat("1", 200))})
 		wantError(t, err, "matcher arguments", "MaxBatchBytes")
 	})

@@ -13,24 +13,26 @@ import (
 	"github.com/waybill-go/waybill/wasm"
 )
 
+// The module here matches an order whose status is the wait's argument, and gives its key as the payload.
 func ExampleLoadFile() {
 	ctx := context.Background()
-	module, err := wasm.LoadFile(ctx, "matcher.wasm", wasm.Config{Timeout: 100 * time.Millisecond})
+	module, err := wasm.LoadFile(ctx, "testdata/status.wasm", wasm.Config{Timeout: 10 * time.Second})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer module.Close(ctx)
 
-	// Only confirmations reach the module.
-	matcher := matchers.All(matchers.Header("type", "confirmation"), module)
-	hits, err := matcher.Match(ctx, matchers.Request{
-		Args: json.RawMessage(`{"orderNo": "A1"}`),
-		Messages: []broker.Message{{
-			Headers: []broker.Header{{Key: "type", Value: []byte("confirmation")}},
-			Value:   []byte(`<Confirmation OrderNo="A1" Status="CONFIRMED"/>`),
-		}},
+	hits, err := module.Match(ctx, matchers.Request{
+		Args: json.RawMessage(`"PAID"`),
+		Messages: []broker.Message{
+			{Key: []byte("A1"), Value: []byte(`<Order Status="OPEN"/>`)},
+			{Key: []byte("A2"), Value: []byte(`<Order Status="PAID"/>`)},
+		},
 	})
-	fmt.Println(hits, err)
+	if err := errors.Join(err, module.Close(ctx)); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("message %d, order %s\n", hits[0].Index, hits[0].Payload)
+	// Output: message 1, order A2
 }
 
 func ExampleLimitError() {

@@ -61,13 +61,13 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 		t.Setenv("SECRET", "x")
 		path, _ := filepath.Abs("doc.go")
 		const nothing = `"read false, 0 variables, 0 arguments"`
-		expect(t, m, "0 "+nothing+", 1 "+nothing, "world:"+path, "world:doc.go")
+		wantHits(t, m, "0 "+nothing+", 1 "+nothing, "world:"+path, "world:doc.go")
 	})
 	t.Run("exits alone", func(t *testing.T) {
-		wantError(t, expect(t, m, "0 error, 1 match", "exit", "match")[0].Err, "exited with code 7")
+		wantError(t, wantHits(t, m, "0 error, 1 match", "exit", "match")[0].Err, "exited with code 7")
 	})
 	t.Run("is stopped on time", func(t *testing.T) {
-		expect(t, load(t, goSuite(t), wasm.Config{Timeout: time.Second}), "0 Timeout, 1 match", "loop", "match")
+		wantHits(t, load(t, goSuite(t), wasm.Config{Timeout: time.Second}), "0 Timeout, 1 match", "loop", "match")
 	})
 	t.Run("keeps its memory flat over a million messages", func(t *testing.T) {
 		const perRequest = 1000
@@ -86,11 +86,11 @@ func TestAGoGuestInTheSandbox(t *testing.T) {
 			return size
 		}
 		// The mark shows that one instance served them all: a leaking one would be replaced.
-		expect(t, m, "", "mark")
+		wantHits(t, m, "", "mark")
 		if warm, late := memoryAfter(200_000), memoryAfter(1_000_000); late > warm+warm/2 {
 			t.Errorf("the guest's memory grew from %d to %d bytes", warm, late)
 		}
-		expect(t, m, "0 match", "marked")
+		wantHits(t, m, "0 match", "marked")
 	})
 	t.Run("costs the host no allocation", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -108,8 +108,8 @@ func summary(hits []matchers.Hit) string {
 	return strings.Join(parts, ", ")
 }
 
-// expect matches the messages that steps describe in one request, and checks the summary of the hits.
-func expect(t testing.TB, m matchers.Matcher, want string, steps ...string) []matchers.Hit {
+// wantHits matches the messages that steps describe in one request, and checks the summary of the hits.
+func wantHits(t testing.TB, m matchers.Matcher, want string, steps ...string) []matchers.Hit {
 	t.Helper()
 	hits := match(t, m, matchers.Request{Messages: messagesFrom(steps...)})
 	if got := summary(hits); got != want {

@@ -15,6 +15,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/wasm"
 )
@@ -49,7 +50,7 @@ func TestSourcesPinAndCache(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer m.Close(t.Context())
-			expect(t, m, "1 match", "no", "match")
+			wantHits(t, m, "1 match", "no", "match")
 			if text, complete := m.Describe(); text != "wasm "+strings.ToLower(pin) || !complete {
 				t.Errorf("Describe gave %s, %v", text, complete)
 			}
@@ -185,10 +186,9 @@ func TestGoModulesBuiltTheWrongWay(t *testing.T) {
 func TestLoadStopsWithItsContext(t *testing.T) {
 	module := badGuest{declarations: `(start $attack)`, attack: forever}.assemble(t)
 	for _, wait := range []time.Duration{0, time.Millisecond, 50 * time.Millisecond} {
-		ctx, cancel := context.WithTimeout(t.Context(), wait)
-		if _, err := wasm.Load(ctx, module, wasm.Config{Timeout: longTimeout}); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("after %v: got %v", wait, err)
-		}
-		cancel()
+		expect.KeepsDeadline(t, wait, func(ctx context.Context) {
+			_, err := wasm.Load(ctx, module, wasm.Config{Timeout: longTimeout})
+			expect.Is(t, err, context.DeadlineExceeded)
+		})
 	}
 }

@@ -3,7 +3,6 @@ package wasm_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -46,11 +46,11 @@ type suite struct {
 }
 
 func (s suite) verdicts(t *testing.T) {
-	hits := expect(t, s.m, `1 match, 2 "", 3 error, 5 "\x00\xff"`, "no", "match", "match:", "error:no such order", "no", "match:\x00\xff", "no")
+	hits := wantHits(t, s.m, `1 match, 2 "", 3 error, 5 "\x00\xff"`, "no", "match", "match:", "error:no such order", "no", "match:\x00\xff", "no")
 	if got := hits[2].Err.Error(); got != "no such order" {
 		t.Errorf("got the error %q", got)
 	}
-	expect(t, s.m, "")
+	wantHits(t, s.m, "")
 }
 
 func (s suite) parts(t *testing.T) {
@@ -99,7 +99,7 @@ func (s suite) arguments(t *testing.T) {
 
 func (s suite) fields(t *testing.T) {
 	long := strings.Repeat("x", 5000)
-	expect(t, s.m, `0 "OK", 1 "", 2 "`+long+`", 8 "123456789012345678901", 9 "é"`,
+	wantHits(t, s.m, `0 "OK", 1 "", 2 "`+long+`", 8 "123456789012345678901", 9 "é"`,
 		`status:<a:Order xmlns:a="urn:orders" Status="OK"/>`,
 		`status:<Order xmlns="urn:orders" Status=""/>`,
 		`status:<Order xmlns="urn:orders" Status="`+long+`"/>`,
@@ -110,14 +110,14 @@ func (s suite) fields(t *testing.T) {
 		`id:{"order":{"id":"\u00e9"}}`,
 		`id:{"order":{"id":1}`, `id:{"order":{}}`, "id", "id:",
 	)
-	refused := expect(t, s.m, `0 error, 1 error, 2 "1"`,
+	refused := wantHits(t, s.m, `0 error, 1 error, 2 "1"`,
 		`status:<!DOCTYPE Order [<!ENTITY e "OK">]><Order xmlns="urn:orders" Status="&e;"/>`,
 		"id:"+strings.Repeat("[", 10_001)+strings.Repeat("]", 10_001),
 		`id:{"order":{"id":1}}`,
 	)
 	wantError(t, refused[0].Err, "declares entity")
 	wantError(t, refused[1].Err, "nested deeper")
-	wantError(t, expect(t, s.m, "0 error", "undeclared")[0].Err, "not declared")
+	wantError(t, wantHits(t, s.m, "0 error", "undeclared")[0].Err, "not declared")
 }
 
 func (s suite) first(t *testing.T) {
@@ -146,16 +146,16 @@ func (s suite) large(t *testing.T) {
 		}
 	}
 	steps[1000] = "no:" + strings.Repeat("x", 3<<20)
-	expect(t, s.m, strings.Join(want, ", "), steps...)
+	wantHits(t, s.m, strings.Join(want, ", "), steps...)
 }
 
 func (s suite) panics(t *testing.T) {
 	s.log.take()
-	expect(t, s.m, "", "log:\x1b[2Jone\rtwo\u202e\nthree")
+	wantHits(t, s.m, "", "log:\x1b[2Jone\rtwo\u202e\nthree")
 	if got, want := s.log.take(), []string{"WARN \uFFFD[2Jone two\uFFFD", "WARN three"}; !slices.Equal(got, want) {
 		t.Errorf("logged %q, want %q", got, want)
 	}
-	hits := expect(t, s.m, "1 match, 2 error, 3 error, 4 match", "log:earlier", "match", "panic:no \x1bluck", "error:a\nb\x07", "match")
+	hits := wantHits(t, s.m, "1 match, 2 error, 3 error, 4 match", "log:earlier", "match", "panic:no \x1bluck", "error:a\nb\x07", "match")
 	wantError(t, hits[1].Err, "no \uFFFDluck")
 	wantError(t, hits[2].Err, "a b\uFFFD")
 	if logged := strings.Join(s.log.take(), "\n"); !strings.Contains(logged, "no \uFFFDluck") {
@@ -164,16 +164,15 @@ func (s suite) panics(t *testing.T) {
 }
 
 func (s suite) limits(t *testing.T) {
-	hits := expect(t, s.m, "0 match, 1 MaxMemoryBytes, 3 MaxCallDepth, 4 MaxOutputBytes, 5 MaxBatchBytes, 6 match",
+	hits := wantHits(t, s.m, "0 match, 1 MaxMemoryBytes, 3 MaxCallDepth, 4 MaxOutputBytes, 5 MaxBatchBytes, 6 match",
 		"match", "hog", "no", "recurse", "match:"+strings.Repeat("x", 1<<20+1), "no:"+strings.Repeat("x", 8<<20), "match")
 	wantError(t, hits[1].Err, "MaxMemoryBytes (33554432)")
 
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	if _, err := s.m.Match(ctx, matchers.Request{Messages: messagesFrom("loop")}); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a runaway past the caller's deadline gave %v", err)
-	}
-	expect(t, s.m, "0 match", "match")
+	expect.KeepsDeadline(t, 50*time.Millisecond, func(ctx context.Context) {
+		_, err := s.m.Match(ctx, matchers.Request{Messages: messagesFrom("loop")})
+		expect.Is(t, err, context.DeadlineExceeded)
+	})
+	wantHits(t, s.m, "0 match", "match")
 }
 
 func (s suite) overlapping(t *testing.T) {

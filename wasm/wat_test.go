@@ -1,6 +1,7 @@
 package wasm_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -14,7 +15,11 @@ import (
 
 // This guest's binary is kept, so it also shows that old matchers still load.
 func TestAGuestInTheTextFormat(t *testing.T) {
-	m := load(t, wasmtest.Assemble(t, string(readFile(t, "testdata/status.wat"))), wasm.Config{})
+	module := readFile(t, "testdata/status.wasm")
+	if !bytes.Equal(module, wasmtest.Assemble(t, string(readFile(t, "testdata/status.wat")))) {
+		t.Fatal("status.wasm is not built from status.wat")
+	}
+	m := load(t, module, wasm.Config{})
 	req := matchers.Request{
 		Args:     json.RawMessage(`"PAID"`),
 		Messages: messagesFrom(`A1:<Order Status="OPEN"/>`, `A2:<Order Status="PAID"/>`, `A3`, `A4:<Order Status="PAID"/>`, `A5:<Order Status="PAID"/>`),

@@ -2,8 +2,10 @@ package xmldoc_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"strings"
 
 	"github.com/waybill-go/waybill/xmldoc"
 )
@@ -49,6 +51,23 @@ func ExampleParse() {
 	// Output:
 	// Okafor true <nil>
 	// true <nil>
+}
+
+// Limits keep an expression that you don't trust from using too much memory or time.
+func ExamplePath_AppendValue() {
+	path, err := xmldoc.Compile("concat(/, /, /, /)", nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	doc, err := xmldoc.Parse([]byte("<Note>" + strings.Repeat("x", 1000) + "</Note>"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer doc.Release()
+
+	_, _, err = path.AppendValue(nil, doc, xmldoc.Limits{MaxBytes: 2000})
+	fmt.Println(errors.Is(err, xmldoc.ErrMemory))
+	// Output: true
 }
 
 func ExampleConverter() {

@@ -8,11 +8,13 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -199,7 +201,7 @@ func TestJSONLosesNoValue(t *testing.T) {
 	}
 }
 
-// With a scan for each name, this would outlast the test's time-out.
+// With a linear search for each name, this would take minutes.
 func TestJSONOfManyDistinctNames(t *testing.T) {
 	const n = 200_000
 	var attributes, children strings.Builder
@@ -207,7 +209,10 @@ func TestJSONOfManyDistinctNames(t *testing.T) {
 		fmt.Fprintf(&attributes, ` n%06d=""`, i)
 		fmt.Fprintf(&children, "<n%06d/>", i)
 	}
-	out := convert(t, xmldoc.JSONOptions{}, "<o"+attributes.String()+">"+children.String()+"</o>")
+	var out string
+	expect.Sooner(t, 30*time.Second, func() {
+		out = convert(t, xmldoc.JSONOptions{}, "<o"+attributes.String()+">"+children.String()+"</o>")
+	})
 	if strings.Count(out, `"@n`) != n || strings.Count(out, "{}") != n {
 		t.Error("members are missing")
 	}

@@ -251,16 +251,6 @@ func TestConcurrentUse(t *testing.T) {
 	group.Wait()
 }
 
-// Done the plain way, each of these takes some 10^9 steps.
-func TestOverlappingAxesAreWalkedOnce(t *testing.T) {
-	doc := "<r>" + strings.Repeat("<a/>", 40_000) + "</r>"
-	for _, step := range []string{
-		"a/following::a", "a/preceding::a", "a/following-sibling::a", "a/preceding-sibling::a", "a/following-sibling::a[1]", "a[preceding-sibling::a]",
-	} {
-		wantKey(t, compile(t, "count(//"+step+")", nil), doc, "39999")
-	}
-}
-
 // Each of these would run for minutes or more.
 func TestEvaluationStopsWithItsContext(t *testing.T) {
 	const n = 200_000

@@ -37,7 +37,8 @@ func compareJSON() {
 	}
 }
 
-// conversion checks a result in full once a round, and each one's length.
+// conversion times convert. It checks the first result of each round in full, and the length
+// of the others.
 func conversion(name string, doc []byte, convert func([]byte) ([]byte, error)) ratio.Side {
 	return ratio.Side{Name: name, Run: func() (float64, error) {
 		first, err := convert(doc)
@@ -75,6 +76,7 @@ func withXmlquery(doc []byte) ([]byte, error) {
 	return json.Marshal(members(root))
 }
 
+// members converts an element to a map, roughly by Waybill's rules.
 func members(n *xmlquery.Node) any {
 	object := make(map[string]any, len(n.Attr))
 	for _, a := range n.Attr {

@@ -13,10 +13,11 @@ import (
 // assembled has a line per module: the hash of its text, and its binary.
 const assembled = "testdata/assembled.txt"
 
-// Assemble returns the binary of a module in the text format. So that tests
-// need no assembler, binaries are kept in testdata/assembled.txt under the hash
-// of their text, which can't go stale. With WAYBILL_ASSEMBLE set, wat2wasm adds
-// what is missing; delete the file first to drop what is no longer used.
+// Assemble returns the binary of a module in the WebAssembly text format.
+//
+// So that tests need no assembler, binaries are kept in testdata/assembled.txt under the hash
+// of their text. With WAYBILL_ASSEMBLE set, wat2wasm adds those that are missing. Delete the
+// file first to drop those that are no longer used.
 func Assemble(t testing.TB, text string) []byte {
 	t.Helper()
 	key := fmt.Sprintf("%.8x ", sha256.Sum256([]byte(strings.Join(strings.Fields(text), " "))))
