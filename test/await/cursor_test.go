@@ -20,25 +20,25 @@ func parse(t *testing.T, text string) (cursor await.Cursor) {
 	return cursor
 }
 
-// stored takes a waiter's cursor through its text, as a database would.
-func stored(t *testing.T, w *await.Waiter) await.Cursor {
+// storedCursor takes a waiter's cursor through its text, as a database would.
+func storedCursor(t *testing.T, w *await.Waiter) await.Cursor {
 	t.Helper()
 	return parse(t, string(expect.Must(w.Cursor().MarshalText())(t)))
 }
 
 func TestWaitsResumeAfterARestart(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
 	b.put("a", "before the wait")
 	b.sync(h)
 	pending, answered := b.register(h, await.Wait{Key: "a"}), b.register(h, await.Wait{Key: "b"})
-	atStart := stored(t, pending)
+	atStart := storedCursor(t, pending)
 	b.put("b", "answer")
-	b.expect(answered, "answer")
+	b.expectReply(answered, "answer")
 	b.sync(h)
 	expect.OK(t, h.Close(b.ctx))
-	if fmt.Sprint(stored(t, pending)) == fmt.Sprint(atStart) {
+	if fmt.Sprint(storedCursor(t, pending)) == fmt.Sprint(atStart) {
 		t.Fatal("the cursor didn't follow the reader")
 	}
 
@@ -46,42 +46,52 @@ func TestWaitsResumeAfterARestart(t *testing.T) {
 	b.put("c", "too early")
 	h = b.open(nil)
 	fresh := b.register(h, await.Wait{Key: "c"})
-	for _, cursor := range []await.Cursor{stored(t, pending), atStart} {
-		b.expect(b.register(h, await.Wait{Key: "a", From: cursor}), "while down")
+	for _, cursor := range []await.Cursor{storedCursor(t, pending), atStart} {
+		b.expectReply(b.register(h, await.Wait{Key: "a", From: cursor}), "while down")
 	}
 	// A caller who died before acting on its match gets it again.
-	b.expect(b.register(h, await.Wait{Key: "b", From: stored(t, answered)}), "answer")
+	b.expectReply(b.register(h, await.Wait{Key: "b", From: storedCursor(t, answered)}), "answer")
 
 	// Reading again for others gives a new wait nothing old.
 	b.put("c", "in time")
-	b.expect(fresh, "in time")
+	b.expectReply(fresh, "in time")
 }
 
-// eventful calls asked whenever the hub asks for the ends, as it does to take up
-// cursors. Its readers fetch one message at a time, as if the log were long.
-type eventful struct {
-	broker.Broker
-	asked *atomic.Pointer[func()]
+// A boundsHook calls a function whenever the hub asks for the end offsets, as it does
+// to resume waits and to time them out.
+type boundsHook struct {
+	broker.Wrapper
+	hook *atomic.Pointer[func()]
 }
 
-func (e eventful) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
-	if asked := e.asked.Load(); asked != nil {
-		(*asked)()
+// hookBounds wraps the broker, and returns where to store the function.
+func (b *fixture) hookBounds() *atomic.Pointer[func()] {
+	hook := new(atomic.Pointer[func()])
+	b.broker = boundsHook{broker.Wrapper{Broker: b.broker}, hook}
+	return hook
+}
+
+func (b boundsHook) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
+	if hook := b.hook.Load(); hook != nil {
+		(*hook)()
 	}
-	return e.Broker.Bounds(ctx, topics...)
+	return b.Broker.Bounds(ctx, topics...)
 }
 
-func (e eventful) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
-	reader, err := e.Broker.Subscribe(ctx, sub)
-	return &trickle{Reader: reader}, err
+// The readers of a oneByOneBroker fetch one message at a time, as if the log were long.
+type oneByOneBroker struct{ broker.Wrapper }
+
+func (b oneByOneBroker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
+	reader, err := b.Broker.Subscribe(ctx, sub)
+	return &oneByOneReader{ReaderWrapper: broker.ReaderWrapper{Reader: reader}}, err
 }
 
-type trickle struct {
-	broker.Reader
+type oneByOneReader struct {
+	broker.ReaderWrapper
 	held []broker.Chunk
 }
 
-func (r *trickle) Fetch(ctx context.Context, wait time.Duration) (fetched broker.Fetched, err error) {
+func (r *oneByOneReader) Fetch(ctx context.Context, wait time.Duration) (fetched broker.Fetched, err error) {
 	if len(r.held) == 0 {
 		fetched, err = r.Reader.Fetch(ctx, wait)
 		for _, chunk := range fetched.Chunks {
@@ -97,23 +107,23 @@ func (r *trickle) Fetch(ctx context.Context, wait time.Duration) (fetched broker
 
 func TestAStreamOfResumedWaitsStarvesNone(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	b.put("other", "1", "2", "3")
 	b.put("old", "a")
-	asked := new(atomic.Pointer[func()])
-	b.broker = eventful{b.broker, asked}
+	b.broker = oneByOneBroker{broker.Wrapper{Broker: b.broker}}
+	onBounds := b.hookBounds()
 	h, first := b.open(nil), parse(t, `{"version":1}`)
-	asked.Store(new(func() { _, _ = h.Register(await.Wait{Key: "never", From: first}) }))
+	onBounds.Store(new(func() { _, _ = h.Register(await.Wait{Key: "never", From: first}) }))
 
-	b.expect(b.register(h, await.Wait{Key: "old", From: first}), "a")
+	b.expectReply(b.register(h, await.Wait{Key: "old", From: first}), "a")
 	fresh := b.register(h, await.Wait{Key: "new"})
 	b.put("new", "b")
-	b.expect(fresh, "b")
+	b.expectReply(fresh, "b")
 }
 
 func TestAWaitNeverGetsTheReplyToTheOneBeforeIt(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
 	// A matcher runs while the hub is in the middle of a chunk, as can the caller whose wait it has just ended.
 	next := make(chan *await.Waiter, 1)
@@ -124,19 +134,19 @@ func TestAWaitNeverGetsTheReplyToTheOneBeforeIt(t *testing.T) {
 	})
 	w := b.register(h, await.Wait{Key: "k", Matcher: again})
 	b.put("k", "first reply")
-	b.expect(w, "first reply")
+	b.expectReply(w, "first reply")
 
-	b.expect(b.register(h, await.Wait{Key: "k", From: parse(t, `{"version":1}`)}), "first reply")
+	b.expectReply(b.register(h, await.Wait{Key: "k", From: parse(t, `{"version":1}`)}), "first reply")
 	b.put("k", "second reply")
-	b.expect(expect.Receive(t, next), "second reply")
+	b.expectReply(expect.Receive(t, next), "second reply")
 }
 
 func TestACursorFromALostLogSkipsNothing(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	b.put("k", "a")
 	cursor := parse(t, fmt.Sprintf(`{"version":1,"offsets":{%q:[0,500]}}`, b.topic))
-	b.expect(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "a")
+	b.expectReply(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "a")
 }
 
 // Cursors wait in users' databases, so every later release must read this one.

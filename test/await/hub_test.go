@@ -28,38 +28,38 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// A bed is a test's broker and topic.
-type bed struct {
+// A fixture is a test's broker and topic.
+type fixture struct {
 	*testing.T
 	ctx    context.Context
 	broker broker.Broker
 	topic  string
 }
 
-func newBed(t *testing.T) *bed {
+func newFixture(t *testing.T) *fixture {
 	b := backends.Broker(t)
-	return &bed{t, expect.Context(t), b, testbed.Topic(t, b, 2)}
+	return &fixture{t, expect.Context(t), b, testbed.Topic(t, b, 2)}
 }
 
-func (b *bed) open(key await.Key) *await.Hub {
+func (b *fixture) open(key await.Key) *await.Hub {
 	b.Helper()
 	cfg := await.Config{Topics: []string{b.topic}, Key: key, MaxIdleSleep: 50 * time.Millisecond}
 	return testbed.Closing(b.T, expect.Must(await.Open(b.ctx, b.broker, cfg))(b.T))
 }
 
-func (b *bed) put(key string, values ...string) {
+func (b *fixture) put(key string, values ...string) {
 	b.Helper()
 	for _, value := range values {
 		testbed.Put(b.T, b.broker, broker.Message{Topic: b.topic, Partition: 1, Key: []byte(key), Value: []byte(value)})
 	}
 }
 
-func (b *bed) register(h *await.Hub, w await.Wait) *await.Waiter {
+func (b *fixture) register(h *await.Hub, w await.Wait) *await.Waiter {
 	b.Helper()
 	return expect.Must(h.Register(w))(b.T)
 }
 
-func (b *bed) expect(w *await.Waiter, value string) await.Reply {
+func (b *fixture) expectReply(w *await.Waiter, value string) await.Reply {
 	b.Helper()
 	reply := expect.Must(w.Wait(b.ctx))(b.T)
 	expect.Equal(b.T, string(reply.Value), value)
@@ -67,13 +67,13 @@ func (b *bed) expect(w *await.Waiter, value string) await.Reply {
 }
 
 // sync returns once the hub has read all that was put so far.
-func (b *bed) sync(h *await.Hub) {
+func (b *fixture) sync(h *await.Hub) {
 	b.Helper()
 	for range 2 { // the second shows that the first one's chunk is done
 		key := testbed.Name()
 		w := b.register(h, await.Wait{Key: key})
 		b.put(key, "sync")
-		b.expect(w, "sync")
+		b.expectReply(w, "sync")
 	}
 }
 
@@ -107,7 +107,7 @@ func TestEachKindOfKeyGoesOnPastOddMessages(t *testing.T) {
 		"JSON path": {await.ByJSONPath("id"), func(id string) broker.Message { return broker.Message{Value: []byte(`{"id":` + id + `}`)} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBed(t)
+			b := newFixture(t)
 			messages := []broker.Message{c.message(id), {}, {Value: []byte{}}, {Value: []byte("\xff<{")}, c.message(near), c.message(id)}
 			for i := range messages {
 				messages[i].Topic = b.topic
@@ -122,7 +122,7 @@ func TestEachKindOfKeyGoesOnPastOddMessages(t *testing.T) {
 
 func TestAKeyFunctionThatFailsOrPanicsEndsNoWaitAndIsNamed(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(await.ByFunc(func(m *broker.Message) ([]byte, error) {
 		switch string(m.Value) {
 		case "fails":
@@ -135,7 +135,7 @@ func TestAKeyFunctionThatFailsOrPanicsEndsNoWaitAndIsNamed(t *testing.T) {
 	for value, says := range map[string]string{"fails": "poison", "panics": "panicked: boom"} {
 		answered, unanswered := b.register(h, await.Wait{Key: "a"}), b.register(h, await.Wait{Key: "b"})
 		b.put("a", value, "reply")
-		b.expect(answered, "reply")
+		b.expectReply(answered, "reply")
 		expect.Says(t, h.Health().LastError, says)
 		_, err := unanswered.Wait(expect.Within(t, 0))
 		expect.Is(t, err, context.DeadlineExceeded)
@@ -148,7 +148,7 @@ func TestAKeyFunctionThatFailsOrPanicsEndsNoWaitAndIsNamed(t *testing.T) {
 
 func TestWaitersUnderOneKeyHaveTheirOwnMatchers(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
 	var calls atomic.Int64
 	counting := matchers.Func(func(*broker.Message, any) (matchers.Verdict, error) { calls.Add(1); return matchers.Verdict{}, nil })
@@ -160,8 +160,8 @@ func TestWaitersUnderOneKeyHaveTheirOwnMatchers(t *testing.T) {
 	cancelled.Cancel()
 	b.put("k", "packed", "poison", "shipped")
 
-	b.expect(first, "packed")
-	expect.Equal(t, string(b.expect(lenient, "shipped").Payload), "payload")
+	b.expectReply(first, "packed")
+	expect.Equal(t, string(b.expectReply(lenient, "shipped").Payload), "payload")
 	_, err := strict.Wait(b.ctx)
 	expect.Is(t, err, errPoison)
 	expect.Says(t, err, b.topic+"/1@1")
@@ -180,36 +180,38 @@ func TestWaitersUnderOneKeyHaveTheirOwnMatchers(t *testing.T) {
 
 func TestDeadlinesLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
-	h := b.open(nil)
+	b := newFixture(t)
+	// A time-out must wait neither for a long poll nor for an idle sleep.
+	cfg := await.Config{Topics: []string{b.topic}, PollTimeout: 20 * time.Second, MaxIdleSleep: 20 * time.Second}
+	h := testbed.Closing(t, expect.Must(await.Open(b.ctx, b.broker, cfg))(t))
 	then := make(chan error, 1)
 	b.register(h, await.Wait{Key: "a", Deadline: time.Now().Add(100 * time.Millisecond), Then: func(_ await.Reply, err error) { then <- err }})
 	w := b.register(h, await.Wait{Key: "b"})
 	b.put("other", testbed.Numbers(0, 20)...)
-	expect.Promptly(t, func() {
-		_, err := w.Wait(expect.Within(t, 100*time.Millisecond))
+	expect.KeepsDeadline(t, 100*time.Millisecond, func(ctx context.Context) {
+		_, err := w.Wait(ctx)
 		expect.Is(t, err, context.DeadlineExceeded)
-		expect.Is(t, expect.Receive(t, then), context.DeadlineExceeded)
 	})
+	expect.Sooner(t, 3*time.Second, func() { expect.Is(t, expect.Receive(t, then), context.DeadlineExceeded) })
 	expect.Equal(t, h.Waiting(), 0)
 }
 
-// eager has the reply written, and read by the hub, before it acknowledges the request.
-type eager struct {
-	broker.Broker
+// A replyingBroker has the reply written, and read by the hub, before it acknowledges the request.
+type replyingBroker struct {
+	broker.Wrapper
 	reply func(request *broker.Message)
 }
 
-func (e eager) Produce(m *broker.Message, _ broker.Route, done func(error)) {
+func (e replyingBroker) Produce(m *broker.Message, _ broker.Route, done func(error)) {
 	e.reply(m)
 	done(nil)
 }
 
 func TestRequestCatchesAReplyWrittenBeforeSendReturns(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
-	warehouse := eager{b.broker, func(m *broker.Message) {
+	warehouse := replyingBroker{broker.Wrapper{Broker: b.broker}, func(m *broker.Message) {
 		b.put(string(m.Key), "confirmed")
 		b.sync(h)
 	}}
@@ -229,7 +231,7 @@ func TestRequestCatchesAReplyWrittenBeforeSendReturns(t *testing.T) {
 
 func TestManyWaitersUnderOneKeyCostNothingOnceAnswered(t *testing.T) {
 	const n = 50_000
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
 	b.sync(h)
 	// This one holds the reader until the burst below is stored, which then comes in one piece.
@@ -249,7 +251,7 @@ func TestManyWaitersUnderOneKeyCostNothingOnceAnswered(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	close(gate)
-	b.expect(last, "done")
+	b.expectReply(last, "done")
 	runtime.ReadMemStats(&after)
 	if each := (after.TotalAlloc - before.TotalAlloc) / n; each > 2000 {
 		t.Fatal(each, "bytes allocated a waiter")
@@ -258,7 +260,7 @@ func TestManyWaitersUnderOneKeyCostNothingOnceAnswered(t *testing.T) {
 
 func TestAHundredThousandWaitersOwnNoGoroutine(t *testing.T) {
 	const n = 100_000
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
 	b.sync(h)
 	before := runtime.NumGoroutine()
@@ -273,7 +275,7 @@ func TestAHundredThousandWaitersOwnNoGoroutine(t *testing.T) {
 	}
 	testbed.Put(t, b.broker, replies...)
 	for i, w := range waiters {
-		b.expect(w, fmt.Sprint(i))
+		b.expectReply(w, fmt.Sprint(i))
 	}
 	expect.Equal(t, h.Waiting(), 0)
 }
@@ -281,7 +283,7 @@ func TestAHundredThousandWaitersOwnNoGoroutine(t *testing.T) {
 func TestAnOutageIsNamedAndOutlasted(t *testing.T) {
 	t.Parallel()
 	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
-	b := &bed{t, expect.Context(t), faulty, testbed.Topic(t, faulty, 2)}
+	b := &fixture{t, expect.Context(t), faulty, testbed.Topic(t, faulty, 2)}
 	h := b.open(nil)
 	patient := b.register(h, await.Wait{Key: "k"})
 	b.sync(h)
@@ -293,6 +295,6 @@ func TestAnOutageIsNamedAndOutlasted(t *testing.T) {
 	resumed := b.register(h, await.Wait{Key: "k", From: patient.Cursor()})
 	network.Heal()
 	b.put("k", "a")
-	b.expect(patient, "a")
-	b.expect(resumed, "a")
+	b.expectReply(patient, "a")
+	b.expectReply(resumed, "a")
 }

@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-func (b *bed) await(c *consumer.Consumer, prefix, wantPayload string) *consumer.Match {
+func (b *fixture) await(c *consumer.Consumer, prefix, wantPayload string) *consumer.Match {
 	b.Helper()
 	match := expect.Must(c.Await(b.ctx, prefixed, prefix))(b.T)
 	expect.Equal(b.T, []string{string(match.Value), string(match.Payload)}, []string{prefix + wantPayload, wantPayload})
@@ -22,7 +21,7 @@ func (b *bed) await(c *consumer.Consumer, prefix, wantPayload string) *consumer.
 }
 
 func TestThreeMatchesInOneFetchComeOnceEachInOrder(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "x", "m1", "m2", "x", "m3", "x")
 	c := b.member(consumer.Config{})
 	for i, payload := range []string{"1", "2", "3"} {
@@ -32,7 +31,7 @@ func TestThreeMatchesInOneFetchComeOnceEachInOrder(t *testing.T) {
 }
 
 func TestAMatchThatIsNotCommittedComesBack(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "x", "m1", "m2", "m3")
 	c := b.member(consumer.Config{})
 	b.await(c, "m", "1")
@@ -43,7 +42,7 @@ func TestAMatchThatIsNotCommittedComesBack(t *testing.T) {
 }
 
 func TestAFailureStopsAtItsMessageUntilSkipped(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "m1", "poison", "m2")
 	c := b.member(consumer.Config{})
 	expect.OK(t, b.await(c, "m", "1").Commit(b.ctx)) // the failure behind it spoils nothing
@@ -62,7 +61,7 @@ func TestAFailureStopsAtItsMessageUntilSkipped(t *testing.T) {
 }
 
 func TestBuiltInMatchersGoOnPastOddValuesAndKeepLongIDsApart(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	testbed.Put(t, b.broker, broker.Message{Topic: b.topic}, broker.Message{Topic: b.topic, Value: []byte{}})
 	b.put(0, "\xff\x00", `{"id":`, `<a id=`,
 		`{"id":100000000000000000001}`, `<a id="100000000000000000001"/>`, `{"id":100000000000000000002}`, `<a id="100000000000000000002"/>`)
@@ -73,72 +72,26 @@ func TestBuiltInMatchersGoOnPastOddValuesAndKeepLongIDsApart(t *testing.T) {
 			return matchers.Verdict{Match: m.Value == nil}, nil
 		}),
 	} {
-		expect.Equal(t, expect.Must(b.alone(consumer.Config{}).Await(b.ctx, matcher, nil))(t).Offset, offset)
-	}
-}
-
-func TestTheDeadlineHoldsWhileOtherTrafficFlows(t *testing.T) {
-	b := newBed(t, 1)
-	var judged atomic.Int64
-	slow := matchers.Func(func(*broker.Message, any) (matchers.Verdict, error) {
-		judged.Add(1)
-		time.Sleep(10 * time.Millisecond)
-		return matchers.Verdict{}, nil
-	})
-	b.put(0, testbed.Numbers(0, 2000)...)
-	c := b.alone(consumer.Config{})
-	for judged.Load() == 0 {
-		expect.Promptly(t, func() {
-			_, err := c.Await(expect.Within(t, 200*time.Millisecond), slow, nil)
-			expect.Is(t, err, context.DeadlineExceeded)
-		})
+		expect.Equal(t, expect.Must(b.open(consumer.Config{}).Await(b.ctx, matcher, nil))(t).Offset, offset)
 	}
 }
 
 func TestWaitsInNoGroupEachSeeEveryMessage(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, "a-old")
-	first, second := b.alone(consumer.Config{Reset: consumer.Latest}), b.alone(consumer.Config{Reset: consumer.Latest})
+	first, second := b.open(consumer.Config{Reset: consumer.Latest}), b.open(consumer.Config{Reset: consumer.Latest})
 	// The replies are there before anybody waits.
 	b.put(1, "b-new")
 	b.put(0, "a-new")
 	expect.OK(t, b.await(first, "a-", "new").Commit(b.ctx))
 	b.await(second, "b-", "new")
-	b.await(b.alone(consumer.Config{}), "a-", "old")
+	b.await(b.open(consumer.Config{}), "a-", "old")
 }
 
 func TestAWaitSaysWhatIsWrong(t *testing.T) {
-	b := newBed(t, 1)
-	_, err := b.alone(consumer.Config{}).Await(b.ctx, prefixed, 7)
+	b := newFixture(t, 1)
+	_, err := b.open(consumer.Config{}).Await(b.ctx, prefixed, 7)
 	expect.Says(t, err, "matcher arguments")
-	_, err = b.alone(consumer.Config{Topics: []string{testbed.Name()}}).Await(expect.Within(t, 200*time.Millisecond), prefixed, "m")
+	_, err = b.open(consumer.Config{Topics: []string{testbed.Name()}}).Await(expect.Within(t, 200*time.Millisecond), prefixed, "m")
 	expect.Is(t, err, context.DeadlineExceeded, broker.ErrUnknownTopic)
-}
-
-// shortPoll is a backend without a long poll.
-type shortPoll struct{ broker.Broker }
-
-func (shortPoll) Caps() broker.Caps { return broker.Caps{} }
-
-type shortReader struct {
-	broker.Reader
-	fetches *atomic.Int64
-}
-
-func (r shortReader) Fetch(ctx context.Context, _ time.Duration) (broker.Fetched, error) {
-	r.fetches.Add(1)
-	return r.Reader.Fetch(ctx, 0)
-}
-
-func TestWithoutALongPollItSleepsUpToTheLimit(t *testing.T) {
-	b := newBed(t, 1)
-	fetches := new(atomic.Int64)
-	b.broker = wrapping{shortPoll{b.broker}, func(r broker.Reader) broker.Reader { return shortReader{r, fetches} }}
-	c := b.alone(consumer.Config{MaxIdleSleep: 100 * time.Millisecond})
-	_, err := c.Await(expect.Within(t, 5*time.Second), prefixed, "m")
-	if expect.Is(t, err, context.DeadlineExceeded); fetches.Load() > 70 || fetches.Load() < 16 {
-		t.Fatalf("%d fetches in 5 s, want about 57: doubling without the limit gives 14", fetches.Load())
-	}
-	b.put(0, "m1")
-	expect.Promptly(t, func() { b.await(c, "m", "1") })
 }

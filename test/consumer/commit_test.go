@@ -11,7 +11,7 @@ import (
 )
 
 func TestAutoFinishesABatchAtTheNextPollAndNotAtClose(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, testbed.Numbers(0, 6)...)
 	c := b.member(consumer.Config{Batch: noWait(2), CommitInterval: 20 * time.Millisecond})
 	b.poll(c)
@@ -22,17 +22,16 @@ func TestAutoFinishesABatchAtTheNextPollAndNotAtClose(t *testing.T) {
 	b.close(c)
 	expect.Equal(t, b.committed(0), 2)
 
-	// Close commits what is finished and leaves the group, even with a context that has ended.
+	// Close commits what is finished, without waiting for the timer.
 	c = b.member(consumer.Config{Batch: noWait(2), CommitInterval: time.Hour})
-	b.expect(c, consumer.Full, "2", "3")
+	b.expectPoll(c, consumer.Full, "2", "3")
 	b.poll(c)
-	if c.Close(expect.Within(t, 0)) == nil {
-		expect.Equal(t, b.committed(0), 4)
-	}
+	b.close(c)
+	expect.Equal(t, b.committed(0), 4)
 }
 
 func TestManualMovesOnlyWhenTold(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, testbed.Numbers(0, 12)...)
 	c := b.member(consumer.Config{Commit: consumer.Manual, Batch: noWait(3), CommitInterval: 20 * time.Millisecond})
 	first, second, third := b.poll(c), b.poll(c), b.poll(c)
@@ -55,16 +54,16 @@ func TestManualMovesOnlyWhenTold(t *testing.T) {
 }
 
 func TestExactlyOffsetZeroIsCommitted(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a", "b")
 	c := b.member(consumer.Config{Batch: noWait(1)})
 	expect.OK(t, b.poll(c).Commit(b.ctx))
 	b.close(c)
-	b.expect(b.member(consumer.Config{}), consumer.CaughtUp, "b")
+	b.expectPoll(b.member(consumer.Config{}), consumer.CaughtUp, "b")
 }
 
 func TestNoneNeverCommits(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a", "b")
 	c := b.member(consumer.Config{Commit: consumer.None, Batch: noWait(1)})
 	expect.OK(t, b.poll(c).Commit(b.ctx))
@@ -74,61 +73,61 @@ func TestNoneNeverCommits(t *testing.T) {
 }
 
 func TestLatestStoresItsStartSoThatTheNextRunSkipsNothing(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, "old")
 	cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(1)}
 	c := b.member(cfg)
-	b.expect(c, consumer.CaughtUp)
+	b.expectPoll(c, consumer.CaughtUp)
 	b.close(c)
 
 	b.put(1, "between runs")
-	b.expect(b.member(cfg), consumer.Full, "between runs")
+	b.expectPoll(b.member(cfg), consumer.Full, "between runs")
 }
 
 func TestLatestIsStoredAlsoWhenTheGroupIsBusyElsewhere(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.needBalanced()
 	elsewhere := testbed.Topic(t, b.broker, 1)
 	testbed.PutValues(t, b.broker, elsewhere, 0, "x")
 	b.poll(b.member(consumer.Config{Topics: []string{elsewhere}}))
 	b.put(0, "old")
-	b.expect(b.member(consumer.Config{Reset: consumer.Latest, Batch: noWait(1)}), consumer.CaughtUp)
+	b.expectPoll(b.member(consumer.Config{Reset: consumer.Latest, Batch: noWait(1)}), consumer.CaughtUp)
 	expect.Equal(t, b.committed(0), 1)
 }
 
 func TestALateCommitIsRefusedAndMovesNothingBack(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.needBalanced()
 	b.put(0, "a")
 	b.put(1, "a")
 	cfg := consumer.Config{Commit: consumer.Manual, Batch: noWait(10)}
 	slow := b.member(cfg)
-	held := b.expect(slow, consumer.CaughtUp, "a", "a")
+	held := b.expectPoll(slow, consumer.CaughtUp, "a", "a")
 	b.put(0, "b")
 	b.put(1, "b")
 
 	// The first member makes no call meanwhile, and holds up nothing.
 	second := b.member(cfg)
-	taken := b.expect(second, consumer.CaughtUp, "a", "b")
+	taken := b.expectPoll(second, consumer.CaughtUp, "a", "b")
 	expect.OK(t, taken.Commit(b.ctx))
 	expect.Is(t, held.Commit(b.ctx), broker.ErrRevoked)
 	expect.Equal(t, b.committed(taken.Messages[0].Partition), 2)
-	expect.Promptly(t, func() { b.close(slow) })
+	expect.Sooner(t, 2*time.Second, func() { b.close(slow) }) // a commit that is retried takes 10 s
 }
 
 func TestOnePartitionIsReadAndCommittedWithoutJoining(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, "x")
 	b.put(1, "a", "b", "c")
 	cfg := consumer.Config{Partition: new(int32(1)), Batch: noWait(2)}
 	first := b.member(cfg)
-	expect.OK(t, b.expect(first, consumer.Full, "a", "b").Commit(b.ctx))
-	b.expect(b.member(cfg), consumer.CaughtUp, "c") // a member would have had to share with the first
+	expect.OK(t, b.expectPoll(first, consumer.Full, "a", "b").Commit(b.ctx))
+	b.expectPoll(b.member(cfg), consumer.CaughtUp, "c") // a member would have had to share with the first
 	expect.Equal(t, []int64{b.committed(0), b.committed(1)}, []int64{-1, 2})
 }
 
 func TestLagAndAdvance(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	p0, p1 := broker.Partition{Topic: b.topic}, broker.Partition{Topic: b.topic, ID: 1}
 	b.put(0, "a", "b", "c")
 	b.put(1, "x")
@@ -144,10 +143,13 @@ func TestLagAndAdvance(t *testing.T) {
 		[]consumer.PartitionLag{{Partition: p0, Committed: new(int64(2)), End: 3, Lag: 1}, {Partition: p1, End: 1, Lag: 1}})
 	_, err = consumer.Lag(b.ctx, b.broker, consumer.Config{Topics: []string{testbed.Name()}, Group: b.group})
 	expect.Is(t, err, broker.ErrUnknownTopic)
+}
 
-	if b.broker.Caps().Balanced {
-		b.poll(b.member(consumer.Config{}))
-		_, err = advance(broker.Offsets{p0: 3})
-		expect.Is(t, err, broker.ErrGroupActive)
-	}
+func TestAdvanceIsRefusedWhileTheGroupHasMembers(t *testing.T) {
+	b := newFixture(t, 1)
+	b.needBalanced()
+	b.put(0, "a")
+	b.poll(b.member(consumer.Config{}))
+	_, err := consumer.Advance(b.ctx, b.broker, b.group, broker.Offsets{{Topic: b.topic}: 1})
+	expect.Is(t, err, broker.ErrGroupActive)
 }

@@ -14,14 +14,14 @@ import (
 )
 
 func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	dead := testbed.Topic(t, b.broker, 1)
 	bad := broker.Message{Topic: b.topic, Partition: 1, Key: []byte{0xff}, Value: []byte("m-bad\x00"), Headers: []broker.Header{{Key: "h"}, {Key: "h", Value: []byte("2")}}}
 	testbed.Put(t, b.broker, bad)
 	b.put(1, "m-good")
 	trigger := consumer.Trigger{DeadLetterTopic: dead, Retry: quickRetry, Matcher: prefixed, Args: "m"}
 	run := b.realtime(consumer.Config{}, trigger, func(_ context.Context, d consumer.Delivery) error {
-		return map[bool]error{true: fmt.Errorf("no stock%s", strings.Repeat("é", 5000))}[d.Key != nil]
+		return errIf(d.Key != nil, fmt.Errorf("no stock%s", strings.Repeat("é", 5000)))
 	})
 	expect.Eventually(t, "both are committed", func() bool { return b.committed(1) == 2 })
 	b.put(1, "poison")
@@ -36,10 +36,10 @@ func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
 	expect.Equal(t, letter, consumer.DeadLetter{Original: original, Group: b.group, Attempts: 15, Reason: "no stock" + strings.Repeat("é", 992)})
 	expect.Equal(t, expect.Must(consumer.ParseDeadLetter(letters[1]))(t).Reason, "poison")
 
-	// They die again at once, and this run leaves those for the next.
+	// They fail again at once, and this run leaves those for the next.
 	cfg := consumer.RedriveConfig{Topic: dead, Group: testbed.Name()}
 	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 2)
-	expect.Eventually(t, "they have died again", func() bool { return b.committed(1) == 5 })
+	expect.Eventually(t, "they have failed again", func() bool { return b.committed(1) == 5 })
 	expect.OK(t, run.shutDown())
 	back := testbed.ReadAll(t, b.broker, b.topic)[3]
 	expect.Equal(t, []any{back.Partition, back.Key, back.Value, back.Headers}, []any{bad.Partition, bad.Key, bad.Value, bad.Headers})
@@ -51,27 +51,13 @@ func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
 	expect.Says(t, err, "@4 is no dead letter")
 }
 
-func TestAShortOutageMakesNoDeadLetter(t *testing.T) {
-	b := newBed(t, 1)
-	dead := testbed.Topic(t, b.broker, 1)
-	b.put(0, "a", "b")
-	calls := 0
-	run := b.realtime(consumer.Config{}, consumer.Trigger{DeadLetterTopic: dead}, func(context.Context, consumer.Delivery) error {
-		calls++
-		return map[bool]error{true: broker.ErrUnavailable}[calls <= 4]
-	})
-	expect.Eventually(t, "both are committed", func() bool { return b.committed(0) == 2 })
-	expect.OK(t, run.shutDown())
-	expect.Equal(t, []any{run.seen(), len(testbed.ReadAll(t, b.broker, dead))}, []any{[]string{"a", "a", "a", "a", "a", "b"}, 0})
-}
-
-// deaf refuses what is sent to one topic.
-type deaf struct {
-	broker.Broker
+// refusingBroker refuses what is sent to one topic.
+type refusingBroker struct {
+	broker.Wrapper
 	topic string
 }
 
-func (d deaf) Produce(m *broker.Message, route broker.Route, done func(error)) {
+func (d refusingBroker) Produce(m *broker.Message, route broker.Route, done func(error)) {
 	if m.Topic == d.topic {
 		done(broker.ErrTooLarge)
 	} else {
@@ -80,10 +66,10 @@ func (d deaf) Produce(m *broker.Message, route broker.Route, done func(error)) {
 }
 
 func TestNothingIsCommittedUnlessItsDeadLetterIsStored(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a")
 	dead := testbed.Topic(t, b.broker, 1)
-	b.broker = deaf{b.broker, dead}
+	b.broker = refusingBroker{broker.Wrapper{Broker: b.broker}, dead}
 	fail := func(context.Context, *consumer.Batch) error { return consumer.Permanent(errPoison) }
 	expect.Is(t, b.interval(consumer.Config{}, consumer.Trigger{DeadLetterTopic: dead}, fail).wait(), errPoison, broker.ErrTooLarge)
 	expect.Equal(t, b.committed(0), 0)

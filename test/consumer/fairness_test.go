@@ -12,7 +12,7 @@ import (
 )
 
 func TestNoPartitionStarvesAcrossRuns(t *testing.T) {
-	b := newBed(t, 3)
+	b := newFixture(t, 3)
 	for id := range int32(3) {
 		b.put(id, testbed.Numbers(0, 1000)...)
 	}
@@ -29,11 +29,11 @@ func TestNoPartitionStarvesAcrossRuns(t *testing.T) {
 }
 
 func TestSmallBatchesTakeFromEachPartitionInTurn(t *testing.T) {
-	b, _ := newKafkaBed(t, 3, "")
+	b, _ := newKafkaFixture(t, 3, "")
 	for id := range int32(3) {
 		b.put(id, testbed.Numbers(0, 100)...)
 	}
-	c, served := b.alone(consumer.Config{}), map[int32]int{}
+	c, served := b.open(consumer.Config{}), map[int32]int{}
 	for range 6 {
 		for _, m := range b.poll(c).Messages {
 			expect.Equal(t, m.Offset, int64(served[m.Partition]))
@@ -44,26 +44,26 @@ func TestSmallBatchesTakeFromEachPartitionInTurn(t *testing.T) {
 }
 
 func TestLagShowsWhatAnOpenTransactionHoldsBack(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		end := testbed.OpenTransaction(b.T, b.url, b.topic, "open")
 		time.Sleep(5 * time.Millisecond) // times are in milliseconds
 		at := time.Now().Truncate(time.Millisecond)
 		b.put(0, testbed.Numbers(0, 50)...)
 		expect.Equal(b.T, expect.Must(consumer.Lag(b.ctx, b.broker, consumer.Config{Topics: []string{b.topic}, Group: b.group}))(b.T),
 			[]consumer.PartitionLag{{Partition: broker.Partition{Topic: b.topic}, Lag: 51, Held: 51}})
-		c := b.alone(consumer.Config{From: consumer.FromTime(at), Batch: noWait(100)})
-		b.expect(c, consumer.CaughtUp)
+		c := b.open(consumer.Config{From: consumer.FromTime(at), Batch: noWait(100)})
+		b.expectPoll(c, consumer.CaughtUp)
 		end(true)
 		b.expectAll(c, testbed.Numbers(0, 50)...)
 	})
 }
 
 func TestASharedInstanceIDIsNamed(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "?instance_id=replica-1")
+	b, _ := newKafkaFixture(t, 1, "?instance_id=replica-1")
 	first := b.member(consumer.Config{Batch: noWait(10)})
-	b.expect(first, consumer.CaughtUp)
+	b.expectPoll(first, consumer.CaughtUp)
 	second := b.member(consumer.Config{Batch: noWait(10)})
-	b.expect(second, consumer.CaughtUp)
+	b.expectPoll(second, consumer.CaughtUp)
 	_, err := b.drain(first, 1)
 	expect.Says(t, err, `instance id "replica-1"; give each its own instance_id`)
 	b.close(first)

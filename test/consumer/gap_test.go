@@ -15,23 +15,23 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-// A logBed is a bed whose topic an operator changes.
-type logBed struct {
-	*bed
+// An adminFixture is a fixture whose topic an operator changes.
+type adminFixture struct {
+	*fixture
 	admin     testbed.KafkaAdmin
-	url       string // for kafka://, whatever the bed's backend
+	url       string // for kafka://, whatever the fixture's backend
 	partition broker.Partition
 }
 
-func onBothBackends(t *testing.T, partitions int, test func(*logBed)) {
+func onBothBackends(t *testing.T, partitions int, test func(*adminFixture)) {
 	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		url := testbed.KafkaURL(t)
-		b := bedOn(t, testbed.Open(t, onBackend(url)+"?refresh_interval=200ms"), partitions)
-		test(&logBed{b, testbed.Admin(t, url), url, broker.Partition{Topic: b.topic}})
+		b := fixtureOn(t, testbed.Open(t, onBackend(url)+"?refresh_interval=200ms"), partitions)
+		test(&adminFixture{b, testbed.Admin(t, url), url, broker.Partition{Topic: b.topic}})
 	})
 }
 
-func (b *logBed) expectGap(err error, from, to int64) {
+func (b *adminFixture) expectGap(err error, from, to int64) {
 	b.Helper()
 	expect.Is(b.T, err, broker.ErrGap)
 	gap, _ := errors.AsType[*broker.GapError](err)
@@ -42,7 +42,7 @@ func (b *logBed) expectGap(err error, from, to int64) {
 }
 
 // drain polls until it has n messages, or fails.
-func (b *bed) drain(c *consumer.Consumer, n int) (values []string, _ error) {
+func (b *fixture) drain(c *consumer.Consumer, n int) (values []string, _ error) {
 	for len(values) < n {
 		batch, err := c.Poll(b.ctx)
 		if err != nil && (!errors.Is(err, broker.ErrUnavailable) || b.ctx.Err() != nil) {
@@ -54,13 +54,13 @@ func (b *bed) drain(c *consumer.Consumer, n int) (values []string, _ error) {
 	return values, nil
 }
 
-func (b *bed) expectAll(c *consumer.Consumer, values ...string) {
+func (b *fixture) expectAll(c *consumer.Consumer, values ...string) {
 	b.Helper()
 	expect.Equal(b.T, expect.Must(b.drain(c, len(values)))(b.T), values)
 }
 
 func TestDeletedMessagesStopEveryWayOfReading(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, testbed.Numbers(0, 1010)...)
 		expect.OK(b.T, b.broker.Commit(b.ctx, b.group, broker.Offsets{b.partition: 100}))
 		b.admin.DeleteBefore(b.partition, 1000)
@@ -86,7 +86,7 @@ func TestDeletedMessagesStopEveryWayOfReading(t *testing.T) {
 				return c.Interval(b.ctx, consumer.Trigger{}, func(context.Context, *consumer.Batch) error { return handled })
 			}},
 		} {
-			c := b.alone(way.cfg)
+			c := b.open(way.cfg)
 			b.expectGap(way.read(c), 100, 1000)
 			b.expectGap(c.Health().Err(), 100, 1000)
 			b.close(c)
@@ -95,19 +95,19 @@ func TestDeletedMessagesStopEveryWayOfReading(t *testing.T) {
 
 		cfg.AcceptGap = true
 		c := b.member(cfg)
-		expect.OK(b.T, b.expect(c, consumer.CaughtUp, testbed.Numbers(1000, 1010)...).Commit(b.ctx))
+		expect.OK(b.T, b.expectPoll(c, consumer.CaughtUp, testbed.Numbers(1000, 1010)...).Commit(b.ctx))
 		expect.OK(b.T, c.Health().Err())
 		expect.Equal(b.T, []int64{c.Health().Missed, b.committed(0)}, []int64{900, 1010})
 
 		// A reader that has no position has missed nothing.
-		b.expect(b.alone(consumer.Config{Group: testbed.Name(), Batch: noWait(100)}), consumer.CaughtUp, testbed.Numbers(1000, 1010)...)
+		b.expectPoll(b.open(consumer.Config{Group: testbed.Name(), Batch: noWait(100)}), consumer.CaughtUp, testbed.Numbers(1000, 1010)...)
 	})
 }
 
 func TestAGroupThatFinishedNothingKnowsWhatItMissed(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		c := b.member(consumer.Config{Batch: noWait(10)})
-		b.expect(c, consumer.CaughtUp)
+		b.expectPoll(c, consumer.CaughtUp)
 		b.close(c)
 		b.put(0, "a", "b")
 		b.admin.DeleteBefore(b.partition, 2)
@@ -116,16 +116,16 @@ func TestAGroupThatFinishedNothingKnowsWhatItMissed(t *testing.T) {
 	})
 }
 
-// putSlowly stores a batch for each value.
-func (b *bed) putSlowly(values ...string) {
+// putOneByOne stores a batch for each value.
+func (b *fixture) putOneByOne(values ...string) {
 	for _, value := range values {
 		b.put(0, value)
 	}
 }
 
 func TestARunningReaderGetsAllBeforeAGapAndNothingBehindIt(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
-		b.putSlowly(testbed.Numbers(0, 20)...)
+	onBothBackends(t, 1, func(b *adminFixture) {
+		b.putOneByOne(testbed.Numbers(0, 20)...)
 		c := b.member(consumer.Config{Batch: noWait(1), MaxBufferedBytes: 1})
 		b.expectAll(c, "0")
 		b.admin.DeleteBefore(b.partition, 15)
@@ -140,12 +140,12 @@ func TestARunningReaderGetsAllBeforeAGapAndNothingBehindIt(t *testing.T) {
 func TestMarkersAreNoGap(t *testing.T) {
 	for _, mode := range []consumer.CommitMode{consumer.Auto, consumer.Manual, consumer.Transactional} {
 		t.Run(string(mode), func(t *testing.T) {
-			onBothBackends(t, 1, func(b *logBed) {
+			onBothBackends(t, 1, func(b *adminFixture) {
 				testbed.Transact(b.T, b.url, b.topic, false, "rolled back")
 				expect.Eventually(b.T, "the marker is written", func() bool { return expect.Must(b.broker.Bounds(b.ctx, b.topic))(b.T)[b.partition].End == 2 })
 				cfg := consumer.Config{Commit: mode, Batch: noWait(10)}
 				c := b.member(cfg)
-				b.expect(c, consumer.CaughtUp)
+				b.expectPoll(c, consumer.CaughtUp)
 				b.close(c)
 				b.admin.DeleteBefore(b.partition, 2)
 				b.put(0, "a")
@@ -155,8 +155,8 @@ func TestMarkersAreNoGap(t *testing.T) {
 	}
 }
 
-func TestATopicMadeAnewIsHandledWhole(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+func TestARecreatedTopicIsHandledWhole(t *testing.T) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, testbed.Numbers(0, 300)...)
 		var groups []string
 		cfg := consumer.Config{CommitInterval: time.Hour, Batch: noWait(1000)}
@@ -166,7 +166,7 @@ func TestATopicMadeAnewIsHandledWhole(t *testing.T) {
 		var idle []*consumer.Consumer
 		for _, partition := range []*int32{nil, new(int32(0))} {
 			cfg.Group, cfg.Partition = testbed.Name(), partition
-			c := b.alone(cfg)
+			c := b.open(cfg)
 			batch := b.poll(c)
 			expect.OK(b.T, batch.Store(batch.Messages[299]))
 			idle, groups = append(idle, c), append(groups, cfg.Group)
@@ -175,7 +175,7 @@ func TestATopicMadeAnewIsHandledWhole(t *testing.T) {
 		b.admin.Remake(b.topic, testbed.Messages(b.topic, 0, testbed.Numbers(300, 800)...)...)
 		for i, c := range idle {
 			_ = c.Close(b.ctx) // it may say that the commit failed
-			b.expectAll(b.alone(consumer.Config{Group: groups[i], Batch: noWait(1000)}), testbed.Numbers(300, 800)...)
+			b.expectAll(b.open(consumer.Config{Group: groups[i], Batch: noWait(1000)}), testbed.Numbers(300, 800)...)
 		}
 		run.awaitCalls(800)
 		expect.OK(b.T, run.shutDown())
@@ -183,14 +183,14 @@ func TestATopicMadeAnewIsHandledWhole(t *testing.T) {
 	})
 }
 
-func TestATopicMadeAnewBehindADeadConnection(t *testing.T) {
+func TestARecreatedTopicBehindADeadConnection(t *testing.T) {
 	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		url := testbed.KafkaURL(t)
 		faulty, network := kafkagotest.FaultyEither(t, onBackend(url))
-		b := bedOn(t, faulty, 1)
+		b := fixtureOn(t, faulty, 1)
 		b.put(0, "a", "b", "c")
 		cfg := consumer.Config{Batch: noWait(10)}
-		readers := []*consumer.Consumer{b.alone(cfg), b.member(cfg)}
+		readers := []*consumer.Consumer{b.open(cfg), b.member(cfg)}
 		for _, c := range readers {
 			b.expectAll(c, "a", "b", "c")
 		}
@@ -204,10 +204,10 @@ func TestATopicMadeAnewBehindADeadConnection(t *testing.T) {
 }
 
 func TestWhatADeletedTopicStillHeldIsAGap(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, "a", "b", "c")
 		cfg := consumer.Config{Batch: noWait(1)}
-		readers := []*consumer.Consumer{b.alone(cfg), b.member(cfg)}
+		readers := []*consumer.Consumer{b.open(cfg), b.member(cfg)}
 		for _, c := range readers {
 			b.expectAll(c, "a")
 		}
@@ -223,10 +223,10 @@ func TestWhatADeletedTopicStillHeldIsAGap(t *testing.T) {
 func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
 	t.Parallel()
 	url, truncate := testbed.OwnKafka(t)
-	b := &logBed{bed: bedOn(t, testbed.Open(t, url), 1)}
+	b := &adminFixture{fixture: fixtureOn(t, testbed.Open(t, url), 1)}
 	b.partition = broker.Partition{Topic: b.topic}
 	b.ctx = expect.Within(t, 3*expect.Patience)
-	b.putSlowly(testbed.Numbers(0, 10)...)
+	b.putOneByOne(testbed.Numbers(0, 10)...)
 
 	var (
 		networks []interface{ Heal() }
@@ -234,12 +234,12 @@ func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
 	)
 	for _, url := range []string{url, kafkagotest.URL(url)} {
 		faulty, network := kafkagotest.FaultyEither(t, url)
-		on := &bed{t, b.ctx, faulty, b.topic, testbed.Name()}
+		on := &fixture{t, b.ctx, faulty, b.topic, testbed.Name()}
 		cfg := consumer.Config{Batch: noWait(10)}
 		stopped := on.member(cfg)
 		expect.OK(t, on.poll(stopped).Commit(b.ctx))
 		on.close(stopped)
-		running, slow := on.alone(cfg), on.alone(consumer.Config{Batch: noWait(2)})
+		running, slow := on.open(cfg), on.open(consumer.Config{Batch: noWait(2)})
 		on.expectAll(running, testbed.Numbers(0, 10)...)
 		on.expectAll(slow, "0", "1")
 		network.Down()
@@ -263,7 +263,7 @@ func TestATruncatedLogIsReadFromTheCut(t *testing.T) {
 }
 
 func TestAPartitionAddedBetweenRunsIsReadFromOffsetZero(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		cfg := consumer.Config{Batch: noWait(10)}
 		b.runOnce(cfg)
 		expect.OK(b.T, expect.Must(b.admin.CreatePartitions(b.ctx, 1, b.topic))(b.T).Error())
@@ -278,17 +278,17 @@ func TestAPartitionAddedBetweenRunsIsReadFromOffsetZero(t *testing.T) {
 
 func TestDeletionIsAGapAlsoOnATopicThatIsNowCompacted(t *testing.T) {
 	expect.Env(t, testbed.KafkaEnv)
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, "a", "b")
 		b.admin.DeleteBefore(b.partition, 2)
 		expect.Must(b.admin.AlterTopicConfigs(b.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, b.topic))(b.T)
-		_, err := b.drain(b.alone(consumer.Config{From: consumer.FromOffset(1)}), 1)
+		_, err := b.drain(b.open(consumer.Config{From: consumer.FromOffset(1)}), 1)
 		b.expectGap(err, 1, 2)
 	})
 }
 
-func TestATopicMadeAnewBetweenTwoPollsIsNotForgottenAtClose(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+func TestARecreatedTopicBetweenTwoPollsIsNotForgottenAtClose(t *testing.T) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(1)}
 		c := b.member(cfg)
 		b.put(0, "a", "b")
@@ -307,7 +307,7 @@ func TestAMemberThatLosesItsSessionRemembersWhatItHadNotRead(t *testing.T) {
 	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		url := testbed.KafkaURL(t)
 		faulty, network := kafkagotest.FaultyEither(t, onBackend(url)+"?session_timeout=1s&request_timeout=1s")
-		b := &logBed{bed: bedOn(t, faulty, 1)}
+		b := &adminFixture{fixture: fixtureOn(t, faulty, 1)}
 		b.partition.Topic = b.topic
 		b.put(0, "a", "b", "c")
 		c := b.member(consumer.Config{Batch: noWait(1)})
@@ -322,9 +322,9 @@ func TestAMemberThatLosesItsSessionRemembersWhatItHadNotRead(t *testing.T) {
 }
 
 func TestADeadlineDoesNotHideWhatADeletedTopicHeld(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
-		b.putSlowly(testbed.Numbers(0, 20)...)
-		c := b.alone(consumer.Config{MaxBufferedBytes: 1})
+	onBothBackends(t, 1, func(b *adminFixture) {
+		b.putOneByOne(testbed.Numbers(0, 20)...)
+		c := b.open(consumer.Config{MaxBufferedBytes: 1})
 		b.await(c, "0", "")
 		b.admin.Delete(b.topic)
 		_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "never")
@@ -333,8 +333,8 @@ func TestADeadlineDoesNotHideWhatADeletedTopicHeld(t *testing.T) {
 }
 
 func TestAPartitionThatTheNewTopicLacksIsAnError(t *testing.T) {
-	onBothBackends(t, 2, func(b *logBed) {
-		c := b.alone(consumer.Config{Partition: new(int32(1))})
+	onBothBackends(t, 2, func(b *adminFixture) {
+		c := b.open(consumer.Config{Partition: new(int32(1))})
 		b.admin.Remake(b.topic)
 		_, err := b.drain(c, 1)
 		expect.Is(b.T, err, broker.ErrUnknownPartition)

@@ -14,7 +14,7 @@ import (
 func TestHealthFollowsAssignmentOutageAndFailure(t *testing.T) {
 	t.Parallel()
 	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
-	b := bedOn(t, faulty, 2)
+	b := fixtureOn(t, faulty, 2)
 	c := b.member(consumer.Config{})
 	expect.Says(t, c.Health().Err(), "no partitions")
 	result := expect.Go(func() error {

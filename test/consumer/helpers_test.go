@@ -23,47 +23,51 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// A bed is a test's broker, topic and group.
-type bed struct {
+// A fixture is a test's broker, topic and group.
+type fixture struct {
 	*testing.T
 	ctx          context.Context
 	broker       broker.Broker
 	topic, group string
 }
 
-func newBed(t *testing.T, partitions int) *bed {
+func newFixture(t *testing.T, partitions int) *fixture {
 	t.Parallel()
-	return bedOn(t, backends.Broker(t), partitions)
+	return fixtureOn(t, backends.Broker(t), partitions)
 }
 
-func bedOn(t *testing.T, b broker.Broker, partitions int) *bed {
-	return &bed{t, expect.Context(t), b, testbed.Topic(t, b, partitions), testbed.Name()}
+func fixtureOn(t *testing.T, b broker.Broker, partitions int) *fixture {
+	return &fixture{t, expect.Context(t), b, testbed.Topic(t, b, partitions), testbed.Name()}
 }
 
-// wrapping is a broker whose readers pass through wrap. It is no broker.Locator.
-type wrapping struct {
-	broker.Broker
-	wrap func(broker.Reader) broker.Reader
+// A wrappedBroker is one whose readers pass through wrap.
+type wrappedBroker struct {
+	broker.Wrapper
+	wrap func(broker.ReaderWrapper) broker.Reader
 }
 
-func (w wrapping) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
+func (b *fixture) wrapReaders(wrap func(broker.ReaderWrapper) broker.Reader) {
+	b.broker = wrappedBroker{broker.Wrapper{Broker: b.broker}, wrap}
+}
+
+func (w wrappedBroker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {
 	r, err := w.Broker.Subscribe(ctx, sub)
-	return w.wrap(r), err
+	return w.wrap(broker.ReaderWrapper{Reader: r}), err
 }
 
-func (b *bed) needBalanced() {
+func (b *fixture) needBalanced() {
 	if !b.broker.Caps().Balanced {
 		b.Skip("SKIPPED: this backend's groups take one reader")
 	}
 }
 
-func (b *bed) put(partition int32, values ...string) {
+func (b *fixture) put(partition int32, values ...string) {
 	b.Helper()
 	testbed.PutValues(b.T, b.broker, b.topic, partition, values...)
 }
 
-// alone opens a consumer of the topic, in no group.
-func (b *bed) alone(cfg consumer.Config) *consumer.Consumer {
+// open opens a consumer of the topic, in no group unless cfg has one.
+func (b *fixture) open(cfg consumer.Config) *consumer.Consumer {
 	b.Helper()
 	if cfg.Topics == nil && cfg.Pattern == "" {
 		cfg.Topics = []string{b.topic}
@@ -75,19 +79,19 @@ func (b *bed) alone(cfg consumer.Config) *consumer.Consumer {
 }
 
 // member opens a consumer of the topic in the group.
-func (b *bed) member(cfg consumer.Config) *consumer.Consumer {
+func (b *fixture) member(cfg consumer.Config) *consumer.Consumer {
 	b.Helper()
 	cfg.Group = b.group
-	return b.alone(cfg)
+	return b.open(cfg)
 }
 
-func (b *bed) poll(c *consumer.Consumer) *consumer.Batch {
+func (b *fixture) poll(c *consumer.Consumer) *consumer.Batch {
 	b.Helper()
 	return expect.Must(c.Poll(b.ctx))(b.T)
 }
 
-// expect polls once, and checks the values and the reason.
-func (b *bed) expect(c *consumer.Consumer, stop consumer.Stop, values ...string) *consumer.Batch {
+// expectPoll polls once, and checks the values and the reason.
+func (b *fixture) expectPoll(c *consumer.Consumer, stop consumer.Stop, values ...string) *consumer.Batch {
 	b.Helper()
 	batch := b.poll(c)
 	expect.Equal(b.T, []any{testbed.Values(batch.Messages), batch.Stop}, []any{values, stop})
@@ -95,7 +99,7 @@ func (b *bed) expect(c *consumer.Consumer, stop consumer.Stop, values ...string)
 }
 
 // committed returns the group's offset on a partition, or -1.
-func (b *bed) committed(partition int32) int64 {
+func (b *fixture) committed(partition int32) int64 {
 	b.Helper()
 	stored := expect.Must(b.broker.Committed(b.ctx, b.group, b.topic))(b.T)
 	if next, ok := stored[broker.Partition{Topic: b.topic, ID: partition}]; ok {
@@ -104,7 +108,7 @@ func (b *bed) committed(partition int32) int64 {
 	return -1
 }
 
-func (b *bed) close(c *consumer.Consumer) {
+func (b *fixture) close(c *consumer.Consumer) {
 	b.Helper()
 	expect.OK(b.T, c.Close(b.ctx))
 }
@@ -115,6 +119,13 @@ func noWait(maxMessages int) consumer.Limits {
 }
 
 var errPoison = errors.New("poison")
+
+func errIf(fail bool, err error) error {
+	if fail {
+		return err
+	}
+	return nil
+}
 
 // prefixed matches the values that start with its argument, and fails on "poison".
 var prefixed = matchers.Func(func(m *broker.Message, prefix string) (matchers.Verdict, error) {

@@ -15,14 +15,14 @@ import (
 
 // These tests need what only Kafka has: transactions, added partitions, a dialer.
 
-func newKafkaBed(t *testing.T, partitions int, settings string) (b *bed, url string) {
+func newKafkaFixture(t *testing.T, partitions int, settings string) (b *fixture, url string) {
 	t.Parallel()
 	url = testbed.KafkaURL(t)
-	return bedOn(t, testbed.Open(t, url+settings), partitions), url
+	return fixtureOn(t, testbed.Open(t, url+settings), partitions), url
 }
 
 func TestNoWayOfReadingSeesARolledBackMessageOrAMarker(t *testing.T) {
-	b, url := newKafkaBed(t, 1, "")
+	b, url := newKafkaFixture(t, 1, "")
 	testbed.Transact(t, url, b.topic, false, "A")
 	testbed.Transact(t, url, b.topic, true, "B")
 	testbed.Transact(t, url, b.topic, false, "A")
@@ -30,9 +30,9 @@ func TestNoWayOfReadingSeesARolledBackMessageOrAMarker(t *testing.T) {
 		return expect.Must(b.broker.Bounds(b.ctx, b.topic))(t)[broker.Partition{Topic: b.topic}].End == 6
 	})
 
-	b.await(b.alone(consumer.Config{}), "", "B")
-	b.expect(b.alone(consumer.Config{From: consumer.FromOffset(3), Batch: noWait(10)}), consumer.CaughtUp)
-	expect.OK(t, b.expect(b.member(consumer.Config{}), consumer.CaughtUp, "B").Commit(b.ctx))
+	b.await(b.open(consumer.Config{}), "", "B")
+	b.expectPoll(b.open(consumer.Config{From: consumer.FromOffset(3), Batch: noWait(10)}), consumer.CaughtUp)
+	expect.OK(t, b.expectPoll(b.member(consumer.Config{}), consumer.CaughtUp, "B").Commit(b.ctx))
 	expect.Equal(t, b.committed(0), 6) // so that the lag is 0
 
 	b.group = testbed.Name()
@@ -43,11 +43,11 @@ func TestNoWayOfReadingSeesARolledBackMessageOrAMarker(t *testing.T) {
 }
 
 func TestAddedPartitionsAreReadFromTheirBeginning(t *testing.T) {
-	b, url := newKafkaBed(t, 1, "?refresh_interval=300ms")
+	b, url := newKafkaFixture(t, 1, "?refresh_interval=300ms")
 	cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(10)}
-	alone, member := b.alone(cfg), b.member(cfg)
-	b.expect(member, consumer.CaughtUp)
-	later := bed{b.T, b.ctx, b.broker, b.topic, testbed.Name()}
+	alone, member := b.open(cfg), b.member(cfg)
+	b.expectPoll(member, consumer.CaughtUp)
+	later := fixture{b.T, b.ctx, b.broker, b.topic, testbed.Name()}
 	later.close(later.member(cfg))
 
 	expect.OK(t, expect.Must(kadm.NewClient(testbed.KafkaClient(t, url)).CreatePartitions(b.ctx, 1, b.topic))(t).Error())
@@ -62,19 +62,19 @@ func TestAddedPartitionsAreReadFromTheirBeginning(t *testing.T) {
 }
 
 func TestSlowWorkBetweenPollsKeepsTheMembership(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "?session_timeout=4s")
+	b, _ := newKafkaFixture(t, 1, "?session_timeout=4s")
 	b.put(0, "a", "b")
 	c := b.member(consumer.Config{Batch: noWait(1)})
 	batch := b.poll(c)
-	time.Sleep(6 * time.Second)
+	time.Sleep(6 * time.Second) // the server's clock must pass the session time-out
 	expect.OK(t, batch.Commit(b.ctx))
-	b.expect(c, consumer.Full, "b")
+	b.expectPoll(c, consumer.Full, "b")
 }
 
 func TestAnOutageIsNeverAnEmptyTopic(t *testing.T) {
 	t.Parallel()
 	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
-	b := bedOn(t, faulty, 1)
+	b := fixtureOn(t, faulty, 1)
 	b.put(0, "a")
 	c := b.member(consumer.Config{Batch: consumer.Limits{Timeout: new(time.Second)}})
 	batch := b.poll(c)
@@ -96,7 +96,7 @@ func TestAnOutageIsNeverAnEmptyTopic(t *testing.T) {
 	expect.Is(t, match.Commit(expect.Within(t, 200*time.Millisecond)), context.DeadlineExceeded)
 	_, err = c.Poll(b.ctx)
 	expect.Is(t, err, broker.ErrUnavailable)
-	expect.Promptly(t, func() {
+	expect.Sooner(t, time.Second, func() { // the context's 200 ms and a grace of 250 ms, where a commit may take 10 s
 		err := c.Close(expect.Within(t, 200*time.Millisecond))
 		expect.Says(t, err, "aren't committed")
 		expect.Is(t, err, broker.ErrUnavailable)
@@ -108,10 +108,10 @@ func TestReadingGoesOnAfterARestartAndMissesNothing(t *testing.T) {
 	t.Parallel()
 	expect.Long(t)
 	url, restart := testbed.RestartableKafka(t)
-	b := bedOn(t, testbed.Open(t, url), 2)
+	b := fixtureOn(t, testbed.Open(t, url), 2)
 	b.ctx = expect.Within(t, 4*expect.Patience)
 	run := b.realtime(consumer.Config{}, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return nil })
-	alone := b.alone(consumer.Config{})
+	alone := b.open(consumer.Config{})
 	b.put(0, "before")
 	b.await(alone, "before", "")
 	expect.Eventually(t, "the first is committed", func() bool { return b.committed(0) == 1 })

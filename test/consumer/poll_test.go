@@ -14,69 +14,64 @@ import (
 )
 
 func TestMaxMessagesIsExactAndTheNextRunGetsTheNext(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, testbed.Numbers(0, 1000)...)
 	c := b.member(consumer.Config{})
-	expect.OK(t, b.expect(c, consumer.Full, testbed.Numbers(0, 10)...).Commit(b.ctx))
+	expect.OK(t, b.expectPoll(c, consumer.Full, testbed.Numbers(0, 10)...).Commit(b.ctx))
 	b.close(c)
-	b.expect(b.member(consumer.Config{}), consumer.Full, testbed.Numbers(10, 20)...)
+	b.expectPoll(b.member(consumer.Config{}), consumer.Full, testbed.Numbers(10, 20)...)
 }
 
 func TestMaxBytes(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "aa", "bb", "cc", "much too long", "d", "eeee", "f")
-	c := b.alone(consumer.Config{Batch: consumer.Limits{MaxBytes: 5}})
-	b.expect(c, consumer.Full, "aa", "bb")
-	b.expect(c, consumer.Full, "cc")
-	b.expect(c, consumer.Full, "much too long")
-	b.expect(c, consumer.Full, "d", "eeee")
-	b.expect(c, consumer.CaughtUp, "f")
+	c := b.open(consumer.Config{Batch: consumer.Limits{MaxBytes: 5}})
+	b.expectPoll(c, consumer.Full, "aa", "bb")
+	b.expectPoll(c, consumer.Full, "cc")
+	b.expectPoll(c, consumer.Full, "much too long")
+	b.expectPoll(c, consumer.Full, "d", "eeee")
+	b.expectPoll(c, consumer.CaughtUp, "f")
 }
 
 func TestAFirstPollWithoutTimeoutStillGetsAllThatIsThere(t *testing.T) {
-	b := newBed(t, 3)
+	b := newFixture(t, 3)
 	for p := range int32(3) {
 		b.put(p, "a", "b")
 	}
 	c := b.member(consumer.Config{Batch: noWait(100)})
 	batch := b.poll(c)
 	expect.Equal(t, []any{len(batch.Messages), batch.Stop}, []any{6, consumer.CaughtUp})
-	expect.Promptly(t, func() { b.expect(c, consumer.CaughtUp) })
+	expect.Sooner(t, 2*time.Second, func() { b.expectPoll(c, consumer.CaughtUp) }) // messages that exist get 5 s to arrive
 
 	// What was fetched ahead while the caller was away doesn't pass for the end.
 	b.put(0, "c")
 	time.Sleep(100 * time.Millisecond)
 	b.put(0, "d")
-	b.expect(c, consumer.CaughtUp, "c", "d")
+	b.expectPoll(c, consumer.CaughtUp, "c", "d")
 }
 
-func TestAnEmptyPollWaitsAndWakes(t *testing.T) {
-	b := newBed(t, 1)
-	start := time.Now()
-	b.expect(b.alone(consumer.Config{Batch: consumer.Limits{Timeout: new(300 * time.Millisecond)}}), consumer.CaughtUp)
-	if time.Since(start) < 300*time.Millisecond {
-		t.Fatal("returned after", time.Since(start))
-	}
-
-	patient := consumer.Config{Batch: consumer.Limits{Timeout: new(time.Hour)}, PollTimeout: 20 * time.Second}
-	c := b.alone(patient)
-	expect.Promptly(t, func() {
-		_, err := c.Poll(expect.Within(t, 200*time.Millisecond))
+func TestALongPollEndsWithItsContextItsLimitOrAMessage(t *testing.T) {
+	b := newFixture(t, 1)
+	cfg := consumer.Config{Batch: consumer.Limits{Timeout: new(time.Hour)}, PollTimeout: 20 * time.Second}
+	c := b.open(cfg)
+	expect.KeepsDeadline(t, 200*time.Millisecond, func(ctx context.Context) {
+		_, err := c.Poll(ctx)
 		expect.Is(t, err, context.DeadlineExceeded)
 	})
-	patient.Batch.MaxDuration = 200 * time.Millisecond
-	expect.Promptly(t, func() { b.expect(b.alone(patient), consumer.TimedOut) })
+	cfg.Batch.MaxDuration = 200 * time.Millisecond
+	limited := b.open(cfg)
+	expect.Sooner(t, 500*time.Millisecond, func() { b.expectPoll(limited, consumer.TimedOut) })
 
 	polling := expect.Go(func() *consumer.Batch { batch, _ := c.Poll(b.ctx); return batch })
 	b.put(0, "a")
-	expect.Promptly(t, func() { expect.Equal(t, testbed.Values(expect.Receive(t, polling).Messages), []string{"a"}) })
+	expect.Sooner(t, 3*time.Second, func() { expect.Equal(t, testbed.Values(expect.Receive(t, polling).Messages), []string{"a"}) })
 }
 
 func TestEndsAreReportedOnce(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	p := func(id int32) broker.Partition { return broker.Partition{Topic: b.topic, ID: id} }
 	b.put(0, "a", "b", "c")
-	c := b.alone(consumer.Config{Batch: noWait(2), ReportEnds: true})
+	c := b.open(consumer.Config{Batch: noWait(2), ReportEnds: true})
 	expect.Equal(t, b.poll(c).Ends, broker.Offsets{})
 	expect.Equal(t, b.poll(c).Ends, broker.Offsets{p(0): 3, p(1): 0})
 	expect.Equal(t, b.poll(c).Ends, broker.Offsets{})
@@ -85,10 +80,10 @@ func TestEndsAreReportedOnce(t *testing.T) {
 }
 
 func TestChosenStarts(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, "a", "b", "c")
 	b.put(1, "x")
-	time.Sleep(20 * time.Millisecond)
+	time.Sleep(20 * time.Millisecond) // times are in milliseconds
 	b.put(0, "d")
 	all := testbed.ReadAll(t, b.broker, b.topic)
 	last := all[slices.Index(testbed.Values(all), "d")].Time
@@ -105,43 +100,43 @@ func TestChosenStarts(t *testing.T) {
 		{consumer.FromLast(1), new(int32(0)), []string{"d"}},
 		{consumer.FromTime(last), nil, []string{"d"}},
 	} {
-		got := testbed.Values(b.poll(b.alone(consumer.Config{From: c.from, Partition: c.partition, Batch: noWait(10)})).Messages)
+		got := testbed.Values(b.poll(b.open(consumer.Config{From: c.from, Partition: c.partition, Batch: noWait(10)})).Messages)
 		slices.Sort(got)
 		expect.Equal(t, got, c.want)
 	}
 }
 
 func TestPatternsMatchWholeNames(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	for _, name := range []string{"re" + b.topic, b.topic + "s"} {
 		expect.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: name, Partitions: 1}))
 		testbed.PutValues(t, b.broker, name, 0, "other")
 	}
 	b.put(0, "a")
 	cfg := consumer.Config{Pattern: b.topic + "|__.*", Batch: noWait(10)}
-	expect.OK(t, b.expect(b.member(cfg), consumer.CaughtUp, "a").Commit(b.ctx)) // now the server's own topic has something
-	b.expect(b.alone(cfg), consumer.CaughtUp, "a")
+	expect.OK(t, b.expectPoll(b.member(cfg), consumer.CaughtUp, "a").Commit(b.ctx)) // now the server's own topic has something
+	b.expectPoll(b.open(cfg), consumer.CaughtUp, "a")
 }
 
 func TestATopicCreatedLaterIsReadFromItsBeginning(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.topic = testbed.Name()
 	cfg := consumer.Config{Reset: consumer.Latest, Batch: noWait(10)}
-	consumers := []*consumer.Consumer{b.alone(cfg), b.member(consumer.Config{Batch: cfg.Batch})}
+	consumers := []*consumer.Consumer{b.open(cfg), b.member(consumer.Config{Batch: cfg.Batch})}
 	for _, c := range consumers {
-		b.expect(c, consumer.TimedOut)
+		b.expectPoll(c, consumer.TimedOut)
 	}
 	expect.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: b.topic, Partitions: 1}))
 	b.put(0, "a", "b")
 	for _, c := range consumers {
-		b.expect(c, consumer.CaughtUp, "a", "b")
+		b.expectPoll(c, consumer.CaughtUp, "a", "b")
 	}
 }
 
 func TestCloseEndsAPollAndCanBeCalledTwice(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a")
-	c := b.member(consumer.Config{Batch: consumer.Limits{Timeout: new(time.Hour)}})
+	c := b.member(consumer.Config{Batch: consumer.Limits{Timeout: new(time.Hour)}, PollTimeout: 20 * time.Second})
 	b.poll(c)
 	polls := []<-chan error{}
 	for range 2 {
@@ -155,7 +150,7 @@ func TestCloseEndsAPollAndCanBeCalledTwice(t *testing.T) {
 	case refused = <-polls[1]:
 	}
 	expect.Says(t, refused, "another call is reading")
-	expect.Promptly(t, func() {
+	expect.Sooner(t, 3*time.Second, func() {
 		b.close(c)
 		expect.Is(t, expect.Receive(t, polls[0]), broker.ErrClosed)
 		b.close(c)
@@ -163,7 +158,7 @@ func TestCloseEndsAPollAndCanBeCalledTwice(t *testing.T) {
 }
 
 func TestOnceCommitsOnlyAfterSuccess(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a", "b", "c")
 	cfg := consumer.Config{Topics: []string{b.topic}, Group: b.group, Batch: noWait(2)}
 	var seen []string
@@ -183,7 +178,7 @@ func TestOnceCommitsOnlyAfterSuccess(t *testing.T) {
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	topics := []string{b.topic}
 	for want, cfg := range map[string]consumer.Config{
 		"either topics or a pattern": {},

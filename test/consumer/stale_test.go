@@ -16,7 +16,7 @@ import (
 // These tests change things while the consumer makes no call, or isn't running.
 
 // pollUntil polls until a batch has messages, whatever errors come first.
-func (b *bed) pollUntil(c *consumer.Consumer, values ...string) {
+func (b *fixture) pollUntil(c *consumer.Consumer, values ...string) {
 	b.Helper()
 	var batch *consumer.Batch
 	expect.Eventually(b.T, "a batch has messages", func() bool {
@@ -27,13 +27,13 @@ func (b *bed) pollUntil(c *consumer.Consumer, values ...string) {
 }
 
 func TestAPollWithoutTimeoutTakesOverFromAMemberThatLeft(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.needBalanced()
 	cfg := consumer.Config{Batch: noWait(10)}
 	leaves := b.member(cfg)
-	b.expect(leaves, consumer.CaughtUp)
+	b.expectPoll(leaves, consumer.CaughtUp)
 	stays := b.member(cfg)
-	b.expect(stays, consumer.CaughtUp)
+	b.expectPoll(stays, consumer.CaughtUp)
 	if len(stays.Health().Partitions) > 0 {
 		leaves, stays = stays, leaves
 	}
@@ -45,9 +45,9 @@ func TestAPollWithoutTimeoutTakesOverFromAMemberThatLeft(t *testing.T) {
 func TestAPollWithoutTimeoutSeesTheEndOfAnOutage(t *testing.T) {
 	t.Parallel()
 	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
-	b := bedOn(t, faulty, 1)
-	c := b.alone(consumer.Config{Batch: noWait(10)})
-	b.expect(c, consumer.CaughtUp)
+	b := fixtureOn(t, faulty, 1)
+	c := b.open(consumer.Config{Batch: noWait(10)})
+	b.expectPoll(c, consumer.CaughtUp)
 	network.Down()
 	expect.Eventually(t, "the reader notices", func() bool {
 		_, err := c.Await(expect.Within(t, 1500*time.Millisecond), prefixed, "")
@@ -59,15 +59,15 @@ func TestAPollWithoutTimeoutSeesTheEndOfAnOutage(t *testing.T) {
 }
 
 func TestAStoredOffsetPastTheEndIsNotCaughtUp(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "")
+	b, _ := newKafkaFixture(t, 1, "")
 	b.put(0, "a")
 	expect.OK(t, b.broker.Commit(b.ctx, b.group, broker.Offsets{{Topic: b.topic}: 500}))
-	b.expect(b.member(consumer.Config{Batch: noWait(10)}), consumer.CaughtUp, "a")
+	b.expectPoll(b.member(consumer.Config{Batch: noWait(10)}), consumer.CaughtUp, "a")
 }
 
 // refusingReader fails its commits while refuse is set.
 type refusingReader struct {
-	broker.Reader
+	broker.ReaderWrapper
 	refuse *atomic.Bool
 }
 
@@ -79,13 +79,13 @@ func (r refusingReader) Commit(ctx context.Context, next map[*broker.Lease]int64
 }
 
 func TestNoTransactionGetsABatchBeforeTheStartIsStored(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "")
+	b, _ := newKafkaFixture(t, 1, "")
 	b.topic = testbed.Name()
-	plain, refuse := b.broker, new(atomic.Bool)
+	refuse := new(atomic.Bool)
 	refuse.Store(true)
-	b.broker = wrapping{plain, func(r broker.Reader) broker.Reader { return refusingReader{r, refuse} }}
+	b.wrapReaders(func(r broker.ReaderWrapper) broker.Reader { return refusingReader{r, refuse} })
 	c := b.member(consumer.Config{Commit: consumer.Transactional})
-	expect.OK(t, broker.CreateTopic(b.ctx, plain, broker.Topic{Name: b.topic, Partitions: 1}))
+	expect.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: b.topic, Partitions: 1}))
 	b.put(0, "a")
 	expect.Eventually(t, "the poll fails", func() bool {
 		batch, err := c.Poll(b.ctx)
@@ -100,10 +100,10 @@ func TestNoTransactionGetsABatchBeforeTheStartIsStored(t *testing.T) {
 }
 
 func TestATriggersMatcherAlsoSeesWhatWasFetchedBefore(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "first", "x", "m1", "poison", "m2")
 	c := b.member(consumer.Config{Batch: noWait(1)})
-	b.expect(c, consumer.Full, "first")
+	b.expectPoll(c, consumer.Full, "first")
 	var seen []string
 	err := c.Realtime(b.ctx, consumer.Trigger{Matcher: prefixed, Args: "m"}, func(_ context.Context, d consumer.Delivery) error {
 		seen = append(seen, string(d.Value))

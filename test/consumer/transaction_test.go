@@ -21,27 +21,27 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-func (b *bed) transactions() *sender.Transactions {
+func (b *fixture) transactions() *sender.Transactions {
 	return testbed.Closing(b.T, expect.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: testbed.Name(), Concurrency: 1}))(b.T))
 }
 
 func TestABatchComesAgainUntilATransactionCommitsIt(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "")
+	b, _ := newKafkaFixture(t, 1, "")
 	b.put(0, "a", "b", "c")
 	pool, c := b.transactions(), b.member(consumer.Config{Commit: consumer.Transactional, Batch: noWait(2), CommitInterval: time.Millisecond})
 
-	ignored := b.expect(c, consumer.Full, "a", "b")
+	ignored := b.expectPoll(c, consumer.Full, "a", "b")
 	expect.Says(t, ignored.Commit(b.ctx), "transactional")
-	batch := b.expect(c, consumer.Full, "a", "b")
+	batch := b.expectPoll(c, consumer.Full, "a", "b")
 	expect.Says(t, pool.Do(b.ctx, func(tx *sender.Tx) error { return tx.Consume(ignored) }), "poll again")
 	expect.Is(t, pool.Do(b.ctx, func(tx *sender.Tx) error { return errors.Join(tx.Consume(batch), errPoison) }), errPoison)
 	expect.Equal(t, b.committed(0), 0)
 
 	// A transaction that holds only offsets is stored.
-	batch = b.expect(c, consumer.Full, "a", "b")
+	batch = b.expectPoll(c, consumer.Full, "a", "b")
 	expect.OK(t, pool.Do(b.ctx, func(tx *sender.Tx) error { return tx.Consume(batch) }))
 	expect.Equal(t, b.committed(0), 2)
-	b.expect(c, consumer.CaughtUp, "c")
+	b.expectPoll(c, consumer.CaughtUp, "c")
 	b.close(c)
 	expect.Equal(t, b.committed(0), 2)
 
@@ -50,29 +50,29 @@ func TestABatchComesAgainUntilATransactionCommitsIt(t *testing.T) {
 }
 
 func TestATransactionWhoseLeaseIsRevokedIsNotStored(t *testing.T) {
-	b, _ := newKafkaBed(t, 2, "")
+	b, _ := newKafkaFixture(t, 2, "")
 	b.put(0, "a")
 	b.put(1, "a")
 	out := testbed.Topic(t, b.broker, 1)
 	s := expect.Must(sender.New(b.broker, sender.Config{Topic: out}))(t)
 	cfg := consumer.Config{Commit: consumer.Transactional, Batch: noWait(10)}
 	c := b.member(cfg)
-	batch := b.expect(c, consumer.CaughtUp, "a", "a")
+	batch := b.expectPoll(c, consumer.CaughtUp, "a", "a")
 
 	err := b.transactions().Do(b.ctx, func(tx *sender.Tx) error {
-		defer b.expect(b.member(cfg), consumer.CaughtUp, "a")
+		defer b.expectPoll(b.member(cfg), consumer.CaughtUp, "a")
 		return errors.Join(s.SendIn(b.ctx, tx, sender.Message{Value: []byte("out")}), tx.Consume(batch))
 	})
 	expect.Is(t, err, broker.ErrRevoked)
 	expect.Equal(t, []any{b.committed(0), b.committed(1), len(testbed.ReadAll(t, b.broker, out))}, []any{int64(0), int64(0), 0})
-	b.expect(c, consumer.CaughtUp, "a") // the half that is still its own
+	b.expectPoll(c, consumer.CaughtUp, "a") // the half that is still its own
 }
 
 func TestAfterAnUnknownCommitPollInvitesNoRetry(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "")
+	b, _ := newKafkaFixture(t, 1, "")
 	b.put(0, "a")
 	c := b.member(consumer.Config{Commit: consumer.Transactional})
-	_, ended, err := b.expect(c, consumer.CaughtUp, "a").Enlist()
+	_, ended, err := b.expectPoll(c, consumer.CaughtUp, "a").Enlist()
 	expect.OK(t, err)
 	ended(fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, broker.ErrUnavailable))
 
@@ -83,7 +83,7 @@ func TestAfterAnUnknownCommitPollInvitesNoRetry(t *testing.T) {
 }
 
 func TestOnceLeavesTheCommitToTheTransaction(t *testing.T) {
-	b, _ := newKafkaBed(t, 1, "")
+	b, _ := newKafkaFixture(t, 1, "")
 	b.put(0, "a")
 	cfg := consumer.Config{Topics: []string{b.topic}, Group: b.group, Commit: consumer.Transactional}
 	expect.OK(t, consumer.Once(b.ctx, b.broker, cfg, func(ctx context.Context, batch *consumer.Batch) error {
@@ -121,7 +121,7 @@ func transform(ctx context.Context, url, in, out, group string) error {
 				}
 				err = errors.Join(err, s.SendIn(ctx, tx, sender.Message{Key: m.Key, Value: m.Value}))
 			}
-			return errors.Join(err, tx.Consume(batch), map[bool]error{true: errPoison}[n%4 == 0])
+			return errors.Join(err, tx.Consume(batch), errIf(n%4 == 0, errPoison))
 		})
 		if err == nil {
 			fmt.Println(len(batch.Messages))
@@ -140,7 +140,7 @@ func TestTransformIsExactlyOnceThroughFiftyKills(t *testing.T) {
 	url := expect.Env(t, testbed.KafkaEnv)
 	expect.Long(t)
 	t.Parallel()
-	b := bedOn(t, testbed.Open(t, url), 4)
+	b := fixtureOn(t, testbed.Open(t, url), 4)
 	b.ctx = expect.Within(t, 10*time.Minute)
 	out := testbed.Topic(t, b.broker, 4)
 	messages := make([]broker.Message, total)
@@ -173,7 +173,7 @@ func TestTransformIsExactlyOnceThroughFiftyKills(t *testing.T) {
 		_ = child.Wait() // it reports the kill
 	}
 
-	b.transactionsFence()
+	b.fenceTransactions()
 	next := map[string]int{}
 	got := testbed.ReadAll(t, b.broker, out)
 	for _, m := range got {
@@ -184,14 +184,14 @@ func TestTransformIsExactlyOnceThroughFiftyKills(t *testing.T) {
 	expect.Equal(t, len(got), total)
 }
 
-// transactionsFence rolls back whatever the last child left open.
-func (b *bed) transactionsFence() {
+// fenceTransactions rolls back whatever the last child left open.
+func (b *fixture) fenceTransactions() {
 	expect.OK(b.T, expect.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: b.group, Concurrency: 1}))(b.T).Close(b.ctx))
 }
 
 // The text beside an offset lies in users' clusters, so every later release must read it.
 func TestEveryCommitNamesItsLogInFormatVersion1(t *testing.T) {
-	b, url := newKafkaBed(t, 1, "")
+	b, url := newKafkaFixture(t, 1, "")
 	b.put(0, "a")
 	admin := testbed.Admin(t, url)
 	id := expect.Must(admin.ListTopics(b.ctx, b.topic))(t)[b.topic].ID

@@ -15,7 +15,7 @@ import (
 func TestFromLastCountsMessages(t *testing.T) {
 	t.Parallel()
 	url := testbed.KafkaURL(t)
-	b := bedOn(t, testbed.Open(t, url), 3)
+	b := fixtureOn(t, testbed.Open(t, url), 3)
 	b.put(0, testbed.Numbers(0, 20)...)
 	testbed.Transact(t, url, b.topic, false, testbed.Numbers(100, 200)...)
 	testbed.Transact(t, url, b.topic, true, "20", "21")
@@ -29,7 +29,7 @@ func TestFromLastCountsMessages(t *testing.T) {
 	for _, url := range []string{url, kafkagotest.URL(url)} {
 		b.broker = testbed.Open(t, url)
 		for _, n := range []int{0, 1, 2, 5, 23, 50} {
-			c := b.alone(consumer.Config{From: consumer.FromLast(int64(n)), Batch: noWait(100)})
+			c := b.open(consumer.Config{From: consumer.FromLast(int64(n)), Batch: noWait(100)})
 			got := testbed.Values(b.poll(c).Messages)
 			want := append(testbed.Numbers(max(23-n, 0), 23), []string{"a", "b", "c"}[max(3-n, 0):]...)
 			expect.Equal(t, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
@@ -39,7 +39,7 @@ func TestFromLastCountsMessages(t *testing.T) {
 }
 
 type subscriptionCounter struct {
-	broker.Broker
+	broker.Wrapper
 	count int
 }
 
@@ -49,14 +49,14 @@ func (c *subscriptionCounter) Subscribe(ctx context.Context, sub broker.Subscrip
 }
 
 func TestFromLastCountsOnceWithoutHoles(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, testbed.Numbers(0, 50)...)
 	b.put(1, testbed.Numbers(0, 50)...)
-	counter := &subscriptionCounter{Broker: b.broker}
+	counter := &subscriptionCounter{Wrapper: broker.Wrapper{Broker: b.broker}}
 	b.broker = counter
 	for n, want := range map[int64]int{0: 1, 5: 2, 50: 1} { // one is the consumer's own
 		counter.count = 0
-		b.alone(consumer.Config{From: consumer.FromLast(n)})
+		b.open(consumer.Config{From: consumer.FromLast(n)})
 		expect.Equal(t, counter.count, want)
 	}
 }

@@ -16,16 +16,16 @@ import (
 
 var latest = consumer.Config{Reset: consumer.Latest, Batch: noWait(10)}
 
-// runOnce is one run of a job in the bed's group.
-func (b *bed) runOnce(cfg consumer.Config, values ...string) {
+// runOnce is one run of a job in the fixture's group.
+func (b *fixture) runOnce(cfg consumer.Config, values ...string) {
 	b.Helper()
 	c := b.member(cfg)
-	expect.OK(b.T, b.expect(c, consumer.CaughtUp, values...).Commit(b.ctx))
+	expect.OK(b.T, b.expectPoll(c, consumer.CaughtUp, values...).Commit(b.ctx))
 	b.close(c)
 }
 
 func TestLatestReplaysNothingWhereAnotherClientStoredNoOffset(t *testing.T) {
-	onBothBackends(t, 3, func(b *logBed) {
+	onBothBackends(t, 3, func(b *adminFixture) {
 		for id := range int32(3) {
 			b.put(id, "old", "old")
 		}
@@ -40,7 +40,7 @@ func TestLatestReplaysNothingWhereAnotherClientStoredNoOffset(t *testing.T) {
 }
 
 func TestLatestReadsPartitionsAndTopicsThatCameBetweenRuns(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		cfg, late := latest, b.topic+"-late"
 		cfg.Pattern = b.topic + ".*"
 		b.put(0, "old")
@@ -57,7 +57,7 @@ func TestLatestReadsPartitionsAndTopicsThatCameBetweenRuns(t *testing.T) {
 }
 
 func TestLatestOnAFurtherTopicBeginsWhereTheGroupDid(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	further := testbed.Topic(t, b.broker, 1)
 	testbed.PutValues(t, b.broker, further, 0, "old")
 	time.Sleep(5 * time.Millisecond) // times are in milliseconds
@@ -70,7 +70,7 @@ func TestLatestOnAFurtherTopicBeginsWhereTheGroupDid(t *testing.T) {
 }
 
 func TestLatestNeedsATopicToStoreItsStartIn(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	_, err := consumer.Open(b.ctx, b.broker, consumer.Config{Topics: []string{testbed.Name()}, Group: b.group, Reset: consumer.Latest})
 	expect.Is(t, err, broker.ErrUnknownTopic)
 	expect.Says(t, err, "create the topic first")
@@ -87,10 +87,10 @@ func TestLatestNeedsATopicToStoreItsStartIn(t *testing.T) {
 func TestAnOffsetLivesAsLongAsItsReaderRuns(t *testing.T) {
 	t.Parallel()
 	url, _ := testbed.OwnKafka(t, "offsets.retention.minutes=1", "offsets.retention.check.interval.ms=500")
-	b := bedOn(t, testbed.Open(t, url), 1)
+	b := fixtureOn(t, testbed.Open(t, url), 1)
 	b.ctx = expect.Within(t, 3*expect.Patience)
 	b.put(0, "a")
-	in := func(group string) *bed { return &bed{t, b.ctx, b.broker, b.topic, group} }
+	in := func(group string) *fixture { return &fixture{t, b.ctx, b.broker, b.topic, group} }
 	alone := consumer.Config{Partition: new(int32(0)), Batch: noWait(10)}
 	idle, job, member := in("idle"), in("job"), in("member job")
 	expect.OK(t, idle.poll(idle.member(alone)).Commit(b.ctx))
@@ -108,7 +108,7 @@ func TestAnOffsetLivesAsLongAsItsReaderRuns(t *testing.T) {
 }
 
 func TestKeepingAnOffsetAliveUndoesNoOtherCommit(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a", "b")
 	c := b.member(consumer.Config{Partition: new(int32(0)), Commit: consumer.Manual, Batch: noWait(10)})
 	b.poll(c)
@@ -124,7 +124,7 @@ func TestKeepingAnOffsetAliveUndoesNoOtherCommit(t *testing.T) {
 }
 
 func TestAPollThatFailsFinishesNothing(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "a", "b", "c")
 	for name, goOn := range map[string]func(context.Context, *consumer.Consumer) error{
 		"Poll": func(ctx context.Context, c *consumer.Consumer) error { _, err := c.Poll(ctx); return err },
@@ -138,7 +138,7 @@ func TestAPollThatFailsFinishesNothing(t *testing.T) {
 		},
 	} {
 		c := b.member(consumer.Config{Batch: noWait(2)})
-		b.expect(c, consumer.Full, "a", "b")
+		b.expectPoll(c, consumer.Full, "a", "b")
 		shutdown, cancel := context.WithCancel(b.ctx)
 		cancel()
 		expect.Is(t, goOn(shutdown, c), context.Canceled)
@@ -149,7 +149,7 @@ func TestAPollThatFailsFinishesNothing(t *testing.T) {
 }
 
 func TestARebalanceDuringAPollRepeatsNoBatch(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.needBalanced()
 	b.put(0, "a")
 	b.put(1, "a")
@@ -167,15 +167,15 @@ func TestARebalanceDuringAPollRepeatsNoBatch(t *testing.T) {
 	expect.Is(t, expect.Receive(t, done), broker.ErrClosed)
 }
 
-func TestLatestJoinsAGroupWhoseTopicWasJustMadeAnew(t *testing.T) {
+func TestLatestJoinsAGroupWhoseTopicWasJustRecreated(t *testing.T) {
 	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
 		url := testbed.KafkaURL(t)
 		faulty, network := kafkagotest.FaultyEither(t, onBackend(url))
-		b := bedOn(t, faulty, 1)
+		b := fixtureOn(t, faulty, 1)
 		cfg := latest
 		cfg.CommitInterval = 100 * time.Millisecond
 		running := b.member(cfg)
-		b.expect(running, consumer.CaughtUp)
+		b.expectPoll(running, consumer.CaughtUp)
 		network.Withhold()
 		testbed.Admin(t, url).Remake(b.topic, testbed.Messages(b.topic, 0, "a", "b")...)
 		time.AfterFunc(500*time.Millisecond, network.Heal)
@@ -187,7 +187,7 @@ func TestLatestJoinsAGroupWhoseTopicWasJustMadeAnew(t *testing.T) {
 }
 
 func TestAnOffsetThatAToolCopiedFromAnotherClusterCounts(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, "a", "b")
 		var copied kadm.Offsets
 		copied.Add(kadm.Offset{Topic: b.topic, At: 1, LeaderEpoch: -1, Metadata: "waybill/1 NG7xkeSPK6Zy5u0Bfizd1g t=1&v=1"})

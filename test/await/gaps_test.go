@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,9 +17,9 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-// A logBed is a bed of one partition, whose topic an operator changes and whose hubs have a network that can break.
-type logBed struct {
-	*bed
+// An adminFixture is a fixture of one partition, whose topic an operator changes and whose hubs have a network that can break.
+type adminFixture struct {
+	*fixture
 	admin     testbed.KafkaAdmin
 	direct    broker.Broker
 	network   *faultnet.Net
@@ -26,18 +27,20 @@ type logBed struct {
 	partition broker.Partition
 }
 
-func newLogBed(t *testing.T, url string, onBackend func(string) string) *logBed {
+func newAdminFixture(t *testing.T, url string, onBackend func(string) string) *adminFixture {
 	faulty, network := kafkagotest.FaultyEither(t, onBackend(url)+"?refresh_interval=200ms")
-	b := &bed{t, expect.Context(t), faulty, testbed.Topic(t, faulty, 1)}
-	return &logBed{b, testbed.Admin(t, url), testbed.Open(t, url), network, url, broker.Partition{Topic: b.topic}}
+	b := &fixture{t, expect.Context(t), faulty, testbed.Topic(t, faulty, 1)}
+	return &adminFixture{b, testbed.Admin(t, url), testbed.Open(t, url), network, url, broker.Partition{Topic: b.topic}}
 }
 
-func onBothBackends(t *testing.T, test func(*logBed)) {
-	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) { test(newLogBed(t, testbed.KafkaURL(t), onBackend)) })
+func onBothBackends(t *testing.T, test func(*adminFixture)) {
+	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
+		test(newAdminFixture(t, testbed.KafkaURL(t), onBackend))
+	})
 }
 
 // keyed returns messages whose values are their keys.
-func (b *logBed) keyed(keys ...string) []broker.Message {
+func (b *adminFixture) keyed(keys ...string) []broker.Message {
 	messages := testbed.Messages(b.topic, 0, keys...)
 	for i := range messages {
 		messages[i].Key = messages[i].Value
@@ -45,18 +48,13 @@ func (b *logBed) keyed(keys ...string) []broker.Message {
 	return messages
 }
 
-func (b *logBed) send(keys ...string) {
+func (b *adminFixture) send(keys ...string) {
 	for _, m := range b.keyed(keys...) {
 		testbed.Put(b.T, b.direct, m)
 	}
 }
 
-// saved returns a cursor as it comes back from a database.
-func saved(t *testing.T, w *await.Waiter) await.Cursor {
-	return parse(t, string(expect.Must(w.Cursor().MarshalText())(t)))
-}
-
-func (b *logBed) expectGap(w *await.Waiter, from, to int64) {
+func (b *adminFixture) expectGap(w *await.Waiter, from, to int64) {
 	b.Helper()
 	_, err := w.Wait(b.ctx)
 	expect.Is(b.T, err, broker.ErrGap)
@@ -65,7 +63,7 @@ func (b *logBed) expectGap(w *await.Waiter, from, to int64) {
 }
 
 func TestAGapEndsOnlyTheWaitsThatMissedSomething(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+	onBothBackends(t, func(b *adminFixture) {
 		b.send("0")
 		h := b.open(nil)
 		lenient := testbed.Closing(b.T, expect.Must(await.Open(b.ctx, b.broker, await.Config{Topics: []string{b.topic}, AcceptGap: true}))(b.T))
@@ -76,49 +74,49 @@ func TestAGapEndsOnlyTheWaitsThatMissedSomething(t *testing.T) {
 		b.network.Heal()
 		b.expectGap(strict, 1, 4)
 
-		later, resumed := b.register(h, await.Wait{Key: "k"}), b.register(h, await.Wait{Key: "k", From: saved(b.T, strict)})
+		later, resumed := b.register(h, await.Wait{Key: "k"}), b.register(h, await.Wait{Key: "k", From: storedCursor(b.T, strict)})
 		b.expectGap(resumed, 1, 4)
 		b.send("k")
-		b.expect(later, "k")
-		b.expect(goesOn, "k")
+		b.expectReply(later, "k")
+		b.expectReply(goesOn, "k")
 		expect.Equal(b.T, lenient.Health().Missed, 3)
-		b.expect(b.register(lenient, await.Wait{Key: "k", From: saved(b.T, resumed)}), "k")
+		b.expectReply(b.register(lenient, await.Wait{Key: "k", From: storedCursor(b.T, resumed)}), "k")
 	})
 }
 
-func TestATopicMadeAnewHidesNoReply(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+func TestARecreatedTopicHidesNoReply(t *testing.T) {
+	onBothBackends(t, func(b *adminFixture) {
 		b.send("0", "1", "2")
 		h := b.open(nil)
 		w := b.register(h, await.Wait{Key: "k"})
-		cursor := saved(b.T, w)
+		cursor := storedCursor(b.T, w)
 		b.network.Down()
 		b.admin.Remake(b.topic, b.keyed("k", "1", "2", "3")...)
 		b.network.Heal()
-		b.expect(w, "k")
-		b.expect(b.register(h, await.Wait{Key: "k", From: cursor}), "k")
-		b.expect(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "k")
+		b.expectReply(w, "k")
+		b.expectReply(b.register(h, await.Wait{Key: "k", From: cursor}), "k")
+		b.expectReply(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "k")
 	})
 }
 
 func TestATruncatedLogHidesNoReply(t *testing.T) {
 	t.Parallel()
 	url, truncate := testbed.OwnKafka(t)
-	b := newLogBed(t, url, kafkagotest.URL)
+	b := newAdminFixture(t, url, kafkagotest.URL)
 	b.ctx = expect.Within(t, 3*expect.Patience)
 	b.send("k", "1", "2", "3")
 	w := b.register(b.open(nil), await.Wait{Key: "k"})
-	cursor := saved(t, w)
+	cursor := storedCursor(t, w)
 	b.network.Down()
 	truncate(b.partition, 2)
 	b.send("k", "3", "4")
 	b.network.Heal()
-	expect.Equal(t, b.expect(w, "k").Offset, 2)
-	expect.Equal(t, b.expect(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "k").Offset, 2)
+	expect.Equal(t, b.expectReply(w, "k").Offset, 2)
+	expect.Equal(t, b.expectReply(b.register(b.open(nil), await.Wait{Key: "k", From: cursor}), "k").Offset, 2)
 }
 
 func TestADeletedTopicEndsNoWaitOnTheOthers(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+	onBothBackends(t, func(b *adminFixture) {
 		doomed := b.topic + "-doomed"
 		expect.OK(b.T, broker.CreateTopic(b.ctx, b.direct, broker.Topic{Name: doomed, Partitions: 1}))
 		testbed.PutValues(b.T, b.direct, doomed, 0, "old")
@@ -130,15 +128,15 @@ func TestADeletedTopicEndsNoWaitOnTheOthers(t *testing.T) {
 		_, err := b.register(h, await.Wait{Key: "never", Deadline: time.Now()}).Wait(b.ctx)
 		expect.Equal(b.T, err.Error(), "await: context deadline exceeded")
 		b.send("k")
-		b.expect(w, "k")
+		b.expectReply(w, "k")
 	})
 }
 
 func TestADeadlineIsATimeInTheLog(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(nil)
-	cursor := saved(t, b.register(h, await.Wait{Key: "k"}))
+	cursor := storedCursor(t, b.register(h, await.Wait{Key: "k"}))
 	expect.OK(t, h.Close(b.ctx))
 	b.put("in time", "a")
 	time.Sleep(5 * time.Millisecond) // times are in milliseconds
@@ -149,16 +147,17 @@ func TestADeadlineIsATimeInTheLog(t *testing.T) {
 	for range 20 {
 		h = b.open(nil)
 		inTime, late := b.register(h, await.Wait{Key: "in time", From: cursor, Deadline: deadline}), b.register(h, await.Wait{Key: "late", From: cursor, Deadline: deadline})
-		b.expect(inTime, "a")
+		b.expectReply(inTime, "a")
 		_, err := late.Wait(b.ctx)
 		expect.Is(t, err, context.DeadlineExceeded)
-		b.expect(b.register(h, await.Wait{Key: "late", From: saved(t, late)}), "b")
+		b.expectReply(b.register(h, await.Wait{Key: "late", From: storedCursor(t, late)}), "b")
 		expect.OK(t, h.Close(b.ctx))
 	}
 }
 
 func TestNeitherAnOutageNorAnOpenTransactionIsATimeOut(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+	onBothBackends(t, func(b *adminFixture) {
+		onBounds := b.hookBounds()
 		h := b.open(nil)
 		end := testbed.OpenTransaction(b.T, b.url, b.topic, "open")
 		b.network.Down()
@@ -169,10 +168,12 @@ func TestNeitherAnOutageNorAnOpenTransactionIsATimeOut(t *testing.T) {
 		expect.Eventually(b.T, "the hub notices", func() bool { return errors.Is(h.Health().Err(), broker.ErrUnavailable) })
 		b.network.Heal()
 		expect.Eventually(b.T, "the hub reads again", func() bool { return h.Health().Err() == nil })
-		time.Sleep(200 * time.Millisecond)
+		var requests atomic.Int64
+		onBounds.Store(new(func() { requests.Add(1) }))
+		expect.Eventually(b.T, "the hub has checked the deadlines again", func() bool { return requests.Load() >= 2 })
 		expect.Equal(b.T, h.Waiting(), 2)
 		end(false)
-		b.expect(w, "k")
+		b.expectReply(w, "k")
 		_, err := none.Wait(b.ctx)
 		expect.Is(b.T, err, context.DeadlineExceeded)
 	})
@@ -180,19 +181,19 @@ func TestNeitherAnOutageNorAnOpenTransactionIsATimeOut(t *testing.T) {
 
 func TestAWaitWithoutAReplyNamesAMessageThatCouldNotBeRead(t *testing.T) {
 	t.Parallel()
-	b := newBed(t)
+	b := newFixture(t)
 	h := b.open(await.ByXPath("/a/@no", nil))
 	w, other := b.register(h, await.Wait{Key: "Y1"}), b.register(h, await.Wait{Key: "Y2"})
 	b.put("", `<!DOCTYPE a [<!ENTITY no "Y1">]><a no="&no;"/>`, `<a no="Y2"/>`)
-	b.expect(other, `<a no="Y2"/>`)
+	b.expectReply(other, `<a no="Y2"/>`)
 	_, err := w.Wait(expect.Within(t, 0))
 	if failure, named := errors.AsType[*matchers.Error](err); !named || failure.Message.Offset != 0 {
 		t.Fatal(err)
 	}
 }
 
-func TestATopicMadeAnewWithFewerPartitionsIsNoGap(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+func TestARecreatedTopicWithFewerPartitionsIsNoGap(t *testing.T) {
+	onBothBackends(t, func(b *adminFixture) {
 		b.topic = testbed.Topic(b.T, b.direct, 2)
 		b.put("old", "a")
 		h := b.open(nil)
@@ -202,16 +203,16 @@ func TestATopicMadeAnewWithFewerPartitionsIsNoGap(t *testing.T) {
 		_, err := b.register(h, await.Wait{Key: "never", Deadline: time.Now().Add(3 * time.Second)}).Wait(b.ctx)
 		expect.Is(b.T, err, context.DeadlineExceeded)
 		b.send("k")
-		b.expect(w, "k")
+		b.expectReply(w, "k")
 	})
 }
 
 func TestACursorFromBeforeARestoreSkipsNothing(t *testing.T) {
-	onBothBackends(t, func(b *logBed) {
+	onBothBackends(t, func(b *adminFixture) {
 		b.send("k", "1")
 		id := expect.Must(b.direct.Bounds(b.ctx, b.topic))(b.T)[b.partition].Log.ID
 		cursor := parse(b.T, fmt.Sprintf(`{"version":2,"offsets":{%[1]q:[2]},"logs":{%[1]q:{"id":%[2]q,"epochs":[9]}}}`, b.topic, id))
 		h := b.open(nil)
-		b.expect(b.register(h, await.Wait{Key: "k", From: cursor}), "k")
+		b.expectReply(b.register(h, await.Wait{Key: "k", From: cursor}), "k")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,8 +19,8 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-// awaitOnce is one run of a job that waits in the bed's group, and finds what is there.
-func (b *bed) awaitOnce(cfg consumer.Config, m matchers.Matcher, args any) (string, error) {
+// awaitOnce is one run of a job that waits in the fixture's group, and finds what is there.
+func (b *fixture) awaitOnce(cfg consumer.Config, m matchers.Matcher, args any) (string, error) {
 	c := b.member(cfg)
 	defer b.close(c)
 	match, err := c.AwaitUntil(b.ctx, time.Now(), m, args)
@@ -29,12 +30,12 @@ func (b *bed) awaitOnce(cfg consumer.Config, m matchers.Matcher, args any) (stri
 	return string(match.Value), match.Commit(b.ctx)
 }
 
-func (b *bed) finds(m matchers.Matcher, args any, want string) {
+func (b *fixture) finds(m matchers.Matcher, args any, want string) {
 	b.Helper()
 	expect.Equal(b.T, expect.Must(b.awaitOnce(consumer.Config{}, m, args))(b.T), want)
 }
 
-func (b *bed) fails(m matchers.Matcher, args any, want error, says ...string) {
+func (b *fixture) fails(m matchers.Matcher, args any, want error, says ...string) {
 	b.Helper()
 	_, err := b.awaitOnce(consumer.Config{}, m, args)
 	expect.Is(b.T, err, want)
@@ -44,7 +45,7 @@ func (b *bed) fails(m matchers.Matcher, args any, want error, says ...string) {
 }
 
 func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y4 first", "Y5", "Y4 second", "Y6")
 	b.fails(prefixed, "Y9", context.DeadlineExceeded) // a wait that finds nothing takes nothing
 	b.finds(prefixed, "Y4", "Y4 first")
@@ -58,7 +59,7 @@ func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
 	b.put(0, "x", "y", "Y4 third")
 	expect.Must(consumer.Advance(b.ctx, b.broker, b.group, broker.Offsets{{Topic: b.topic}: 6}))(t)
 	c := b.member(consumer.Config{Batch: noWait(1)})
-	expect.OK(t, b.expect(c, consumer.Full, "y").Commit(b.ctx))
+	expect.OK(t, b.expectPoll(c, consumer.Full, "y").Commit(b.ctx))
 	b.close(c)
 	b.fails(prefixed, "Y1", consumer.ErrOtherWait)
 
@@ -69,7 +70,7 @@ func TestAGroupBelongsToTheWaitThatMovedIt(t *testing.T) {
 }
 
 func TestWaitsThatPassOverNothingShareAGroup(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y2", "Y3")
 	b.finds(prefixed, "Y1", "Y1")
 	c := b.member(consumer.Config{})
@@ -78,9 +79,9 @@ func TestWaitsThatPassOverNothingShareAGroup(t *testing.T) {
 }
 
 func TestAConsumerBelongsToTheWaitThatPassedOverAMessage(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y4")
-	c := b.alone(consumer.Config{})
+	c := b.open(consumer.Config{})
 	b.await(c, "Y4", "")
 	_, err := c.Await(b.ctx, prefixed, "Y1")
 	expect.Is(t, err, consumer.ErrOtherWait)
@@ -96,13 +97,13 @@ func order(no string) matchers.Matcher {
 }
 
 func TestFunctionsThatDifferInWhatTheyCapturedAreToldApart(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y4 first", "Y4 second")
 	b.finds(order("Y4"), nil, "Y4 first")
 	b.fails(order("Y1"), nil, consumer.ErrOtherWait)
 	b.finds(order("Y4"), nil, "Y4 second")
 
-	c := b.alone(consumer.Config{})
+	c := b.open(consumer.Config{})
 	expect.Must(c.Await(b.ctx, order("Y4"), nil))(t)
 	_, err := c.Await(b.ctx, order("Y1"), nil)
 	expect.Is(t, err, consumer.ErrOtherWait)
@@ -120,7 +121,7 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			partitions := c.partitions
-			b := newBed(t, partitions)
+			b := newFixture(t, partitions)
 			b.needBalanced()
 			ended := make(chan error, 2)
 			start := func(no string) {
@@ -132,9 +133,9 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 				}()
 			}
 			start("Y1")
-			b.untilClaimed()
+			b.untilRegistered()
 			start("Y2")
-			// An only partition may be dealt to either.
+			// An only partition may be assigned to either.
 			expect.Is(t, expect.Receive(t, ended), consumer.ErrOtherWait)
 			b.put(int32(partitions-1), "Y1", "Y2")
 			expect.OK(t, expect.Receive(t, ended))
@@ -142,55 +143,59 @@ func TestAWaitIsRefusedWhileAnotherHasTheGroupsPartitions(t *testing.T) {
 	}
 }
 
-func (b *bed) untilClaimed() {
+func (b *fixture) untilRegistered() {
 	b.Helper()
-	expect.Eventually(b.T, "a wait has claimed the group", func() bool {
+	expect.Eventually(b.T, "a wait is registered with the group", func() bool {
 		stored := expect.Must(checkpoint.Read(b.ctx, b.broker, b.group, b.topic))(b.T)
 		return strings.Contains(stored.Notes[broker.Partition{Topic: b.topic}], "m=")
 	})
 }
 
-// dealingReader doesn't call its share complete while open is set.
-type dealingReader struct {
-	broker.Reader
-	open *atomic.Bool
+// A rebalancingReader says that its assignment is incomplete while rebalancing is set.
+type rebalancingReader struct {
+	broker.ReaderWrapper
+	rebalancing *atomic.Bool
+	fetchedPast *atomic.Bool // set by the fetch after one that returned messages
+	hadMessages bool
 }
 
-func (r dealingReader) Fetch(ctx context.Context, patience time.Duration) (broker.Fetched, error) {
-	fetched, err := r.Reader.Fetch(ctx, patience)
-	fetched.Assigned = fetched.Assigned && !r.open.Load()
+func (r *rebalancingReader) Fetch(ctx context.Context, limit time.Duration) (broker.Fetched, error) {
+	if r.hadMessages {
+		r.fetchedPast.Store(true)
+	}
+	fetched, err := r.Reader.Fetch(ctx, limit)
+	fetched.Assigned = fetched.Assigned && !r.rebalancing.Load()
+	r.hadMessages = slices.ContainsFunc(fetched.Chunks, func(c broker.Chunk) bool { return len(c.Messages) > 0 })
 	return fetched, err
 }
 
 func TestAWaitIsRefusedThoughItsPartitionsComeInMidRebalance(t *testing.T) {
-	b, open := newBed(t, 2), new(atomic.Bool)
+	b, rebalancing, fetchedPast := newFixture(t, 2), new(atomic.Bool), new(atomic.Bool)
 	b.needBalanced()
-	locator, _ := b.broker.(broker.Locator)
-	b.broker = struct {
-		wrapping
-		broker.Locator
-	}{wrapping{b.broker, func(r broker.Reader) broker.Reader { return dealingReader{r, open} }}, locator}
+	b.wrapReaders(func(r broker.ReaderWrapper) broker.Reader {
+		return &rebalancingReader{ReaderWrapper: r, rebalancing: rebalancing, fetchedPast: fetchedPast}
+	})
 	cfg := consumer.Config{PollTimeout: 50 * time.Millisecond}
 	first := b.member(cfg)
 	found := expect.Go(func() error { _, err := first.Await(b.ctx, prefixed, "Y1"); return err })
-	b.untilClaimed()
+	b.untilRegistered()
 
-	open.Store(true)
+	rebalancing.Store(true)
 	second := b.member(cfg)
 	refused := expect.Go(func() error { _, err := second.Await(b.ctx, prefixed, "Y2"); return err })
 	expect.Eventually(t, "each has a partition", func() bool {
 		return len(first.Health().Partitions) == 1 && len(second.Health().Partitions) == 1
 	})
 	b.put(second.Health().Partitions[0].ID, "Y1")
-	time.Sleep(300 * time.Millisecond) // time for the second to pass over it, which it must not
-	open.Store(false)
+	expect.Eventually(t, "the second has had its chance to skip the message", fetchedPast.Load)
+	rebalancing.Store(false)
 	expect.Is(t, expect.Receive(t, refused), consumer.ErrOtherWait)
 	b.close(second)
 	expect.OK(t, expect.Receive(t, found))
 }
 
 func TestAWaitWithNoPartitionsSeesOneThatStartsLater(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.needBalanced()
 	holder, spare := b.member(consumer.Config{Batch: noWait(1)}), b.member(consumer.Config{Batch: noWait(1)})
 	expect.Eventually(t, "one of the two has the partition", func() bool {
@@ -212,12 +217,12 @@ func TestAWaitWithNoPartitionsSeesOneThatStartsLater(t *testing.T) {
 }
 
 func TestADeadlineIsJudgedInTheLog(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.put(0, testbed.Numbers(0, 3000)...)
 	b.put(0, "reply")
 	past := time.Now()
 	for _, cfg := range []consumer.Config{{}, {Group: b.group}} {
-		c := b.alone(cfg)
+		c := b.open(cfg)
 		expect.Equal(t, expect.Must(c.AwaitUntil(b.ctx, past, prefixed, "reply"))(t).Offset, 3000)
 		_, err := c.AwaitUntil(b.ctx, time.Now().Add(50*time.Millisecond), prefixed, "reply")
 		expect.Equal(t, err.Error(), "await: context deadline exceeded")
@@ -225,12 +230,15 @@ func TestADeadlineIsJudgedInTheLog(t *testing.T) {
 }
 
 func TestADeadlineWaitsForATransactionThatHoldsItsMessageBack(t *testing.T) {
-	b, url := newKafkaBed(t, 1, "")
+	b, url := newKafkaFixture(t, 1, "")
 	end := testbed.OpenTransaction(t, url, b.topic, "open")
 	b.put(0, "reply")
-	c := b.alone(consumer.Config{})
+	c := b.open(consumer.Config{})
 	found := expect.Go(func() error { _, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply"); return err })
-	time.Sleep(300 * time.Millisecond)
+	for range 3 {
+		last := c.Health().LastPoll
+		expect.Eventually(t, "it reads on past the deadline", func() bool { return c.Health().LastPoll.After(last) })
+	}
 	end(false)
 	expect.OK(t, expect.Receive(t, found))
 }
@@ -238,15 +246,15 @@ func TestADeadlineWaitsForATransactionThatHoldsItsMessageBack(t *testing.T) {
 func TestADeadlineInAnOutageIsNoTimeOut(t *testing.T) {
 	t.Parallel()
 	faulty, network := testbed.FaultyKafka(t, testbed.KafkaURL(t))
-	b := bedOn(t, faulty, 1)
-	c := b.alone(consumer.Config{})
+	b := fixtureOn(t, faulty, 1)
+	c := b.open(consumer.Config{})
 	network.Down()
 	_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply")
 	expect.Is(t, err, broker.ErrUnavailable)
 }
 
 func TestAWaitThatFoundNothingLetsNothingCommitPastIt(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y2")
 	c := b.member(consumer.Config{})
 	both := matchers.All(prefixed, matchers.Not(matchers.Key("none")))
@@ -262,7 +270,7 @@ func TestAWaitThatFoundNothingLetsNothingCommitPastIt(t *testing.T) {
 }
 
 func TestReplaceMatcherIsNotForOneConsumer(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y4")
 	c := b.member(consumer.Config{ReplaceMatcher: true})
 	expect.Must(c.Await(b.ctx, matchers.Regexp(regexp.MustCompile("Y4")), nil))(t)
@@ -270,8 +278,8 @@ func TestReplaceMatcherIsNotForOneConsumer(t *testing.T) {
 	expect.Is(t, err, consumer.ErrOtherWait)
 }
 
-func TestAnIdleConsumerErasesNoOtherWaitsClaim(t *testing.T) {
-	b := newBed(t, 1)
+func TestAnIdleConsumerDoesNotEraseTheGroupsOwner(t *testing.T) {
+	b := newFixture(t, 1)
 	b.put(0, "Y1", "Y4")
 	alone := consumer.Config{Partition: new(int32(0))}
 	idle := b.member(alone)
@@ -283,8 +291,8 @@ func TestAnIdleConsumerErasesNoOtherWaitsClaim(t *testing.T) {
 	expect.Is(t, err, consumer.ErrOtherWait)
 }
 
-func TestAWitnessThatIsDeletedIsRenewed(t *testing.T) {
-	onBothBackends(t, 1, func(b *logBed) {
+func TestASampleMatchThatIsDeletedIsRenewed(t *testing.T) {
+	onBothBackends(t, 1, func(b *adminFixture) {
 		b.put(0, "Y0", "Y1")
 		b.finds(order("Y1"), nil, "Y1")
 		b.admin.DeleteBefore(b.partition, 2)
@@ -294,8 +302,8 @@ func TestAWitnessThatIsDeletedIsRenewed(t *testing.T) {
 	})
 }
 
-func TestADeadlineCoversAPartitionThatIsNotDealtYet(t *testing.T) {
-	b := newBed(t, 1)
+func TestADeadlineCoversAPartitionThatIsNotAssignedYet(t *testing.T) {
+	b := newFixture(t, 1)
 	c := b.member(consumer.Config{Pattern: b.topic + ".*"})
 	_, err := c.AwaitUntil(b.ctx, time.Now(), prefixed, "reply")
 	expect.Is(t, err, context.DeadlineExceeded)
@@ -305,7 +313,7 @@ func TestADeadlineCoversAPartitionThatIsNotDealtYet(t *testing.T) {
 }
 
 func TestNoTimeOutWhileAMemberThatIsNotWaitingHasPartitions(t *testing.T) {
-	b := newBed(t, 2)
+	b := newFixture(t, 2)
 	b.needBalanced()
 	b.put(0, "x")
 	b.put(1, "x")
@@ -315,7 +323,7 @@ func TestNoTimeOutWhileAMemberThatIsNotWaitingHasPartitions(t *testing.T) {
 }
 
 func TestAWaitThatHasFoundNothingForAnHourMovesItsGroup(t *testing.T) {
-	b := newBed(t, 1)
+	b := newFixture(t, 1)
 	b.put(0, "x", "y")
 	for range 2 {
 		b.fails(prefixed, "rare", context.DeadlineExceeded)
