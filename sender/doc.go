@@ -20,6 +20,7 @@
 //	hold.go               delays a key's new messages while its failure's callback runs
 //	serial.go             keeps a key's order on a backend without guards
 //	callbacks.go          runs SendAsync's callbacks
+//	flush.go              waits for the queue to empty, or gives up on it
 //
 // SendIn (parent.go) leaves that path after prepare.go, and gives the message to
 // a transaction. Broker transactions are in transactions.go and tx.go.

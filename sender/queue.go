@@ -33,12 +33,6 @@ type queue struct {
 	stats      Stats
 }
 
-// A flush waits for the messages up to seq.
-type flush struct {
-	seq  uint64
-	done chan struct{}
-}
-
 // init sets up a zero queue. closed ends when the Sender is closed.
 func (q *queue) init(closed context.Context, b broker.Broker, cfg Config, keyExpression string) {
 	q.topic, q.keyExpression, q.log = cfg.Topic, keyExpression, cfg.Logger
@@ -109,6 +103,7 @@ func (q *queue) complete(e *entry, err error) {
 	needsReport := e.done != nil || e.onResult != nil || q.log.Enabled(context.Background(), slog.LevelDebug)
 	q.mu.Lock()
 	q.arena.free(e.allocation)
+	e.allocation = allocation{} // so that e doesn't keep the chunk alive
 	first := q.record(&c)
 	if first && !needsReport {
 		q.removeLocked(e)
@@ -198,56 +193,4 @@ func (q *queue) removeLocked(e *entry) {
 		close(q.flushes[0].done)
 		q.flushes = slices.Delete(q.flushes, 0, 1)
 	}
-}
-
-// drained returns a channel that closes when all that is queued now has been reported.
-func (q *queue) drained() <-chan struct{} {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if n := len(q.flushes); n > 0 && q.flushes[n-1].seq == q.lastSeq {
-		return q.flushes[n-1].done
-	}
-	f := flush{q.lastSeq, make(chan struct{})}
-	if q.head == nil {
-		close(f.done)
-	} else {
-		q.flushes = append(q.flushes, f)
-	}
-	return f.done
-}
-
-func (q *queue) close() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.closed = true
-}
-
-// abandon gives every message still without a result the outcome "unknown".
-func (q *queue) abandon(cause error) {
-	err := fmt.Errorf("%w: sender closed before the broker answered: %w", broker.ErrOutcomeUnknown, cause)
-	var abandoned []completion
-	q.mu.Lock()
-	for e := q.head; e != nil; e = e.next {
-		c := completion{entry: e, Result: q.failure(e.message.Key, err), abandoned: true}
-		if q.record(&c) {
-			abandoned = append(abandoned, c)
-		}
-	}
-	q.mu.Unlock()
-	for i := range abandoned {
-		q.report(&abandoned[i])
-	}
-}
-
-// takeFailures returns, once, the failures that reached no callback.
-func (q *queue) takeFailures() error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.markUnflushedReported()
-	failures := q.unreported
-	q.unreported = UndeliveredError{}
-	if failures.NotStored+failures.Unknown == 0 {
-		return nil
-	}
-	return &failures
 }

@@ -31,13 +31,15 @@ func (s *streamer) message(n int) sender.Message {
 	return sender.Message{Key: fmt.Append(nil, s.prefix, n%streamKeys), Value: append(fmt.Append(nil, n/streamKeys, " "), s.suffix(n)...)}
 }
 
-var waysToStream = map[string]func(ctx context.Context, s *streamer){
-	"callback": func(ctx context.Context, s *streamer) {
+// stopFromCallback streams until a failure's callback cancels the context, which it does after delay.
+func stopFromCallback(delay time.Duration) func(context.Context, *streamer) {
+	return func(ctx context.Context, s *streamer) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		for n := range streamLength {
 			err := s.SendAsync(ctx, s.message(n), func(_ sender.Receipt, err error) {
-				if err != nil {
+				if err != nil && ctx.Err() == nil {
+					time.Sleep(delay)
 					stop()
 				}
 			})
@@ -45,7 +47,12 @@ var waysToStream = map[string]func(ctx context.Context, s *streamer){
 				return
 			}
 		}
-	},
+	}
+}
+
+var waysToStream = map[string]func(ctx context.Context, s *streamer){
+	"callback":      stopFromCallback(0),
+	"slow callback": stopFromCallback(20 * time.Millisecond),
 	"flush": func(ctx context.Context, s *streamer) {
 		for n := 0; n < streamLength && s.SendAsync(ctx, s.message(n), nil) == nil; {
 			n++
