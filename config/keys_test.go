@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/consumer"
@@ -132,5 +135,18 @@ func TestSameConnection(t *testing.T) {
 		if base.SameConnection(producer(t, secure, line)) != want {
 			t.Errorf("%s: want %v", line, want)
 		}
+	}
+}
+
+func TestACustomLoginOrOptionIsNeverTheSameConnection(t *testing.T) {
+	for _, customize := range []func(*kafka.Config){
+		func(cfg *kafka.Config) { cfg.SASL.Custom = plain.Auth{User: "shop", Pass: secret}.AsMechanism() },
+		func(cfg *kafka.Config) { cfg.ClientOptions = []kgo.Opt{kgo.AlwaysRetryEOF()} },
+	} {
+		base, custom, twin := producer(t), producer(t), producer(t)
+		customize(&custom.Kafka)
+		customize(&twin.Kafka)
+		got := []bool{custom.SameConnection(custom), custom.SameConnection(twin), custom.SameConnection(base), base.SameConnection(custom)}
+		expect.Equal(t, got, []bool{true, false, false, false})
 	}
 }

@@ -36,9 +36,14 @@ func (p *Properties) Producer(group string, overrides ...Override) (*Producer, e
 	return producer, nil
 }
 
-// SameConnection reports whether one broker can serve both: whether they have
-// the same cluster, credentials and delivery settings.
+// SameConnection reports whether one broker can serve both: whether they have the same cluster,
+// credentials and delivery settings. A custom SASL mechanism or franz-go options can't be compared, so
+// a Producer that has either is the same only as itself.
 func (p *Producer) SameConnection(other *Producer) bool {
+	if hasCustomParts(p.Kafka) || hasCustomParts(other.Kafka) {
+		return p == other
+	}
+	// TLS and Token can't be compared, so the values that they were made from are.
 	plain := func(cfg kafka.Config) kafka.Config {
 		cfg, _ = cfg.WithDefaults() // Producer has checked it
 		cfg.TLS, cfg.SASL.Token, cfg.Dial, cfg.Logger = nil, nil, nil, nil
@@ -46,6 +51,11 @@ func (p *Producer) SameConnection(other *Producer) bool {
 	}
 	return (p.Kafka.TLS == nil) == (other.Kafka.TLS == nil) &&
 		reflect.DeepEqual(p.securityValues, other.securityValues) && reflect.DeepEqual(plain(p.Kafka), plain(other.Kafka))
+}
+
+// hasCustomParts reports whether the program has added values that may hold any credentials.
+func hasCustomParts(cfg kafka.Config) bool {
+	return cfg.SASL.Custom != nil || len(cfg.ClientOptions) > 0
 }
 
 var (

@@ -43,13 +43,25 @@ func logValue(value reflect.Value) slog.Value {
 	case *int, *int32:
 		return slog.Int64Value(value.Elem().Int())
 	}
-	switch value.Kind() {
-	case reflect.Struct:
+	switch {
+	case value.Kind() == reflect.Struct:
 		return Fields(value.Interface())
-	case reflect.Pointer, reflect.Interface, reflect.Func: // a dialer or a tracer can hold anything
+	case isOpaque(value.Type()):
 		return slog.StringValue("(set)")
 	}
 	return slog.AnyValue(value.Interface())
+}
+
+// isOpaque reports whether a value of the type can hold anything, as a dialer, a tracer or a
+// list of middleware can.
+func isOpaque(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Interface, reflect.Func:
+		return true
+	case reflect.Slice, reflect.Map:
+		return isOpaque(t.Elem())
+	}
+	return false
 }
 
 // Format prints v's LogValue, whatever the verb. Without it, fmt would print every field, and for a

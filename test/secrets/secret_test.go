@@ -21,6 +21,8 @@ import (
 	segmentio "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	franzsasl "github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/broker"
@@ -170,6 +172,34 @@ func TestWhatIsNoSecretIsPrinted(t *testing.T) {
 	_, logged, _ := strings.Cut(printed["slog JSON alone"], `"v":`)
 	expect.Equal(t, logged, `{"Brokers":["h1"],"SASL":{"User":"shop","Password":"(hidden)"},"Retries":3,"Linger":1000000000}}`+"\n")
 	expect.Equal(t, fmt.Sprint((*kafka.Config)(nil)), "<nil>")
+}
+
+// signer is an Encoder that holds a secret.
+type signer struct {
+	sender.Encoder
+	Key string
+}
+
+func TestFunctionsAndCustomValuesArePrintedOnlyAsSet(t *testing.T) {
+	cfg := sender.Config{
+		KeyFunc:    func(*broker.Message) ([]byte, error) { return nil, nil },
+		Encoder:    signer{Key: password},
+		Middleware: []sender.Middleware{func(next sender.SendFunc) sender.SendFunc { return next }},
+	}
+	expect.Equal(t, secret.Fields(cfg).String(), "[KeyFunc=(set) Encoder=(set) Middleware=(set)]")
+
+	login := kafka.Config{SASL: kafka.SASL{Custom: ownLogin{Password: password}}, ClientOptions: []kgo.Opt{kgo.SoftwareNameAndVersion(password, "1")}}
+	for _, v := range []any{cfg, services.Service{Sender: cfg}, login, login.SASL, config.Producer{Kafka: login, Sender: cfg}} {
+		for way, printed := range printings(v) {
+			hides(t, fmt.Sprintf("%T, %s,", v, way), printed, password)
+		}
+	}
+}
+
+// ownLogin is a SASL mechanism that holds a secret.
+type ownLogin struct {
+	franzsasl.Mechanism
+	Password string
 }
 
 func TestSettingsThatAreStoredAsJSONComeBackWhole(t *testing.T) {
