@@ -1,6 +1,7 @@
 package await_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log"
@@ -44,4 +45,37 @@ func ExampleHub() {
 	fmt.Printf("got %s\n", reply.Value)
 	// Output:
 	// got {"order":"Y1001","status":"packed"}
+}
+
+// One function gives the sender its partition key, and finds each reply's waiter.
+func ExampleByFunc() {
+	ctx := context.Background()
+	server := must(embedded.Start(embedded.Config{Topics: map[string]int{"orders": 2, "status": 2}}))
+	defer server.Close()
+	b := must(broker.Open(ctx, server.URL()))
+	defer b.Close(ctx)
+
+	orderNo := func(m *broker.Message) ([]byte, error) {
+		no, _, found := bytes.Cut(m.Value, []byte(";"))
+		if !found {
+			return nil, nil // it has no key
+		}
+		return no, nil
+	}
+	orders := must(sender.New(b, sender.Config{Topic: "orders", KeyFunc: orderNo}))
+	hub := must(await.Open(ctx, b, await.Config{Topics: []string{"status"}, Key: await.ByFunc(orderNo)}))
+	defer hub.Close(ctx)
+
+	order := sender.Message{Value: []byte("Y1001;2 chairs")}
+	waiter := must(hub.Register(await.Wait{Key: string(must(orders.Key(order)))}))
+	must(orders.Send(ctx, order))
+
+	// The warehouse's replies have no message key.
+	warehouse := must(sender.New(b, sender.Config{Topic: "status"}))
+	for _, status := range []string{"heartbeat", "Y1000;shipped", "Y1001;packed"} {
+		must(warehouse.Send(ctx, sender.Message{Value: []byte(status)}))
+	}
+	fmt.Printf("got %s\n", must(waiter.Wait(ctx)).Value)
+	// Output:
+	// got Y1001;packed
 }
