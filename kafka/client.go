@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/internal/connect"
-	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
 // A client is a franz-go client that can be closed by a deadline.
@@ -31,7 +31,7 @@ func newClient(cfg Config, extra ...kgo.Opt) (*client, error) {
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(min(100*time.Millisecond, cfg.RefreshInterval)),
 		kgo.MetadataMaxAge(cfg.RefreshInterval),
-		kgo.RetryBackoffFn(func(failures int) time.Duration { return max(common.Backoff(failures), cfg.RetryBackoff) }),
+		kgo.RetryBackoffFn(func(failures int) time.Duration { return max(rpc.Backoff(failures), cfg.RetryBackoff) }),
 		kgo.RequestTimeoutOverhead(cfg.RequestTimeout),
 		kgo.BrokerMaxWriteBytes(int32(max(100<<20, 2*cfg.MaxMessageBytes))),
 	}
@@ -67,7 +67,7 @@ func (c *client) close(ctx context.Context) {
 func (b *Broker) Client() (*kgo.Client, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.dependents == nil {
+	if b.children == nil {
 		return nil, errClosed
 	}
 	if b.userClient == nil {
@@ -80,6 +80,7 @@ func (b *Broker) Client() (*kgo.Client, error) {
 	return b.userClient.Client, nil
 }
 
+// dial connects and shakes hands for TLS, both within DialTimeout.
 func (c Config) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.DialTimeout)
 	defer cancel()
@@ -90,8 +91,8 @@ func (c Config) dial(ctx context.Context, network, address string) (net.Conn, er
 	return connect.Secure(ctx, conn, address, c.TLS)
 }
 
-// clientLog passes franz-go's log on at debug level: what a caller must know
-// reaches it as an error.
+// clientLog passes franz-go's warnings and errors to slog at debug level. Anything that a caller must know
+// reaches it as an error anyway.
 type clientLog struct{ log *slog.Logger }
 
 func (l clientLog) Level() kgo.LogLevel {

@@ -38,11 +38,11 @@ type Config struct {
 
 	// Acks is who must have a message before it counts as stored. Default AllReplicas.
 	Acks Acks
-	// DisableIdempotence is for servers that refuse idempotent writes, and
-	// follows from Leader. It rules out transactions.
+	// DisableIdempotence is for servers that refuse idempotent writes. Acks set to Leader implies it.
+	// Transactions ignore it, and are always idempotent.
 	DisableIdempotence bool
-	// Retries is how often a send is tried again. By default an idempotent one is
-	// retried until DeliveryTimeout. Any other is not, since it could be stored twice.
+	// Retries is how often a send is tried again. By default an idempotent send is retried until
+	// DeliveryTimeout, and any other send isn't retried, since it could be stored twice.
 	Retries *int
 	// Compression applies to what is sent. Default none.
 	Compression Compression
@@ -56,7 +56,7 @@ type Config struct {
 	// lost is retried beyond it, until the server says what happened. Default 2 min.
 	DeliveryTimeout time.Duration
 
-	// Assignor shares partitions among a group's members, who must all have the
+	// Assignor divides partitions among a group's members, who must all have the
 	// same one. Default CooperativeSticky.
 	Assignor Assignor
 	// SessionTimeout is how long a group waits for a member that died. Default 45 s.
@@ -73,9 +73,9 @@ type Config struct {
 	// FetchMinBytes is how much the server gathers before it answers a fetch,
 	// unless the fetch's wait is over. Default 1.
 	FetchMinBytes int
-	// FetchMaxBytes and FetchPartitionBytes limit a fetch and its share of one
-	// partition. A larger message is still read. Defaults 50 MiB and 1 MiB. A reader's
-	// fetches together also stay within a quarter of its MaxBufferedBytes.
+	// FetchMaxBytes limits a fetch, and FetchPartitionBytes what it gets of one partition. A larger message is
+	// still read. Defaults 50 MiB and 1 MiB. A reader's fetches together also stay within a quarter of its
+	// MaxBufferedBytes.
 	FetchMaxBytes, FetchPartitionBytes int
 	// Rack is where this client runs, so that it can read from a replica nearby.
 	Rack string
@@ -96,8 +96,8 @@ type Config struct {
 	ClientOptions []kgo.Opt
 }
 
-// Acks says who acknowledges a message. There is no choice of nobody, because a
-// receipt could then not say "stored".
+// Acks says who must acknowledge a message. Kafka's acks=0 isn't offered, because a receipt could then not say
+// "stored".
 type Acks string
 
 const (
@@ -120,7 +120,7 @@ const (
 	Zstd          Compression = "zstd"
 )
 
-// An Assignor is a group's way of sharing out partitions.
+// An Assignor is a group's strategy for assigning partitions to its members.
 type Assignor string
 
 // The assignors. Only CooperativeSticky lets members keep their partitions

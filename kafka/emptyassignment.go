@@ -10,8 +10,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/kafka/internal/common"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
 // confirmEmptyAssignment reports the reader as assigned if it is meant to have no partition.
@@ -27,12 +26,12 @@ func (r *reader) confirmEmptyAssignment(ctx context.Context) {
 			return // onAssigned is called again after the next round
 		case err == nil:
 		case errors.Is(err, broker.ErrUnavailable):
-			_ = wait.Sleep(ctx, max(common.Backoff(failures), r.broker.cfg.RetryBackoff)) // the next try sees a cancellation
+			_ = wait.Sleep(ctx, max(rpc.Backoff(failures), r.broker.cfg.RetryBackoff)) // the next try sees a cancellation
 			continue
 		default:
 			r.broker.cfg.Logger.Debug("kafka: can't describe the group, so its empty assignment counts as final", "group", r.sub.Group, "error", err)
 		}
-		r.fetcher.Settle(true)
+		r.fetcher.SetAssignmentFinal(true)
 		return
 	}
 }
@@ -44,7 +43,7 @@ func (r *reader) rebalanceDue(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	unowned, err := logs.Describe(ctx, transport{r.client}, topics)
+	unowned, err := rpc.Describe(ctx, transport{r.client}, topics)
 	if err != nil {
 		return false, err
 	}
@@ -86,7 +85,7 @@ func (r *reader) describeGroup(ctx context.Context) (*kmsg.DescribeGroupsRespons
 	if len(reply.Groups) != 1 {
 		return nil, errors.New("the coordinator's reply leaves out the group")
 	}
-	return &reply.Groups[0], logs.Code(reply.Groups[0].ErrorCode)
+	return &reply.Groups[0], rpc.CodeError(reply.Groups[0].ErrorCode)
 }
 
 // setConfirmation stops the running confirmEmptyAssignment, whose answer would be about an

@@ -14,10 +14,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// classify wraps a franz-go error in the contract's error for its kind.
+// classify wraps a franz-go error in the matching error of package broker, such as broker.ErrAuth.
 func classify(err error) error {
 	if kind := kindOf(err); kind != nil && !errors.Is(err, kind) {
 		return fmt.Errorf("%w: %w", kind, err)
@@ -25,6 +25,7 @@ func classify(err error) error {
 	return err
 }
 
+// kindOf returns the error of package broker that matches err, or nil if none does.
 func kindOf(err error) error {
 	var network *net.OpError
 	errors.As(err, &network)
@@ -36,7 +37,7 @@ func kindOf(err error) error {
 	case isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.TransactionalIDAuthorizationFailed),
-		common.CertificateRefused(err):
+		rpc.CertificateRefused(err):
 		return broker.ErrAuth
 	case isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID):
 		return broker.ErrUnknownTopic
@@ -52,7 +53,8 @@ func kindOf(err error) error {
 	return nil
 }
 
-// retry starts with short pauses, because what it waits for mostly takes a millisecond or two.
+// retry calls try until it succeeds, again rejects its error, or ctx ends. The first pauses are short, because
+// a transaction's coordinator is mostly ready within a millisecond or two.
 func retry(ctx context.Context, try func() error, again func(error) bool) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err := try()

@@ -13,16 +13,17 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/kafka/internal/common"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// membership is what a reader needs to be in a group.
+// membership is the state of a reader that is in a consumer group. franz-go joins and sends heartbeats, and
+// calls the reader's onAssigned and onRevoked.
 type membership struct {
-	// ready is closed once the reader is whole. The client may call back before that.
+	// ready is closed once newReader has set the reader's client and fetcher. Callbacks wait for it, because
+	// franz-go may call them before its constructor returns.
 	ready    chan struct{}
 	watching sync.WaitGroup
-	// committing admits one commit at a time, so that an older one can't land last.
+	// committing allows one commit at a time, so that an older one can't overwrite a newer one.
 	committing wait.Mutex
 
 	mu sync.Mutex
@@ -47,10 +48,11 @@ func (r *reader) groupOptions() []kgo.Opt {
 		return append(opts, kgo.ConsumeTopics(r.sub.Topics...))
 	}
 	return append(opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(r.sub.Pattern.String()),
-		kgo.ConsumeExcludeTopics("^"+regexp.QuoteMeta(common.InternalPrefix)))
+		kgo.ConsumeExcludeTopics("^"+regexp.QuoteMeta(rpc.InternalPrefix)))
 }
 
-// watchGroup passes the group's failures on, until the client is closed. franz-go reports them in polls.
+// watchGroup passes the group's errors on to Fetch, until the client is closed. franz-go reports them only in
+// polls, so this polls although the client fetches nothing.
 func (r *reader) watchGroup() {
 	for {
 		for _, failure := range r.client.PollFetches(context.Background()).Errors() {
@@ -59,7 +61,7 @@ func (r *reader) watchGroup() {
 				return
 			case isAny(err, kerr.FencedInstanceID):
 				// Joining again would only fence the other member in turn.
-				r.fetcher.Halt(fmt.Errorf("read as group %q: another member has its instance id %q; "+
+				r.fetcher.Stop(fmt.Errorf("read as group %q: another member has its instance id %q; "+
 					"give each its own instance_id (group.instance.id): %w", r.sub.Group, r.broker.cfg.InstanceID, err))
 				r.client.abort()
 				return
@@ -67,7 +69,7 @@ func (r *reader) watchGroup() {
 				r.fetcher.Fail(fmt.Errorf("read as group %q: its members don't offer the assignor %s; set assignor (partition.assignment.strategy) "+
 					"to theirs, which for librdkafka is range by default: %w", r.sub.Group, r.broker.cfg.Assignor, err))
 			case isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID),
-				logs.OutOfGroup(err): // the leases tell of it
+				rpc.OutOfGroup(err): // the caller sees these as revoked leases
 			default:
 				r.fetcher.Fail(fmt.Errorf("read as group %q: %w", r.sub.Group, classify(err)))
 			}
@@ -90,7 +92,7 @@ func (r *reader) onAssigned(ctx context.Context, _ *kgo.Client, added map[string
 	r.group.setConfirmation(nil)
 	owned := r.fetcher.Assign(flatten(added))
 	if owned > 0 || r.broker.cfg.Assignor != CooperativeSticky {
-		r.fetcher.Settle(true)
+		r.fetcher.SetAssignmentFinal(true)
 		return
 	}
 	// On a goroutine of its own, since the next rebalance waits for this callback.
@@ -103,16 +105,17 @@ func (r *reader) onAssigned(ctx context.Context, _ *kgo.Client, added map[string
 	})
 }
 
-// onRevoked stores the finished work while the group still waits for us.
+// onRevoked commits the finished work of the revoked partitions, while the rebalance still waits for this
+// member.
 func (r *reader) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[string][]int32) {
 	leases := r.revoke(revoked)
 	if len(leases) == 0 || r.sub.Finished == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, common.HandoverTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rpc.LastCommitTimeout)
 	defer cancel()
 	err := r.group.committing.Do(ctx, func() error {
-		return logs.CommitLeases(ctx, transport{r.client}, r.member(), common.Finished(r.sub, leases))
+		return rpc.CommitLeases(ctx, transport{r.client}, r.member(), rpc.FinishedOffsets(r.sub, leases))
 	})
 	if err != nil && !errors.Is(err, broker.ErrRevoked) {
 		r.broker.cfg.Logger.Warn("kafka: no last commit before the rebalance; the next owner repeats some messages",
@@ -126,13 +129,13 @@ func (r *reader) revoke(partitions map[string][]int32) []*broker.Lease {
 	return r.fetcher.Revoke(flatten(partitions))
 }
 
-func (r *reader) member() logs.Member {
+func (r *reader) member() rpc.Member {
 	id, generation := r.client.GroupMetadata()
-	return logs.Member{Group: r.sub.Group, ID: id, Generation: generation}
+	return rpc.Member{Group: r.sub.Group, ID: id, Generation: generation}
 }
 
-// Commit implements broker.Reader. It sends the request itself, because franz-go's
-// commit would stamp it with whatever generation is current by then.
+// Commit implements broker.Reader. It sends the request itself, because franz-go's commit would use whatever
+// generation is current by then, even for a partition that another member has had meanwhile.
 func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error {
 	if r.sub.Group == "" {
 		return errors.New("commit: the reader is in no group")
@@ -140,15 +143,15 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 	live := maps.Clone(next)
 	for try := 0; ; try++ {
 		err := r.group.committing.Do(ctx, func() error {
-			// The generation is read first. A lease that lives after that was ours in
-			// that generation, and the server refuses the request in any later one.
+			// Read the generation before checking the leases. A lease that is still valid afterwards was ours
+			// in that generation, and the server refuses the request in any later one.
 			member := r.member()
 			maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() })
-			return logs.CommitLeases(ctx, transport{r.client}, member, live)
+			return rpc.CommitLeases(ctx, transport{r.client}, member, live)
 		})
-		if logs.OutOfGroup(err) {
-			// The rebalance either leaves us the leases or kills them.
-			if err = wait.Sleep(ctx, common.Backoff(try)); err == nil {
+		if rpc.OutOfGroup(err) {
+			// A rebalance is running. After it the leases are either still valid or revoked, so try again.
+			if err = wait.Sleep(ctx, rpc.Backoff(try)); err == nil {
 				continue
 			}
 		}

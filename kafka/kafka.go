@@ -1,8 +1,21 @@
-// Package kafka is the Apache Kafka backend, on franz-go. Importing it
-// registers kafka:// with broker.Open.
+// Package kafka is the Apache Kafka backend, on franz-go. Importing it registers kafka:// with broker.Open.
 //
-// By default every replica in sync acknowledges each send, a retry never doubles
-// a message, and readers see only committed transactions.
+// By default every replica in sync acknowledges each send, a retry never doubles a message, and readers see
+// only committed transactions.
+//
+// To go beyond the settings in [Config], use [SASL].Custom for another way to log in, Config.ClientOptions for
+// franz-go's hooks and options, and [Broker.Client] for requests of your own.
+//
+// # The files
+//
+//   - Settings: config.go, sasl.go, url.go and clientoptions.go. client.go and options.go turn them into
+//     franz-go clients.
+//   - Sending: a message goes from producer.go through topicqueue.go to franz-go, as an attempt (attempt.go).
+//     If it fails, partitionqueue.go decides whether to send it again.
+//   - Transactions: transaction.go, with txclients.go, txoffsets.go and txrenewal.go.
+//   - Reading: reader.go and group.go. franz-go keeps the reader in its group, and internal/fetch fetches.
+//   - internal/rpc has the requests about metadata and offsets. It and internal/fetch also serve package
+//     kafkago.
 package kafka
 
 import (
@@ -16,26 +29,27 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
 // A Broker is a connection to a Kafka cluster. Its senders share one producer,
 // and each reader has connections of its own.
 type Broker struct {
-	*positions
-	cfg        Config
-	cluster    string
-	producer   *producer
-	successors successors
-	admin      *kadm.Client
+	*offsetMethods
+	cfg          Config
+	clusterID    string
+	producer     *producer
+	replacements replacementProducers
+	admin        *kadm.Client
 
 	mu         sync.Mutex
-	dependents map[dependent]struct{} // nil once closed
-	userClient *client                // made by the first call of Client
+	children   map[child]struct{} // nil once closed
+	userClient *client            // made by the first call of Client
 }
 
-// positions gives a Broker its methods that deal with topics' and groups' offsets.
-type positions = logs.Client
+// offsetMethods gives a Broker its methods for metadata and offsets, such as Bounds and Commit. The alias
+// keeps the embedded field unexported.
+type offsetMethods = rpc.Client
 
 var (
 	_ broker.Locator      = (*Broker)(nil)
@@ -62,15 +76,15 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	var cluster string
 	err = p.client.Ping(ctx)
 	if err == nil {
-		cluster, err = logs.ClusterID(ctx, transport{p.client})
+		cluster, err = rpc.ClusterID(ctx, transport{p.client})
 	}
 	if err != nil {
 		p.client.close(ctx)
 		return nil, fmt.Errorf("kafka: connect to %s: %w", strings.Join(cfg.Brokers, ","), classify(err))
 	}
-	b := &Broker{cfg: cfg, cluster: cluster, producer: p, admin: kadm.NewClient(p.client.Client), dependents: map[dependent]struct{}{}}
-	b.positions = logs.New(transport{p.client}, cfg.RetryBackoff)
-	p.topicGone = b.replace
+	b := &Broker{cfg: cfg, clusterID: cluster, producer: p, admin: kadm.NewClient(p.client.Client), children: map[child]struct{}{}}
+	b.offsetMethods = rpc.New(transport{p.client}, cfg.RetryBackoff)
+	p.onTopicDeleted = b.replaceProducer
 	return b, nil
 }
 
@@ -78,7 +92,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 func (b *Broker) Caps() broker.Caps {
 	return broker.Caps{
 		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true, Guards: true,
-		Transactions: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cluster,
+		Transactions: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
 	}
 }
 
@@ -93,41 +107,42 @@ func (b *Broker) Subscribe(ctx context.Context, sub broker.Subscription) (broker
 	if err != nil {
 		return nil, err
 	}
-	if err := b.adopt(r); err != nil {
+	if err := b.register(r); err != nil {
 		return nil, errors.Join(fmt.Errorf("subscribe: %w", err), r.Close(ctx))
 	}
 	return r, nil
 }
 
-// A dependent is a reader or a transactional producer. It closes with the Broker.
-type dependent interface{ Close(context.Context) error }
+// A child is a reader or a transactional producer. The Broker's Close closes those that are still open.
+type child interface{ Close(context.Context) error }
 
-func (b *Broker) adopt(d dependent) error {
+// register adds a child, unless the Broker is closed.
+func (b *Broker) register(c child) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.dependents == nil {
+	if b.children == nil {
 		return errClosed
 	}
-	b.dependents[d] = struct{}{}
+	b.children[c] = struct{}{}
 	return nil
 }
 
-func (b *Broker) forget(d dependent) {
+func (b *Broker) unregister(c child) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.dependents, d)
+	delete(b.children, c)
 }
 
 // Close implements broker.Broker.
 func (b *Broker) Close(ctx context.Context) error {
 	b.mu.Lock()
-	dependents, userClient := b.dependents, b.userClient
-	b.dependents, b.userClient = nil, nil
+	children, userClient := b.children, b.userClient
+	b.children, b.userClient = nil, nil
 	b.mu.Unlock()
 
-	err := errors.Join(b.producer.close(ctx), b.successors.close(ctx))
-	for d := range dependents {
-		err = errors.Join(err, d.Close(ctx))
+	err := errors.Join(b.producer.close(ctx), b.replacements.close(ctx))
+	for c := range children {
+		err = errors.Join(err, c.Close(ctx))
 	}
 	if userClient != nil {
 		userClient.close(ctx)

@@ -124,7 +124,7 @@ func TestAStoredOffsetPastTheEndRepeatsRatherThanSkips(t *testing.T) {
 	expect.Equal(t, expect.Must(b.Committed(ctx, group, topic))(t)[p], 2)
 }
 
-func TestSendingGoesOnAfterTheTopicIsMadeAnew(t *testing.T) {
+func TestSendingGoesOnAfterTheTopicIsRecreated(t *testing.T) {
 	t.Parallel()
 	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b := testbed.Open(t, url+"?refresh_interval=200ms")
@@ -151,9 +151,13 @@ func TestWhatIsOverTheSizeLimitIsRefusedBeforeProduceReturns(t *testing.T) {
 		m := &broker.Message{Topic: topic, Key: []byte("k"), Value: make([]byte, size), Headers: []broker.Header{{Key: "h"}}}
 		b.Produce(m, broker.Route{}, func(err error) { result <- err })
 		early := len(result) == 1
-		if err := expect.Receive(t, result); err == nil {
+		err := expect.Receive(t, result)
+		if err == nil {
 			largest = size
-		} else if expect.Is(t, err, broker.ErrTooLarge); !early {
+			continue
+		}
+		expect.Is(t, err, broker.ErrTooLarge)
+		if !early {
 			t.Fatalf("%d bytes were refused late", size)
 		}
 	}

@@ -31,12 +31,13 @@ func (c Config) producerOptions() []kgo.Opt {
 	return opts
 }
 
-// requestOverhead is the most that a request has around one batch, apart from names and ids.
+// requestOverhead is the most bytes that a produce request adds to one batch, apart from the topic's name and
+// the ids.
 const requestOverhead = 64
 
-// maxRequestBytes keeps strictly to a lowered MaxMessageBytes, which may be all that the server
-// reads. A raised one leaves room for the largest message. With the default, a request has
-// Kafka's own limit, since one batch at a time would be a quarter slower.
+// maxRequestBytes limits a produce request. If MaxMessageBytes was lowered, requests keep strictly to it,
+// since the server may read no more. If it was raised, the largest message must fit. By default the limit is
+// Kafka's own, because requests of one batch each would be a quarter slower.
 func (c Config) maxRequestBytes() int {
 	switch {
 	case c.MaxMessageBytes < defaultMaxMessageBytes:
@@ -47,7 +48,7 @@ func (c Config) maxRequestBytes() int {
 	return 100 << 20
 }
 
-// maxReplyBytes is twice a fetch, or twice the largest message that is sent.
+// maxReplyBytes limits a reply. It leaves room for twice the largest fetch or message.
 func (c Config) maxReplyBytes() int {
 	return max(100<<20, 2*min(c.FetchMaxBytes, 1<<29), 2*c.MaxMessageBytes)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/waybill-go/waybill/internal/routing"
 )
 
-// partitioner gives franz-go the contract's routing.
+// partitioner is a kgo.Partitioner that picks partitions with package routing, as every backend does.
 type partitioner struct{ router *routing.Router }
 
 func (partitioner) ForTopic(string) kgo.TopicPartitioner {
@@ -16,17 +16,17 @@ func (partitioner) ForTopic(string) kgo.TopicPartitioner {
 
 // RequiresConsistency lets only keyless messages avoid a partition that is down.
 func (partitioner) RequiresConsistency(r *kgo.Record) bool {
-	return r.Key != nil || r.Context.(*send).pinned != nil
+	return r.Key != nil || r.Context.(*attempt).pinned != nil
 }
 
 func (p partitioner) Partition(r *kgo.Record, partitions int) int {
-	s := r.Context.(*send)
-	s.topic.grow(partitions)
-	id, err := p.router.Pick(s.message, s.route(), int32(partitions))
+	a := r.Context.(*attempt)
+	a.topic.ensurePartitions(partitions)
+	id, err := p.router.Pick(a.message, a.route(), int32(partitions))
 	if err != nil {
-		s.markHeld(0)
-		s.held.routeErr = err
-		return -1
+		a.markQueued(0)
+		a.queued.routeErr = err
+		return -1 // franz-go fails the record, and attempt.failure reports routeErr
 	}
 	return int(id)
 }

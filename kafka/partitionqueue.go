@@ -14,91 +14,98 @@ import (
 	"github.com/waybill-go/waybill/internal/keyorder"
 )
 
-// stallTimeout ends the wait for earlier results, since a callback that calls Produce can be stuck behind it.
+// stallTimeout limits the wait in earlierSucceeded. franz-go holds a lock during that wait, and a callback
+// that calls Produce can need the lock before the awaited results are reported.
 const stallTimeout = 250 * time.Millisecond
 
-// defaultIdleLimit is the silence after which a partition's first message goes alone. A server that has forgotten
-// a producer, by default after a day, takes any sequence number, and so would store the batch behind a refused one.
+// defaultIdleLimit is how long a partition may be idle before its next message is sent alone. A server forgets
+// an idle producer, by default after a day, and then accepts any sequence number. With two batches in flight
+// it could refuse the first and store the second.
 const defaultIdleLimit = 10 * time.Minute
 
-// A partitionQueue follows one partition's sends. When one fails, franz-go fails all
-// that it has for the partition, and those that it gets later are vetoed. Once all
-// are back, the queue reports those that are to blame, and sends the others again.
+// A partitionQueue keeps one partition's messages in order when the server refuses a batch.
+//
+// When an attempt fails, franz-go fails everything that it has buffered for the partition, and attempt.Done
+// cancels what it buffers afterwards. Once all of those are back, handleFailures reports the messages that
+// caused the failure, and queues the others to be sent again.
 type partitionQueue struct {
-	topic    *topicQueue
-	id       int32
-	failed   atomic.Bool
-	idle     atomic.Bool // messages go one at a time until one is stored
-	returned []*send     // guarded by topic.mu
+	topic          *topicQueue
+	id             int32
+	failed         atomic.Bool // an attempt has failed, and handleFailures hasn't run yet
+	idle           atomic.Bool // messages are sent one at a time until one is stored
+	failedAttempts []*attempt  // guarded by topic.mu
 
-	// Only dispatch uses these.
-	backlog  []*send
-	failures keyorder.Failures
-	limit    keyorder.Limit
-	search   int // the bytes to send at a time while looking for an invalid message, or 0
+	// Only the topic's dispatch goroutine uses these.
+	backlog     []*attempt
+	failures    keyorder.Failures
+	limit       keyorder.Limit
+	bisectBytes int // the batch size while bisecting for an invalid message, or 0
 
-	_        cacheLine
-	buffered atomic.Uint64 // how many sends franz-go has taken
-	_        cacheLine
-	settled  atomic.Uint64 // how many of them have had their promise
-	_        cacheLine
-	ended    atomic.Uint64             // how many are stored or back, which is known sooner
-	active   atomic.Pointer[time.Time] // when a batch was last stored
-	changed  chan struct{}             // signals that ended has
+	_          cacheLine
+	buffered   atomic.Uint64 // attempts that franz-go has buffered for this partition
+	_          cacheLine
+	reported   atomic.Uint64 // those whose result franz-go has reported in a promise
+	_          cacheLine
+	resolved   atomic.Uint64             // those known to be stored or failed; a hook tells of stored ones before the promise
+	lastStored atomic.Pointer[time.Time] // when a batch was last stored
+	changed    chan struct{}             // signals that resolved has grown
 }
 
 // OnProduceBatchWritten implements kgo.HookProduceBatchWritten. It tells of stored batches ahead of their promises.
 func (p *producer) OnProduceBatchWritten(_ kgo.BrokerMetadata, topic string, id int32, batch kgo.ProduceBatchMetrics) {
 	q := (*p.topic(topic).partitions.Load())[id]
-	q.active.Store(new(time.Now()))
+	q.lastStored.Store(new(time.Now()))
 	q.idle.Store(false)
-	q.end(uint64(batch.NumRecords))
+	q.addResolved(uint64(batch.NumRecords))
 }
 
-// wakesUp reports, once, that the send with count others ahead of it is the first after a long silence.
-func (q *partitionQueue) wakesUp(count uint64) bool {
-	if q.ended.Load() != count {
+// firstAfterIdle reports whether the attempt that has count others before it ends a long idle time. If so it
+// marks the partition idle, and reports false for the attempts that follow.
+func (q *partitionQueue) firstAfterIdle(count uint64) bool {
+	if q.resolved.Load() != count {
 		return false
 	}
-	if active := q.active.Load(); active == nil || time.Since(*active) < q.topic.producer.idleLimit {
+	if active := q.lastStored.Load(); active == nil || time.Since(*active) < q.topic.producer.idleLimit {
 		return false
 	}
-	q.active.Store(nil)
+	q.lastStored.Store(nil)
 	q.idle.Store(true)
 	return true
 }
 
-func (q *partitionQueue) end(count uint64) {
-	q.ended.Add(count)
+func (q *partitionQueue) addResolved(count uint64) {
+	q.resolved.Add(count)
 	select {
 	case q.changed <- struct{}{}:
 	default:
 	}
 }
 
-// settle counts franz-go's result for s, and keeps s if that is a failure.
-func (q *partitionQueue) settle(s *send, err error) {
+// recordResult counts franz-go's result for a. If that is a failure, it keeps a for handleFailures and makes
+// the topic queue its messages.
+func (q *partitionQueue) recordResult(a *attempt, err error) {
 	t := q.topic
 	if err != nil {
 		t.mu.Lock()
-		s.markHeld(0)
-		s.held.err = err
-		q.returned = append(q.returned, s)
-		t.holding.Store(true)
+		a.markQueued(0)
+		a.queued.err = err
+		q.failedAttempts = append(q.failedAttempts, a)
+		t.queueing.Store(true)
 		q.failed.Store(true)
 		t.mu.Unlock()
-		q.end(1)
+		q.addResolved(1)
 	}
-	count := q.settled.Add(1)
-	if t.holding.Load() && count == q.buffered.Load() {
+	count := q.reported.Add(1)
+	if t.queueing.Load() && count == q.buffered.Load() {
 		t.wake()
 	}
 }
 
-// clear reports whether the first count sends have ended, with no failure outstanding.
-// franz-go knows their results already, but tells them on other goroutines.
-func (q *partitionQueue) clear(count uint64) bool {
-	known := func() bool { return q.ended.Load() >= count || q.settled.Load() >= count }
+// earlierSucceeded reports whether the first count attempts have their results, and no failure is waiting to
+// be handled. franz-go already knows those results when it asks, but reports them on other goroutines, so this
+// may have to wait.
+func (q *partitionQueue) earlierSucceeded(count uint64) bool {
+	known := func() bool { return q.resolved.Load() >= count || q.reported.Load() >= count }
 	if !known() {
 		stalled := time.NewTimer(stallTimeout)
 		defer stalled.Stop()
@@ -113,72 +120,79 @@ func (q *partitionQueue) clear(count uint64) bool {
 	return !q.failed.Load()
 }
 
-// dispatch hands on as much of the backlog as is safe. It reports whether later messages must join the backlog.
+// dispatch sends as much of the backlog as is safe. It reports whether the partition is still limited, in
+// which case later messages must join the backlog.
 func (q *partitionQueue) dispatch() (limited bool) {
-	drained := q.settled.Load() == q.buffered.Load()
+	drained := q.reported.Load() == q.buffered.Load()
 	if q.failed.Load() {
 		if !drained {
 			return true
 		}
-		q.recover()
+		q.handleFailures()
 	} else if drained {
-		q.search *= 2
+		q.bisectBytes *= 2
 	}
-	most := q.topic.producer.maxBytes
-	if len(q.backlog) == 0 || q.search >= most {
-		q.search = 0
+	maxBytes := q.topic.producer.maxBytes
+	if len(q.backlog) == 0 || q.bisectBytes >= maxBytes {
+		q.bisectBytes = 0
 	}
-	room := q.limit.Bytes(most)
-	if q.search > 0 {
-		room = min(room, q.search)
+	budget := q.limit.Bytes(maxBytes)
+	if q.bisectBytes > 0 {
+		budget = min(budget, q.bisectBytes)
 	}
 	if q.idle.Load() {
-		room = 0
+		budget = 0
 	}
-	// franz-go can't build a batch above the limit if it never has more than that.
-	if limited = room < most; limited && !drained {
+	// franz-go's batch limit is fixed. To keep a batch smaller, give it no more than that at a time.
+	limited = budget < maxBytes
+	if limited && !drained {
 		return true
 	}
 	if len(q.backlog) > 0 {
-		q.failures.Forget(q.backlog[0].held.Number)
+		q.failures.Forget(q.backlog[0].queued.Number)
 	}
 	for sent := false; len(q.backlog) > 0; {
-		s := q.backlog[0]
-		size, err := batchSize(s.message), q.failures.Check(&s.held.Entry)
-		if err == nil && limited && sent && size > room {
+		a := q.backlog[0]
+		size, err := batchSize(a.message), q.failures.Check(&a.queued.Entry)
+		if err == nil && limited && sent && size > budget {
 			break
 		}
 		q.backlog[0], q.backlog = nil, q.backlog[1:]
-		if s.sendUnless(err) {
-			room, sent = room-size, true
+		if a.sendUnless(err) {
+			budget, sent = budget-size, true
 		}
 	}
 	return limited
 }
 
-// own keeps a message without a key on this partition, whose limit it counts against.
-func (q *partitionQueue) own(s *send) *send {
-	if s.message.Key == nil && s.pinned == nil {
-		s.pinned = &q.id
+// pin keeps a message without a key on this partition, since it has been counted against this partition's
+// limit.
+func (q *partitionQueue) pin(a *attempt) *attempt {
+	if a.message.Key == nil && a.pinned == nil {
+		a.pinned = &q.id
 	}
-	return s
+	return a
 }
 
-// recover takes the sends that came back. Each fails, or goes to the front of the backlog.
-func (q *partitionQueue) recover() {
+// handleFailures goes through the failed attempts. Each message either gets its error, or goes to the front of
+// the backlog to be sent again.
+func (q *partitionQueue) handleFailures() {
 	t := q.topic
 	t.mu.Lock()
-	returned, last := q.returned, t.numbered
-	q.returned = nil
+	failed, last := q.failedAttempts, t.lastNumber
+	q.failedAttempts = nil
 	q.failed.Store(false)
 	t.mu.Unlock()
 
-	cause := returned[0].held.err
-	stalled := vetoed(cause) && !q.idle.Load() // only that veto can hit a batch that has been written
+	cause := failed[0].queued.err
+	// A cancellation after stallTimeout is the only one that can hit a batch that was already written.
+	stalled := wasCancelled(cause) && !q.idle.Load()
+	// The suspects are the messages of a rejected batch. With several, smaller batches must show which is at
+	// fault.
 	suspects, size := 0, 0
-	for _, s := range returned {
-		if refusal(s.held.err) {
-			suspects, size = suspects+1, size+batchSize(s.message)
+	for _, a := range failed {
+		if batchRejected(a.queued.err) {
+			suspects, size = suspects+1, size+batchSize(a.message)
 		}
 	}
 	size = min(size, q.limit.Bytes(t.producer.maxBytes))
@@ -187,44 +201,46 @@ func (q *partitionQueue) recover() {
 	case tooLarge(cause):
 		q.limit.Lower(size)
 	default:
-		q.search = size / 2
+		q.bisectBytes = size / 2
 	}
 
-	var again []*send
-	for _, s := range returned {
-		err, answered := s.held.err, t.producer.unanswered.Load() == s.unanswered
+	var again []*attempt
+	for _, a := range failed {
+		err, answered := a.queued.err, t.producer.unanswered.Load() == a.unanswered
 		switch {
-		case vetoed(err) && (answered || !stalled), refusal(err) && answered && suspects > 1:
-			again = append(again, q.own(s))
+		case wasCancelled(err) && (answered || !stalled), batchRejected(err) && answered && suspects > 1:
+			again = append(again, q.pin(a))
 			continue
-		case refusal(err) && answered:
-			err = explainRefusal(s, err)
+		case batchRejected(err) && answered:
+			err = explainRejection(a, err)
 		default:
-			err = s.failure(err)
+			err = a.failure(err)
 		}
-		// In a transaction, what follows any other failure needs its own answer, which may have it sent again.
-		if !t.producer.transactional || refusal(err) {
-			q.failures.Add(s.message, last, err)
+		// Stop the later messages of this key. In a transaction do that only after a rejection: after any
+		// other failure each message needs its own error, which may lead to a renewal that sends it again.
+		if !t.producer.transactional || batchRejected(err) {
+			q.failures.Add(a.message, last, err)
 		}
-		s.finish(err)
+		a.finish(err)
 	}
 	q.backlog = slices.Concat(again, q.backlog)
-	t.producer.noteGone(t.name, cause)
+	t.producer.checkTopicDeleted(t.name, cause)
 }
 
-func vetoed(err error) bool { return errors.Is(err, context.Canceled) }
+// wasCancelled reports whether attempt.Done made franz-go fail the attempt.
+func wasCancelled(err error) bool { return errors.Is(err, context.Canceled) }
 
 func tooLarge(err error) bool { return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) }
 
-// refusal reports whether the server has turned a batch down for what is in it.
-func refusal(err error) bool {
+// batchRejected reports whether the server rejected a batch because of its contents.
+func batchRejected(err error) bool {
 	return tooLarge(err) || isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }
 
-// explainRefusal stands in for the server's own words, which franz-go drops.
-func explainRefusal(s *send, err error) error {
-	if errors.Is(err, kerr.InvalidRecord) && s.message.Key == nil {
+// explainRejection names the message and the likely reason. franz-go drops the server's own explanation.
+func explainRejection(a *attempt, err error) error {
+	if errors.Is(err, kerr.InvalidRecord) && a.message.Key == nil {
 		err = fmt.Errorf("a compacted topic takes no message without a key: %w", err)
 	}
-	return keyorder.Refused(s.message, classify(err))
+	return keyorder.Refused(a.message, classify(err))
 }

@@ -19,26 +19,28 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A producer sends records, and watches the wire to tell "not stored" from "unknown".
+// A producer sends messages through one franz-go client. The Broker has one for ordinary sends, and each
+// transactional id has its own. It is also that client's hook, and counts the requests that were written and
+// answered, which is how attempt.failure tells "not stored" from "unknown".
 type producer struct {
 	client          *client
 	maxBytes        int
-	roomInRequest   int // for one batch and its topic's name
+	requestCapacity int // the bytes that a request has for one batch and its topic's name
 	transactional   bool
 	deliveryTimeout time.Duration
 	idleLimit       time.Duration
 	topics          sync.Map                   // of *topicQueue, by name
-	recent          atomic.Pointer[topicQueue] // spares one topic the look-up
+	recent          atomic.Pointer[topicQueue] // saves the map look-up while one topic is sent to
 	closed          atomic.Bool
-	// dropping, if set, is the error for all that the topics hold.
-	dropping atomic.Pointer[error]
-	// topicGone, if set, hears of a topic that this producer has known and that was deleted.
-	topicGone func(*producer, string)
+	// dropErr is set during an abort and after close. Queued messages then fail with it.
+	dropErr atomic.Pointer[error]
+	// onTopicDeleted, if set, is called when a topic that this producer has sent to was deleted.
+	onTopicDeleted func(*producer, string)
 
-	held       atomic.Int64  // messages that a topic has held, and that have no result yet
-	written    atomic.Uint32 // produce requests that reached a socket
-	unanswered atomic.Uint32 // those among them whose reply was lost
-	ends       atomic.Uint32 // requests to end the current transaction
+	queued         atomic.Int64  // messages that went into a topicQueue and have no result yet
+	written        atomic.Uint32 // produce requests that reached a socket
+	unanswered     atomic.Uint32 // those among them whose reply was lost
+	endTxnRequests atomic.Uint32 // those written for the current transaction
 }
 
 var errClosed = fmt.Errorf("broker %w", broker.ErrClosed)
@@ -55,7 +57,7 @@ func newProducer(cfg Config, extra ...kgo.Opt) (p *producer, err error) {
 	}
 	txID, _ := p.client.OptValue(kgo.TransactionalID).(string)
 	p.transactional = txID != ""
-	p.roomInRequest = cfg.maxRequestBytes() - requestOverhead - len(cfg.ClientID) - len(txID)
+	p.requestCapacity = cfg.maxRequestBytes() - requestOverhead - len(cfg.ClientID) - len(txID)
 	return p, nil
 }
 
@@ -64,31 +66,34 @@ func (p *producer) produce(m *broker.Message, route broker.Route, done func(erro
 		done(errClosed)
 		return
 	}
-	// franz-go would say so too, but only after later messages have been queued.
-	if size, limit := batchSize(m), min(p.maxBytes, p.roomInRequest-len(m.Topic)); size > limit {
+	// franz-go would refuse it too, but only after later messages had been queued behind it.
+	if size, limit := batchSize(m), min(p.maxBytes, p.requestCapacity-len(m.Topic)); size > limit {
 		done(fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit))
 		return
 	}
-	s := newSend(m, route, done)
+	a := newAttempt(m, route, done)
+	// The topic can switch between sending directly and queueing at any moment, so try until one way takes the
+	// message.
 	for {
-		s.topic = p.topic(m.Topic)
-		if s.topic.pass(s) || s.topic.hold(s) {
+		a.topic = p.topic(m.Topic)
+		if a.topic.sendDirect(a) || a.topic.enqueue(a) {
 			return
 		}
 	}
 }
 
-// noteGone follows a failure's callbacks, since a successor would store what comes after it.
-func (p *producer) noteGone(topic string, failure error) {
-	if p.topicGone != nil && errors.Is(failure, kerr.UnknownTopicID) {
-		p.topicGone(p, topic)
+// checkTopicDeleted has the producer replaced for a deleted topic. Call it only after the failed messages'
+// callbacks: the replacement could otherwise store a later message before the caller knows of the failure.
+func (p *producer) checkTopicDeleted(topic string, failure error) {
+	if p.onTopicDeleted != nil && errors.Is(failure, kerr.UnknownTopicID) {
+		p.onTopicDeleted(p, topic)
 	}
 }
 
-// flush waits until every message has its result, and cuts lingering short meanwhile.
+// flush waits until every message has its result. Batches don't linger meanwhile.
 func (p *producer) flush(ctx context.Context) error {
 	for {
-		if err := p.client.Flush(ctx); err != nil || p.held.Load() == 0 {
+		if err := p.client.Flush(ctx); err != nil || p.queued.Load() == 0 {
 			return err
 		}
 		if err := wait.Sleep(ctx, 200*time.Microsecond); err != nil {
@@ -99,11 +104,11 @@ func (p *producer) flush(ctx context.Context) error {
 
 // abort fails what hasn't been sent, and waits for the rest.
 func (p *producer) abort(ctx context.Context) error {
-	p.dropping.Store(&kgo.ErrAborting)
+	p.dropErr.Store(&kgo.ErrAborting)
 	if err := cmp.Or(p.client.AbortBufferedRecords(ctx), p.flush(ctx)); err != nil {
 		return err
 	}
-	p.dropping.CompareAndSwap(&kgo.ErrAborting, nil)
+	p.dropErr.CompareAndSwap(&kgo.ErrAborting, nil)
 	return nil
 }
 
@@ -113,7 +118,7 @@ func (p *producer) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, bytes int, _, 
 		p.written.Add(1)
 	}
 	if key == kmsg.EndTxn.Int16() && bytes > 0 {
-		p.ends.Add(1)
+		p.endTxnRequests.Add(1)
 	}
 }
 
@@ -129,8 +134,8 @@ func (p *producer) close(ctx context.Context) error {
 		return nil
 	}
 	err := p.flush(ctx)
-	left := max(p.client.BufferedProduceRecords(), p.held.Load())
-	p.dropping.Store(&errClosed)
+	left := max(p.client.BufferedProduceRecords(), p.queued.Load())
+	p.dropErr.Store(&errClosed)
 	p.client.close(ctx)
 	// Closing has failed what was left; this waits for those callbacks.
 	_ = p.flush(context.WithoutCancel(ctx))

@@ -11,17 +11,18 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
-	"github.com/waybill-go/waybill/kafka/internal/common"
 	"github.com/waybill-go/waybill/kafka/internal/fetch"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// A reader fetches over a client of its own, which also keeps it in its group.
+// A reader is the broker.Reader that Subscribe returns. It has a franz-go client of its own, which carries the
+// fetcher's requests and keeps the reader in its group.
 type reader struct {
 	broker  *Broker
 	sub     broker.Subscription
 	client  *client
 	fetcher *fetch.Reader
-	link    link
+	outage  outageDetector
 	group   membership
 	closing sync.Once
 }
@@ -31,7 +32,7 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 		return nil, err
 	}
 	r := &reader{broker: b, sub: sub}
-	opts := []kgo.Opt{kgo.WithHooks(&r.link), kgo.BrokerMaxReadBytes(int32(b.cfg.maxReplyBytes()))}
+	opts := []kgo.Opt{kgo.WithHooks(&r.outage), kgo.BrokerMaxReadBytes(int32(b.cfg.maxReplyBytes()))}
 	if sub.Group != "" {
 		opts = append(opts, r.groupOptions()...)
 	}
@@ -40,7 +41,7 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 		return nil, fmt.Errorf("subscribe: %w", err)
 	}
 	r.fetcher = fetch.New(fetch.Config{
-		Transport: transport{r.client}, Broker: b, Outage: r.link.err,
+		Transport: transport{r.client}, Broker: b, Outage: r.outage.err,
 		MinBytes: b.cfg.FetchMinBytes, MaxBytes: b.cfg.FetchMaxBytes, PartitionBytes: b.cfg.FetchPartitionBytes,
 		MaxMessageBytes: b.cfg.maxReplyBytes(), Rack: b.cfg.Rack,
 		RefreshInterval: b.cfg.RefreshInterval, RetryBackoff: b.cfg.RetryBackoff, Logger: b.cfg.Logger,
@@ -63,13 +64,13 @@ func (r *reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched,
 // Close implements broker.Reader.
 func (r *reader) Close(ctx context.Context) error {
 	r.closing.Do(func() {
-		ctx, cancel := context.WithTimeout(ctx, common.LeaveTimeout)
+		ctx, cancel := context.WithTimeout(ctx, rpc.LeaveTimeout)
 		defer cancel()
 		r.fetcher.Close()
 		r.client.close(ctx)
 		r.group.watching.Wait()
 		r.group.setConfirmation(nil)
-		r.broker.forget(r)
+		r.broker.unregister(r)
 	})
 	return nil
 }

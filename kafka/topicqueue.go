@@ -9,52 +9,55 @@ import (
 	"github.com/waybill-go/waybill/internal/routing"
 )
 
-// A topicQueue stands between Produce and franz-go, which would store a message
-// that comes just after a failure, and can neither split a batch nor change its limit.
+// A topicQueue stands between Produce and franz-go for one topic. It is needed because franz-go would store a
+// message that arrives just after a failure, and can neither split a batch nor change its size limit.
 //
-// As a rule messages pass straight through. While the topic's partitions are unknown,
-// or one has a failure or a lowered limit, they are held, and dispatch hands them on.
+// Normally messages go straight to franz-go (sendDirect). They are queued instead while the topic's partitions
+// are unknown, or while a partition has a failure or a lowered limit. The dispatch goroutine then sends them,
+// and switches back to direct sending when it can.
 type topicQueue struct {
 	producer   *producer
 	name       string
-	holding    atomic.Bool
-	partitions atomic.Pointer[[]*partitionQueue] // replaced whole, as every send reads it
+	queueing   atomic.Bool
+	partitions atomic.Pointer[[]*partitionQueue] // copy-on-write, since every send reads it
 
-	_        cacheLine
-	entering atomic.Int64 // sends on their way to one of franz-go's partitions
-	wakes    atomic.Int64 // calls of wake that dispatch has yet to answer
+	_             cacheLine
+	unpartitioned atomic.Int64 // attempts that franz-go has, but hasn't yet put in a partition
+	wakes         atomic.Int64 // calls of wake since dispatch last started
 
-	mu       sync.Mutex // never held in a call to franz-go
-	arrivals []*send
-	numbered uint64
-	unknown  *send // has failed before the partitions were known
-	retired  bool
+	mu          sync.Mutex // never held in a call to franz-go
+	incoming    []*attempt // queued messages that dispatch hasn't seen yet
+	lastNumber  uint64     // of the newest queued message
+	failedFirst *attempt   // the attempt that failed before the partitions were known
+	removed     bool       // it is no longer in producer.topics
 
 	// Only dispatch uses these.
 	router  *routing.Router
 	limited bool // some partition has a limit, or a backlog
 }
 
-// A cacheLine keeps apart what different goroutines write for each message.
+// A cacheLine is padding between fields that different goroutines write for each message, against false
+// sharing.
 type cacheLine [64]byte
 
+// topic returns the queue for a topic, and makes it if need be.
 func (p *producer) topic(name string) *topicQueue {
-	// Only a topic that passes messages through is sure not to be retired.
-	if t := p.recent.Load(); t != nil && t.name == name && !t.holding.Load() {
+	// A queueing topic may have been removed from p.topics, so it must be looked up again.
+	if t := p.recent.Load(); t != nil && t.name == name && !t.queueing.Load() {
 		return t
 	}
 	t, known := p.topics.Load(name)
 	if !known {
 		fresh := &topicQueue{producer: p, name: name, router: routing.New(broker.Murmur2.Partition)}
-		fresh.holding.Store(true)
+		fresh.queueing.Store(true)
 		fresh.partitions.Store(new([]*partitionQueue))
 		t, _ = p.topics.LoadOrStore(name, fresh)
 	}
 	return t.(*topicQueue)
 }
 
-// grow returns the partitions' queues, of which there are at least count.
-func (t *topicQueue) grow(count int) []*partitionQueue {
+// ensurePartitions returns the partitions' queues, of which there are at least count.
+func (t *topicQueue) ensurePartitions(count int) []*partitionQueue {
 	if all := *t.partitions.Load(); len(all) >= count {
 		return all
 	}
@@ -68,50 +71,54 @@ func (t *topicQueue) grow(count int) []*partitionQueue {
 	return all
 }
 
-// pass sends s at once, unless the topic holds messages.
-func (t *topicQueue) pass(s *send) bool {
-	if s.pinned != nil && int(uint32(*s.pinned)) >= len(*t.partitions.Load()) {
-		t.holding.Store(true) // it will probably fail, with no partition to stop what follows
+// sendDirect hands a to franz-go at once. It returns false, and does nothing, if the topic is queueing.
+func (t *topicQueue) sendDirect(a *attempt) bool {
+	if a.pinned != nil && int(uint32(*a.pinned)) >= len(*t.partitions.Load()) {
+		// The partition probably doesn't exist. No partitionQueue would see that failure, so queue what
+		// follows.
+		t.queueing.Store(true)
 	}
-	if t.holding.Load() {
+	if t.queueing.Load() {
 		return false
 	}
-	// Counted before the second look, so that dispatch waits for a send that has just missed a failure.
-	t.entering.Add(1)
-	if t.holding.Load() {
-		t.entered()
+	// Count the attempt, then check again. If a failure comes in between, either we see it here or dispatch
+	// waits for this attempt.
+	t.unpartitioned.Add(1)
+	if t.queueing.Load() {
+		t.donePartitioning()
 		return false
 	}
-	if err := s.checkGuard(); err != nil {
-		t.entered()
-		s.finish(err)
+	if err := a.checkGuard(); err != nil {
+		t.donePartitioning()
+		a.finish(err)
 	} else {
-		s.start()
+		a.start()
 	}
 	return true
 }
 
-func (t *topicQueue) entered() {
-	if t.entering.Add(-1) == 0 && t.holding.Load() {
+// donePartitioning takes an attempt out of t.unpartitioned, and wakes dispatch if it was waiting for that.
+func (t *topicQueue) donePartitioning() {
+	if t.unpartitioned.Add(-1) == 0 && t.queueing.Load() {
 		t.wake()
 	}
 }
 
-// hold leaves s to dispatch, unless the topic has just stopped holding.
-func (t *topicQueue) hold(s *send) bool {
+// enqueue leaves a to dispatch. It returns false if the topic has just stopped queueing, or was removed.
+func (t *topicQueue) enqueue(a *attempt) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.holding.Load() || t.retired {
+	if !t.queueing.Load() || t.removed {
 		return false
 	}
-	t.numbered++
-	s.markHeld(t.numbered)
-	t.arrivals = append(t.arrivals, s)
+	t.lastNumber++
+	a.markQueued(t.lastNumber)
+	t.incoming = append(t.incoming, a)
 	t.wake()
 	return true
 }
 
-// wake sees that dispatch runs once more, and on one goroutine at a time.
+// wake makes dispatch run at least once more. It never runs on two goroutines at once.
 func (t *topicQueue) wake() {
 	if t.wakes.Add(1) > 1 {
 		return
@@ -123,19 +130,21 @@ func (t *topicQueue) wake() {
 	}()
 }
 
+// dispatch sends the queued messages that can go now, and ends the queueing once nothing is left and no
+// partition has a failure or a limit.
 func (t *topicQueue) dispatch() {
-	if !t.holding.Load() || t.entering.Load() > 0 {
+	if !t.queueing.Load() || t.unpartitioned.Load() > 0 {
 		return
 	}
 	partitions := *t.partitions.Load()
 	if len(partitions) == 0 {
-		t.probe()
+		t.discoverPartitions()
 		return
 	}
-	direct := !t.limited && !t.failed()
-	for arrivals := t.takeArrivals(); len(arrivals) > 0; arrivals = arrivals[1:] {
-		if !t.place(arrivals[0], partitions, direct) {
-			t.putBack(arrivals[1:])
+	direct := !t.limited && !t.anyFailed()
+	for incoming := t.takeIncoming(); len(incoming) > 0; incoming = incoming[1:] {
+		if !t.routeQueued(incoming[0], partitions, direct) {
+			t.putBack(incoming[1:])
 			break
 		}
 	}
@@ -146,69 +155,70 @@ func (t *topicQueue) dispatch() {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.limited && !t.failed() && len(t.arrivals) == 0 && t.entering.Load() == 0 {
+	if !t.limited && !t.anyFailed() && len(t.incoming) == 0 && t.unpartitioned.Load() == 0 {
 		for _, q := range partitions {
-			q.failures.Forget(t.numbered + 1)
+			q.failures.Forget(t.lastNumber + 1)
 		}
-		t.holding.Store(false)
+		t.queueing.Store(false)
 		t.producer.recent.Store(t)
 	}
 }
 
-func (t *topicQueue) failed() bool {
+func (t *topicQueue) anyFailed() bool {
 	return slices.ContainsFunc(*t.partitions.Load(), func(q *partitionQueue) bool { return q.failed.Load() })
 }
 
-func (t *topicQueue) takeArrivals() (arrivals []*send) {
+func (t *topicQueue) takeIncoming() (incoming []*attempt) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	arrivals, t.arrivals = t.arrivals, nil
-	return arrivals
+	incoming, t.incoming = t.incoming, nil
+	return incoming
 }
 
-func (t *topicQueue) putBack(arrivals []*send) {
+func (t *topicQueue) putBack(incoming []*attempt) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.arrivals = append(arrivals, t.arrivals...)
+	t.incoming = append(incoming, t.incoming...)
 }
 
-// place finds the partition that franz-go will choose for s, and sends s or adds it to that
-// backlog. It reports whether later messages can go on without waiting for franz-go's answer.
-func (t *topicQueue) place(s *send, partitions []*partitionQueue, direct bool) (goOn bool) {
-	id, err := t.router.Pick(s.message, s.route(), int32(len(partitions)))
+// routeQueued finds the partition that franz-go will choose for a, and either sends a or adds it to that
+// partition's backlog. It reports whether later messages can follow without waiting for franz-go's answer.
+func (t *topicQueue) routeQueued(a *attempt, partitions []*partitionQueue, direct bool) (proceed bool) {
+	id, err := t.router.Pick(a.message, a.route(), int32(len(partitions)))
 	switch {
-	case err != nil: // the partition may be new, which franz-go knows
-		return !s.sendUnless(s.checkGuard())
+	case err != nil: // the partition may be new, so let franz-go decide
+		return !a.sendUnless(a.checkGuard())
 	case direct:
-		s.sendUnless(partitions[id].failures.Check(&s.held.Entry))
+		a.sendUnless(partitions[id].failures.Check(&a.queued.Entry))
 	default:
 		q := partitions[id]
-		q.backlog = append(q.backlog, q.own(s))
+		q.backlog = append(q.backlog, q.pin(a))
 	}
 	return true
 }
 
-// probe lets one message find the partitions, and the others share its failure.
-func (t *topicQueue) probe() {
+// discoverPartitions sends the first message alone, which makes franz-go load the topic's partitions. If that
+// fails, the messages that waited get the same error.
+func (t *topicQueue) discoverPartitions() {
 	t.mu.Lock()
-	failed, waiting := t.unknown, t.arrivals
+	failed, waiting := t.failedFirst, t.incoming
 	switch {
 	case failed != nil:
-		t.unknown, t.arrivals = nil, nil
+		t.failedFirst, t.incoming = nil, nil
 	case len(waiting) > 0:
-		t.arrivals = waiting[1:]
-	case !t.retired: // mistyped names must not add up
-		t.retired = true
+		t.incoming = waiting[1:]
+	case !t.removed: // or each mistyped topic name would leak a queue
+		t.removed = true
 		t.producer.topics.Delete(t.name)
 	}
 	t.mu.Unlock()
 
 	switch {
 	case failed != nil:
-		err := classify(failed.held.err)
+		err := classify(failed.queued.err)
 		failed.finish(err)
-		for _, s := range waiting {
-			s.finish(err)
+		for _, a := range waiting {
+			a.finish(err)
 		}
 		t.wake()
 	case len(waiting) > 0:
@@ -217,15 +227,15 @@ func (t *topicQueue) probe() {
 	}
 }
 
-// bounced takes a send that has failed before it reached a partition.
-func (t *topicQueue) bounced(s *send, err error) {
-	defer t.entered()
+// failedUnpartitioned handles an attempt that failed before franz-go put it in a partition.
+func (t *topicQueue) failedUnpartitioned(a *attempt, err error) {
+	defer t.donePartitioning()
 	if len(*t.partitions.Load()) > 0 {
-		s.finish(s.failure(err))
-		t.producer.noteGone(t.name, err)
+		a.finish(a.failure(err))
+		t.producer.checkTopicDeleted(t.name, err)
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s.held.err, t.unknown = err, s
+	a.queued.err, t.failedFirst = err, a
 }

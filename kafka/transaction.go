@@ -17,29 +17,30 @@ import (
 
 var _ broker.Transactor = (*Broker)(nil)
 
-// A txProducer holds one transactional id.
+// A txProducer is the broker.TxProducer for one transactional id. Package sender calls Begin, Produce, and
+// Commit or Abort, for one transaction at a time.
 type txProducer struct {
 	broker  *Broker
 	id      string
 	timeout time.Duration
 	clients atomic.Pointer[txClients] // replaced when the id has expired
 
-	life       context.Context
+	ctx        context.Context // ends with Close
 	stop       context.CancelFunc
 	background sync.WaitGroup
 
-	// gate keeps new messages from overtaking those that a renewal sends again.
-	gate   sync.RWMutex
-	paused bool
+	// sendLock and paused keep new messages from overtaking those that a renewal sends again.
+	sendLock sync.RWMutex
+	paused   bool
 
 	// The rest is about the current transaction.
-	mu       sync.Mutex
-	renewal  *renewal
-	began    time.Time
-	sent     atomic.Uint64
-	accepted atomic.Bool           // whether the server has taken a message or a group
-	failure  atomic.Pointer[error] // of the first message that wasn't stored
-	offsets  bool                  // whether the server may hold offsets
+	mu         sync.Mutex
+	renewal    *renewal
+	began      time.Time
+	sent       atomic.Uint64
+	accepted   atomic.Bool           // whether the server has taken a message or a group
+	failure    atomic.Pointer[error] // of the first message that wasn't stored
+	hasOffsets bool                  // whether the server may have offsets of this transaction
 }
 
 // OpenTxProducer implements broker.Transactor.
@@ -50,9 +51,9 @@ func (b *Broker) OpenTxProducer(ctx context.Context, id string, timeout time.Dur
 	}
 	t := &txProducer{broker: b, id: id, timeout: timeout}
 	t.clients.Store(clients)
-	t.life, t.stop = context.WithCancel(context.Background())
-	t.background.Go(t.watchHolder)
-	if err := b.adopt(t); err != nil {
+	t.ctx, t.stop = context.WithCancel(context.Background())
+	t.background.Go(t.watchOwner)
+	if err := b.register(t); err != nil {
 		return nil, errors.Join(fmt.Errorf("transactional id %q: %w", id, err), t.Close(ctx))
 	}
 	return t, nil
@@ -61,29 +62,30 @@ func (b *Broker) OpenTxProducer(ctx context.Context, id string, timeout time.Dur
 // Begin implements broker.TxProducer.
 func (t *txProducer) Begin() error {
 	t.mu.Lock()
-	t.began, t.offsets, t.renewal = time.Now(), false, nil
+	t.began, t.hasOffsets, t.renewal = time.Now(), false, nil
 	t.mu.Unlock()
 	t.sent.Store(0)
 	t.accepted.Store(false)
 	t.failure.Store(nil)
-	return t.explain(t.clients.Load().client.BeginTransaction())
+	return t.classifyTx(t.clients.Load().client.BeginTransaction())
 }
 
 // Produce implements broker.TxProducer.
 func (t *txProducer) Produce(m *broker.Message, route broker.Route, done func(error)) {
-	t.gate.RLock()
-	defer t.gate.RUnlock()
+	t.sendLock.RLock()
+	defer t.sendLock.RUnlock()
 	s := txSend{t.sent.Add(1), m, route, done}
-	if !t.paused || !t.renewFor(s) {
+	if !t.paused || !t.startRenewal(s) {
 		t.send(s)
 	}
 }
 
+// send produces the message. If the id turns out to have expired, a renewal takes the message over.
 func (t *txProducer) send(s txSend) {
 	t.clients.Load().produce(s.message, s.route, func(err error) {
 		// The embedded broker's answer to a message with an expired id is "invalid state".
-		stale := expired(err) || errors.Is(err, kerr.InvalidTxnState) && !t.accepted.Load()
-		if !stale || !t.renewFor(s) {
+		stale := idExpired(err) || errors.Is(err, kerr.InvalidTxnState) && !t.accepted.Load()
+		if !stale || !t.startRenewal(s) {
 			t.finish(s, err)
 		}
 	})
@@ -93,7 +95,7 @@ func (t *txProducer) finish(s txSend, err error) {
 	if err == nil {
 		t.accepted.Store(true)
 	} else {
-		err = t.explain(err)
+		err = t.classifyTx(err)
 		t.failure.CompareAndSwap(nil, new(err))
 	}
 	s.done(err)
@@ -112,19 +114,19 @@ func (t *txProducer) Commit(ctx context.Context, consumed ...broker.Consumed) er
 	case isAny(err, kerr.OperationNotAttempted, kerr.TransactionAbortable):
 		_, _, cause := c.client.ProducerID(ctx)
 		return t.rollBack(ctx, cmp.Or(cause, err))
-	case c.ends.Load() > 1:
-		// Only the answer to a first try is proof: an earlier one may have committed.
-	case expired(err):
+	case c.endTxnRequests.Load() > 1:
+	// The request was retried. An earlier try may have committed, so this error proves nothing.
+	case idExpired(err):
 		return t.rollBack(ctx, err)
 	case fenced(err), isAny(err, kerr.TransactionalIDAuthorizationFailed):
-		return fmt.Errorf("transaction %q rolled back: %w", t.id, t.explain(err))
+		return fmt.Errorf("transaction %q rolled back: %w", t.id, t.classifyTx(err))
 	}
 	return fmt.Errorf("transaction %q: %w: %w", t.id, broker.ErrOutcomeUnknown, classify(err))
 }
 
-// prepare does all that comes before the commit request.
+// prepare waits for the messages and sends the offsets. An error means that the transaction can't commit.
 func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) error {
-	if err := t.withLiveID(ctx, func(c *txClients) error { return c.flush(ctx) }); err != nil {
+	if err := t.withRenewal(ctx, func(c *txClients) error { return c.flush(ctx) }); err != nil {
 		return err
 	}
 	if failure := t.failure.Load(); failure != nil {
@@ -141,45 +143,47 @@ func (t *txProducer) prepare(ctx context.Context, consumed []broker.Consumed) er
 	return ctx.Err()
 }
 
-// rollBack ends a commit that can't succeed. If it fails too, the time-out or the id's next holder rolls back.
+// rollBack aborts a transaction that can't commit, and returns Commit's error. If the abort fails too, the
+// server rolls back at the time-out, or when the id is next opened.
 func (t *txProducer) rollBack(ctx context.Context, cause error) error {
-	if expired(cause) {
-		t.renewFor() // it finds out who holds the id
+	if idExpired(cause) {
+		t.startRenewal() // which finds out whether another producer has the id
 	}
-	if err := t.abort(ctx); errors.Is(err, errTakenWhileIdle) || err != nil && expired(cause) {
+	if err := t.abort(ctx); errors.Is(err, errTakenWhileIdle) || err != nil && idExpired(cause) {
 		cause = err
 	}
-	return fmt.Errorf("transaction %q rolled back: %w", t.id, t.explain(cause))
+	return fmt.Errorf("transaction %q rolled back: %w", t.id, t.classifyTx(cause))
 }
 
 // Abort implements broker.TxProducer.
 func (t *txProducer) Abort(ctx context.Context) error {
 	if err := t.abort(ctx); err != nil {
-		return fmt.Errorf("roll back transaction %q: %w", t.id, t.explain(err))
+		return fmt.Errorf("roll back transaction %q: %w", t.id, t.classifyTx(err))
 	}
 	return nil
 }
 
 func (t *txProducer) abort(ctx context.Context) error {
-	err := t.withLiveID(ctx, func(c *txClients) error { return c.abort(ctx) })
+	err := t.withRenewal(ctx, func(c *txClients) error { return c.abort(ctx) })
 	if err == nil {
-		err = t.withLiveID(ctx, func(c *txClients) error { return t.end(ctx, c, kgo.TryAbort) })
+		err = t.withRenewal(ctx, func(c *txClients) error { return t.end(ctx, c, kgo.TryAbort) })
 	}
 	if err == nil {
-		// After some failures the producer id is renewed on next use. Begin has no deadline for that.
+		// After some failures franz-go gets a new producer id on its next use. Do that now, since Begin has no
+		// deadline.
 		_, _, err = t.clients.Load().client.ProducerID(ctx)
 	}
 	return err
 }
 
 func (t *txProducer) end(ctx context.Context, c *txClients, how kgo.TransactionEndTry) error {
-	c.ends.Store(0)
-	if t.offsets && t.sent.Load() == 0 {
-		// Without a message franz-go believes that no transaction began.
-		if err := t.endByHand(ctx, c, bool(how)); err != nil {
+	c.endTxnRequests.Store(0)
+	if t.hasOffsets && t.sent.Load() == 0 {
+		// Without a message franz-go believes that no transaction began, and would send no EndTxn.
+		if err := t.endWithoutMessages(ctx, c, bool(how)); err != nil {
 			return err
 		}
-		t.offsets = false
+		t.hasOffsets = false
 	}
 	return c.client.EndTransaction(ctx, how)
 }
@@ -188,8 +192,9 @@ func fenced(err error) bool {
 	return isAny(err, kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState)
 }
 
-// explain tells the two causes apart that the server reports alike.
-func (t *txProducer) explain(err error) error {
+// classifyTx is classify for a transaction. The server reports fencing and a time-out with the same codes, so
+// the transaction's age decides which it was.
+func (t *txProducer) classifyTx(err error) error {
 	switch {
 	case !fenced(err) || isAny(err, broker.ErrFenced, broker.ErrTxTimeout):
 		return classify(err)
@@ -201,7 +206,7 @@ func (t *txProducer) explain(err error) error {
 
 // Close implements broker.TxProducer.
 func (t *txProducer) Close(ctx context.Context) error {
-	t.broker.forget(t)
+	t.broker.unregister(t)
 	t.mu.Lock() // so that no renewal starts after the wait
 	t.stop()
 	t.mu.Unlock()

@@ -7,10 +7,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// transport is a client as a logs.Transport.
+// transport implements rpc.Transport with a franz-go client.
 type transport struct{ client *client }
 
 func (t transport) Metadata(ctx context.Context, request *kmsg.MetadataRequest) (*kmsg.MetadataResponse, error) {
@@ -19,12 +19,13 @@ func (t transport) Metadata(ctx context.Context, request *kmsg.MetadataRequest) 
 }
 
 func (t transport) ToNode(ctx context.Context, node int32, request kmsg.Request) (kmsg.Response, error) {
-	if fetch, ok := request.(*kmsg.FetchRequest); ok && logs.LastVersion(fetch) < fetch.MaxVersion() {
+	if fetch, ok := request.(*kmsg.FetchRequest); ok && rpc.MaxVersion(fetch) < fetch.MaxVersion() {
 		request = fetchByName{fetch}
 	}
 	reply, err := t.client.Broker(int(node)).Request(ctx, request)
 	if err != nil && kindOf(err) == nil && ctx.Err() == nil {
-		// Such as a server that has just left the cluster.
+		// franz-go has errors of its own, such as for a server that has just left the cluster. They pass with
+		// time.
 		return nil, fmt.Errorf("%w: server %d: %s", broker.ErrUnavailable, node, err.Error())
 	}
 	return reply, classify(err)
@@ -38,11 +39,11 @@ func (t transport) ToGroup(ctx context.Context, _ string, request kmsg.Request, 
 	return read(reply)
 }
 
-// fetchByName keeps franz-go to the versions that need no topic id.
+// fetchByName is a fetch for topics whose ids are unknown. It limits franz-go to the versions that take names.
 type fetchByName struct{ *kmsg.FetchRequest }
 
-func (f fetchByName) MaxVersion() int16 { return logs.LastVersion(f.FetchRequest) }
+func (f fetchByName) MaxVersion() int16 { return rpc.MaxVersion(f.FetchRequest) }
 
-// Timeout and SetTimeout make it a kmsg.TimeoutRequest, so that the server may hold it.
+// Timeout and SetTimeout implement kmsg.TimeoutRequest, so that franz-go allows for the fetch's long poll.
 func (f fetchByName) Timeout() int32     { return f.MaxWaitMillis }
 func (f fetchByName) SetTimeout(n int32) { f.MaxWaitMillis = n }

@@ -11,19 +11,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// txLinger gathers a transaction's messages, since each request that reaches new partitions
-// waits for the coordinator. Commit ends the wait, and no reader sees a message before that.
+// txLinger is the least linger in a transaction. Each request that reaches new partitions must first wait for
+// the coordinator, so fewer requests are faster. It adds no latency: Commit ends the linger, and no reader
+// sees a message before that.
 const txLinger = time.Millisecond
 
-// txClients are the clients that act for one producer id.
+// txClients are the two franz-go clients behind one producer id: the producer's, and one for the requests that
+// we make ourselves. A renewal replaces both.
 type txClients struct {
 	*producer
-	byHand *client
-	// holder is the producer that the coordinator last named for the transactional id.
-	holder atomic.Pointer[kmsg.DescribeTransactionsResponseTransactionState]
+	raw *client
+	// owner is the producer id and epoch that the coordinator last named for the transactional id.
+	owner atomic.Pointer[kmsg.DescribeTransactionsResponseTransactionState]
 }
 
-// openTxClients takes the transactional id, whoever holds it.
+// openTxClients takes the transactional id, and so fences any other producer that has it.
 func openTxClients(ctx context.Context, cfg Config, id string, timeout time.Duration) (*txClients, error) {
 	p, err := newProducer(cfg.forTransactions(), kgo.TransactionalID(id), kgo.TransactionTimeout(timeout),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond), kgo.ProducerLinger(max(cfg.Linger, txLinger)))
@@ -31,17 +33,17 @@ func openTxClients(ctx context.Context, cfg Config, id string, timeout time.Dura
 		return nil, err
 	}
 	c := &txClients{producer: p}
-	if c.byHand, err = newByHandClient(cfg, p); err != nil {
+	if c.raw, err = newRawClient(cfg, p); err != nil {
 		return nil, errors.Join(err, p.close(ctx))
 	}
-	// A cluster's first transactional id waits for the topic that holds them.
+	// On a new cluster this fails until the server has created its topic for transactions.
 	if err := retry(ctx, func() error { _, _, err := p.client.ProducerID(ctx); return err }, kerr.IsRetriable); err != nil {
 		return nil, errors.Join(classify(err), c.close(ctx))
 	}
 	return c, nil
 }
 
-// forTransactions leaves out the settings that would weaken them.
+// forTransactions turns idempotence and acks from all replicas back on, since transactions need both.
 func (c Config) forTransactions() Config {
 	if c.DisableIdempotence {
 		c.Acks, c.DisableIdempotence, c.Retries = AllReplicas, false, nil
@@ -49,11 +51,11 @@ func (c Config) forTransactions() Config {
 	return c
 }
 
-// refreshHolder leaves holder as it is if the coordinator has forgotten the id.
-func (c *txClients) refreshHolder(ctx context.Context, id string) error {
+// refreshOwner asks the coordinator who has the id. If the id has expired, the last answer is kept.
+func (c *txClients) refreshOwner(ctx context.Context, id string) error {
 	request := kmsg.NewPtrDescribeTransactionsRequest()
 	request.TransactionalIDs = []string{id}
-	response, err := request.RequestWith(ctx, c.byHand)
+	response, err := request.RequestWith(ctx, c.raw)
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (c *txClients) refreshHolder(ctx context.Context, id string) error {
 	state := &response.TransactionStates[0]
 	switch state.ErrorCode {
 	case 0:
-		c.holder.Store(state)
+		c.owner.Store(state)
 	case kerr.TransactionalIDNotFound.Code:
 		return nil
 	}
@@ -72,6 +74,6 @@ func (c *txClients) refreshHolder(ctx context.Context, id string) error {
 
 func (c *txClients) close(ctx context.Context) error {
 	err := c.producer.close(ctx)
-	c.byHand.close(ctx)
+	c.raw.close(ctx)
 	return err
 }

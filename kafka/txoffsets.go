@@ -14,19 +14,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// newByHandClient is for a transaction's offsets, which franz-go sends only
-// from the consuming client. It keeps to the versions that don't raise the
-// producer's epoch, as p's own client wouldn't hear of that.
-func newByHandClient(cfg Config, p *producer) (*client, error) {
+// newRawClient makes the client for the transaction requests that we build ourselves. franz-go sends a
+// transaction's offsets only for a group that the same client consumes. This client keeps to the versions that
+// don't raise the producer's epoch, because p's own client wouldn't learn the new one.
+func newRawClient(cfg Config, p *producer) (*client, error) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
 	return newClient(cfg, kgo.MaxVersions(versions), kgo.WithHooks(p), kgo.MetadataMaxAge(time.Hour))
 }
 
+// sendOffsets adds a group's offsets to the transaction.
 func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	member, ours := broker.As[*reader](c.Reader)
 	switch {
@@ -35,7 +36,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	case c.Reader != nil && !ours:
 		return fmt.Errorf("offsets of another backend's reader: %w", errors.ErrUnsupported)
 	}
-	if err := t.withLiveID(ctx, func(clients *txClients) error { return t.addGroup(ctx, clients, c.Group) }); err != nil {
+	if err := t.withRenewal(ctx, func(clients *txClients) error { return t.addGroup(ctx, clients, c.Group) }); err != nil {
 		return err
 	}
 	t.accepted.Store(true)
@@ -51,7 +52,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 		p.Partition, p.Offset = partition.ID, next
 		if l := leases[partition]; l != nil {
-			p.LeaderEpoch, p.Metadata = logs.Epoch(l.Log()), logs.Metadata(l.Log(), l.Note())
+			p.LeaderEpoch, p.Metadata = rpc.Epoch(l.Log()), rpc.OffsetMetadata(l.Log(), l.Note())
 		}
 		byTopic[partition.Topic] = append(byTopic[partition.Topic], p)
 	}
@@ -67,7 +68,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 		if slices.ContainsFunc(c.Leases, (*broker.Lease).Revoked) {
 			return broker.ErrRevoked
 		}
-		response, err := request.RequestWith(ctx, clients.byHand)
+		response, err := request.RequestWith(ctx, clients.raw)
 		if err != nil {
 			return err
 		}
@@ -76,7 +77,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 				err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
-		if !ours && logs.OutOfGroup(err) {
+		if !ours && rpc.OutOfGroup(err) {
 			return broker.ErrGroupActive
 		}
 		return err
@@ -84,12 +85,12 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 }
 
 func (t *txProducer) addGroup(ctx context.Context, clients *txClients, group string) error {
-	t.offsets = true
+	t.hasOffsets = true
 	request := kmsg.NewPtrAddOffsetsToTxnRequest()
 	request.TransactionalID, request.Group = t.id, group
 	return clients.request(ctx, func(id int64, epoch int16) error {
 		request.ProducerID, request.ProducerEpoch = id, epoch
-		response, err := request.RequestWith(ctx, clients.byHand)
+		response, err := request.RequestWith(ctx, clients.raw)
 		if err != nil {
 			return err
 		}
@@ -97,23 +98,25 @@ func (t *txProducer) addGroup(ctx context.Context, clients *txClients, group str
 	})
 }
 
-// request sends under the producer's id, and waits out the last transaction's markers or a rebalance.
+// request calls send with the producer's id and epoch. It retries while the previous transaction is still
+// being completed, or the group is rebalancing.
 func (c *txClients) request(ctx context.Context, send func(id int64, epoch int16) error) error {
 	id, epoch, err := c.client.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
 	return retry(ctx, func() error { return send(id, epoch) }, func(err error) bool {
-		return isAny(err, kerr.ConcurrentTransactions) || logs.OutOfGroup(err) || kerr.IsRetriable(err) && !isAny(err, kerr.UnknownTopicOrPartition)
+		return isAny(err, kerr.ConcurrentTransactions) || rpc.OutOfGroup(err) || kerr.IsRetriable(err) && !isAny(err, kerr.UnknownTopicOrPartition)
 	})
 }
 
-func (t *txProducer) endByHand(ctx context.Context, clients *txClients, commit bool) error {
+// endWithoutMessages commits or aborts a transaction that has only offsets.
+func (t *txProducer) endWithoutMessages(ctx context.Context, clients *txClients, commit bool) error {
 	request := kmsg.NewPtrEndTxnRequest()
 	request.TransactionalID, request.Commit = t.id, commit
 	return clients.request(ctx, func(id int64, epoch int16) error {
 		request.ProducerID, request.ProducerEpoch = id, epoch
-		response, err := request.RequestWith(ctx, clients.byHand)
+		response, err := request.RequestWith(ctx, clients.raw)
 		if err != nil {
 			return err
 		}

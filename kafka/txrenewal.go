@@ -14,10 +14,9 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A renewal takes an expired transactional id again, within the transaction that
-// finds it expired. The coordinator has then accepted nothing of that transaction,
-// so its messages go out again under the new producer id, and the caller sees only
-// a delay. A transaction has at most one.
+// A renewal opens an expired transactional id again. A server forgets an id that has been idle, and the next
+// transaction finds that out. The coordinator has accepted nothing of that transaction, so its messages are
+// sent again under a new producer id, and the caller sees only a delay. A transaction has at most one renewal.
 type renewal struct {
 	done    chan struct{}
 	err     error
@@ -35,22 +34,24 @@ type txSend struct {
 
 var errTakenWhileIdle = fmt.Errorf("%w while this one was idle", broker.ErrFenced)
 
-// expired is also the answer when the id has expired and another producer has taken it since.
-func expired(err error) bool { return errors.Is(err, kerr.InvalidProducerIDMapping) }
+// idExpired reports whether the coordinator no longer knows our producer id. Another producer may have taken
+// the transactional id since.
+func idExpired(err error) bool { return errors.Is(err, kerr.InvalidProducerIDMapping) }
 
-// watchHolder looks who holds the id. Once that has expired the coordinator
-// can't say, and a producer that was fenced while idle would take it back.
-func (t *txProducer) watchHolder() {
-	for wait.Sleep(t.life, t.broker.cfg.RefreshInterval) == nil {
-		_ = t.clients.Load().refreshHolder(t.life, t.id) // a renewal asks again
+// watchOwner keeps asking who has the transactional id. After it expires the coordinator can't say, and
+// without the last answer a producer that was fenced while idle would take the id back.
+func (t *txProducer) watchOwner() {
+	for wait.Sleep(t.ctx, t.broker.cfg.RefreshInterval) == nil {
+		_ = t.clients.Load().refreshOwner(t.ctx, t.id) // a renewal asks again
 	}
 }
 
-// renewFor starts the renewal if need be, and reports whether that has taken over the sends.
-func (t *txProducer) renewFor(sends ...txSend) bool {
+// startRenewal starts this transaction's renewal unless it has one. It reports whether the renewal has taken
+// over the sends, which it can't once it is over.
+func (t *txProducer) startRenewal(sends ...txSend) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.renewal == nil && t.life.Err() == nil {
+	if t.renewal == nil && t.ctx.Err() == nil {
 		r := &renewal{done: make(chan struct{})}
 		t.renewal = r
 		t.background.Go(func() { t.renew(r) })
@@ -62,24 +63,25 @@ func (t *txProducer) renewFor(sends ...txSend) bool {
 	return true
 }
 
+// renew replaces the clients, and then sends the waiting messages again in their order, or fails them.
 func (t *txProducer) renew(r *renewal) {
 	defer close(r.done)
-	ctx, cancel := context.WithTimeout(t.life, t.timeout)
+	ctx, cancel := context.WithTimeout(t.ctx, t.timeout)
 	defer cancel()
-	t.gate.Lock()
+	t.sendLock.Lock()
 	t.paused = true
-	t.gate.Unlock()
+	t.sendLock.Unlock()
 
 	old := t.clients.Load()
-	fresh, err := t.replacement(ctx, old)
+	fresh, err := t.reopen(ctx, old)
 	if err == nil {
 		t.clients.Store(fresh)
 		_ = old.close(ctx) // it has no messages left
 		err = fresh.client.BeginTransaction()
 	}
 
-	t.gate.Lock()
-	defer t.gate.Unlock()
+	t.sendLock.Lock()
+	defer t.sendLock.Unlock()
 	t.paused = false
 	t.mu.Lock()
 	waiting := r.waiting
@@ -95,24 +97,24 @@ func (t *txProducer) renew(r *renewal) {
 	}
 }
 
-// replacement takes the id again, unless another producer has had it.
-func (t *txProducer) replacement(ctx context.Context, old *txClients) (*txClients, error) {
+// reopen opens the id again, unless another producer has had it or the transaction can no longer commit.
+func (t *txProducer) reopen(ctx context.Context, old *txClients) (*txClients, error) {
 	if err := old.flush(ctx); err != nil {
 		return nil, err
 	}
-	err := retry(ctx, func() error { return old.refreshHolder(ctx, t.id) }, func(err error) bool {
+	err := retry(ctx, func() error { return old.refreshOwner(ctx, t.id) }, func(err error) bool {
 		return errors.Is(classify(err), broker.ErrUnavailable)
 	})
 	id, epoch, _ := old.client.ProducerID(ctx) // its error is that the id has expired
-	switch holder := old.holder.Load(); {
+	switch owner := old.owner.Load(); {
 	case ctx.Err() != nil:
 		return nil, errors.Join(ctx.Err(), err)
-	case holder != nil && holder.ProducerID != id:
+	case owner != nil && owner.ProducerID != id:
 		return nil, errTakenWhileIdle
 	case t.accepted.Load(), time.Since(t.began) >= t.timeout:
 		// The server has rolled back what it had accepted, and the rest must not commit without that.
 		return nil, fmt.Errorf("%w after %v", broker.ErrTxTimeout, t.timeout)
-	case holder != nil && holder.ProducerEpoch > epoch:
+	case owner != nil && owner.ProducerEpoch > epoch:
 		return nil, errTakenWhileIdle
 	case err != nil:
 		return nil, fmt.Errorf("the id has expired, and the server doesn't say who holds it: %w", err)
@@ -120,11 +122,12 @@ func (t *txProducer) replacement(ctx context.Context, old *txClients) (*txClient
 	return openTxClients(ctx, t.broker.cfg, t.id, t.timeout)
 }
 
-// withLiveID runs step, and again after a renewal. So step must be safe to repeat.
-func (t *txProducer) withLiveID(ctx context.Context, step func(*txClients) error) error {
+// withRenewal runs step. If the transaction has a renewal by then, it waits for that and runs step again, so
+// step must be safe to repeat.
+func (t *txProducer) withRenewal(ctx context.Context, step func(*txClients) error) error {
 	err := step(t.clients.Load())
-	if expired(err) {
-		t.renewFor()
+	if idExpired(err) {
+		t.startRenewal()
 	}
 	t.mu.Lock()
 	r := t.renewal

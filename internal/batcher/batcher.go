@@ -1,9 +1,12 @@
-// Package batcher is Produce for the backends whose client doesn't batch for
-// itself. It needs no timer: a request carries what piled up while the last
-// one was in flight, so a lone message leaves at once.
+// Package batcher implements Produce for the backends that build their own requests: kafkago and iggy. It
+// needs no timer. A request carries what piled up while the last one was in flight, so a lone message leaves
+// at once.
 //
-// A partition has one batch in flight at a time, and sends the next only after
-// the callbacks of the last. So no message overtakes another, or a failure.
+// A partition has one batch in flight at a time, and sends the next only after the last one's callbacks. So no
+// message overtakes another, and none is stored after an earlier one of its key has failed unnoticed.
+//
+// topic.go routes a message to its partition's queue. node.go builds requests from the queues of one server,
+// and results.go handles the outcome of each batch.
 package batcher
 
 import (
@@ -18,9 +21,8 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// Config is a backend's side of the work. Every field is required. The
-// functions are called from several goroutines, and must return when their
-// context ends.
+// Config has a backend's functions and limits. Every field is required unless it says otherwise. The functions
+// are called from several goroutines, and must return when their context ends.
 type Config struct {
 	// Lookup returns, for each partition of the topic, the node that takes its
 	// messages. ErrUnavailable is retried, and any other error fails the
@@ -65,46 +67,46 @@ type Batch struct {
 	// Err must wrap ErrOutcomeUnknown unless the batch certainly wasn't stored.
 	// ErrUnavailable without it is retried.
 	Err error
-	// Refused may go with Err. It has the reason for each message, by its index,
-	// that the server blames. The others are sent again.
+	// Refused may be set together with Err. It has the server's reason for each message, by its index, that
+	// the server names as invalid. The other messages are sent again.
 	Refused map[int]error
 }
 
-// A Batcher is safe for concurrent use.
+// A Batcher queues a backend's messages and sends them in batches. It is safe for concurrent use.
 type Batcher struct {
 	cfg     Config
 	start   time.Time
-	life    context.Context // ends when Close stops waiting
+	ctx     context.Context // ends when Close stops waiting
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	queued  uint64 // numbers the messages
-	topics  map[string]*topic
-	lanes   map[int]*lane
-	owed    int // messages whose callback hasn't returned
-	closed  bool
-	drained chan struct{} // closed when closed is set and nothing is owed
+	mu         sync.Mutex
+	lastNumber uint64 // of the newest message
+	topics     map[string]*topic
+	nodes      map[int]*nodeQueue
+	pending    int // messages whose callback hasn't returned
+	closed     bool
+	drained    chan struct{} // closed once closed is set and pending is 0
 }
 
 // An item is a queued message.
 type item struct {
 	keyorder.Entry
-	done   func(error)
-	size   int
-	queued time.Duration // since the Batcher's start, which takes less room than a time
+	done     func(error)
+	size     int
+	queuedAt time.Duration // since the Batcher's start, which is smaller than a time.Time
 }
 
 func (b *Batcher) deadline(it *item) time.Time {
-	return b.start.Add(it.queued).Add(b.cfg.DeliveryTimeout)
+	return b.start.Add(it.queuedAt).Add(b.cfg.DeliveryTimeout)
 }
 
 var errClosed = fmt.Errorf("broker %w", broker.ErrClosed)
 
 // New returns a Batcher, which starts goroutines only as it needs them.
 func New(cfg Config) *Batcher {
-	b := &Batcher{cfg: cfg, start: time.Now(), topics: map[string]*topic{}, lanes: map[int]*lane{}, drained: make(chan struct{})}
-	b.life, b.stop = context.WithCancel(context.Background())
+	b := &Batcher{cfg: cfg, start: time.Now(), topics: map[string]*topic{}, nodes: map[int]*nodeQueue{}, drained: make(chan struct{})}
+	b.ctx, b.stop = context.WithCancel(context.Background())
 	return b
 }
 
@@ -125,10 +127,10 @@ func (b *Batcher) Produce(m *broker.Message, route broker.Route, done func(error
 	if m.Time.IsZero() {
 		m.Time = now
 	}
-	b.owed++
-	b.queued++
-	it.Number = b.queued
-	b.admit(it, route, now)
+	b.pending++
+	b.lastNumber++
+	it.Number = b.lastNumber
+	b.routeOrWait(it, route, now)
 	b.mu.Unlock()
 }
 
@@ -137,17 +139,18 @@ func (b *Batcher) Produce(m *broker.Message, route broker.Route, done func(error
 func (b *Batcher) Close(ctx context.Context) error {
 	b.mu.Lock()
 	first := !b.closed
-	if b.closed = true; first && b.owed == 0 {
+	b.closed = true
+	if first && b.pending == 0 {
 		close(b.drained)
 	}
 	b.mu.Unlock()
 
 	_, err := wait.For(ctx, b.drained)
 	b.mu.Lock()
-	left := b.owed
+	left := b.pending
 	b.stop()
-	for _, l := range b.lanes {
-		l.work.Broadcast()
+	for _, nq := range b.nodes {
+		nq.work.Broadcast()
 	}
 	b.mu.Unlock()
 	b.workers.Wait()
@@ -178,21 +181,23 @@ func (b *Batcher) finishEach(items []item, result func(index int) error) {
 			items[i].done(result(i))
 		}
 	})
-	if b.owed -= len(items); b.closed && b.owed == 0 {
+	b.pending -= len(items)
+	if b.closed && b.pending == 0 {
 		close(b.drained)
 	}
 }
 
-// pause waits before another try, but not beyond the deadline or Close. The caller holds the lock.
-func (b *Batcher) pause(tries int, deadline time.Time) {
+// backOff waits before another try, but not beyond the deadline or Close. The caller holds the lock.
+func (b *Batcher) backOff(tries int, deadline time.Time) {
 	backoff := max(min(5*time.Millisecond<<min(tries, 8), time.Second), b.cfg.MinBackoff)
-	b.unlocked(func() { _ = wait.Sleep(b.life, min(backoff, time.Until(deadline))) })
+	b.unlocked(func() { _ = wait.Sleep(b.ctx, min(backoff, time.Until(deadline))) })
 }
 
-// overdue returns why an item is to be tried no more, or nil. last is the failure of its last try.
-func (b *Batcher) overdue(it item, last error) error {
+// giveUpReason returns the error for an item that must not be tried again, or nil. last is the failure of its
+// last try.
+func (b *Batcher) giveUpReason(it item, last error) error {
 	switch {
-	case b.life.Err() != nil:
+	case b.ctx.Err() != nil:
 		return errClosed
 	case time.Now().Before(b.deadline(&it)):
 		return nil

@@ -75,13 +75,15 @@ func (r *rig) store(ctx context.Context, node int, batches []batcher.Batch) {
 		var sizes []int
 		for i := range batches {
 			batch := &batches[i]
-			if sizes = append(sizes, len(batch.Messages)); len(r.failures) > 0 {
+			sizes = append(sizes, len(batch.Messages))
+			if len(r.failures) > 0 {
 				batch.Err, r.failures = r.failures[0], r.failures[1:]
 			}
 			if r.nodes[batch.Partition.ID] != node {
 				batch.Err = broker.ErrUnavailable
 			}
-			if silent = r.silent; silent {
+			silent = r.silent
+			if silent {
 				batch.Err = errLost
 			}
 			for _, m := range batch.Messages {
@@ -92,7 +94,8 @@ func (r *rig) store(ctx context.Context, node int, batches []batcher.Batch) {
 		}
 		r.requests = append(r.requests, sizes)
 	})
-	if _ = wait.Sleep(ctx, roundTrip); silent {
+	_ = wait.Sleep(ctx, roundTrip)
+	if silent {
 		<-ctx.Done()
 	}
 }
@@ -267,7 +270,8 @@ func TestWhateverFailsEachMessageHasOneTrueResultAndKeepsItsPlace(t *testing.T) 
 			logged := map[int]bool{}
 			for partition, log := range r.logs {
 				for i, n := range log {
-					if logged[n] = true; partitions[n] != partition || i > 0 && n <= log[i-1] {
+					logged[n] = true
+					if partitions[n] != partition || i > 0 && n <= log[i-1] {
 						t.Fatalf("partition %d holds %v", partition, log)
 					}
 				}

@@ -9,19 +9,19 @@ import (
 	"github.com/waybill-go/waybill/internal/routing"
 )
 
-// trustedIntervals is for how many refresh intervals a partition count routes
-// messages. After a longer silence they wait for a new one.
-const trustedIntervals = 10
+// maxMetadataAge is for how many refresh intervals a topic's partition count is used. After that, messages
+// wait for a new look-up.
+const maxMetadataAge = 10
 
 // A topic routes messages to its partitions' queues. The Batcher's lock guards it.
 type topic struct {
-	name   string
-	router *routing.Router
-	queues []*queue // it never shrinks, so that a partition has one queue for good
-	count  int32
-	seen   time.Time // when count was asked for; zero if it isn't to be trusted
+	name     string
+	router   *routing.Router
+	queues   []*partitionQueue // never shrinks, so that a partition keeps its one queue
+	count    int32
+	loadedAt time.Time // when count was asked for; zero if it isn't to be trusted
 
-	looking bool
+	lookingUp bool
 	// unrouted wait for a look-up. While there are any, later messages join them.
 	unrouted []unrouted
 }
@@ -31,18 +31,19 @@ type unrouted struct {
 	route broker.Route
 }
 
-// admit queues a message, or has it wait for a look-up.
-func (b *Batcher) admit(it item, route broker.Route, now time.Time) {
+// routeOrWait puts a message in its partition's queue, or makes it wait for a look-up.
+func (b *Batcher) routeOrWait(it item, route broker.Route, now time.Time) {
 	t := b.topics[it.Message.Topic]
 	if t == nil {
 		t = &topic{name: it.Message.Topic, router: routing.New(b.cfg.Hash)}
 		b.topics[t.name] = t
 	}
-	age := now.Sub(t.seen)
-	if len(t.unrouted) == 0 && age/trustedIntervals < b.cfg.RefreshInterval {
+	age := now.Sub(t.loadedAt)
+	if len(t.unrouted) == 0 && age/maxMetadataAge < b.cfg.RefreshInterval {
 		// A partition that is unknown may be new, so only a fresh look-up refuses it.
 		if id, err := t.router.Pick(it.Message, route, t.count); err == nil {
-			if b.enqueue(t.queues[id], it); age >= b.cfg.RefreshInterval {
+			b.enqueue(t.queues[id], it)
+			if age >= b.cfg.RefreshInterval {
 				b.refresh(t)
 			}
 			return
@@ -54,20 +55,22 @@ func (b *Batcher) admit(it item, route broker.Route, now time.Time) {
 
 // refresh starts a look-up, unless one is running.
 func (b *Batcher) refresh(t *topic) {
-	if t.looking {
+	if t.lookingUp {
 		return
 	}
-	t.looking = true
+	t.lookingUp = true
 	b.workers.Go(func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for tries := 0; ; tries++ {
-			if b.lookUp(t, tries); len(t.unrouted) == 0 {
+			b.lookUp(t, tries)
+			if len(t.unrouted) == 0 {
 				break
 			}
 		}
-		if t.looking = false; len(t.queues) == 0 {
-			delete(b.topics, t.name) // mistyped names must not add up
+		t.lookingUp = false
+		if len(t.queues) == 0 {
+			delete(b.topics, t.name) // or each mistyped topic name would leak an entry
 		}
 	})
 }
@@ -79,7 +82,7 @@ func (b *Batcher) lookUp(t *topic, tries int) {
 	if covered > 0 {
 		deadline = b.deadline(&t.unrouted[0].item)
 	}
-	ctx, cancel := context.WithDeadline(b.life, deadline)
+	ctx, cancel := context.WithDeadline(b.ctx, deadline)
 	defer cancel()
 	var (
 		nodes []int
@@ -89,34 +92,34 @@ func (b *Batcher) lookUp(t *topic, tries int) {
 
 	switch {
 	case err == nil:
-		t.learn(nodes, asked)
-		b.route(t, covered)
+		t.setPartitions(nodes, asked)
+		b.routeWaiting(t, covered)
 	case ctx.Err() == nil && !errors.Is(err, broker.ErrUnavailable):
-		t.seen = time.Time{}
+		t.loadedAt = time.Time{}
 		if covered > 0 {
-			b.refuse(t, err)
+			b.failWaiting(t, err)
 		}
 	case covered > 0:
-		b.pause(tries, deadline)
-		if err := b.overdue(t.unrouted[0].item, err); err != nil {
-			b.refuse(t, err)
+		b.backOff(tries, deadline)
+		if err := b.giveUpReason(t.unrouted[0].item, err); err != nil {
+			b.failWaiting(t, err)
 		}
 	}
 }
 
-func (t *topic) learn(nodes []int, asked time.Time) {
-	t.count, t.seen = int32(len(nodes)), asked
+func (t *topic) setPartitions(nodes []int, asked time.Time) {
+	t.count, t.loadedAt = int32(len(nodes)), asked
 	for id, node := range nodes {
 		if id == len(t.queues) {
-			t.queues = append(t.queues, &queue{topic: t, id: int32(id)})
+			t.queues = append(t.queues, &partitionQueue{topic: t, id: int32(id)})
 		}
 		t.queues[id].node = node
 	}
 }
 
-// route moves the waiting messages to their queues. The count is new enough
-// to refuse only the first covered of them.
-func (b *Batcher) route(t *topic, covered int) {
+// routeWaiting moves the waiting messages to their queues. Only the first covered of them were waiting when
+// the look-up began, so only those fail for an unknown partition. A later one waits for the next look-up.
+func (b *Batcher) routeWaiting(t *topic, covered int) {
 	for ; len(t.unrouted) > 0; covered-- {
 		u := t.unrouted[0]
 		id, err := t.router.Pick(u.Message, u.route, t.count)
@@ -133,13 +136,13 @@ func (b *Batcher) route(t *topic, covered int) {
 	t.unrouted = nil
 }
 
-// refuse fails every waiting message.
-func (b *Batcher) refuse(t *topic, err error) {
+// failWaiting fails every message that waits for a look-up.
+func (b *Batcher) failWaiting(t *topic, err error) {
 	items := make([]item, len(t.unrouted))
 	for i, u := range t.unrouted {
 		items[i] = u.item
 	}
-	// With no count to trust, what comes during the callbacks waits for the next look-up.
-	t.unrouted, t.seen = nil, time.Time{}
+	// Clearing loadedAt makes a message that a callback sends wait for the next look-up.
+	t.unrouted, t.loadedAt = nil, time.Time{}
 	b.finish(items, err)
 }

@@ -1,5 +1,6 @@
-// Package checkpoint deals in positions on any broker. On one that is no
-// broker.Locator they are bare offsets, and notes aren't kept.
+// Package checkpoint reads, stores and checks positions on any broker. A position is an offset together with
+// the log that it belongs to. On a broker that isn't a broker.Locator, positions are bare offsets and notes
+// aren't kept.
 package checkpoint
 
 import (
@@ -9,7 +10,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// Of returns the offsets with their leases' logs and notes.
+// Of returns the checkpoint to commit for these offsets, with the log and the note of each lease.
 func Of(next map[*broker.Lease]int64) broker.Checkpoint {
 	c := broker.Checkpoint{Positions: broker.Positions{}, Notes: map[broker.Partition]string{}}
 	for l, offset := range next {
@@ -31,7 +32,7 @@ func Read(ctx context.Context, b broker.Broker, group string, topics ...string) 
 	return c, err
 }
 
-// Commit stores c for a group from outside it.
+// Commit stores c for a group, without being a member of it.
 func Commit(ctx context.Context, b broker.Broker, group string, c broker.Checkpoint) error {
 	if locator, ok := broker.As[broker.Locator](b); ok {
 		return locator.CommitCheckpoint(ctx, group, c)
@@ -47,11 +48,13 @@ func Locate(ctx context.Context, b broker.Broker, positions broker.Positions) (b
 	return positions, nil
 }
 
-// Within returns offsets as positions in the logs that bounds describes.
+// Within turns offsets into positions in the logs that bounds describes. Where bounds has no epoch, it asks
+// the broker for one.
 func Within(ctx context.Context, b broker.Broker, bounds map[broker.Partition]broker.Bounds, offsets broker.Offsets) (broker.Positions, error) {
 	positions, undated := broker.Positions{}, broker.Positions{}
 	for p, offset := range offsets {
-		if positions[p] = (broker.Position{Offset: offset, Log: bounds[p].Log}); offset > 0 && bounds[p].Log.Epoch == 0 {
+		positions[p] = (broker.Position{Offset: offset, Log: bounds[p].Log})
+		if offset > 0 && bounds[p].Log.Epoch == 0 {
 			undated[p] = positions[p]
 		}
 	}
@@ -60,7 +63,8 @@ func Within(ctx context.Context, b broker.Broker, bounds map[broker.Partition]br
 	return positions, err
 }
 
-// Remade reports whether two logs are known to be of different topics.
+// Remade reports whether the topic was deleted and created again between two logs: both have an id, and the
+// ids differ.
 func Remade(a, b broker.Log) bool { return a.ID != b.ID && a.ID != "" && b.ID != "" }
 
 // StartAt makes sub begin at the positions, and any other partition at offset 0.

@@ -1,4 +1,4 @@
-// Package connect has what every backend does to reach a server.
+// Package connect has the default port and the TLS handshake, which every backend needs to reach a server.
 package connect
 
 import (
@@ -24,7 +24,8 @@ func Secure(ctx context.Context, conn net.Conn, address string, config *tls.Conf
 	if config == nil {
 		return conn, nil
 	}
-	if config = config.Clone(); config.ServerName == "" {
+	config = config.Clone()
+	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(address)
 	}
 	secure := tls.Client(conn, config)
@@ -35,7 +36,8 @@ func Secure(ctx context.Context, conn net.Conn, address string, config *tls.Conf
 	return secure, nil
 }
 
-// explainName gives the cure for a certificate that has only a Common Name, which Java and OpenSSL accept.
+// explainName adds advice to the error for a certificate that has only a Common Name. Java and OpenSSL accept
+// one, and Go doesn't.
 func explainName(err error) error {
 	wrong, ok := errors.AsType[x509.HostnameError](err)
 	if !ok || wrong.Certificate.Subject.CommonName == "" || len(wrong.Certificate.DNSNames)+len(wrong.Certificate.IPAddresses) > 0 {

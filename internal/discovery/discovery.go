@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// Check refuses a subscription that breaks the contract.
+// Check returns an error for a subscription that broker.Subscription doesn't allow.
 func Check(sub broker.Subscription) error {
 	kinds := min(len(sub.Topics), 1) + min(len(sub.Partitions), 1)
 	if sub.Pattern != nil {
@@ -59,7 +59,7 @@ func Missing(sub broker.Subscription, bounds map[broker.Partition]broker.Bounds)
 	return slices.DeleteFunc(named(sub), func(topic string) bool { return existing[topic] })
 }
 
-// Bounds returns the partitions that sub covers now, with their ends.
+// Bounds returns the first and end offsets of each partition that sub covers now.
 func Bounds(ctx context.Context, b broker.Broker, sub broker.Subscription) (map[broker.Partition]broker.Bounds, error) {
 	topics, err := Topics(ctx, b, sub)
 	if err != nil {
@@ -75,7 +75,7 @@ func Covers(sub broker.Subscription, p broker.Partition) bool {
 	return len(sub.Partitions) == 0 || slices.Contains(sub.Partitions, p)
 }
 
-// Require returns the ends of a topic that must exist, or else broker.ErrUnknownTopic.
+// Require returns the bounds of a topic's partitions, or broker.ErrUnknownTopic if it doesn't exist.
 func Require(ctx context.Context, b broker.Broker, topic string) (map[broker.Partition]broker.Bounds, error) {
 	bounds, err := b.Bounds(ctx, topic)
 	if err == nil && len(bounds) == 0 {

@@ -17,7 +17,8 @@ const (
 // Of returns the memory that m takes.
 func Of(m *broker.Message) int { return m.Size() + Overhead + len(m.Headers)*HeaderOverhead }
 
-// Detach returns m in memory of its own. As received, it keeps its whole fetch alive.
+// Detach returns a deep copy of m. A received message points into its fetch's reply, and keeps all of that in
+// memory.
 func Detach(m broker.Message) broker.Message {
 	m.Key, m.Value, m.Headers = bytes.Clone(m.Key), bytes.Clone(m.Value), slices.Clone(m.Headers)
 	for i := range m.Headers {

@@ -1,5 +1,5 @@
-// Package keyorder has what the backends share to keep a key in order when a
-// server refuses messages: who may follow a failure, and how large a batch may be.
+// Package keyorder keeps a key's messages in order when a server refuses some. The backends share it. Failures
+// stops the messages that were queued behind a failed one, and Limit learns how large a batch may be.
 package keyorder
 
 import (
@@ -12,7 +12,7 @@ import (
 // An Entry is a queued message.
 type Entry struct {
 	Message *broker.Message
-	// Number rises in the order of the calls.
+	// Number rises in the order of the calls of Produce.
 	Number uint64
 	guard  broker.Guard
 	pinned bool
@@ -23,18 +23,18 @@ func NewEntry(m *broker.Message, route broker.Route) Entry {
 	return Entry{Message: m, guard: route.Guard, pinned: route.Partition != nil}
 }
 
-// Failures is one partition's failed keys, kept while messages are queued behind them.
+// Failures remembers which keys have failed on one partition, for as long as messages are queued behind them.
 type Failures struct {
 	byKey  map[string]failure
 	latest failure // of any key
 }
 
 type failure struct {
-	last uint64 // the newest message that was queued at the time
-	err  error  // for those behind it
+	last uint64 // the number of the newest message that was queued when it failed
+	err  error  // the error for the messages up to last
 }
 
-// Add notes that m has failed when the messages up to the number last were queued.
+// Add records that m has failed. last is the number of the newest message queued so far.
 func (f *Failures) Add(m *broker.Message, last uint64, cause error) {
 	f.latest = failure{last, Behind(cause)}
 	if m.Key == nil {
@@ -46,7 +46,8 @@ func (f *Failures) Add(m *broker.Message, last uint64, cause error) {
 	f.byKey[string(m.Key)] = f.latest
 }
 
-// Check returns why e must not be sent, or nil.
+// Check returns why e must not be sent, or nil. If e has a guard, that alone decides. Otherwise e is stopped
+// if it was queued before its key failed, or, if it has no key and names its partition, before any failure.
 func (f *Failures) Check(e *Entry) error {
 	switch {
 	case e.guard != nil:
@@ -63,27 +64,31 @@ func (f *Failures) Check(e *Entry) error {
 	return nil
 }
 
-// Forget drops the failures once no message up to the number next is left behind them.
+// Forget drops the failures once they can stop nothing more. next is the number of the oldest message still
+// queued.
 func (f *Failures) Forget(next uint64) {
 	if f.latest.err != nil && next > f.latest.last {
 		*f = Failures{}
 	}
 }
 
-// Behind returns the error for a message that is stopped by another's failure. It
-// wraps only causes that hold for both, so that it isn't taken for the culprit.
+// Behind returns the error for a message that wasn't sent because an earlier one failed with cause. It is
+// broker.ErrEarlierFailed. It also matches those causes that apply to both messages, such as ErrAuth, but not
+// one like ErrTooLarge, which would blame the wrong message.
 func Behind(cause error) error {
 	if errors.Is(cause, broker.ErrEarlierFailed) {
 		return cause
 	}
-	return &behind{cause}
+	return &earlierFailedError{cause}
 }
 
-type behind struct{ cause error }
+type earlierFailedError struct{ cause error }
 
-func (b *behind) Error() string { return fmt.Sprintf("%v (%v)", broker.ErrEarlierFailed, b.cause) }
+func (b *earlierFailedError) Error() string {
+	return fmt.Sprintf("%v (%v)", broker.ErrEarlierFailed, b.cause)
+}
 
-func (b *behind) Is(target error) bool {
+func (b *earlierFailedError) Is(target error) bool {
 	switch target {
 	case broker.ErrEarlierFailed:
 		return true
@@ -95,7 +100,7 @@ func (b *behind) Is(target error) bool {
 	return false
 }
 
-// Refused names the one message that a server has refused.
+// Refused returns the error for a message that the server refused, with its size and key.
 func Refused(m *broker.Message, cause error) error {
 	key := "no key"
 	if m.Key != nil {

@@ -20,7 +20,8 @@ func TestALimitIsTriedRarelyAndRecoversQuickly(t *testing.T) {
 			return n
 		}
 		refusals(1000, time.Second)
-		if refusals(ceiling, 15*time.Second); l.Bytes(ceiling) != ceiling {
+		refusals(ceiling, 15*time.Second)
+		if l.Bytes(ceiling) != ceiling {
 			t.Errorf("15 s after a short dip the limit is %d", l.Bytes(ceiling))
 		}
 		refusals(600_000, 5*time.Minute)

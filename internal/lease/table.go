@@ -1,4 +1,5 @@
-// Package lease keeps a reader's leases, and the news that its next Fetch reports.
+// Package lease keeps a reader's leases, and the events that its next Fetch must report: new leases, gaps,
+// errors, and whether it is assigned.
 package lease
 
 import (
@@ -9,7 +10,8 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A Table is safe for concurrent use. The zero Table is empty.
+// A Table connects a backend's background goroutines, which grant and revoke leases, with its Fetch, which
+// calls News. It is safe for concurrent use. The zero Table is empty.
 type Table struct {
 	// Granted is Subscription.Granted. Set it before the first Grant.
 	Granted func(*broker.Lease)
@@ -19,7 +21,7 @@ type Table struct {
 	assigned bool
 	closed   bool
 
-	news    bool
+	news    bool // something has happened since News was last called
 	granted []*broker.Lease
 	gaps    []broker.Gap
 	failure error
@@ -45,7 +47,7 @@ func (t *Table) Grant(l *broker.Lease) {
 	if t.Granted != nil {
 		t.Granted(l)
 	}
-	t.announce()
+	t.wakeFetch()
 }
 
 // Revoke ends and returns the lease on p, if there is one.
@@ -58,7 +60,7 @@ func (t *Table) Revoke(p broker.Partition) *broker.Lease {
 	}
 	delete(t.held, p)
 	l.Revoke()
-	t.announce()
+	t.wakeFetch()
 	return l
 }
 
@@ -69,29 +71,30 @@ func (t *Table) Held(p broker.Partition) *broker.Lease {
 	return t.held[p]
 }
 
-// SetAssigned says whether the reader has its share of partitions.
+// SetAssigned sets Fetched.Assigned: whether the reader has been given its partitions.
 func (t *Table) SetAssigned(assigned bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.assigned != assigned {
 		t.assigned = assigned
-		t.announce()
+		t.wakeFetch()
 	}
 }
 
-// Report passes a gap to the next Fetch. next is the offset after what was handed to
-// Fetch under the gap's lease: what lies beyond makes that Fetch fail.
+// Report passes a gap to the next Fetch. next is the offset after the last message delivered under the gap's
+// lease. If the gap reaches beyond next, that Fetch also returns an error.
 func (t *Table) Report(gap broker.Gap, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.report(gap, next)
 }
 
-// Lose ends the gap's lease and reports the gap, so that no Fetch tells of one without the other.
+// Lose revokes the gap's lease and reports the gap in one step, so that no Fetch sees one without the other.
 func (t *Table) Lose(gap broker.Gap, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if gap.Lease.Revoke(); t.held[gap.Lease.Partition] == gap.Lease {
+	gap.Lease.Revoke()
+	if t.held[gap.Lease.Partition] == gap.Lease {
 		delete(t.held, gap.Lease.Partition)
 	}
 	t.report(gap, next)
@@ -102,7 +105,7 @@ func (t *Table) report(gap broker.Gap, next int64) {
 	if unread := gap.Unread(next); unread != nil && t.failure == nil {
 		t.failure = unread
 	}
-	t.announce()
+	t.wakeFetch()
 }
 
 // Fail passes an error from the background to the next Fetch.
@@ -110,10 +113,10 @@ func (t *Table) Fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.failure = err
-	t.announce()
+	t.wakeFetch()
 }
 
-// Close revokes every lease, now and from now on.
+// Close revokes every lease, and any that is granted later.
 func (t *Table) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -121,17 +124,18 @@ func (t *Table) Close() {
 		l.Revoke()
 	}
 	t.held, t.closed = nil, true
-	t.announce()
+	t.wakeFetch()
 }
 
-func (t *Table) announce() {
+func (t *Table) wakeFetch() {
 	t.news = true
 	if t.wake != nil {
 		t.wake()
 	}
 }
 
-// UntilNews returns a context that ends with ctx, after wait, or when there is news.
+// UntilNews returns a context for Fetch to wait on. It ends with ctx, after wait, or when News has something
+// to return.
 func (t *Table) UntilNews(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	t.mu.Lock()

@@ -8,14 +8,15 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// stickyBytes is how much keyless traffic one partition takes before the next has its turn.
+// stickyBytes is how many bytes of messages without a key go to one partition before the next takes over. That
+// keeps batches large.
 const stickyBytes = 64 << 10
 
 // A Router routes the messages of one topic. Calls must not overlap.
 type Router struct {
 	hash   func(key []byte, partitions int32) int32
-	sticky uint32
-	filled int
+	sticky uint32 // modulo the partition count, where messages without a key go
+	filled int    // the bytes sent there so far
 }
 
 // New returns a Router whose default for keys is hash.

@@ -20,7 +20,7 @@ import (
 	"github.com/waybill-go/waybill/internal/lines"
 )
 
-// Settings hands out a URL's query values, and collects the mistakes for Err.
+// Settings reads a URL's query values by name. It collects the mistakes, and Err returns them all at once.
 type Settings struct {
 	user   *url.Userinfo
 	values url.Values
@@ -44,7 +44,7 @@ func (s *Settings) Int(name string) int {
 	return parse(s, name, "a whole number", strconv.Atoi)
 }
 
-// Bool returns a truth value, or false.
+// Bool returns a boolean setting, or false.
 func (s *Settings) Bool(name string) bool {
 	return parse(s, name, "true or false", strconv.ParseBool)
 }
@@ -131,7 +131,8 @@ func (s *Settings) TLS() (config *tls.Config, declined bool) {
 	return config, false
 }
 
-// ReadSecret reads a file. Its error leaves out the path, in whose place the secret itself may stand.
+// ReadSecret reads a file. Its error leaves out the path, because people put the secret itself there by
+// mistake.
 func ReadSecret(path string) ([]byte, error) {
 	text, err := lines.ReadFile(path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -145,7 +146,7 @@ func (s *Settings) Fail(format string, args ...any) {
 	s.errs = append(s.errs, fmt.Errorf(format, args...))
 }
 
-// Err reports every mistake, including the settings that nobody asked for.
+// Err reports every mistake. A setting in the URL that was never read counts as unknown.
 func (s *Settings) Err() error {
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
 		if !s.known[name] {

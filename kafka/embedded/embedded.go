@@ -61,7 +61,7 @@ func Start(cfg Config) (_ *Server, err error) {
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, address) }),
 	}
 	if cfg.DataDir != "" {
-		if err := s.claim(cfg.DataDir); err != nil {
+		if err := s.lockDataDir(cfg.DataDir); err != nil {
 			return nil, err
 		}
 		opts = append(opts, kfake.DataDir(cfg.DataDir), kfake.SyncWrites())
@@ -80,7 +80,7 @@ func Start(cfg Config) (_ *Server, err error) {
 	return s, nil
 }
 
-// clusterID tells servers apart. It stays the same for one that starts again on its data.
+// clusterID gives each server an id of its own. A server that starts again on the same folder keeps its id.
 func clusterID(dataDir string) string {
 	if dataDir == "" {
 		return rand.Text()
@@ -88,8 +88,8 @@ func clusterID(dataDir string) string {
 	return fmt.Sprintf("%.11x", sha256.Sum256([]byte(dataDir)))
 }
 
-// claim locks the folder: two servers would overwrite each other's logs.
-func (s *Server) claim(dir string) error {
+// lockDataDir locks the folder, because two servers would overwrite each other's logs.
+func (s *Server) lockDataDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}

@@ -12,19 +12,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/common"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
 func (b *Broker) retry(ctx context.Context, step func() error) error {
-	return logs.Retry(ctx, b.cfg.RetryBackoff, step)
+	return rpc.Retry(ctx, b.cfg.RetryBackoff, step)
 }
 
 // CreateTopic implements broker.TopicCreator.
 func (b *Broker) CreateTopic(ctx context.Context, topic broker.Topic) error {
 	const serverDefault = -1
-	request := &createtopics.Request{TimeoutMs: millis(logs.ServerPatience), Topics: []createtopics.RequestTopic{{
+	request := &createtopics.Request{TimeoutMs: millis(rpc.RetryTimeout), Topics: []createtopics.RequestTopic{{
 		Name:              topic.Name,
 		NumPartitions:     int32(cmp.Or(topic.Partitions, serverDefault)),
 		ReplicationFactor: int16(cmp.Or(topic.Replicas, serverDefault)),
@@ -34,23 +33,23 @@ func (b *Broker) CreateTopic(ctx context.Context, topic broker.Topic) error {
 		if err != nil {
 			return err
 		}
-		reply, err := cluster.Call[kmsg.CreateTopicsResponse](ctx, b.cluster, controller, request, logs.ServerPatience)
+		reply, err := cluster.Call[kmsg.CreateTopicsResponse](ctx, b.cluster, controller, request, rpc.RetryTimeout)
 		if err != nil {
 			return err
 		}
 		for _, t := range reply.Topics {
-			err = cluster.Explained(t.ErrorCode, t.ErrorMessage)
+			err = cluster.CodeErrorWithMessage(t.ErrorCode, t.ErrorMessage)
 		}
 		return err
 	})
 	if err == nil || errors.Is(err, segmentio.TopicAlreadyExists) {
-		err = common.AwaitTopic(ctx, b, topic.Name)
+		err = rpc.AwaitTopic(ctx, b, topic.Name)
 	}
-	return during(err, "create topic %q", topic.Name)
+	return wrapf(err, "create topic %q", topic.Name)
 }
 
-// during says what was going on when err, which may be nil, occurred.
-func during(err error, format string, args ...any) error {
+// wrapf puts a formatted prefix on err, and returns nil if err is nil.
+func wrapf(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}

@@ -12,19 +12,19 @@ import (
 type subscriber struct {
 	id, instanceID string
 	topics         []string
-	share          map[string][]int
+	assignment     map[string][]int
 }
 
-// assignors share out sorted partitions as Java's do, so that it doesn't matter who leads a
-// mixed group. kafka-go's round robin starts again at each topic, and its range favours the last members.
+// assignors divide sorted partitions as Java's do, so that it doesn't matter which client leads a mixed group.
+// kafka-go's own differ: its round robin starts again at each topic, and its range favours the last members.
 var assignors = map[kafka.Assignor]func([]*subscriber, []broker.Partition){
 	kafka.Range:      assignRanges,
 	kafka.RoundRobin: assignRoundRobin,
 }
 
-// assign fills in the members' shares.
+// assign fills in each member's assignment.
 func assign(assignor kafka.Assignor, members []*subscriber, partitions []broker.Partition) {
-	// Static members come first, by the id that outlives their restarts.
+	// Static members come first, sorted by their instance id, which stays the same across restarts.
 	slices.SortFunc(members, func(a, b *subscriber) int {
 		if (a.instanceID == "") != (b.instanceID == "") {
 			return cmp.Compare(b.instanceID, a.instanceID)
@@ -32,7 +32,7 @@ func assign(assignor kafka.Assignor, members []*subscriber, partitions []broker.
 		return cmp.Or(cmp.Compare(a.instanceID, b.instanceID), cmp.Compare(a.id, b.id))
 	})
 	for _, m := range members {
-		m.share = map[string][]int{}
+		m.assignment = map[string][]int{}
 		slices.Sort(m.topics)
 	}
 	partitions = slices.DeleteFunc(partitions, func(p broker.Partition) bool {
@@ -47,7 +47,7 @@ func (s *subscriber) reads(topic string) bool {
 	return found
 }
 
-// assignRanges cuts each topic into runs, and gives the longer ones to the first members.
+// assignRanges cuts each topic into ranges of partitions, and gives the longer ones to the first members.
 func assignRanges(members []*subscriber, partitions []broker.Partition) {
 	byTopic := map[string][]int{}
 	for _, p := range partitions {
@@ -57,16 +57,16 @@ func assignRanges(members []*subscriber, partitions []broker.Partition) {
 		readers := slices.DeleteFunc(slices.Clone(members), func(m *subscriber) bool { return !m.reads(topic) })
 		for ; len(ids) > 0; readers = readers[1:] {
 			n := (len(ids) + len(readers) - 1) / len(readers)
-			readers[0].share[topic], ids = ids[:n], ids[n:]
+			readers[0].assignment[topic], ids = ids[:n], ids[n:]
 		}
 	}
 }
 
-// assignRoundRobin deals out the partitions of all topics in one round.
+// assignRoundRobin gives the partitions of all topics to the members in turn.
 func assignRoundRobin(members []*subscriber, partitions []broker.Partition) {
 	for turn := 0; len(partitions) > 0; turn++ {
 		if m, p := members[turn%len(members)], partitions[0]; m.reads(p.Topic) {
-			m.share[p.Topic] = append(m.share[p.Topic], int(p.ID))
+			m.assignment[p.Topic] = append(m.assignment[p.Topic], int(p.ID))
 			partitions = partitions[1:]
 		}
 	}

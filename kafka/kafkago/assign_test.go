@@ -11,9 +11,9 @@ import (
 	"github.com/waybill-go/waybill/kafka"
 )
 
-// shares takes topics as "a2 b1", with their numbers of partitions, and members
-// as "id:topics" or "id/instance:topics". It returns their shares in that order.
-func shares(assignor kafka.Assignor, topics, group string) string {
+// assignments takes topics as "a2 b1", with their numbers of partitions, and members
+// as "id:topics" or "id/instance:topics". It returns their assignments in that order.
+func assignments(assignor kafka.Assignor, topics, group string) string {
 	var partitions []broker.Partition
 	for topic := range strings.FieldsSeq(topics) {
 		for id := range topic[1] - '0' {
@@ -30,8 +30,8 @@ func shares(assignor kafka.Assignor, topics, group string) string {
 	assign(assignor, slices.Clone(members), partitions)
 	texts := make([]string, len(members))
 	for i, m := range members {
-		for _, topic := range slices.Sorted(maps.Keys(m.share)) {
-			for _, id := range m.share[topic] {
+		for _, topic := range slices.Sorted(maps.Keys(m.assignment)) {
+			for _, id := range m.assignment[topic] {
 				texts[i] += fmt.Sprint(topic, id)
 			}
 		}
@@ -39,8 +39,8 @@ func shares(assignor kafka.Assignor, topics, group string) string {
 	return strings.Join(texts, "|")
 }
 
-// The shares are those that RangeAssignor and RoundRobinAssignor of Kafka 4.4 give.
-func TestSharesAreJavas(t *testing.T) {
+// The assignments are those that RangeAssignor and RoundRobinAssignor of Kafka 4.4 give.
+func TestAssignmentsMatchJavas(t *testing.T) {
 	for _, c := range []struct{ topics, members, ranges, roundRobin string }{
 		{"a1 b1 c1 d1", "x:abcd y:abcd", "a0b0c0d0|", "a0c0|b0d0"},
 		{"a3 b3", "y:ab x:ab", "a2b2|a0a1b0b1", "a1b0b2|a0a2b1"},
@@ -51,7 +51,7 @@ func TestSharesAreJavas(t *testing.T) {
 		{"a4 b1", "w:ab x/2:ab y/1:ab", "a3|a2|a0a1b0", "a2|a1b0|a0a3"},
 	} {
 		for assignor, want := range map[kafka.Assignor]string{kafka.Range: c.ranges, kafka.RoundRobin: c.roundRobin} {
-			if got := shares(assignor, c.topics, c.members); got != want {
+			if got := assignments(assignor, c.topics, c.members); got != want {
 				t.Errorf("%s of %s among %s: got %s, want %s", assignor, c.topics, c.members, got, want)
 			}
 		}

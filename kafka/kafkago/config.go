@@ -14,7 +14,7 @@ import (
 	"github.com/waybill-go/waybill/internal/connect"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
@@ -49,7 +49,7 @@ func (c Config) settings() (s settings, err error) {
 	if err != nil {
 		return s, err
 	}
-	if s.Config, err = adopt(c.Config, own); err != nil {
+	if s.Config, err = mergeTransport(c.Config, own); err != nil {
 		return s, err
 	}
 	if s.Config, err = s.WithDefaults(); err != nil {
@@ -102,9 +102,9 @@ func (c Config) unsupported() string {
 	return ""
 }
 
-// pause waits before another try.
-func (s *settings) pause(ctx context.Context, failures int) error {
-	return wait.Sleep(ctx, max(common.Backoff(failures), s.RetryBackoff))
+// backOff waits before another try.
+func (s *settings) backOff(ctx context.Context, failures int) error {
+	return wait.Sleep(ctx, max(rpc.Backoff(failures), s.RetryBackoff))
 }
 
 func (s *settings) dial(ctx context.Context, network, address string) (net.Conn, error) {

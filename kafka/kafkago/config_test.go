@@ -69,8 +69,8 @@ func (r resolver) LookupBrokerIPAddr(context.Context, segmentio.Broker) ([]net.I
 	return []net.IPAddr{{IP: net.IPv4(127, 0, 0, 1)}}, nil
 }
 
-// guarded starts a server that wants a client certificate, and PLAIN with a login that lasts a second.
-func guarded(t *testing.T) kafkago.Config {
+// secured starts a server that wants a client certificate, and PLAIN with a login that lasts a second.
+func secured(t *testing.T) kafkago.Config {
 	files := expect.Must(certs.Write(t.TempDir()))(t)
 	settings := fmt.Sprintf("?tls_ca=%s&tls_cert=%s", files.CA, files.Client.Both)
 	_, url := fake(t, kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "orders", "secret"),
@@ -84,7 +84,7 @@ func guarded(t *testing.T) kafkago.Config {
 
 func TestAnApplicationsDialerOrTransportIsUsed(t *testing.T) {
 	t.Parallel()
-	server, account := guarded(t), plain.Mechanism{Username: "orders", Password: "secret"}
+	server, account := secured(t), plain.Mechanism{Username: "orders", Password: "secret"}
 	var dials, lookups atomic.Int32
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		dials.Add(1)
@@ -104,11 +104,11 @@ func TestAnApplicationsDialerOrTransportIsUsed(t *testing.T) {
 
 func TestSendsOutlastALogin(t *testing.T) {
 	t.Parallel()
-	cfg := guarded(t)
+	cfg := secured(t)
 	cfg.SASL = kafka.SASL{Mechanism: kafka.Plain, User: "orders", Password: "secret"}
 	b := testbed.Closing(t, expect.Must(kafkago.Open(expect.Context(t), cfg))(t))
 	topic := testbed.Topic(t, b, 1)
-	time.Sleep(1100 * time.Millisecond)
+	time.Sleep(1100 * time.Millisecond) // until the server has ended the first login
 	testbed.PutValues(t, b, topic, 0, "a")
 }
 
@@ -122,7 +122,8 @@ func TestContradictoryAndUnsafeSettingsAreRefused(t *testing.T) {
 	} {
 		cfg.Brokers = []string{"kafka.invalid"}
 		_, err := kafkago.Open(expect.Context(t), cfg)
-		if expect.Says(t, err, want); strings.Contains(err.Error(), "hunter2") {
+		expect.Says(t, err, want)
+		if strings.Contains(err.Error(), "hunter2") {
 			t.Fatal("the error shows the password:", err)
 		}
 	}
@@ -152,7 +153,8 @@ func TestBadCredentialsFailAtOpen(t *testing.T) {
 		expect.Env(t, testbed.KafkaMutualEnv) + "&tls_server_name=other.invalid",
 	} {
 		_, err := broker.Open(expect.Context(t), kafkagotest.URL(url))
-		if expect.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "hunter2") {
+		expect.Is(t, err, broker.ErrAuth)
+		if strings.Contains(err.Error(), "hunter2") {
 			t.Fatal("the error shows the password:", err)
 		}
 	}

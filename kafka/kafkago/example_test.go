@@ -24,10 +24,18 @@ func ExampleOpen() {
 	// The transport that the application's Writers already use, with its TLS and SASL.
 	transport := &segmentio.Transport{ClientID: "shop"}
 
-	b, _ := kafkago.Open(ctx, kafkago.Config{Config: kafka.Config{Brokers: []string{server.Addr()}}, Transport: transport})
+	b, err := kafkago.Open(ctx, kafkago.Config{Config: kafka.Config{Brokers: []string{server.Addr()}}, Transport: transport})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
 	defer b.Close(ctx)
 
-	orders, _ := sender.New(b, sender.Config{Topic: "orders"})
+	orders, err := sender.New(b, sender.Config{Topic: "orders"})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
 	receipt, err := orders.Send(ctx, sender.Message{Key: []byte("Y1001"), Value: []byte("<Order/>")})
 	fmt.Println(receipt.Offset, err)
 	// Output: 0 <nil>

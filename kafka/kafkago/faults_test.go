@@ -71,7 +71,7 @@ func TestASilentServerIsAnOutageAndCostsOneDeadline(t *testing.T) {
 	expect.Is(t, expect.Receive(t, result), broker.ErrClosed)
 }
 
-// The greeting of a new connection goes unanswered, so the message is never written.
+// The handshake of a new connection goes unanswered, so the message is never written.
 func TestAMessageThatNeverLeftIsNotStored(t *testing.T) {
 	t.Parallel()
 	b, network := kafkagotest.Faulty(t, testbed.KafkaURL(t)+"?delivery_timeout=2s")
@@ -152,7 +152,7 @@ func TestNewPartitionsAreRead(t *testing.T) {
 	expectAll(watchers, "b")
 }
 
-func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
+func TestATopicThatIsRecreatedIsReadFromItsStart(t *testing.T) {
 	t.Parallel()
 	ctx, url := expect.Context(t), testbed.KafkaURL(t)
 	b, slow := open(t, url+"?refresh_interval=200ms"), open(t, url+"?refresh_interval=1h")
@@ -180,7 +180,8 @@ func TestOpenSaysWhatIsWrongWithAnAddress(t *testing.T) {
 	closed.Close()
 	for _, address := range []string{closed.Addr().String(), web.Listener.Addr().String()} {
 		_, err := broker.Open(expect.Context(t), "kafkago://"+address+"?dial_timeout=500ms")
-		if expect.Says(t, err, address); !errors.Is(err, broker.ErrUnavailable) {
+		expect.Says(t, err, address)
+		if !errors.Is(err, broker.ErrUnavailable) {
 			t.Fatal(err)
 		}
 	}

@@ -19,31 +19,31 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/kafka/internal/common"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
-// A member keeps a reader in its group. The protocol is the eager one: each
-// generation ends every lease, and mints new ones.
+// A member keeps a reader in its consumer group: it joins, sends heartbeats and commits. It uses the eager
+// protocol, in which each rebalance revokes every lease and grants new ones.
 type member struct {
 	*reader
-	id string // the server's name for us; only run changes it
+	id string // the member id that the coordinator gave us; only run changes it
 	// current is set before its leases are granted.
 	current atomic.Pointer[generation]
-	// committing admits one commit at a time, so that an older one can't land last.
+	// committing allows one commit at a time, so that an older one can't overwrite a newer one.
 	committing wait.Mutex
 }
 
-// A generation is one round of the group.
+// A generation is this member's view of the group from one rebalance to the next.
 type generation struct {
-	logs.Member
-	topics []string           // what we subscribed to
-	share  []broker.Partition // what we were given
-	early  bool               // none of our topics existed yet, so an empty share is not the last word
-	// watched and divided are the leader's: all members' topics, and their partitions then.
-	watched []string
-	divided cluster.Leaders
+	rpc.Member
+	topics      []string           // what we subscribed to
+	assignment  []broker.Partition // what we were given
+	noTopicsYet bool               // none of our topics existed at the join, so an empty assignment isn't final
+	// Only the group's leader sets these: all members' topics, and the partitions that they had at the
+	// rebalance.
+	groupTopics     []string
+	groupPartitions cluster.LeaderAddresses
 
 	end context.CancelCauseFunc
 }
@@ -52,58 +52,61 @@ var errTopicsChanged = errors.New("the group's topics have changed")
 
 func newMember(r *reader) *member { return &member{reader: r, committing: wait.NewMutex()} }
 
+// run joins the group, and joins again whenever the generation ends, until ctx does.
 func (m *member) run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; failures++ {
 		g, err := m.join(ctx)
 		if err == nil {
-			m.note(ctx, nil)
-			failures, err = 0, m.serve(ctx, g)
+			m.recordHealth(ctx, nil)
+			failures, err = 0, m.runGeneration(ctx, g)
 		}
 		if errors.Is(err, segmentio.UnknownMemberId) || errors.Is(err, kerr.UnknownMemberID) {
 			m.id = ""
 		}
 		if outOfGeneration(err) || errors.Is(err, errTopicsChanged) {
-			if err = nil; failures == 0 {
+			err = nil
+			if failures == 0 {
 				continue
 			}
 		}
-		m.note(ctx, err)
-		_ = m.broker.cfg.pause(ctx, failures)
+		m.recordHealth(ctx, err)
+		_ = m.broker.cfg.backOff(ctx, failures)
 	}
 }
 
-func (m *member) note(ctx context.Context, err error) {
+func (m *member) recordHealth(ctx context.Context, err error) {
 	if errors.Is(err, segmentio.InconsistentGroupProtocol) {
 		err = fmt.Errorf("the setting assignor (partition.assignment.strategy): %w", err)
 	}
-	m.fetcher.Note(ctx, m, during(err, "read as group %q", m.sub.Group))
+	m.fetcher.RecordHealth(ctx, m, wrapf(err, "read as group %q", m.sub.Group))
 }
 
-// serve reads the generation's share, and returns why that ended.
-func (m *member) serve(life context.Context, g *generation) error {
-	ctx, end := context.WithCancelCause(life)
+// runGeneration reads the assigned partitions until the generation ends, and returns why it did.
+func (m *member) runGeneration(parent context.Context, g *generation) error {
+	ctx, end := context.WithCancelCause(parent)
 	g.end = end
 	m.current.Store(g)
-	var beating sync.WaitGroup
-	beating.Go(func() { end(m.beat(ctx, g)) })
-	defer beating.Wait()
+	var heartbeats sync.WaitGroup
+	heartbeats.Go(func() { end(m.sendHeartbeats(ctx, g)) })
+	defer heartbeats.Wait()
 
-	m.fetcher.Assign(g.share)
-	m.fetcher.Settle(!g.early || len(g.share) > 0)
+	m.fetcher.Assign(g.assignment)
+	m.fetcher.SetAssignmentFinal(!g.noTopicsYet || len(g.assignment) > 0)
 	for wait.Sleep(ctx, m.broker.cfg.RefreshInterval) == nil {
 		// The fetcher reports an outage.
 		if err := m.checkTopics(ctx, g); err != nil && !errors.Is(err, broker.ErrUnavailable) {
 			end(err)
 		}
 	}
-	revoked, cause := m.fetcher.Revoke(g.share), context.Cause(ctx)
+	revoked, cause := m.fetcher.Revoke(g.assignment), context.Cause(ctx)
 	if errors.Is(cause, segmentio.RebalanceInProgress) || errors.Is(cause, errTopicsChanged) {
-		m.handOver(life, g, revoked)
+		m.commitRevoked(parent, g, revoked)
 	}
 	return cause
 }
 
-// checkTopics returns errTopicsChanged when there is something else to share out.
+// checkTopics returns errTopicsChanged if topics or partitions have come or gone, so that the group must
+// rebalance.
 func (m *member) checkTopics(ctx context.Context, g *generation) error {
 	topics, err := discovery.Topics(ctx, m.broker, m.sub)
 	switch {
@@ -111,20 +114,21 @@ func (m *member) checkTopics(ctx context.Context, g *generation) error {
 		return err
 	case !slices.Equal(topics, g.topics):
 		return errTopicsChanged
-	case g.divided != nil:
-		topics = g.watched
-	case !g.early || len(g.share) > 0:
+	case g.groupPartitions != nil:
+		topics = g.groupTopics
+	case !g.noTopicsYet || len(g.assignment) > 0:
 		return nil
 	}
 	now, err := m.cluster.Leaders(ctx, topics...)
-	if err == nil && !maps.EqualFunc(now, g.divided, func(_, _ string) bool { return true }) {
+	if err == nil && !maps.EqualFunc(now, g.groupPartitions, func(_, _ string) bool { return true }) {
 		return errTopicsChanged
 	}
 	return err
 }
 
-// beat tells the group that we live, until it moves on or can't have heard us for a whole session.
-func (m *member) beat(ctx context.Context, g *generation) error {
+// sendHeartbeats runs until the generation is over, or no heartbeat has been answered for a whole session
+// time-out.
+func (m *member) sendHeartbeats(ctx context.Context, g *generation) error {
 	session := m.broker.cfg.SessionTimeout
 	request := &heartbeat.Request{GroupID: g.Group, MemberID: g.ID, GenerationID: g.Generation}
 	for heard := time.Now(); wait.Sleep(ctx, m.broker.cfg.HeartbeatInterval) == nil; {
@@ -141,21 +145,22 @@ func (m *member) beat(ctx context.Context, g *generation) error {
 		case !errors.Is(err, broker.ErrUnavailable):
 			return err
 		}
-		m.note(ctx, err)
+		m.recordHealth(ctx, err)
 	}
 	return nil
 }
 
-// handOver stores the finished work while the group still waits for us.
-func (m *member) handOver(ctx context.Context, g *generation, revoked []*broker.Lease) {
+// commitRevoked commits the finished work of the revoked partitions, while the rebalance still waits for this
+// member.
+func (m *member) commitRevoked(ctx context.Context, g *generation, revoked []*broker.Lease) {
 	if m.sub.Finished == nil {
 		return
 	}
-	limited, cancel := context.WithTimeout(ctx, common.HandoverTimeout)
+	limited, cancel := context.WithTimeout(ctx, rpc.LastCommitTimeout)
 	defer cancel()
 	err := m.committing.Do(limited, func() error {
-		next := common.Finished(m.sub, revoked)
-		return m.broker.retry(limited, func() error { return logs.CommitLeases(limited, m.cluster, g.Member, next) })
+		next := rpc.FinishedOffsets(m.sub, revoked)
+		return m.broker.retry(limited, func() error { return rpc.CommitLeases(limited, m.cluster, g.Member, next) })
 	})
 	if err != nil && ctx.Err() == nil && !errors.Is(err, broker.ErrRevoked) {
 		m.broker.cfg.Logger.Warn("kafkago: no last commit before the rebalance; the next owner repeats some messages",
@@ -168,12 +173,14 @@ func (m *member) commit(ctx context.Context, next map[*broker.Lease]int64) error
 	live := maps.Clone(next)
 	err := m.broker.retry(ctx, func() error {
 		return m.committing.Do(ctx, func() error {
-			// The generation is read first, so a lease that lives after that is one of its own.
+			// Read the generation before checking the leases. A lease that is still valid afterwards belongs
+			// to it.
 			g = m.current.Load()
-			if maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() }); len(live) == 0 {
+			maps.DeleteFunc(live, func(l *broker.Lease, _ int64) bool { return l.Revoked() })
+			if len(live) == 0 {
 				return nil
 			}
-			return logs.CommitLeases(ctx, m.cluster, g.Member, live)
+			return rpc.CommitLeases(ctx, m.cluster, g.Member, live)
 		})
 	})
 	switch {
@@ -189,7 +196,7 @@ func (m *member) commit(ctx context.Context, next map[*broker.Lease]int64) error
 	return err
 }
 
-// leave spares the group the wait for our session to end.
+// leave tells the group that we are gone, so that it needn't wait for the session time-out.
 func (m *member) leave(ctx context.Context) {
 	if m.id == "" {
 		return
@@ -204,8 +211,8 @@ func (m *member) leave(ctx context.Context) {
 	}
 }
 
-// outOfGeneration reports whether the group has moved on without us.
+// outOfGeneration reports whether our generation is over, or the group no longer knows this member.
 func outOfGeneration(err error) bool {
 	return errors.Is(err, segmentio.UnknownMemberId) || errors.Is(err, segmentio.IllegalGeneration) ||
-		errors.Is(err, segmentio.RebalanceInProgress) || logs.OutOfGroup(err)
+		errors.Is(err, segmentio.RebalanceInProgress) || rpc.OutOfGroup(err)
 }

@@ -43,7 +43,7 @@ func TestAMemberThatIsCutOffLosesItsLeasesAndComesBack(t *testing.T) {
 	first.expect("c")
 }
 
-func TestAMemberWaitsForItsShareWhileItsTopicIsMissing(t *testing.T) {
+func TestAMemberWaitsForItsAssignmentWhileItsTopicIsMissing(t *testing.T) {
 	t.Parallel()
 	ctx := expect.Context(t)
 	cluster, url := fake(t, kfake.NumBrokers(1))
@@ -56,7 +56,7 @@ func TestAMemberWaitsForItsShareWhileItsTopicIsMissing(t *testing.T) {
 	}
 	expect.OK(t, cluster.CreateTopic("orders", 1, nil))
 	for _, w := range members {
-		expect.Eventually(t, "it has its share, if only an empty one", func() bool { return assigned(w) })
+		expect.Eventually(t, "it has its assignment, if only an empty one", func() bool { return assigned(w) })
 	}
 }
 
@@ -88,14 +88,14 @@ func TestAGroupIsSharedWithKafkaGosReader(t *testing.T) {
 			ID: group, Topics: []string{topic}, Brokers: kafkagotest.Config(t, url).Brokers, HeartbeatInterval: 100 * time.Millisecond,
 		}))(t)
 		t.Cleanup(func() { theirs.Close() })
-		share := func() []segmentio.PartitionAssignment {
+		assignment := func() []segmentio.PartitionAssignment {
 			return expect.Must(theirs.Next(expect.Context(t)))(t).Assignments[topic]
 		}
 		if !weLead {
-			expect.Equal(t, len(share()), 2)
+			expect.Equal(t, len(assignment()), 2)
 			w = watch(t, b, broker.Subscription{Topics: []string{topic}, Group: group})
 		}
-		taken := share()
+		taken := assignment()
 		w.until(func() bool { return len(w.live()) == 1 })
 		for l := range w.live() {
 			expect.Equal(t, []int{len(taken), taken[0].ID}, []int{1, 1 - int(l.Partition.ID)})

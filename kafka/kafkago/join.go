@@ -18,13 +18,13 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
 const (
 	protocolType = "consumer"
-	// Later versions of subscriptions and assignments only add fields, so this one reads them all.
+	// Later versions of subscriptions and assignments only add fields, so all can be read as this one.
 	protocolVersion = 0
 	// rebalanceTimeout is how long the group waits for us to join again.
 	rebalanceTimeout = time.Minute
@@ -36,22 +36,23 @@ func (m *member) join(ctx context.Context) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A server that can't be reached shows here within seconds; the join itself may rightly take minutes.
+	// This request shows within seconds if no server can be reached. The join itself may take minutes even
+	// when all is well.
 	existing, err := m.cluster.Leaders(ctx, topics...)
 	if err != nil {
 		return nil, err
 	}
-	joined, err := m.enter(ctx, topics)
+	joined, err := m.joinGroup(ctx, topics)
 	if err != nil {
 		return nil, err
 	}
-	g := &generation{Member: logs.Member{Group: m.sub.Group, ID: m.id, Generation: joined.Generation}, topics: topics}
-	g.early = len(existing) == 0
+	g := &generation{Member: rpc.Member{Group: m.sub.Group, ID: m.id, Generation: joined.Generation}, topics: topics}
+	g.noTopicsYet = len(existing) == 0
 	request := &syncgroup.Request{
 		GroupID: g.Group, MemberID: g.ID, GenerationID: g.Generation, ProtocolType: protocolType, ProtocolName: orEmpty(joined.Protocol),
 	}
 	if joined.LeaderID == g.ID {
-		if request.Assignments, err = m.divide(ctx, g, joined); err != nil {
+		if request.Assignments, err = m.assignAsLeader(ctx, g, joined); err != nil {
 			return nil, err
 		}
 	}
@@ -59,11 +60,12 @@ func (m *member) join(ctx context.Context) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.share, err = readShare(synced.MemberAssignment)
+	g.assignment, err = decodeAssignment(synced.MemberAssignment)
 	return g, err
 }
 
-func (m *member) enter(ctx context.Context, topics []string) (*kmsg.JoinGroupResponse, error) {
+// joinGroup sends JoinGroup, and again with the member id if the server asks for that.
+func (m *member) joinGroup(ctx context.Context, topics []string) (*kmsg.JoinGroupResponse, error) {
 	subscription, err := protocol.Marshal(protocolVersion, consumer.Subscription{Topics: topics})
 	if err != nil {
 		return nil, err
@@ -92,8 +94,8 @@ func (m *member) enter(ctx context.Context, topics []string) (*kmsg.JoinGroupRes
 	}
 }
 
-// divide is the leader's job: it shares out the partitions of every member's topics.
-func (m *member) divide(ctx context.Context, g *generation, joined *kmsg.JoinGroupResponse) (assignments []syncgroup.RequestAssignment, err error) {
+// assignAsLeader divides the partitions of every member's topics among the members.
+func (m *member) assignAsLeader(ctx context.Context, g *generation, joined *kmsg.JoinGroupResponse) (assignments []syncgroup.RequestAssignment, err error) {
 	chosen := kafka.Assignor(orEmpty(joined.Protocol))
 	if !slices.Contains(m.broker.cfg.assignors, chosen) {
 		return nil, fmt.Errorf("the group chose the assignor %q: %w", chosen, errors.ErrUnsupported)
@@ -105,27 +107,27 @@ func (m *member) divide(ctx context.Context, g *generation, joined *kmsg.JoinGro
 			return nil, fmt.Errorf("subscription of member %q: %w", other.MemberID, err)
 		}
 		members = append(members, &subscriber{id: other.MemberID, instanceID: orEmpty(other.InstanceID), topics: subscription.Topics})
-		g.watched = append(g.watched, subscription.Topics...)
+		g.groupTopics = append(g.groupTopics, subscription.Topics...)
 	}
-	slices.Sort(g.watched)
-	g.watched = slices.Compact(g.watched)
-	if g.divided, err = m.cluster.Leaders(ctx, g.watched...); err != nil {
+	slices.Sort(g.groupTopics)
+	g.groupTopics = slices.Compact(g.groupTopics)
+	if g.groupPartitions, err = m.cluster.Leaders(ctx, g.groupTopics...); err != nil {
 		return nil, err
 	}
-	assign(chosen, members, slices.Collect(maps.Keys(g.divided)))
+	assign(chosen, members, slices.Collect(maps.Keys(g.groupPartitions)))
 	for _, other := range members {
-		share, err := writeShare(other.share)
+		assigned, err := encodeAssignment(other.assignment)
 		if err != nil {
 			return nil, err
 		}
-		assignments = append(assignments, syncgroup.RequestAssignment{MemberID: other.id, Assignment: share})
+		assignments = append(assignments, syncgroup.RequestAssignment{MemberID: other.id, Assignment: assigned})
 	}
 	return assignments, nil
 }
 
-func writeShare(share map[string][]int) ([]byte, error) {
+func encodeAssignment(assigned map[string][]int) ([]byte, error) {
 	var assignment consumer.Assignment
-	for topic, ids := range share {
+	for topic, ids := range assigned {
 		entry := consumer.TopicPartition{Topic: topic}
 		for _, id := range ids {
 			entry.Partitions = append(entry.Partitions, int32(id))
@@ -135,7 +137,7 @@ func writeShare(share map[string][]int) ([]byte, error) {
 	return protocol.Marshal(protocolVersion, assignment)
 }
 
-func readShare(encoded []byte) (share []broker.Partition, _ error) {
+func decodeAssignment(encoded []byte) (assigned []broker.Partition, _ error) {
 	if len(encoded) == 0 {
 		return nil, nil
 	}
@@ -143,14 +145,14 @@ func readShare(encoded []byte) (share []broker.Partition, _ error) {
 	err := readFromMember(encoded, &assignment)
 	for _, entry := range assignment.Topics {
 		for _, id := range entry.Partitions {
-			share = append(share, broker.Partition{Topic: entry.Topic, ID: id})
+			assigned = append(assigned, broker.Partition{Topic: entry.Topic, ID: id})
 		}
 	}
-	return share, during(err, "read the assignment")
+	return assigned, wrapf(err, "read the assignment")
 }
 
-// readFromMember decodes bytes that another member wrote and the server passed on
-// unchecked. kafka-go's decoder would allocate whatever length they claim.
+// readFromMember decodes bytes that another member wrote and the server passed on unchecked. It uses kmsg,
+// because kafka-go's decoder would allocate whatever length they claim.
 func readFromMember(encoded []byte, into interface{ ReadFrom([]byte) error }) error {
 	version := []byte{0, protocolVersion}
 	return into.ReadFrom(slices.Concat(version, encoded[min(len(version), len(encoded)):]))

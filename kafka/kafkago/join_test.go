@@ -11,7 +11,7 @@ import (
 
 func TestAnotherMembersLengthsAreNotTrusted(t *testing.T) {
 	for _, encoded := range []string{"\x00", "\x00\x00\x7f\xff\xff\xff", "\x00\x00\x00\x00\x00\x00\x7f\xff\xff\xff"} {
-		if _, err := readShare([]byte(encoded)); err == nil {
+		if _, err := decodeAssignment([]byte(encoded)); err == nil {
 			t.Errorf("%q passed for an assignment", encoded)
 		}
 		if readFromMember([]byte(encoded), new(kmsg.ConsumerMemberMetadata)) == nil {
@@ -20,14 +20,14 @@ func TestAnotherMembersLengthsAreNotTrusted(t *testing.T) {
 	}
 }
 
-func TestAShareOfALaterVersionIsRead(t *testing.T) {
-	encoded, err := writeShare(map[string][]int{"orders": {2}})
+func TestAnAssignmentOfALaterVersionIsRead(t *testing.T) {
+	encoded, err := encodeAssignment(map[string][]int{"orders": {2}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	encoded[1] = 9
-	share, err := readShare(append(encoded, "a new field"...))
-	if want := ([]broker.Partition{{Topic: "orders", ID: 2}}); err != nil || !slices.Equal(share, want) {
-		t.Fatalf("got %v, %v, want %v", share, err, want)
+	assigned, err := decodeAssignment(append(encoded, "a new field"...))
+	if want := ([]broker.Partition{{Topic: "orders", ID: 2}}); err != nil || !slices.Equal(assigned, want) {
+		t.Fatalf("got %v, %v, want %v", assigned, err, want)
 	}
 }

@@ -1,11 +1,18 @@
-// Package kafkago is the Apache Kafka backend on segmentio/kafka-go, for
-// applications that are built on it. Importing it registers kafkago:// with
-// broker.Open. It takes the settings of package kafka, and an application's own
-// Dialer or Transport.
+// Package kafkago is the Apache Kafka backend on segmentio/kafka-go, for applications that are built on it.
+// Importing it registers kafkago:// with broker.Open. It takes the settings of package kafka, and an
+// application's own Dialer or Transport.
 //
-// Every replica in sync acknowledges each send, and readers see only committed
-// transactions. Sends aren't idempotent, so one whose reply is lost ends in
-// broker.ErrOutcomeUnknown and is never repeated. It has no transactions.
+// Every replica in sync acknowledges each send, and readers see only committed transactions. Sends aren't
+// idempotent, so one whose reply is lost ends in broker.ErrOutcomeUnknown and is never repeated. It has no
+// transactions.
+//
+// # The files
+//
+//   - Settings: config.go, transport.go and sasl.go.
+//   - Sending: producer.go sends the batches that the shared batcher package builds.
+//   - Reading: reader.go, on the same fetcher as package kafka. group.go keeps a reader in its group, join.go
+//     joins it, and assign.go has the assignors.
+//   - internal/cluster has the connections.
 package kafkago
 
 import (
@@ -19,7 +26,7 @@ import (
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/urlconfig"
 	"github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
@@ -31,19 +38,20 @@ func init() {
 
 // A Broker is a connection to a Kafka cluster. Its senders and readers share one pool of connections.
 type Broker struct {
-	*positions
+	*offsetMethods
 	cfg       settings
 	cluster   *cluster.Cluster
 	clusterID string
 	batcher   *batcher.Batcher
 
-	life    context.Context // ends when Close is called
+	ctx     context.Context // ends when Close is called
 	stop    context.CancelFunc
 	readers sync.Map // of *reader
 }
 
-// positions gives a Broker its methods that deal with topics' and groups' offsets.
-type positions = logs.Client
+// offsetMethods gives a Broker its methods for metadata and offsets, such as Bounds and Commit. The alias
+// keeps the embedded field unexported.
+type offsetMethods = rpc.Client
 
 var (
 	_ broker.Locator      = (*Broker)(nil)
@@ -60,12 +68,12 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, fmt.Errorf("kafkago: %w", err)
 	}
 	b := &Broker{cfg: s, cluster: cluster.New(s.cluster)}
-	if b.clusterID, err = logs.ClusterID(ctx, b.cluster); err != nil {
+	if b.clusterID, err = rpc.ClusterID(ctx, b.cluster); err != nil {
 		b.cluster.Close()
 		return nil, fmt.Errorf("kafkago: %w", err)
 	}
-	b.life, b.stop = context.WithCancel(context.Background())
-	b.positions = logs.New(b.cluster, s.RetryBackoff)
+	b.ctx, b.stop = context.WithCancel(context.Background())
+	b.offsetMethods = rpc.New(b.cluster, s.RetryBackoff)
 	b.batcher = newBatcher(b.cluster, s)
 	return b, nil
 }
@@ -92,7 +100,8 @@ func (b *Broker) Subscribe(ctx context.Context, sub broker.Subscription) (broker
 	if err != nil {
 		return nil, fmt.Errorf("subscribe: %w", err)
 	}
-	if b.readers.Store(r, nil); b.life.Err() != nil { // Close may have missed it
+	b.readers.Store(r, nil)
+	if b.ctx.Err() != nil { // Close may have run before the Store
 		return nil, errors.Join(fmt.Errorf("subscribe: broker %w", broker.ErrClosed), r.Close(ctx))
 	}
 	return r, nil

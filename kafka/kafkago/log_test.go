@@ -72,7 +72,8 @@ func interleave(t *testing.T, url, topic string, key func(*rand.Rand) []byte) (c
 		pending[i] = append(pending[i], batch...)
 	}
 	end := func(i int, commit bool) {
-		if expect.OK(t, clients[i].EndTransaction(ctx, kgo.TransactionEndTry(commit))); commit {
+		expect.OK(t, clients[i].EndTransaction(ctx, kgo.TransactionEndTry(commit)))
+		if commit {
 			committed = append(committed, pending[i]...)
 		}
 		pending[i] = nil

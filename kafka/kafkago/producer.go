@@ -17,16 +17,16 @@ import (
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
-// A producer is the batcher's way to the cluster.
+// A producer gives the batcher its two calls: to look up a topic's leaders, and to send a produce request.
 type producer struct {
 	cfg     settings
 	cluster *cluster.Cluster
 
 	mu    sync.Mutex
-	nodes []string // the addresses behind the batcher's numbers
+	nodes []string // the servers' addresses; the batcher knows each by its index
 }
 
-// What a request has around its batches, apart from the client's id and the topics' names.
+// The bytes that a request adds to its batches, apart from the client's id and the topics' names.
 const requestOverhead, partitionOverhead = 26, 14
 
 func newBatcher(c *cluster.Cluster, cfg settings) *batcher.Batcher {
@@ -79,7 +79,7 @@ func (p *producer) send(ctx context.Context, node int, batches []batcher.Batch) 
 		if b := &batches[i]; err != nil {
 			b.Err = err
 		} else {
-			b.Err = p.settle(ctx, b, reply)
+			b.Err = p.applyReply(ctx, b, reply)
 		}
 	}
 }
@@ -98,8 +98,9 @@ func (p *producer) call(ctx context.Context, node int, batches []batcher.Batch) 
 	return cluster.Call[kmsg.ProduceResponse](ctx, p.cluster, address, request, p.cfg.RequestTimeout)
 }
 
-// settle finds the batch's part of the reply.
-func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *kmsg.ProduceResponse) error {
+// applyReply finds the batch's result in the reply. It sets the messages' offsets and times, or returns the
+// error.
+func (p *producer) applyReply(ctx context.Context, b *batcher.Batch, reply *kmsg.ProduceResponse) error {
 	for _, topic := range reply.Topics {
 		i := slices.IndexFunc(topic.Partitions, func(r kmsg.ProduceResponseTopicPartition) bool { return r.Partition == b.Partition.ID })
 		if topic.Topic != b.Partition.Topic || i < 0 {
@@ -107,7 +108,7 @@ func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *kmsg.Pro
 		}
 		result := topic.Partitions[i]
 		if result.ErrorCode != 0 {
-			b.Refused = refusals(result)
+			b.Refused = recordErrors(result)
 			return p.failure(ctx, b.Partition, result)
 		}
 		for n, m := range b.Messages {
@@ -122,18 +123,19 @@ func (p *producer) settle(ctx context.Context, b *batcher.Batch, reply *kmsg.Pro
 	return errLeftOut
 }
 
-// refusals returns the server's reason for each message that it blames.
-func refusals(result kmsg.ProduceResponseTopicPartition) map[int]error {
+// recordErrors returns the server's reason for each message that it names as invalid, by index.
+func recordErrors(result kmsg.ProduceResponseTopicPartition) map[int]error {
 	reasons := map[int]error{}
-	for _, blamed := range result.ErrorRecords {
-		reasons[int(blamed.RelativeOffset)] = cluster.Explained(result.ErrorCode, blamed.ErrorMessage)
+	for _, invalid := range result.ErrorRecords {
+		reasons[int(invalid.RelativeOffset)] = cluster.CodeErrorWithMessage(result.ErrorCode, invalid.ErrorMessage)
 	}
 	return reasons
 }
 
-// failure decides the outcome. Only an error that comes before the server writes is "not stored".
+// failure returns the error for a batch. It is "not stored" only for codes that the server gives before it
+// writes.
 func (p *producer) failure(ctx context.Context, partition broker.Partition, result kmsg.ProduceResponseTopicPartition) error {
-	err := cluster.Explained(result.ErrorCode, result.ErrorMessage)
+	err := cluster.CodeErrorWithMessage(result.ErrorCode, result.ErrorMessage)
 	switch segmentio.Error(result.ErrorCode) {
 	case segmentio.MessageSizeTooLarge, segmentio.RecordListTooLarge, segmentio.InvalidRecord, segmentio.InvalidTimestamp,
 		segmentio.InvalidMessage, segmentio.InvalidTopic, segmentio.InvalidRequiredAcks, segmentio.TopicAuthorizationFailed,
@@ -147,7 +149,8 @@ func (p *producer) failure(ctx context.Context, partition broker.Partition, resu
 		case failure == nil && int(partition.ID) >= len(nodes):
 			return fmt.Errorf("%w: %s", broker.ErrUnknownPartition, partition)
 		case result.BaseOffset < 0:
-			// A leader deposed while it waits for the replicas gives the same error, but with the offset that it wrote at.
+			// A leader that is replaced while it waits for the replicas gives the same error, but with the
+			// offset that it wrote at.
 			return err
 		}
 	}

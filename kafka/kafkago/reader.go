@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/common"
 	"github.com/waybill-go/waybill/kafka/internal/fetch"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 	"github.com/waybill-go/waybill/kafka/kafkago/internal/cluster"
 )
 
-// A reader fetches over the Broker's connections. group.go keeps it in its group.
+// A reader is the broker.Reader that Subscribe returns. It fetches over the Broker's connections.
 type reader struct {
 	broker  *Broker
 	cluster *cluster.Cluster
@@ -36,10 +36,11 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 		r.fetcher.Close()
 		return nil, err
 	}
-	life, stop := context.WithCancel(context.Background())
-	if r.stop = stop; sub.Group != "" {
+	running, stop := context.WithCancel(context.Background())
+	r.stop = stop
+	if sub.Group != "" {
 		r.member = newMember(r)
-		r.background.Go(func() { r.member.run(life) })
+		r.background.Go(func() { r.member.run(running) })
 	}
 	return r, nil
 }
@@ -54,7 +55,7 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 	if r.member == nil {
 		return errors.New("commit: the reader is in no group")
 	}
-	return during(r.member.commit(ctx, next), "commit for group %q", r.sub.Group)
+	return wrapf(r.member.commit(ctx, next), "commit for group %q", r.sub.Group)
 }
 
 // Close implements broker.Reader.
@@ -64,7 +65,7 @@ func (r *reader) Close(ctx context.Context) error {
 		r.fetcher.Close()
 		r.background.Wait()
 		if r.member != nil {
-			ctx, cancel := context.WithTimeout(ctx, common.LeaveTimeout)
+			ctx, cancel := context.WithTimeout(ctx, rpc.LeaveTimeout)
 			defer cancel()
 			r.member.leave(ctx)
 		}

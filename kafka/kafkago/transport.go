@@ -16,7 +16,7 @@ import (
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// transport returns the application's own settings, whichever way they came.
+// transport returns the application's Transport, or its Dialer converted to one, or an empty one.
 func (c Config) transport() (*segmentio.Transport, error) {
 	d := c.Dialer
 	switch {
@@ -32,18 +32,18 @@ func (c Config) transport() (*segmentio.Transport, error) {
 		dial = (&net.Dialer{Deadline: d.Deadline, LocalAddr: d.LocalAddr, FallbackDelay: d.FallbackDelay, KeepAlive: d.KeepAlive}).DialContext
 	}
 	if d.Resolver != nil {
-		dial = resolving(dial, func(ctx context.Context, host string, _ int) ([]string, error) {
+		dial = withResolver(dial, func(ctx context.Context, host string, _ int) ([]string, error) {
 			return d.Resolver.LookupHost(ctx, host)
 		})
 	}
 	return &segmentio.Transport{Dial: dial, DialTimeout: d.Timeout, ClientID: d.ClientID, TLS: d.TLS, SASL: d.SASLMechanism}, nil
 }
 
-// adopt adds to cfg what own says.
-func adopt(cfg kafka.Config, own *segmentio.Transport) (kafka.Config, error) {
+// mergeTransport copies the settings of the application's Transport into cfg.
+func mergeTransport(cfg kafka.Config, own *segmentio.Transport) (kafka.Config, error) {
 	dial := own.Dial
 	if own.Resolver != nil {
-		dial = resolving(dial, func(ctx context.Context, host string, port int) (hosts []string, err error) {
+		dial = withResolver(dial, func(ctx context.Context, host string, port int) (hosts []string, err error) {
 			ips, err := own.Resolver.LookupBrokerIPAddr(ctx, segmentio.Broker{ID: -1, Host: host, Port: port})
 			for _, ip := range ips {
 				hosts = append(hosts, ip.String())
@@ -66,7 +66,8 @@ func adopt(cfg kafka.Config, own *segmentio.Transport) (kafka.Config, error) {
 	cfg.TLS, cfg.ClientID = cmp.Or(cfg.TLS, own.TLS), cmp.Or(cfg.ClientID, own.ClientID)
 	cfg.DialTimeout, cfg.RefreshInterval = cmp.Or(cfg.DialTimeout, own.DialTimeout), cmp.Or(cfg.RefreshInterval, own.MetadataTTL)
 	if own.SASL != nil {
-		// These stand-ins are never sent. They put the mechanism under the check against cleartext secrets.
+		// These placeholders are never sent. They make Config.WithDefaults refuse the mechanism if it would
+		// send its secret unencrypted.
 		switch name := kafka.Mechanism(strings.ToLower(own.SASL.Name())); name {
 		case kafka.Plain, kafka.OAuthBearer:
 			cfg.SASL = kafka.SASL{
@@ -78,8 +79,9 @@ func adopt(cfg kafka.Config, own *segmentio.Transport) (kafka.Config, error) {
 	return cfg, nil
 }
 
-// resolving dials in turn the hosts that lookup finds, or the address itself if it finds none.
-func resolving(dial dialFunc, lookup func(ctx context.Context, host string, port int) ([]string, error)) dialFunc {
+// withResolver returns a dial function that tries each host that lookup finds, or the address itself if it
+// finds none.
+func withResolver(dial dialFunc, lookup func(ctx context.Context, host string, port int) ([]string, error)) dialFunc {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}

@@ -28,8 +28,8 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-// An expiryBed is a topic with two partitions, on a server that soon forgets idle ids.
-type expiryBed struct {
+// An expiryFixture is a topic with two partitions, on a server that soon forgets idle ids.
+type expiryFixture struct {
 	*testing.T
 	ctx       context.Context
 	broker    broker.Broker
@@ -38,23 +38,23 @@ type expiryBed struct {
 	sender    *sender.Sender
 }
 
-var expiryCases = map[string]func(*expiryBed){
-	"a pool goes on":                               (*expiryBed).poolGoesOn,
-	"a rollback succeeds":                          (*expiryBed).rollbackSucceeds,
-	"a consumer's loop goes on":                    (*expiryBed).consumerGoesOn,
-	"an outbox relay goes on":                      (*expiryBed).relayGoesOn,
-	"a transaction's first message comes late":     (*expiryBed).firstMessageComesLate,
-	"half a transaction is never stored":           (*expiryBed).halfIsNeverStored,
-	"a replica that was fenced earlier stays away": (*expiryBed).fencedBeforeExpiry,
+var expiryCases = map[string]func(*expiryFixture){
+	"a pool goes on":                               (*expiryFixture).poolGoesOn,
+	"a rollback succeeds":                          (*expiryFixture).rollbackSucceeds,
+	"a consumer's loop goes on":                    (*expiryFixture).consumerGoesOn,
+	"an outbox relay goes on":                      (*expiryFixture).relayGoesOn,
+	"a transaction's first message comes late":     (*expiryFixture).firstMessageComesLate,
+	"half a transaction is never stored":           (*expiryFixture).halfIsNeverStored,
+	"a replica that was fenced earlier stays away": (*expiryFixture).fencedBeforeExpiry,
 }
 
-func runExpiryCases(t *testing.T, url string, cases map[string]func(*expiryBed)) {
+func runExpiryCases(t *testing.T, url string, cases map[string]func(*expiryFixture)) {
 	// They all wait, so they run at once, whatever -parallel says.
 	var running sync.WaitGroup
 	for name, test := range cases {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				b := &expiryBed{T: t, ctx: expect.Context(t), admin: testbed.Admin(t, url), id: testbed.Name()}
+				b := &expiryFixture{T: t, ctx: expect.Context(t), admin: testbed.Admin(t, url), id: testbed.Name()}
 				b.broker = testbed.Open(t, url+"?refresh_interval=100ms")
 				b.topic = testbed.Topic(t, b.broker, 2)
 				b.sender = testbed.Closing(t, expect.Must(sender.New(b.broker, sender.Config{Topic: b.topic, Key: "k"}))(t))
@@ -73,9 +73,9 @@ func TestExpiredIDsOnKafka(t *testing.T) {
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms=200")
 	runExpiryCases(t, url, expiryCases)
 	// kfake gives an id the same producer id each time, and a partition of its never forgets one.
-	runExpiryCases(t, url, map[string]func(*expiryBed){
-		"a replica whose id was taken later stays away": (*expiryBed).takenAfterExpiry,
-		"a producer that its partition forgot goes on":  (*expiryBed).forgottenProducerGoesOn,
+	runExpiryCases(t, url, map[string]func(*expiryFixture){
+		"a replica whose id was taken later stays away": (*expiryFixture).takenAfterExpiry,
+		"a producer that its partition forgot goes on":  (*expiryFixture).forgottenProducerGoesOn,
 	})
 }
 
@@ -92,35 +92,35 @@ func TestExpiredIDsOnTheFake(t *testing.T) {
 	}
 }
 
-func (b *expiryBed) awaitExpiry() {
+func (b *expiryFixture) awaitExpiry() {
 	expect.Eventually(b, "the ids have expired", func() bool {
 		listed := expect.Must(b.admin.ListTransactions(b.ctx, nil, nil))(b)
 		return !slices.ContainsFunc(listed.TransactionalIDs(), func(id string) bool { return strings.HasPrefix(id, b.id) })
 	})
 }
 
-func (b *expiryBed) pool() *sender.Transactions {
+func (b *expiryFixture) pool() *sender.Transactions {
 	return testbed.Closing(b, expect.Must(sender.NewTransactions(b.ctx, b.broker, sender.TxConfig{ID: b.id, Concurrency: 1}))(b))
 }
 
-func (b *expiryBed) stage(tx sender.Parent, values ...string) (err error) {
+func (b *expiryFixture) stage(tx sender.Parent, values ...string) (err error) {
 	for _, value := range values {
 		err = errors.Join(err, b.sender.SendIn(b.ctx, tx, sender.Message{Value: []byte(value)}))
 	}
 	return err
 }
 
-func (b *expiryBed) do(pool *sender.Transactions, values ...string) error {
+func (b *expiryFixture) do(pool *sender.Transactions, values ...string) error {
 	return pool.Do(b.ctx, func(tx *sender.Tx) error { return b.stage(tx, values...) })
 }
 
-func (b *expiryBed) holds(values ...string) {
+func (b *expiryFixture) holds(values ...string) {
 	b.Helper()
 	expect.Eventually(b, "the messages show", func() bool { return len(testbed.ReadAll(b, b.broker, b.topic)) >= len(values) })
 	expect.Equal(b, testbed.Values(testbed.ReadAll(b, b.broker, b.topic)), values)
 }
 
-func (b *expiryBed) poolGoesOn() {
+func (b *expiryFixture) poolGoesOn() {
 	pool, values := b.pool(), testbed.Numbers(0, 603)
 	expect.OK(b, b.do(pool, values[0]))
 	b.awaitExpiry()
@@ -140,7 +140,7 @@ func (b *expiryBed) poolGoesOn() {
 	b.holds(values...)
 }
 
-func (b *expiryBed) rollbackSucceeds() {
+func (b *expiryFixture) rollbackSucceeds() {
 	pool := b.pool()
 	b.awaitExpiry()
 	for _, pause := range []time.Duration{0, 200 * time.Millisecond} {
@@ -154,7 +154,7 @@ func (b *expiryBed) rollbackSucceeds() {
 	b.holds("a", "b")
 }
 
-func (b *expiryBed) consumerGoesOn() {
+func (b *expiryFixture) consumerGoesOn() {
 	pool, in := b.pool(), testbed.Topic(b, b.broker, 1)
 	c := testbed.Closing(b, expect.Must(consumer.Open(b.ctx, b.broker, consumer.Config{
 		Topics: []string{in}, Group: b.id, Commit: consumer.Transactional, Batch: consumer.Limits{MaxMessages: 1},
@@ -171,7 +171,7 @@ func (b *expiryBed) consumerGoesOn() {
 	expect.Equal(b, expect.Must(b.broker.Committed(b.ctx, b.id, in))(b), broker.Offsets{{Topic: in}: 4})
 }
 
-func (b *expiryBed) relayGoesOn() {
+func (b *expiryFixture) relayGoesOn() {
 	db := expect.Must(sql.Open("sqlite", filepath.Join(b.TempDir(), "shop.db")+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)"))(b)
 	defer db.Close()
 	box := expect.Must(outbox.Setup(b.ctx, db, outbox.Config{Dialect: outbox.SQLite}))(b)
@@ -195,7 +195,7 @@ func (b *expiryBed) relayGoesOn() {
 }
 
 // That is how waybill send --transactional runs on a slow pipe.
-func (b *expiryBed) firstMessageComesLate() {
+func (b *expiryFixture) firstMessageComesLate() {
 	expect.OK(b, b.pool().Do(b.ctx, func(tx *sender.Tx) error {
 		b.awaitExpiry()
 		return b.stage(tx, "a", "b")
@@ -203,7 +203,7 @@ func (b *expiryBed) firstMessageComesLate() {
 	b.holds("a", "b")
 }
 
-func (b *expiryBed) halfIsNeverStored() {
+func (b *expiryFixture) halfIsNeverStored() {
 	p := beginWith(b.T, b.broker.(broker.Transactor), b.id, b.topic, time.Second)
 	b.awaitExpiry()
 	p.Produce(&broker.Message{Topic: b.topic, Value: []byte("the second half")}, broker.Route{}, func(error) {})
@@ -214,19 +214,19 @@ func (b *expiryBed) halfIsNeverStored() {
 	b.holds("b")
 }
 
-func (b *expiryBed) fencedBeforeExpiry() {
+func (b *expiryFixture) fencedBeforeExpiry() {
 	older, newer := b.pool(), b.pool()
 	b.awaitExpiry()
 	b.staysAway(older, newer)
 }
 
-func (b *expiryBed) takenAfterExpiry() {
+func (b *expiryFixture) takenAfterExpiry() {
 	older := b.pool()
 	b.awaitExpiry()
 	b.staysAway(older, b.pool())
 }
 
-func (b *expiryBed) staysAway(older, newer *sender.Transactions) {
+func (b *expiryFixture) staysAway(older, newer *sender.Transactions) {
 	for range 3 {
 		expect.Is(b, b.do(older, "fenced"), broker.ErrFenced)
 	}
@@ -235,7 +235,7 @@ func (b *expiryBed) staysAway(older, newer *sender.Transactions) {
 	b.holds("a", "b")
 }
 
-func (b *expiryBed) forgottenProducerGoesOn() {
+func (b *expiryFixture) forgottenProducerGoesOn() {
 	pool := b.pool()
 	send := func(values ...string) {
 		expect.Must(b.sender.Send(b.ctx, sender.Message{Value: []byte(values[0])}))(b)

@@ -114,7 +114,8 @@ func TestASlowerServersPartitionsGetTheirTurn(t *testing.T) {
 	var sleeping sync.RWMutex
 	t.Cleanup(sleeping.Lock)
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if cluster.KeepControl(); cluster.CurrentNode() == 1 && sleeping.TryRLock() {
+		cluster.KeepControl()
+		if cluster.CurrentNode() == 1 && sleeping.TryRLock() {
 			defer sleeping.RUnlock()
 			cluster.SleepControl(func() { time.Sleep(30 * time.Millisecond) })
 		}

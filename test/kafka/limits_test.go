@@ -40,7 +40,8 @@ func orders(n, size int, keyed bool) []sender.Message {
 		m := &messages[i]
 		m.Value = make([]byte, size)
 		rand.Read(m.Value)
-		if binary.BigEndian.PutUint32(m.Value, uint32(i)); keyed {
+		binary.BigEndian.PutUint32(m.Value, uint32(i))
+		if keyed {
 			m.Key = []byte(strconv.Itoa(i % 7))
 		}
 	}

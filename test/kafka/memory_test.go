@@ -113,7 +113,8 @@ func TestMemoryIsBoundedInUnpackedBytes(t *testing.T) {
 			reader.Env = append(os.Environ(), readerEnv+"="+url+" "+topic)
 			out, err := reader.Output()
 			megabytes, unreadable := strconv.Atoi(string(out))
-			if t.Logf("%s: %s MB", url, out); err != nil || unreadable != nil || megabytes > 150 {
+			t.Logf("%s: %s MB", url, out)
+			if err != nil || unreadable != nil || megabytes > 150 {
 				t.Fatalf("%s, %d more batches a partition: %s MB: %v", url, batches, out, err)
 			}
 		}

@@ -6,34 +6,34 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// A cursor is the position in one partition.
+// A cursor is the reader's position in one partition, with the lease under which its messages are delivered.
 type cursor struct {
 	reader    *Reader
 	partition broker.Partition
 
-	// These change under the Reader's lock, while no source has the cursor.
-	leader    logs.Leader
-	started   bool      // a member's stored position has been read
-	missed    time.Time // when the partition was first not found; zero while it exists
-	deleted   bool
-	newest    broker.Log // the latest that the start or a server has named
-	regressed time.Time  // since when servers name an earlier epoch than that
-	former    string     // the id of the topic before it was made anew
-	source    *source
+	// These are changed under Reader.mu. Those that a worker reads change only while no worker has the cursor.
+	leader       rpc.Leader
+	started      bool      // the start is known; for a group's member, that is once the committed offset is read
+	missingSince time.Time // when metadata first lacked the partition; zero while it exists
+	deleted      bool
+	newest       broker.Log // the highest epoch seen, in the start position or in metadata
+	staleSince   time.Time  // since when metadata has shown an epoch below newest
+	previousID   string     // the topic's id before it was recreated
+	worker       *worker
 
-	// A running source owns the rest.
-	lease  *broker.Lease   // nil until the position is located
-	at     broker.Position // of what Fetch hasn't taken
-	exact  bool            // whether anything deleted below the log's start is a gap
-	stored bool
-	note   string
-	end    int64 // the log's, as last seen
-	// replica is read in the leader's place until replicaEnds.
-	replica     int32
-	replicaEnds time.Time
+	// A running worker owns the rest.
+	lease      *broker.Lease   // nil until the position is located
+	position   broker.Position // of the next message to deliver
+	reportGaps bool            // whether it is a gap if the log starts after the position
+	stored     bool            // whether the position is the group's committed one
+	note       string          // for the next lease
+	end        int64           // the log's last stable offset, as last seen
+	// replica is a follower to fetch from in the leader's place, until replicaUntil.
+	replica      int32
+	replicaUntil time.Time
 
 	// returned is the offset after what Fetch has returned under the lease.
 	returned atomic.Int64
@@ -41,59 +41,63 @@ type cursor struct {
 
 // node returns the server to fetch from.
 func (c *cursor) node() int32 {
-	if time.Now().Before(c.replicaEnds) {
+	if time.Now().Before(c.replicaUntil) {
 		return c.replica
 	}
 	return c.leader.Node
 }
 
 // located reports whether the position is known to lie in the leader's log.
-func (c *cursor) located() bool { return c.lease != nil && c.at.Log == c.leader.Log }
+func (c *cursor) located() bool { return c.lease != nil && c.position.Log == c.leader.Log }
 
-// furthest is the position to locate. A log that is cut anywhere below its known end has lost messages.
+// furthest returns the position to check after a change of leader. It is the log's known end and not the
+// cursor's own offset, because truncation anywhere below that end has lost messages.
 func (c *cursor) furthest() broker.Position {
-	return broker.Position{Offset: max(c.at.Offset, c.end), Log: c.at.Log}
+	return broker.Position{Offset: max(c.position.Offset, c.end), Log: c.position.Log}
 }
 
-// moveTo takes the answer to furthest, and sees that there is a lease.
+// moveTo applies the result of locating c.furthest(). It reports a gap if the log was truncated or recreated,
+// and grants a lease if the cursor has none.
 func (c *cursor) moveTo(found broker.Position) {
-	if found.Offset < c.furthest().Offset || checkpoint.Remade(c.at.Log, found.Log) {
-		c.lose(found.Offset)
-		c.at.Offset = min(c.at.Offset, found.Offset)
+	if found.Offset < c.furthest().Offset || checkpoint.Remade(c.position.Log, found.Log) {
+		c.reportLoss(found.Offset)
+		c.position.Offset = min(c.position.Offset, found.Offset)
 	}
-	if c.at.Log = found.Log; c.lease != nil {
+	c.position.Log = found.Log
+	if c.lease != nil {
 		c.lease.SetLog(found.Log)
 		return
 	}
-	c.lease = &broker.Lease{Partition: c.partition, Start: c.at.Offset, Stored: c.stored}
+	c.lease = &broker.Lease{Partition: c.partition, Start: c.position.Offset, Stored: c.stored}
 	c.lease.SetLog(found.Log)
 	c.lease.SetNote(c.note)
-	c.returned.Store(c.at.Offset)
+	c.returned.Store(c.position.Offset)
 	c.reader.leases.Grant(c.lease)
-	c.reader.share.setPending(c, false)
+	c.reader.assignment.setPending(c, false)
 }
 
-// lose ends the lease, because the offsets from from on are no longer what they were.
-func (c *cursor) lose(from int64) {
+// reportLoss revokes the lease and reports a gap, because the messages from the offset from on are gone.
+func (c *cursor) reportLoss(from int64) {
 	r := c.reader
 	if c.lease != nil {
-		r.cfg.Logger.Warn("kafka: a partition was deleted, made anew or cut short; what takes its place will be read",
+		r.cfg.Logger.Warn("kafka: a partition was deleted, recreated or truncated; what takes its place will be read",
 			"partition", c.partition, "offset", from)
-		r.share.setPending(c, true)
+		r.assignment.setPending(c, true)
 		r.leases.Lose(broker.Gap{Lease: c.lease, From: from, To: max(c.furthest().Offset, from)}, c.returned.Load())
-		c.release()
+		c.dropLease()
 	}
 	c.end, c.stored = 0, false
 }
 
-// release forgets a dead lease, and goes back to what the caller still needs of it.
-func (c *cursor) release() {
-	c.at.Offset, c.note, c.lease, c.stored = c.unfinished(), c.lease.Note(), nil, false
+// dropLease forgets a revoked lease, and moves back to the first message that the caller hasn't finished.
+func (c *cursor) dropLease() {
+	c.position.Offset, c.note, c.lease, c.stored = c.firstUnfinished(), c.lease.Note(), nil, false
 }
 
-func (c *cursor) unfinished() int64 {
+// firstUnfinished returns the offset of the first message that the caller hasn't finished.
+func (c *cursor) firstUnfinished() int64 {
 	if ask := c.reader.sub.Unfinished; ask != nil {
-		return min(c.at.Offset, ask(c.lease))
+		return min(c.position.Offset, ask(c.lease))
 	}
-	return min(c.at.Offset, c.returned.Load())
+	return min(c.position.Offset, c.returned.Load())
 }

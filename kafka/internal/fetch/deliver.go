@@ -8,114 +8,120 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
 	"github.com/waybill-go/waybill/kafka/internal/records"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// The parts of MaxBufferedBytes for the replies as they came, and for the portions unpacked from them.
+// Raw replies may take a quarter of MaxBufferedBytes, and the deliveries decoded from them an eighth.
 const (
-	replyShare   = 4
-	portionShare = 8
+	replyDivisor    = 4
+	deliveryDivisor = 8
 )
 
-// leastStep is the least that a partition adds to a portion, so that chunks don't get tiny.
-const leastStep = 256 << 10
+// minChunkBytes is the least that is decoded of one partition at a time, so that chunks don't get tiny.
+const minChunkBytes = 256 << 10
 
-// turnTimeout is how long a source's first portion waits for a slower server's.
+// turnTimeout is how long a worker's first delivery waits for that of a slower server's worker.
 const turnTimeout = 250 * time.Millisecond
 
-// allowance is this source's part of a share of the memory.
-func (s *source) allowance(share int) int {
-	return max(s.sub.MaxBufferedBytes/share/int(s.sources.Load()), 1)
+// memoryBudget returns this worker's equal part of MaxBufferedBytes/divisor.
+func (w *worker) memoryBudget(divisor int) int {
+	return max(w.sub.MaxBufferedBytes/divisor/int(w.workerCount.Load()), 1)
 }
 
-// A stretch is what a reply has of one partition.
-type stretch struct {
+// A partitionReply decodes what a fetch's reply has for one partition.
+type partitionReply struct {
 	records.Decoder
 	cursor *cursor
 }
 
-func (s *source) newStretch(c *cursor, fetched *kmsg.FetchResponseTopicPartition) *stretch {
-	return &stretch{cursor: c, Decoder: records.Decoder{
-		Partition: c.partition, Next: c.at.Offset, Batches: fetched.RecordBatches, Aborted: fetched.AbortedTransactions,
-		MaxMessageBytes: s.cfg.MaxMessageBytes,
+func (w *worker) newPartitionReply(c *cursor, fetched *kmsg.FetchResponseTopicPartition) *partitionReply {
+	return &partitionReply{cursor: c, Decoder: records.Decoder{
+		Partition: c.partition, Next: c.position.Offset, Batches: fetched.RecordBatches, Aborted: fetched.AbortedTransactions,
+		MaxMessageBytes: w.cfg.MaxMessageBytes,
 	}}
 }
 
-// deliverAll unpacks a reply one portion at a time. The partitions take turns.
-func (s *source) deliverAll(ctx context.Context, waiting []*stretch) (delivered bool, failure error) {
+// deliverAll decodes a reply and hands it to Fetch, one delivery at a time, so that a highly compressed reply
+// doesn't fill the memory. The partitions take turns.
+func (w *worker) deliverAll(ctx context.Context, waiting []*partitionReply) (delivered bool, failure error) {
 	defer func() {
-		for _, st := range waiting {
-			st.Close()
+		for _, part := range waiting {
+			part.Close()
 		}
 	}()
 	for shuffled(waiting); len(waiting) > 0; {
-		var p portion
-		room := s.allowance(portionShare)
-		step := max(room/len(waiting), leastStep)
-		for turns := len(waiting); turns > 0 && room > 0; {
-			st := waiting[0]
-			from := st.Next
-			messages, size, err := st.Read(min(step, room))
-			if room -= size; err != nil {
-				failure = logs.Worse(failure, fmt.Errorf("read %s: %w", st.Partition, err))
+		var d delivery
+		budget := w.memoryBudget(deliveryDivisor)
+		step := max(budget/len(waiting), minChunkBytes)
+		for turns := len(waiting); turns > 0 && budget > 0; {
+			part := waiting[0]
+			from := part.Next
+			messages, size, err := part.Read(min(step, budget))
+			budget -= size
+			if err != nil {
+				failure = rpc.WorseError(failure, fmt.Errorf("read %s: %w", part.Partition, err))
 			}
-			if st.Next > from {
-				p.chunks = append(p.chunks, broker.Chunk{Lease: st.cursor.lease, Messages: messages, Next: st.Next, End: max(st.cursor.end, st.Next)})
-				p.of = append(p.of, st.cursor)
+			if part.Next > from {
+				d.chunks = append(d.chunks, broker.Chunk{Lease: part.cursor.lease, Messages: messages, Next: part.Next, End: max(part.cursor.end, part.Next)})
+				d.cursors = append(d.cursors, part.cursor)
 			}
-			// Only one codec's buffers are held at a time.
-			if st.Unpacking() {
+			// Stay with a batch that is partly decompressed, so that only one decompressor's buffers are in
+			// use.
+			if part.Decompressing() {
 				continue
 			}
-			if turns, waiting = turns-1, waiting[1:]; !st.Done() {
-				waiting = append(waiting, st)
+			turns, waiting = turns-1, waiting[1:]
+			if !part.Done() {
+				waiting = append(waiting, part)
 			}
 		}
-		if len(p.chunks) == 0 {
+		if len(d.chunks) == 0 {
 			continue
 		}
-		if !s.deliver(ctx, p) {
+		if !w.deliver(ctx, d) {
 			break
 		}
 		// The cursors move only over what Fetch has taken.
-		for i, c := range p.of {
-			c.at.Offset = p.chunks[i].Next
+		for i, c := range d.cursors {
+			c.position.Offset = d.chunks[i].Next
 		}
 		delivered = true
 	}
 	return delivered, failure
 }
 
-// deliver reports whether a Fetch has taken the portion.
-func (s *source) deliver(ctx context.Context, p portion) bool {
-	s.awaitTurn(ctx)
+// deliver waits until a Fetch takes the delivery, and returns false if ctx ends first.
+func (w *worker) deliver(ctx context.Context, d delivery) bool {
+	w.awaitTurn(ctx)
 	select {
-	case s.portions <- p:
-		s.passTurn(ctx)
+	case w.deliveries <- d:
+		w.passTurn(ctx)
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-func (s *source) awaitTurn(ctx context.Context) {
-	if s.turn == nil {
+// awaitTurn waits, the first time only, for the worker that was started before this one.
+func (w *worker) awaitTurn(ctx context.Context) {
+	if w.turn == nil {
 		return
 	}
 	select {
-	case <-s.turn:
+	case <-w.turn:
 	case <-time.After(turnTimeout):
 	case <-ctx.Done():
 	}
-	s.turn = nil
+	w.turn = nil
 }
 
-func (s *source) passTurn(ctx context.Context) {
-	s.awaitTurn(ctx)
+// passTurn lets the next worker deliver.
+func (w *worker) passTurn(ctx context.Context) {
+	w.awaitTurn(ctx)
 	select {
-	case <-s.turnOver:
+	case <-w.turnOver:
 	default:
-		close(s.turnOver)
+		close(w.turnOver)
 	}
 }

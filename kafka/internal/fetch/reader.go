@@ -1,8 +1,15 @@
-// Package fetch reads Kafka partitions for both backends, which bring the
-// connections and the membership of a group.
+// Package fetch reads Kafka partitions for both backends. A backend supplies the connections, and keeps the
+// reader in its group.
 //
-// It does its own fetching, because the clients unpack a whole reply at once, and
-// decide by themselves what becomes of a position whose log has changed.
+// We fetch ourselves because franz-go and kafka-go decompress a whole reply at once, which no setting bounds,
+// and because they reset a position without asking when its log has changed.
+//
+//   - reader.go has the Reader, whose Fetch the application calls.
+//   - assignment.go adds and revokes partitions. Each has a cursor (cursor.go).
+//   - refresh.go reloads metadata, and follows new leaders and deleted or recreated topics.
+//   - workers.go keeps one worker running for each server.
+//   - worker.go sends the fetch requests, and deliver.go decodes the replies and hands them to Fetch.
+//   - health.go decides when failures amount to an outage.
 package fetch
 
 import (
@@ -17,20 +24,19 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/lease"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/kafka/internal/common"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
 // Config is what a Reader takes from its backend. The settings are those of kafka.Config.
 type Config struct {
-	Transport logs.Transport
+	Transport rpc.Transport
 	// Broker lists the topics for a pattern.
 	Broker broker.Broker
-	// Outage, if set, tells of failures that the Transport retries in silence.
+	// Outage, if set, returns a failure that the Transport is retrying without reporting it.
 	Outage func() error
 
 	MinBytes, MaxBytes, PartitionBytes int
-	// MaxMessageBytes limits a reply, and an unpacked message.
+	// MaxMessageBytes limits a reply, and a decompressed message.
 	MaxMessageBytes int
 	Rack            string
 	RefreshInterval time.Duration
@@ -38,36 +44,36 @@ type Config struct {
 	Logger          *slog.Logger
 }
 
-// A Reader hands out what its sources have fetched. Outside a group it finds its
-// partitions by itself. In one, it reads those that Assign gives it.
+// A Reader returns what its workers have fetched. Outside a group it finds its partitions by itself. In a
+// group it reads those that the backend passes to Assign.
 type Reader struct {
-	cfg    Config
-	sub    broker.Subscription
-	leases lease.Table
-	health health
-	share  share
-	// portions has no buffer, so each source runs one portion ahead of the caller.
-	portions chan portion
-	// doubt asks for an early refresh.
-	doubt chan struct{}
-	// sources counts the running ones, which share the memory.
-	sources atomic.Int64
+	cfg        Config
+	sub        broker.Subscription
+	leases     lease.Table
+	health     health
+	assignment assignment
+	// deliveries has no buffer, so each worker is at most one delivery ahead of the caller.
+	deliveries chan delivery
+	// refreshNow asks for a refresh before the interval is over.
+	refreshNow chan struct{}
+	// workerCount is how many workers are running. They divide the memory among them.
+	workerCount atomic.Int64
 
-	life       context.Context // ends with Close
-	stop       context.CancelCauseFunc
+	ctx        context.Context // ends with Close
+	cancel     context.CancelCauseFunc
 	background sync.WaitGroup
 
 	mu      sync.Mutex
 	cursors map[broker.Partition]*cursor
-	parted  map[broker.Partition]*cursor // revoked with messages unread, and not looked at since
-	running map[int32]*source            // by node
+	revoked map[broker.Partition]*cursor // revoked with messages unread, and not yet checked for gaps
+	workers map[int32]*worker            // by node
 }
 
-// A portion is what one Fetch gets.
-type portion struct {
-	gaps   []broker.Gap
-	chunks []broker.Chunk
-	of     []*cursor // for each chunk
+// A delivery is what a worker hands to one call of Fetch.
+type delivery struct {
+	gaps    []broker.Gap
+	chunks  []broker.Chunk
+	cursors []*cursor // for each chunk
 }
 
 // New returns a Reader that does nothing before Start.
@@ -76,36 +82,36 @@ func New(cfg Config, sub broker.Subscription) *Reader {
 	cfg.MaxBytes = min(cfg.MaxBytes, cfg.MaxMessageBytes/2) // which leaves room for a message that overshoots
 	sub.MaxBufferedBytes = cmp.Or(sub.MaxBufferedBytes, broker.DefaultMaxBufferedBytes)
 	r := &Reader{
-		cfg: cfg, sub: sub, portions: make(chan portion), doubt: make(chan struct{}, 1),
-		cursors: map[broker.Partition]*cursor{}, parted: map[broker.Partition]*cursor{}, running: map[int32]*source{},
+		cfg: cfg, sub: sub, deliveries: make(chan delivery), refreshNow: make(chan struct{}, 1),
+		cursors: map[broker.Partition]*cursor{}, revoked: map[broker.Partition]*cursor{}, workers: map[int32]*worker{},
 	}
 	r.leases.Granted = sub.Granted
-	r.health.leases, r.share.leases = &r.leases, &r.leases
-	r.life, r.stop = context.WithCancelCause(context.Background())
+	r.health.leases, r.assignment.leases = &r.leases, &r.leases
+	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	return r
 }
 
 // Start begins to read. Outside a group it returns once it knows the partitions.
 func (r *Reader) Start(ctx context.Context) error {
 	if r.sub.Group == "" {
-		if err := logs.Retry(ctx, r.cfg.RetryBackoff, func() error { return r.refresh(ctx) }); err != nil {
+		if err := rpc.Retry(ctx, r.cfg.RetryBackoff, func() error { return r.refresh(ctx) }); err != nil {
 			return err
 		}
-		r.share.settle(true)
+		r.assignment.setFinal(true)
 	}
-	r.background.Go(r.keepRefreshing)
+	r.background.Go(r.refreshLoop)
 	return nil
 }
 
 // Fetch implements broker.Reader.
 func (r *Reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched, error) {
-	got, ready := r.ready()
+	got, ready := r.tryReceive()
 	if !ready {
 		poll, done := r.leases.UntilNews(ctx, wait)
 		select {
-		case got = <-r.portions:
+		case got = <-r.deliveries:
 		case <-poll.Done():
-			got, _ = r.ready()
+			got, _ = r.tryReceive()
 		}
 		done()
 	}
@@ -115,61 +121,66 @@ func (r *Reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched,
 	fetched, failure := r.leases.News()
 	for i, chunk := range got.chunks {
 		if !chunk.Lease.Revoked() {
-			got.of[i].returned.Store(chunk.Next)
+			got.cursors[i].returned.Store(chunk.Next)
 			fetched.Chunks = append(fetched.Chunks, chunk)
 		}
 	}
 	switch {
-	case r.life.Err() != nil:
-		return fetched, context.Cause(r.life)
+	case r.ctx.Err() != nil:
+		return fetched, context.Cause(r.ctx)
 	case len(fetched.Chunks) > 0 || len(fetched.Granted) > 0:
 		return fetched, failure
 	}
-	if failure = cmp.Or(failure, ctx.Err(), r.health.err()); failure == nil && r.cfg.Outage != nil {
+	failure = cmp.Or(failure, ctx.Err(), r.health.err())
+	if failure == nil && r.cfg.Outage != nil {
 		failure = r.cfg.Outage()
 	}
 	return fetched, failure
 }
 
-func (r *Reader) ready() (got portion, ok bool) {
+// tryReceive takes a delivery if one is waiting.
+func (r *Reader) tryReceive() (got delivery, ok bool) {
 	select {
-	case got = <-r.portions:
+	case got = <-r.deliveries:
 		return got, true
 	default:
 		return got, false
 	}
 }
 
-// Note records how the last step of one of the backend's loops went, so that Fetch
-// can't take its failure for an empty topic. A step that ctx cut short doesn't count.
-func (r *Reader) Note(ctx context.Context, loop any, err error) { r.health.note(ctx, loop, err) }
+// RecordHealth records the result of the latest step of one of the backend's background loops, so that Fetch
+// reports a failure and doesn't return as if the topic were empty. loop is any value that identifies the loop.
+// A failure after ctx has ended is ignored.
+func (r *Reader) RecordHealth(ctx context.Context, loop any, err error) {
+	r.health.record(ctx, loop, err)
+}
 
 // Fail makes the next Fetch return err.
 func (r *Reader) Fail(err error) { r.leases.Fail(err) }
 
-// Halt revokes the leases, and makes every Fetch from now on return err.
-func (r *Reader) Halt(err error) {
-	r.stop(err)
+// Stop revokes the leases, and makes every Fetch from now on return err.
+func (r *Reader) Stop(err error) {
+	r.cancel(err)
 	r.leases.Close()
 }
 
-// Close halts the Reader, and waits for its goroutines.
+// Close stops the Reader, and waits for its goroutines.
 func (r *Reader) Close() {
-	r.Halt(fmt.Errorf("reader %w", broker.ErrClosed))
+	r.Stop(fmt.Errorf("reader %w", broker.ErrClosed))
 	r.background.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.cursors)
-	r.route()
+	r.updateWorkers()
 }
 
-func (r *Reader) pause(ctx context.Context, failures int) {
-	_ = wait.Sleep(ctx, max(common.Backoff(failures), r.cfg.RetryBackoff)) // the caller's loop sees the end
+func (r *Reader) backOff(ctx context.Context, failures int) {
+	_ = wait.Sleep(ctx, max(rpc.Backoff(failures), r.cfg.RetryBackoff)) // the caller's loop sees the end
 }
 
 func (r *Reader) refreshSoon() {
 	select {
-	case r.doubt <- struct{}{}:
+	case r.refreshNow <- struct{}{}:
 	default:
 	}
 }

@@ -12,125 +12,134 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/discovery"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// deletedAfter is how long a partition must be missing. A server can lag behind the others.
+// deletedAfter is how long a partition must be missing to count as deleted. One server's metadata can lag
+// behind the others'.
 const deletedAfter = time.Second
 
-func (r *Reader) keepRefreshing() {
-	// hurried counts the refreshes that came soon after another, and slows them down.
-	hurried, last := 0, time.Time{}
+// refreshLoop refreshes at each interval, and sooner when asked, until the Reader stops.
+func (r *Reader) refreshLoop() {
+	// rapid counts the refreshes in a row that came within a second of the last. They back off.
+	rapid, last := 0, time.Time{}
 	for {
 		select {
-		case <-r.life.Done():
+		case <-r.ctx.Done():
 			return
 		case <-time.After(r.cfg.RefreshInterval):
-		case <-r.doubt:
+		case <-r.refreshNow:
 		}
-		if hurried++; time.Since(last) > time.Second {
-			hurried = 0
-		} else if hurried > 1 {
-			r.pause(r.life, hurried-2)
+		rapid++
+		if time.Since(last) > time.Second {
+			rapid = 0
+		} else if rapid > 1 {
+			r.backOff(r.ctx, rapid-2)
 		}
-		err := cmp.Or(r.refresh(r.life), r.leaderless())
-		if r.health.note(r.life, r, err); err != nil {
+		err := cmp.Or(r.refresh(r.ctx), r.leaderless())
+		r.health.record(r.ctx, r, err)
+		if err != nil {
 			r.refreshSoon()
 		}
 		last = time.Now()
 	}
 }
 
-// leaderless names a partition that can't be read for lack of a leader. It has no source to say so.
+// leaderless returns an error if a partition has no leader. Such a partition has no worker that could report
+// it.
 func (r *Reader) leaderless() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for p, c := range r.cursors {
-		if c.leader.Node == logs.NoLeader && c.missed.IsZero() && c.leader.Log != (broker.Log{}) {
-			return fmt.Errorf("read %s: %w", p, logs.Code(kerr.LeaderNotAvailable.Code))
+		if c.leader.Node == rpc.NoLeader && c.missingSince.IsZero() && c.leader.Log != (broker.Log{}) {
+			return fmt.Errorf("read %s: %w", p, rpc.CodeError(kerr.LeaderNotAvailable.Code))
 		}
 	}
 	return nil
 }
 
-// refresh brings the cursors and the sources in line with the cluster.
+// refresh loads metadata, and updates the cursors and the workers to match.
 func (r *Reader) refresh(ctx context.Context) (err error) {
 	r.mu.Lock()
-	asked, parted := maps.Clone(r.cursors), maps.Clone(r.parted)
+	asked, revoked := maps.Clone(r.cursors), maps.Clone(r.revoked)
 	r.mu.Unlock()
-	topics := append(logs.TopicsOf(asked), logs.TopicsOf(parted)...)
+	topics := append(rpc.TopicsOf(asked), rpc.TopicsOf(revoked)...)
 	if r.sub.Group == "" {
 		if topics, err = discovery.Topics(ctx, r.cfg.Broker, r.sub); err != nil {
 			return err
 		}
 	}
-	layout, err := logs.Describe(ctx, r.cfg.Transport, topics)
+	leaders, err := rpc.Describe(ctx, r.cfg.Transport, topics)
 	if err != nil {
 		return err
 	}
-	unchecked := r.checkParted(ctx, layout, parted)
-	return logs.Worse(unchecked, r.start(ctx, r.follow(layout, asked), asked))
+	unchecked := r.checkRevoked(ctx, leaders, revoked)
+	return rpc.WorseError(unchecked, r.loadCommitted(ctx, r.applyMetadata(leaders, asked), asked))
 }
 
-// start reads a member's stored positions.
-func (r *Reader) start(ctx context.Context, unstarted logs.Layout, asked map[broker.Partition]*cursor) error {
+// loadCommitted starts newly assigned partitions at the group's committed offsets.
+func (r *Reader) loadCommitted(ctx context.Context, unstarted rpc.Leaders, asked map[broker.Partition]*cursor) error {
 	if len(unstarted) == 0 {
 		return nil
 	}
-	stored, err := logs.Stored(ctx, r.cfg.Transport, r.sub.Group, unstarted)
+	stored, err := rpc.GroupOffsets(ctx, r.cfg.Transport, r.sub.Group, unstarted)
 	if err != nil {
 		return fmt.Errorf("read offsets of group %q: %w", r.sub.Group, err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for p := range unstarted {
-		// One that was revoked meanwhile has left r.cursors, and so is never read.
+		// A cursor that was revoked meanwhile is no longer in r.cursors, so starting it does no harm.
 		c := asked[p]
 		if at, ok := stored.Positions[p]; ok {
-			c.at, c.newest, c.exact, c.stored, c.note = at, at.Log, true, true, stored.Notes[p]
+			c.position, c.newest, c.reportGaps, c.stored, c.note = at, at.Log, true, true, stored.Notes[p]
 		}
 		c.started = true
 	}
-	r.route()
+	r.updateWorkers()
 	return nil
 }
 
-// follow applies a layout to the cursors that it was asked for, and returns those that lack their stored position.
-func (r *Reader) follow(layout logs.Layout, asked map[broker.Partition]*cursor) (unstarted logs.Layout) {
+// applyMetadata updates the cursors that existed when the metadata was requested. It returns the partitions
+// whose committed offsets have yet to be read.
+func (r *Reader) applyMetadata(leaders rpc.Leaders, asked map[broker.Partition]*cursor) (unstarted rpc.Leaders) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sub.Group == "" {
-		for p := range layout {
+		for p := range leaders {
 			if asked[p] == nil && discovery.Covers(r.sub, p) {
-				asked[p] = r.add(p)
+				asked[p] = r.addCursor(p)
 			}
 		}
 	}
-	unstarted = logs.Layout{}
+	unstarted = rpc.Leaders{}
 	for p, c := range asked {
-		switch leader, exists := layout[p]; {
+		switch leader, exists := leaders[p]; {
 		case r.cursors[p] != c:
 		case !exists:
-			// If the topic is there under another id, it has been made anew with fewer partitions.
-			shrunk := checkpoint.Remade(c.leader.Log, layout[broker.Partition{Topic: p.Topic}].Log)
-			if r.miss(c, shrunk); shrunk && len(r.sub.Partitions) > 0 {
-				r.leases.Fail(fmt.Errorf("read %s: %w, as the topic was made anew", p, broker.ErrUnknownPartition))
+			// If partition 0 exists under another id, the topic was recreated with fewer partitions.
+			recreated := checkpoint.Remade(c.leader.Log, leaders[broker.Partition{Topic: p.Topic}].Log)
+			r.markMissing(c, recreated)
+			if recreated && len(r.sub.Partitions) > 0 {
+				r.leases.Fail(fmt.Errorf("read %s: %w, as the topic was recreated", p, broker.ErrUnknownPartition))
 			}
 		default:
-			// A gap must come before the next lease.
-			if r.lead(c, leader); !c.started && r.parted[p] == nil {
+			// A partition that we had before waits for checkRevoked, so that its gap is reported before its
+			// next lease.
+			r.setLeader(c, leader)
+			if !c.started && r.revoked[p] == nil {
 				unstarted[p] = leader
 			}
 		}
 	}
-	r.route()
+	r.updateWorkers()
 	return unstarted
 }
 
-// lead tells a cursor of its leader, unless that is older news than it has.
-func (r *Reader) lead(c *cursor, leader logs.Leader) {
+// setLeader gives a cursor its leader, unless that metadata is older than what the cursor has seen.
+func (r *Reader) setLeader(c *cursor, leader rpc.Leader) {
 	now := c.leader.Log
-	if id := leader.Log.ID; id != "" && id == c.former || r.regressed(c, leader.Log) {
+	if id := leader.Log.ID; id != "" && id == c.previousID || r.epochWentBack(c, leader.Log) {
 		return
 	}
 	// A commit that doesn't find the topic revokes the lease.
@@ -139,55 +148,57 @@ func (r *Reader) lead(c *cursor, leader logs.Leader) {
 	if leader == c.leader && !revoked {
 		return
 	}
-	r.haltSourceOf(c)
+	r.stopWorkerOf(c)
 	if checkpoint.Remade(now, leader.Log) {
-		c.former = now.ID
-		c.lose(0)
+		c.previousID = now.ID
+		c.reportLoss(0)
 	} else if revoked {
 		r.leases.Revoke(c.partition)
-		c.release()
+		c.dropLease()
 	}
-	c.leader, c.replicaEnds, c.missed, c.deleted = leader, time.Time{}, time.Time{}, false
-	r.share.setPending(c, c.lease == nil)
+	c.leader, c.replicaUntil, c.missingSince, c.deleted = leader, time.Time{}, time.Time{}, false
+	r.assignment.setPending(c, c.lease == nil)
 }
 
-// regressedAfter is for how many refresh intervals a server may be out of date.
-const regressedAfter = 10
+// staleIntervals is for how many refresh intervals a server's metadata may be out of date.
+const staleIntervals = 10
 
-// regressed reports whether the log is of an earlier epoch than is known. If that lasts, the
-// cluster has been restored from a backup, and nothing tells from where its log differs.
-func (r *Reader) regressed(c *cursor, log broker.Log) bool {
+// epochWentBack reports whether the log's epoch is below one that the cursor has seen. That is mostly stale
+// metadata. If it lasts, the cluster was restored from a backup and nothing tells where its log differs, so
+// the Reader stops.
+func (r *Reader) epochWentBack(c *cursor, log broker.Log) bool {
 	if log.ID == "" || log.ID != c.newest.ID || log.Epoch >= c.newest.Epoch {
-		c.newest, c.regressed = log, time.Time{}
+		c.newest, c.staleSince = log, time.Time{}
 		return false
 	}
-	if c.regressed.IsZero() {
-		c.regressed = time.Now()
-	} else if time.Since(c.regressed) > regressedAfter*r.cfg.RefreshInterval {
-		r.Halt(fmt.Errorf("read %s: the position is of leader epoch %d, and the cluster stays at %d, as after a restore from a backup: "+
-			"open a new reader, and if that fails too, reset the group's offset", c.partition, logs.Epoch(c.newest), logs.Epoch(log)))
+	if c.staleSince.IsZero() {
+		c.staleSince = time.Now()
+	} else if time.Since(c.staleSince) > staleIntervals*r.cfg.RefreshInterval {
+		r.Stop(fmt.Errorf("read %s: the position is of leader epoch %d, and the cluster stays at %d, as after a restore from a backup: "+
+			"open a new reader, and if that fails too, reset the group's offset", c.partition, rpc.Epoch(c.newest), rpc.Epoch(log)))
 	}
 	return true
 }
 
-// miss stops reading a partition that isn't there, and in time takes it for deleted.
-// The cursor stays, to tell whether it is the same topic that comes back.
-func (r *Reader) miss(c *cursor, certain bool) {
+// markMissing stops reading a partition that metadata lacks. It counts as deleted after deletedAfter, or at
+// once if that is certain. The cursor is kept, to tell whether the topic that comes back is the same one.
+func (r *Reader) markMissing(c *cursor, certain bool) {
 	if c.deleted {
 		return
 	}
-	if c.missed.IsZero() {
-		r.haltSourceOf(c)
-		c.missed, c.leader.Node = time.Now(), logs.NoLeader
+	if c.missingSince.IsZero() {
+		r.stopWorkerOf(c)
+		c.missingSince, c.leader.Node = time.Now(), rpc.NoLeader
 	}
-	if !certain && time.Since(c.missed) < deletedAfter {
-		r.share.setPending(c, true)
+	if !certain && time.Since(c.missingSince) < deletedAfter {
+		r.assignment.setPending(c, true)
 		r.refreshSoon()
 		return
 	}
-	c.lose(0)
-	if c.deleted = true; c.at.Log.ID == "" {
-		c.at = broker.Position{} // without an id, only this shows that the next topic is another
+	c.reportLoss(0)
+	c.deleted = true
+	if c.position.Log.ID == "" {
+		c.position = broker.Position{} // with no id to compare, whatever comes back must count as a new topic
 	}
-	r.share.setPending(c, false)
+	r.assignment.setPending(c, false)
 }

@@ -1,14 +1,14 @@
-// Package records reads and writes Kafka's record batches, in format 2.
+// Package records reads and writes Kafka's record batches, in format 2. decode.go goes from batch to batch,
+// openbatch.go and fields.go read the records in one, codecs.go decompresses, and encode.go writes.
 //
-// kafka-go's own decoder can't serve a read-committed reader: it discards a
-// batch's last offset, without which a compacted log has no end, it ignores
-// the server's append time, and it passes over a damaged batch in silence.
-// franz-go's unpacks all that it is given at once.
+// kafka-go's decoder can't serve a read-committed reader. It discards a batch's last offset, without which the
+// end of a compacted log is never reached. It also ignores the server's append time, and skips a damaged batch
+// without an error. franz-go's decoder decompresses all that it is given at once.
 package records
 
 import "hash/crc32"
 
-// Where a batch's header keeps its fields.
+// The byte offsets of the fields in a batch's header.
 const (
 	baseOffsetAt      = 0
 	lengthAt          = 8

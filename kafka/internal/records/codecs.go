@@ -14,14 +14,14 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// An unpacker reads a compressed batch as a stream, and can be used again.
-type unpacker interface {
+// An decompressor reads a compressed batch as a stream, and can be used again.
+type decompressor interface {
 	io.Reader
 	Reset(io.Reader) error
 }
 
-// unpackers has a pool for each codec, by its number in a batch's attributes.
-var unpackers = map[uint16]*sync.Pool{
+// decompressors has a pool for each codec, by its number in a batch's attributes.
+var decompressors = map[uint16]*sync.Pool{
 	1: {New: func() any { return new(gzip.Reader) }},
 	2: {New: func() any { return new(snappyReader) }},
 	3: {New: func() any { return lz4Reader{lz4.NewReader(nil)} }},
@@ -31,29 +31,30 @@ var unpackers = map[uint16]*sync.Pool{
 	}},
 }
 
-// A stream is a compressed batch's records.
+// A stream reads the records of one compressed batch, through a decompressor from its codec's pool.
 type stream struct {
-	unpacker
+	decompressor
 	source *bytes.Buffer
 	pool   *sync.Pool
 }
 
 func openStream(codec uint16, body []byte) (*stream, error) {
-	pool := unpackers[codec]
+	pool := decompressors[codec]
 	if pool == nil {
 		return nil, fmt.Errorf("compression codec %d: %w", codec, errors.ErrUnsupported)
 	}
-	s := &stream{pool.Get().(unpacker), bytes.NewBuffer(body), pool}
-	// The wrapper hides the buffer's type, on which zstd would unpack it all at once.
+	s := &stream{pool.Get().(decompressor), bytes.NewBuffer(body), pool}
+	// The wrapper hides that the source is a bytes.Buffer, which zstd would decompress all at once.
 	return s, damaged(s.Reset(struct{ io.Reader }{s.source}))
 }
 
 func (s *stream) close() {
 	*s.source = bytes.Buffer{} // or the pool would keep the whole reply alive
-	s.pool.Put(s.unpacker)
+	s.pool.Put(s.decompressor)
 }
 
-// damaged keeps only a codec's words: its EOF must not pass for the network's.
+// damaged turns a codec's error into errDamaged. It doesn't wrap the cause, because an io.EOF would be taken
+// for a broken connection.
 func damaged(err error) error {
 	if err == nil {
 		return nil
@@ -70,19 +71,19 @@ func (r lz4Reader) Reset(source io.Reader) error {
 
 // A snappyReader reads one bare block, or the blocks in the framing of Java's client.
 type snappyReader struct {
-	packed bytes.Buffer
-	framed bool
-	block  []byte
-	unread []byte
+	compressed bytes.Buffer
+	framed     bool
+	block      []byte
+	unread     []byte
 }
 
 func (r *snappyReader) Reset(source io.Reader) error {
 	const framing, framingSize = "\x82SNAPPY\x00", 16
-	r.packed.Reset()
-	_, err := r.packed.ReadFrom(source)
-	r.unread, r.framed = nil, bytes.HasPrefix(r.packed.Bytes(), []byte(framing))
+	r.compressed.Reset()
+	_, err := r.compressed.ReadFrom(source)
+	r.unread, r.framed = nil, bytes.HasPrefix(r.compressed.Bytes(), []byte(framing))
 	if r.framed {
-		r.packed.Next(framingSize)
+		r.compressed.Next(framingSize)
 	}
 	return err
 }
@@ -91,14 +92,14 @@ func (r *snappyReader) Read(p []byte) (n int, err error) {
 	// Snappy can't do better than 22 to 1, and the library would allocate whatever a block claims.
 	const bestRatio = 32
 	for len(r.unread) == 0 {
-		size := r.packed.Len()
+		size := r.compressed.Len()
 		if size == 0 {
 			return 0, io.EOF
 		}
 		if r.framed && size >= 4 {
-			size = int(min(binary.BigEndian.Uint32(r.packed.Next(4)), uint32(size)))
+			size = int(min(binary.BigEndian.Uint32(r.compressed.Next(4)), uint32(size)))
 		}
-		packed := r.packed.Next(size)
+		packed := r.compressed.Next(size)
 		if claimed, err := snappy.DecodedLen(packed); err != nil || claimed > bestRatio*len(packed) {
 			return 0, snappy.ErrCorrupt
 		}

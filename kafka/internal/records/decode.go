@@ -18,21 +18,21 @@ import (
 // errDamaged is the error for bytes that are no valid batch.
 var errDamaged = errors.New("damaged record batch")
 
-// A Rollback says where a rolled-back transaction begins.
-type Rollback = kmsg.FetchResponseTopicPartitionAbortedTransaction
+// An AbortedTx has the producer and the first offset of an aborted transaction.
+type AbortedTx = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
-// A Decoder reads a stretch of one partition, as a read-committed fetch returns
-// it. It unpacks no more than it is asked for, even within a batch.
+// A Decoder reads the batches that a read-committed fetch returned for one partition. It decompresses no more
+// than it is asked for, even within a batch.
 type Decoder struct {
 	Partition broker.Partition
-	// Next is the offset that was asked for, and then the one after all that was
-	// read. The first batch can begin before it.
+	// Next starts as the offset that was fetched, and moves past everything that is read. The first batch can
+	// begin before it.
 	Next int64
-	// Batches may end in part of one.
+	// Batches is the raw data. Its last batch may be cut short.
 	Batches []byte
 	// Aborted has the rolled-back transactions that reach into Batches.
-	Aborted []Rollback
-	// MaxMessageBytes limits the size of an unpacked message.
+	Aborted []AbortedTx
+	// MaxMessageBytes limits the size of a decompressed message.
 	MaxMessageBytes int
 
 	rolledBack map[int64]bool // the producers whose open transaction ends in a rollback
@@ -47,17 +47,18 @@ type Decoder struct {
 func (d *Decoder) Read(limit int) (messages []broker.Message, size int, err error) {
 	if d.rolledBack == nil {
 		d.rolledBack = map[int64]bool{}
-		slices.SortFunc(d.Aborted, func(a, b Rollback) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+		slices.SortFunc(d.Aborted, func(a, b AbortedTx) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	}
 	d.messages, d.size = make([]broker.Message, 0, d.estimate(limit)), 0
-	// Markers come with the messages before them, so that a position doesn't rest in front of one.
-	for err == nil && !d.Done() && (d.size < limit || !d.inBatch() && isMarker(front(d.Batches))) {
+	// Transaction markers are read even past the limit, so that a position doesn't stop just before one and
+	// show as lag.
+	for err == nil && !d.Done() && (d.size < limit || !d.inBatch() && isMarker(firstBatch(d.Batches))) {
 		good, next := len(d.messages), d.Next
 		if !d.inBatch() {
-			err = d.begin()
+			err = d.nextBatch()
 		}
 		if err == nil && d.inBatch() {
-			err = d.records(limit)
+			err = d.readRecords(limit)
 		}
 		if err != nil {
 			d.messages, d.Next, err = d.messages[:good], next, fmt.Errorf("at offset %d: %w", next, err)
@@ -68,13 +69,13 @@ func (d *Decoder) Read(limit int) (messages []broker.Message, size int, err erro
 	return messages, d.size, err
 }
 
-// Unpacking reports whether a batch is partly unpacked, and so holds a codec's buffers.
-func (d *Decoder) Unpacking() bool { return d.open.stream != nil }
+// Decompressing reports whether a batch is partly decompressed, and so holds a codec's buffers.
+func (d *Decoder) Decompressing() bool { return d.open.stream != nil }
 
 func (d *Decoder) inBatch() bool { return d.open.left > 0 }
 
 // Done reports whether there is nothing more to read.
-func (d *Decoder) Done() bool { return !d.inBatch() && front(d.Batches) == nil }
+func (d *Decoder) Done() bool { return !d.inBatch() && firstBatch(d.Batches) == nil }
 
 // Close drops what is unread.
 func (d *Decoder) Close() {
@@ -82,8 +83,8 @@ func (d *Decoder) Close() {
 	d.Batches = nil
 }
 
-// front returns the first batch, or nil unless it is whole.
-func front(batches []byte) []byte {
+// firstBatch returns the first batch, or nil unless it is whole.
+func firstBatch(batches []byte) []byte {
 	if len(batches) <= magicAt {
 		return nil
 	}
@@ -93,17 +94,17 @@ func front(batches []byte) []byte {
 	return nil
 }
 
-func isCurrent(batch []byte) bool { return len(batch) >= HeaderSize && batch[magicAt] == magic }
+func isFormat2(batch []byte) bool { return len(batch) >= HeaderSize && batch[magicAt] == magic }
 
 func isMarker(batch []byte) bool {
-	return isCurrent(batch) && binary.BigEndian.Uint16(batch[attributesAt:])&controlBit != 0
+	return isFormat2(batch) && binary.BigEndian.Uint16(batch[attributesAt:])&controlBit != 0
 }
 
 // estimate returns how many messages a Read will give if none is compressed.
 func (d *Decoder) estimate(limit int) int {
 	count, bytes := d.open.left, int64(len(d.open.rest))
-	for rest := d.Batches; isCurrent(front(rest)) && bytes+count*footprint.Overhead < int64(limit); {
-		batch := front(rest)
+	for rest := d.Batches; isFormat2(firstBatch(rest)) && bytes+count*footprint.Overhead < int64(limit); {
+		batch := firstBatch(rest)
 		count += int64(binary.BigEndian.Uint32(batch[countAt:]))
 		bytes, rest = bytes+int64(len(batch)), rest[len(batch):]
 	}
@@ -113,20 +114,20 @@ func (d *Decoder) estimate(limit int) int {
 	return int(min(count, int64(limit)/(bytes/count+footprint.Overhead)*9/8+1))
 }
 
-// begin takes the next batch, and opens it unless it has nothing to show.
-func (d *Decoder) begin() error {
-	be, batch := binary.BigEndian, front(d.Batches)
+// nextBatch takes the next batch, and opens it if it has messages that a reader may see.
+func (d *Decoder) nextBatch() error {
+	be, batch := binary.BigEndian, firstBatch(d.Batches)
 	d.Batches = d.Batches[len(batch):]
 	switch {
 	case len(batch) > magicAt && batch[magicAt] < magic:
-		return d.legacy(batch)
-	case !isCurrent(batch):
+		return d.readLegacy(batch)
+	case !isFormat2(batch):
 		return errDamaged
 	case be.Uint32(batch[checksumAt:]) != crc32.Checksum(batch[attributesAt:], castagnoli):
 		return fmt.Errorf("%w: wrong checksum", errDamaged)
 	}
 	attributes, producer := be.Uint16(batch[attributesAt:]), int64(be.Uint64(batch[producerIDAt:]))
-	// Compaction removes records but keeps this, even in a batch that it has emptied.
+	// Compaction keeps the last offset, even of a batch from which it has removed every record.
 	end := int64(be.Uint64(batch[baseOffsetAt:])) + int64(be.Uint32(batch[lastOffsetDeltaAt:])) + 1
 	for len(d.Aborted) > 0 && d.Aborted[0].FirstOffset < end {
 		d.rolledBack[d.Aborted[0].ProducerID] = true
@@ -147,14 +148,14 @@ func (d *Decoder) begin() error {
 
 // isRollback reads a marker's key: a version, then a type that is 0 for a rollback.
 func isRollback(body []byte) bool {
-	f := fields{rest: body}
+	f := fieldReader{rest: body}
 	f.recordStart()
 	key := f.bytes()
 	return len(key) >= 4 && binary.BigEndian.Uint16(key[2:]) == 0
 }
 
-// legacy leaves a message set from before Kafka 0.11 to franz-go.
-func (d *Decoder) legacy(set []byte) error {
+// readLegacy has franz-go decode a message set in a format from before Kafka 0.11.
+func (d *Decoder) readLegacy(set []byte) error {
 	read, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: d.Next},
 		&kmsg.FetchResponseTopicPartition{RecordBatches: set}, legacyCodecs, nil)
 	for _, r := range read.Records {

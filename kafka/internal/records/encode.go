@@ -37,11 +37,12 @@ func Append(dst []byte, messages []*broker.Message, codec Codec) ([]byte, error)
 	}
 	var compression int8
 	if codec != nil {
-		packed, shrunk, err := shrink(dst[start+HeaderSize:], codec)
+		packed, shrunk, err := compressInPlace(dst[start+HeaderSize:], codec)
 		if err != nil {
 			return nil, err
 		}
-		if dst = dst[:start+HeaderSize+packed]; shrunk {
+		dst = dst[:start+HeaderSize+packed]
+		if shrunk {
 			compression = codec.Code()
 		}
 	}
@@ -65,14 +66,16 @@ var unset = bytes.Repeat([]byte{0xff}, countAt-producerIDAt)
 
 var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// shrink compresses body in place, unless that would grow it, perhaps past the server's limit.
-func shrink(body []byte, codec Codec) (size int, shrunk bool, err error) {
+// compressInPlace leaves body as it is if compression would make it larger, which might exceed the server's
+// limit.
+func compressInPlace(body []byte, codec Codec) (size int, shrunk bool, err error) {
 	packed := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(packed)
 	packed.Reset()
 	w := codec.NewWriter(packed)
 	_, err = w.Write(body)
-	if err = errors.Join(err, w.Close()); err != nil || packed.Len() >= len(body) {
+	err = errors.Join(err, w.Close())
+	if err != nil || packed.Len() >= len(body) {
 		return len(body), false, err
 	}
 	return copy(body, packed.Bytes()), true, nil

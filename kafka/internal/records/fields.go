@@ -6,17 +6,18 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// fields reads the parts of records. Past a fault it returns zero values.
-type fields struct {
+// A fieldReader reads the fields of records. After malformed input it sets damaged and returns zero values.
+type fieldReader struct {
 	rest    []byte
 	damaged bool
-	// previous lends its names, which mostly repeat, to the next record's headers.
+	// previous has the last record's headers. Their names mostly repeat, and reusing the strings saves
+	// allocations.
 	previous []broker.Header
 }
 
-func (f *fields) fail() { f.rest, f.damaged = nil, true }
+func (f *fieldReader) fail() { f.rest, f.damaged = nil, true }
 
-func (f *fields) varint() int64 {
+func (f *fieldReader) varint() int64 {
 	n, size := binary.Varint(f.rest)
 	if size <= 0 {
 		f.fail()
@@ -27,7 +28,7 @@ func (f *fields) varint() int64 {
 }
 
 // take caps its result, so that appending to it can't overwrite the next field.
-func (f *fields) take(n int64) []byte {
+func (f *fieldReader) take(n int64) []byte {
 	if n > int64(len(f.rest)) {
 		f.fail()
 		return nil
@@ -37,7 +38,7 @@ func (f *fields) take(n int64) []byte {
 	return b
 }
 
-func (f *fields) bytes() []byte {
+func (f *fieldReader) bytes() []byte {
 	if n := f.varint(); n >= 0 {
 		return f.take(n)
 	}
@@ -45,13 +46,13 @@ func (f *fields) bytes() []byte {
 }
 
 // recordStart reads up to a record's key.
-func (f *fields) recordStart() (timeDelta, offsetDelta int64) {
+func (f *fieldReader) recordStart() (timeDelta, offsetDelta int64) {
 	f.varint() // length
 	f.take(1)  // attributes
 	return f.varint(), f.varint()
 }
 
-func (f *fields) headers() []broker.Header {
+func (f *fieldReader) headers() []broker.Header {
 	const smallestHeader = 2
 	count := f.varint()
 	if count == 0 {

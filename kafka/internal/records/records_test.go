@@ -92,7 +92,7 @@ func read(batches []byte, from int64) ([]broker.Message, int64, error) {
 }
 
 // readBy reads all, limit bytes at a time.
-func readBy(limit int, batches []byte, from int64, aborted ...Rollback) (all []broker.Message, next int64, err error) {
+func readBy(limit int, batches []byte, from int64, aborted ...AbortedTx) (all []broker.Message, next int64, err error) {
 	d := Decoder{Next: from, Batches: batches, Aborted: aborted, MaxMessageBytes: 1 << 20}
 	for !d.Done() {
 		var messages []broker.Message
@@ -134,7 +134,7 @@ func TestMessagesSurviveUnchanged(t *testing.T) {
 // Three producers and one without transactions write in turns, and a fetch gets any stretch of that.
 func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 	type rollback struct {
-		Rollback
+		AbortedTx
 		marker int64
 	}
 	rapid.Check(t, func(t *rapid.T) {
@@ -159,7 +159,7 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 			if rapid.Bool().Draw(t, "commit") {
 				marker.Key[3], visible = 1, append(visible, open[producer]...)
 			} else {
-				rollbacks = append(rollbacks, rollback{Rollback{ProducerID: producer, FirstOffset: open[producer][0]}, end})
+				rollbacks = append(rollbacks, rollback{AbortedTx{ProducerID: producer, FirstOffset: open[producer][0]}, end})
 			}
 			open[producer] = nil
 			add(producer, transactionalBit|controlBit, marker)
@@ -187,10 +187,10 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 		if last+1 < len(batches) {
 			data = append(data, batches[last+1][:rapid.IntRange(0, len(batches[last+1])-1).Draw(t, "cut")]...)
 		}
-		var aborted []Rollback
+		var aborted []AbortedTx
 		for _, r := range rollbacks {
 			if r.marker >= from {
-				aborted = append(aborted, r.Rollback)
+				aborted = append(aborted, r.AbortedTx)
 			}
 		}
 		messages, next, err := readBy(drawLimit(t), data, from, aborted...)
@@ -256,15 +256,16 @@ func TestTheFormatBeforeKafka011IsRead(t *testing.T) {
 	}
 }
 
-func TestALargeBatchIsUnpackedOnlyAsFarAsItIsRead(t *testing.T) {
+func TestALargeBatchIsDecompressedOnlyAsFarAsItIsRead(t *testing.T) {
 	const count, size = 400, 50_000
 	messages := slices.Repeat([]*broker.Message{{Value: make([]byte, size)}}, count)
 	for _, codec := range codecs[1:] {
 		d, total := Decoder{Batches: stored(0, -1, 0, codec, messages...), MaxMessageBytes: 1 << 20}, 0
 		for !d.Done() {
 			got, _, err := d.Read(2 * size)
-			if total += len(got); err != nil || len(got) != 2 || len(d.open.rest) > unpackStep {
-				t.Fatalf("codec %d: read %d messages, with %d more bytes unpacked: %v", codec, len(got), len(d.open.rest), err)
+			total += len(got)
+			if err != nil || len(got) != 2 || len(d.open.rest) > decompressStep {
+				t.Fatalf("codec %d: read %d messages, with %d more bytes decompressed: %v", codec, len(got), len(d.open.rest), err)
 			}
 		}
 		if total != count {

@@ -1,8 +1,11 @@
-// Package cluster carries kafka-go's protocol messages to a cluster's servers.
+// Package cluster sends Kafka requests to a cluster's servers, over a pool of connections.
 //
-// It stands in for kafka-go's Transport, which answers metadata requests from
-// a cache even in an outage, keeps a cancelled request's connection busy, and
-// doesn't say whether a request that failed had been written.
+// It replaces kafka-go's Transport, which answers metadata requests from a cache even in an outage, keeps a
+// cancelled request's connection busy, and doesn't say whether a request that failed had been written.
+//
+// cluster.go has the pool, conn.go one connection, and login.go its handshake. metadata.go finds leaders and
+// coordinators, and throttle.go respects quotas. Requests are kafka-go's types, kmsg's (transport.go), or our
+// own (produce.go).
 package cluster
 
 import (
@@ -38,22 +41,22 @@ type Config struct {
 // time. It is safe for concurrent use.
 type Cluster struct {
 	cfg     Config
-	life    context.Context
+	ctx     context.Context
 	stop    context.CancelFunc
 	readers sync.WaitGroup
 
 	mu           sync.Mutex
-	idle         map[string][]*conn      // by address, the last used last
-	servers      []string                // whom to ask about the cluster, in order
-	nodes        map[int32]string        // the servers' addresses
-	coordinators map[string]string       // by group
-	throttles    map[throttled]time.Time // when each ends
+	idle         map[string][]*conn        // by address, with the most recently used at the end
+	servers      []string                  // whom to ask about the cluster, in order
+	nodes        map[int32]string          // the servers' addresses
+	coordinators map[string]string         // by group
+	throttles    map[throttleKey]time.Time // when each ends
 }
 
 // New connects to nothing yet.
 func New(cfg Config) *Cluster {
-	c := &Cluster{cfg: cfg, idle: map[string][]*conn{}, servers: cfg.Seeds, coordinators: map[string]string{}, throttles: map[throttled]time.Time{}}
-	c.life, c.stop = context.WithCancel(context.Background())
+	c := &Cluster{cfg: cfg, idle: map[string][]*conn{}, servers: cfg.Seeds, coordinators: map[string]string{}, throttles: map[throttleKey]time.Time{}}
+	c.ctx, c.stop = context.WithCancel(context.Background())
 	return c
 }
 
@@ -65,35 +68,36 @@ func (c *Cluster) Close() {
 	c.readers.Wait()
 }
 
-// Call waits out any throttle time, sends a request once, and returns its reply. The server may
-// wait for up to hold before it answers. The error is ErrNoReply if the request may have arrived.
-func Call[Reply any](ctx context.Context, c *Cluster, address string, request protocol.Message, hold time.Duration) (*Reply, error) {
+// Call waits out any throttle time, sends a request once, and returns its reply, of kmsg's type Reply. maxWait
+// is how long the request itself lets the server wait. The error is ErrNoReply if the request may have
+// arrived.
+func Call[Reply any](ctx context.Context, c *Cluster, address string, request protocol.Message, maxWait time.Duration) (*Reply, error) {
 	if address == "" {
 		return nil, errNoLeader
 	}
-	kind := throttled{address, request.ApiKey()}
+	kind := throttleKey{address, request.ApiKey()}
 	if err := c.awaitThrottle(ctx, kind); err != nil {
-		return nil, c.explain(ctx, address, err)
+		return nil, c.classify(ctx, address, err)
 	}
-	conn, err := c.take(ctx, address)
+	conn, err := c.acquire(ctx, address)
 	if err != nil {
-		return nil, c.explain(ctx, "connect to "+address, err)
+		return nil, c.classify(ctx, "connect to "+address, err)
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, hold+c.cfg.RequestTimeout, errSilent)
+	limited, cancel := context.WithTimeoutCause(ctx, maxWait+c.cfg.RequestTimeout, errTimeout)
 	defer cancel()
-	reply, err := exchange[Reply](limited, conn, request)
+	reply, err := roundTrip[Reply](limited, conn, request)
 	if err != nil {
 		conn.close()
-		return nil, c.explain(ctx, address, err)
+		return nil, c.classify(ctx, address, err)
 	}
 	c.release(kind, conn)
 	return reply, nil
 }
 
-// explain tells our own reasons for a failure from the server's.
-func (c *Cluster) explain(ctx context.Context, where string, err error) error {
+// classify wraps a failed call's error. Our own Close or cancellation isn't reported as the server's fault.
+func (c *Cluster) classify(ctx context.Context, where string, err error) error {
 	switch {
-	case c.life.Err() != nil:
+	case c.ctx.Err() != nil:
 		return fmt.Errorf("broker %w: %w", broker.ErrClosed, err)
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
@@ -101,14 +105,15 @@ func (c *Cluster) explain(ctx context.Context, where string, err error) error {
 	return fmt.Errorf("%w: %s: %w", kindOfFailure(err), where, err)
 }
 
-func (c *Cluster) take(ctx context.Context, address string) (*conn, error) {
+// acquire returns an idle connection that is fit for use, or else a new one.
+func (c *Cluster) acquire(ctx context.Context, address string) (*conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	now := time.Now()
 	idle := slices.DeleteFunc(c.idle[address], func(conn *conn) bool {
-		stale := conn.life.Err() != nil || now.Sub(conn.used) > c.cfg.IdleTimeout || conn.loginExpired(now)
+		stale := conn.ctx.Err() != nil || now.Sub(conn.lastUsed) > c.cfg.IdleTimeout || conn.loginExpired(now)
 		if stale {
 			conn.close()
 		}
@@ -116,7 +121,7 @@ func (c *Cluster) take(ctx context.Context, address string) (*conn, error) {
 	})
 	var last *conn
 	for i, conn := range slices.Backward(idle) {
-		if !conn.mutedUntil.After(now) {
+		if !conn.throttledUntil.After(now) {
 			last, idle = conn, slices.Delete(idle, i, i+1)
 			break
 		}
@@ -129,36 +134,36 @@ func (c *Cluster) take(ctx context.Context, address string) (*conn, error) {
 	return c.connect(ctx, address)
 }
 
-func (c *Cluster) release(kind throttled, conn *conn) {
+func (c *Cluster) release(kind throttleKey, conn *conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	conn.used = time.Now()
+	conn.lastUsed = time.Now()
 	c.idle[kind.address] = append(c.idle[kind.address], conn)
-	if conn.mutedUntil.After(c.throttles[kind]) {
-		c.throttles[kind] = conn.mutedUntil
+	if conn.throttledUntil.After(c.throttles[kind]) {
+		c.throttles[kind] = conn.throttledUntil
 	}
 }
 
 func (c *Cluster) connect(ctx context.Context, address string) (*conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.cfg.DialTimeout, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, c.cfg.DialTimeout, errTimeout)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.ctx, cancel)()
 	socket, err := c.cfg.Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	conn := newConn(c.life, socket, c.cfg.ClientID)
+	conn := newConn(c.ctx, socket, c.cfg.ClientID)
 	c.mu.Lock()
-	if err = c.life.Err(); err == nil {
+	if err = c.ctx.Err(); err == nil {
 		c.readers.Go(func() { conn.read(c.cfg.MaxReplyBytes) })
 	}
 	c.mu.Unlock()
 	if err == nil {
-		err = conn.greet(ctx, address, c.cfg.SASL)
+		err = conn.handshake(ctx, address, c.cfg.SASL)
 	}
 	if err != nil {
 		conn.close()
-		return nil, greetingError{err}
+		return nil, handshakeError{err}
 	}
 	return conn, nil
 }

@@ -15,34 +15,34 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A conn is one connection. Its goroutine reads even while it is idle, so that
-// one which the server has closed is never given a message to lose.
+// A conn is one connection. Its goroutine reads even while it is idle, to notice when the server closes it. A
+// message written to such a connection would have an unknown outcome.
 type conn struct {
 	socket   net.Conn
 	clientID string
-	life     context.Context // its cause says why the connection ended
-	end      context.CancelCauseFunc
+	ctx      context.Context // its cause says why the connection ended
+	cancel   context.CancelCauseFunc
 	frames   chan []byte // whole replies
 
-	// The holder of the conn owns these.
-	versions   map[protocol.ApiKey]int16
-	requestID  int32
-	used       time.Time
-	loginEnds  time.Time // zero if never
-	mutedUntil time.Time // the end of the last throttle time
+	// Whoever has acquired the conn owns these.
+	versions       map[protocol.ApiKey]int16
+	requestID      int32
+	lastUsed       time.Time
+	loginEnds      time.Time // zero if never
+	throttledUntil time.Time // the end of the last throttle time
 }
 
 // A frame starts with its size and its request's ID.
 const sizeField, framePrefix = 4, 8
 
-func newConn(life context.Context, socket net.Conn, clientID string) *conn {
+func newConn(parent context.Context, socket net.Conn, clientID string) *conn {
 	c := &conn{socket: socket, clientID: clientID, frames: make(chan []byte, 1)}
-	c.life, c.end = context.WithCancelCause(life)
-	context.AfterFunc(c.life, func() { socket.Close() })
+	c.ctx, c.cancel = context.WithCancelCause(parent)
+	context.AfterFunc(c.ctx, func() { socket.Close() })
 	return c
 }
 
-func (c *conn) close() { c.end(net.ErrClosed) }
+func (c *conn) close() { c.cancel(net.ErrClosed) }
 
 func (c *conn) loginExpired(now time.Time) bool {
 	return !c.loginEnds.IsZero() && now.After(c.loginEnds)
@@ -50,16 +50,16 @@ func (c *conn) loginExpired(now time.Time) bool {
 
 func (c *conn) read(maxBytes int) {
 	defer close(c.frames)
-	for r := bufio.NewReader(c.socket); c.life.Err() == nil; {
+	for r := bufio.NewReader(c.socket); c.ctx.Err() == nil; {
 		f, err := readFrame(r, maxBytes)
 		if err != nil {
-			c.end(err)
+			c.cancel(err)
 			return
 		}
 		select {
 		case c.frames <- f:
 		default:
-			c.end(errNotKafka)
+			c.cancel(errNotKafka)
 		}
 	}
 }
@@ -78,25 +78,25 @@ func readFrame(r *bufio.Reader, maxBytes int) ([]byte, error) {
 	return frame, err
 }
 
-// exchange leaves c unfit for use if it fails.
-func exchange[Reply any](ctx context.Context, c *conn, request protocol.Message) (*Reply, error) {
+// roundTrip writes a request and reads its reply. After an error, c must not be used again.
+func roundTrip[Reply any](ctx context.Context, c *conn, request protocol.Message) (*Reply, error) {
 	version, known := c.versions[request.ApiKey()]
 	if !known && request.ApiKey() != protocol.ApiVersions {
 		return nil, fmt.Errorf("the server takes no %s request that kafka-go has: %w", request.ApiKey(), errors.ErrUnsupported)
 	}
-	stop := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
+	stop := context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
 	defer func() {
 		if !stop() {
-			c.close() // now, and not under the next request
+			c.close() // ctx has ended, and must not cut the connection during another caller's request
 		}
 	}()
 	c.requestID++
 	if err := c.write(request, version); err != nil {
-		c.end(err)
+		c.cancel(err)
 	}
 	f, answered := <-c.frames
 	if !answered {
-		return nil, fmt.Errorf("%w: %w", ErrNoReply, context.Cause(c.life))
+		return nil, fmt.Errorf("%w: %w", ErrNoReply, context.Cause(c.ctx))
 	}
 	reply, err := decode[Reply](c, f, request, version)
 	if err != nil {
@@ -117,8 +117,8 @@ func (c *conn) write(request protocol.Message, version int16) error {
 // fields of a heartbeat's reply the wrong way round, so that it never shows a rebalance.
 func decode[Reply any](c *conn, frame []byte, request protocol.Message, version int16) (*Reply, error) {
 	key, body := request.ApiKey(), frame[framePrefix:]
-	if modern, ok := request.(modernRequest); ok {
-		version = modern.GetVersion()
+	if viaKmsg, ok := request.(kmsgRequest); ok {
+		version = viaKmsg.GetVersion()
 	}
 	reply := kmsg.ResponseForKey(int16(key))
 	reply.SetVersion(version)
@@ -129,7 +129,7 @@ func decode[Reply any](c *conn, frame []byte, request protocol.Message, version 
 		return nil, errNotKafka
 	}
 	if pause := throttleTime(reply); pause > 0 {
-		c.mutedUntil = time.Now().Add(pause)
+		c.throttledUntil = time.Now().Add(pause)
 	}
 	if typed, ok := any(reply).(*Reply); ok {
 		return typed, nil

@@ -7,28 +7,29 @@ import (
 	segmentio "github.com/segmentio/kafka-go"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
 // ErrNoReply marks the failure of a request that the server may have carried out.
 var ErrNoReply = errors.New("no reply")
 
 var (
-	errSilent   = errors.New("the server is silent")
+	errTimeout  = errors.New("the server didn't answer in time")
 	errNotKafka = errors.New("the answer isn't Kafka's: check the port, and whether it needs TLS")
 )
 
-// A greetingError is never ErrNoReply: the caller's request wasn't written.
-type greetingError struct{ cause error }
+// A handshakeError is the failure to set up a connection. It hides an ErrNoReply in its cause, because that is
+// about the handshake: the caller's own request wasn't written.
+type handshakeError struct{ cause error }
 
-func (e greetingError) Error() string      { return e.cause.Error() }
-func (e greetingError) As(target any) bool { return errors.As(e.cause, target) }
-func (e greetingError) Is(target error) bool {
+func (e handshakeError) Error() string      { return e.cause.Error() }
+func (e handshakeError) As(target any) bool { return errors.As(e.cause, target) }
+func (e handshakeError) Is(target error) bool {
 	return target != ErrNoReply && errors.Is(e.cause, target)
 }
 
-// Code turns a reply's error code into a kafka-go Error, wrapped in the contract's error for its kind.
-func Code(code int16) error {
+// CodeError turns a reply's error code into a kafka-go Error, wrapped in the matching error of package broker.
+func CodeError(code int16) error {
 	if code == 0 {
 		return nil
 	}
@@ -61,7 +62,7 @@ func kindOfCode(code segmentio.Error) error {
 // kindOfFailure classifies a connection's failure.
 func kindOfFailure(err error) error {
 	switch {
-	case errors.Is(err, broker.ErrAuth), common.CertificateRefused(err):
+	case errors.Is(err, broker.ErrAuth), rpc.CertificateRefused(err):
 		return broker.ErrAuth
 	case errors.Is(err, errors.ErrUnsupported):
 		return errors.ErrUnsupported
@@ -69,10 +70,10 @@ func kindOfFailure(err error) error {
 	return broker.ErrUnavailable
 }
 
-// Explained is Code with the server's own words, if it gave any.
-func Explained(code int16, message *string) error {
+// CodeErrorWithMessage is CodeError with the server's message, if it gave one.
+func CodeErrorWithMessage(code int16, message *string) error {
 	if code == 0 || message == nil || *message == "" {
-		return Code(code)
+		return CodeError(code)
 	}
-	return fmt.Errorf("%w: %q", Code(code), *message)
+	return fmt.Errorf("%w: %q", CodeError(code), *message)
 }

@@ -19,33 +19,33 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// oldest has the first versions that know transactions, batches in format 2 and framed logins.
-var oldest = map[protocol.ApiKey]int16{
+// minVersions has the first versions that support transactions, batches in format 2, and SaslAuthenticate.
+var minVersions = map[protocol.ApiKey]int16{
 	protocol.Produce: 3, protocol.Fetch: 4, protocol.ListOffsets: 2, protocol.Metadata: 4,
 	protocol.OffsetFetch: 2, protocol.SaslHandshake: 1,
 }
 
-// newest has the last versions of the messages that aren't kafka-go's own.
-var newest = map[protocol.ApiKey]int16{
+// maxVersions has the highest versions that we send, where those differ from kafka-go's.
+var maxVersions = map[protocol.ApiKey]int16{
 	protocol.Produce: produceVersion, protocol.Heartbeat: 3, protocol.Metadata: 12, protocol.Fetch: 16, protocol.ListOffsets: 7,
 	protocol.OffsetForLeaderEpoch: 4, protocol.OffsetCommit: 10, protocol.OffsetFetch: 7,
 }
 
-// greet agrees on versions, and logs in if there is a mechanism.
-func (c *conn) greet(ctx context.Context, address string, mechanism sasl.Mechanism) error {
-	reply, err := exchange[kmsg.ApiVersionsResponse](ctx, c, new(apiversions.Request))
+// handshake agrees on versions, and logs in if there is a mechanism.
+func (c *conn) handshake(ctx context.Context, address string, mechanism sasl.Mechanism) error {
+	reply, err := roundTrip[kmsg.ApiVersionsResponse](ctx, c, new(apiversions.Request))
 	if err != nil {
 		return err
 	}
 	c.versions = map[protocol.ApiKey]int16{}
 	for _, offer := range reply.ApiKeys {
 		key := protocol.ApiKey(offer.ApiKey)
-		version := min(offer.MaxVersion, cmp.Or(newest[key], key.MaxVersion()))
-		if version >= max(offer.MinVersion, key.MinVersion(), oldest[key]) {
+		version := min(offer.MaxVersion, cmp.Or(maxVersions[key], key.MaxVersion()))
+		if version >= max(offer.MinVersion, key.MinVersion(), minVersions[key]) {
 			c.versions[key] = version
 		}
 	}
-	if err := Code(reply.ErrorCode); err != nil || mechanism == nil {
+	if err := CodeError(reply.ErrorCode); err != nil || mechanism == nil {
 		return err
 	}
 	host, port, _ := net.SplitHostPort(address)
@@ -54,11 +54,11 @@ func (c *conn) greet(ctx context.Context, address string, mechanism sasl.Mechani
 }
 
 func (c *conn) login(ctx context.Context, mechanism sasl.Mechanism) error {
-	offer, err := exchange[kmsg.SASLHandshakeResponse](ctx, c, &saslhandshake.Request{Mechanism: mechanism.Name()})
+	offer, err := roundTrip[kmsg.SASLHandshakeResponse](ctx, c, &saslhandshake.Request{Mechanism: mechanism.Name()})
 	if err != nil {
 		return err
 	}
-	if err := Code(offer.ErrorCode); err != nil {
+	if err := CodeError(offer.ErrorCode); err != nil {
 		return fmt.Errorf("SASL %s, where the server offers %q: %w", mechanism.Name(), offer.SupportedMechanisms, err)
 	}
 	session, answer, err := mechanism.Start(ctx)
@@ -67,11 +67,11 @@ func (c *conn) login(ctx context.Context, mechanism sasl.Mechanism) error {
 	}
 	for done := false; !done; {
 		sent := time.Now()
-		reply, err := exchange[kmsg.SASLAuthenticateResponse](ctx, c, &saslauthenticate.Request{AuthBytes: answer})
+		reply, err := roundTrip[kmsg.SASLAuthenticateResponse](ctx, c, &saslauthenticate.Request{AuthBytes: answer})
 		if err != nil {
 			return err
 		}
-		if err := Explained(reply.ErrorCode, reply.ErrorMessage); err != nil {
+		if err := CodeErrorWithMessage(reply.ErrorCode, reply.ErrorMessage); err != nil {
 			return err
 		}
 		if reply.SessionLifetimeMillis > 0 {

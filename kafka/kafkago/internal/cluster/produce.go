@@ -34,9 +34,9 @@ func (r *ProduceRequest) Encode(batches []batcher.Batch, acks int16, timeoutMill
 	body := kbin.AppendNullableString(r.body[:0], nil) // no transaction
 	body = kbin.AppendArrayLen(kbin.AppendInt32(kbin.AppendInt16(body, acks), timeoutMillis), len(topics))
 	for _, topic := range topics {
-		share := slices.DeleteFunc(slices.Clone(batches), func(b batcher.Batch) bool { return b.Partition.Topic != topic })
-		body = kbin.AppendArrayLen(kbin.AppendString(body, topic), len(share))
-		for _, b := range share {
+		ofTopic := slices.DeleteFunc(slices.Clone(batches), func(b batcher.Batch) bool { return b.Partition.Topic != topic })
+		body = kbin.AppendArrayLen(kbin.AppendString(body, topic), len(ofTopic))
+		for _, b := range ofTopic {
 			body = kbin.AppendInt32(kbin.AppendInt32(body, b.Partition.ID), 0)
 			start := len(body)
 			if body, err = records.Append(body, b.Messages, compression.Codec()); err != nil {

@@ -11,13 +11,13 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A server answers a client that is over its quota at once, names a throttle time, and
-// doesn't read from that connection until then. A request written there would time out
-// with its outcome unknown, and one on a new connection would only add to the debt.
+// A throttleKey is one kind of request to one server. Only that kind waits out a throttle time, so that a
+// quota on sending doesn't stop a member's heartbeats.
 //
-// A throttled is one kind of request to one server. Other kinds go on, so that
-// a quota on sending doesn't stop a member's heartbeats.
-type throttled struct {
+// A server answers a client that is over its quota at once, names a throttle time, and doesn't read from that
+// connection until then. A request written there would time out with its outcome unknown, and one on a new
+// connection would only lengthen the next throttle time.
+type throttleKey struct {
 	address string
 	key     protocol.ApiKey
 }
@@ -32,7 +32,7 @@ func throttleTime(reply kmsg.Response) time.Duration {
 	return 0
 }
 
-func (c *Cluster) awaitThrottle(ctx context.Context, what throttled) error {
+func (c *Cluster) awaitThrottle(ctx context.Context, what throttleKey) error {
 	for {
 		c.mu.Lock()
 		left := time.Until(c.throttles[what])
@@ -49,6 +49,6 @@ func (c *Cluster) awaitThrottle(ctx context.Context, what throttled) error {
 func (c *Cluster) sleep(ctx context.Context, d time.Duration) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.ctx, cancel)()
 	return wait.Sleep(ctx, d)
 }

@@ -1,10 +1,11 @@
-package logs
+package rpc
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,7 +14,14 @@ import (
 	"github.com/waybill-go/waybill/internal/checkpoint"
 )
 
-// A Member is who commits. The server refuses it in any other generation.
+const (
+	// LastCommitTimeout limits the commit for partitions that a rebalance takes away.
+	LastCommitTimeout = 5 * time.Second
+	// LeaveTimeout limits how long a closing reader takes to leave its group.
+	LeaveTimeout = 10 * time.Second
+)
+
+// A Member identifies a group's member in a commit. The server refuses the commit in any other generation.
 type Member struct {
 	Group, ID  string
 	Generation int32
@@ -25,10 +33,11 @@ func OutOfGroup(err error) bool {
 		func(target error) bool { return errors.Is(err, target) })
 }
 
-// Commit implements broker.Broker. The offsets are taken for the present logs', and the notes stay.
+// Commit implements broker.Broker. The offsets count as positions in the topics as they are now. The stored
+// notes are kept.
 func (c *Client) Commit(ctx context.Context, group string, offsets broker.Offsets) error {
-	return c.commitFromOutside(ctx, group, TopicsOf(offsets), func(layout Layout) (broker.Checkpoint, error) {
-		next, err := fetchOffsets(ctx, c.transport, group, layout, false)
+	return c.commitFromOutside(ctx, group, TopicsOf(offsets), func(leaders Leaders) (broker.Checkpoint, error) {
+		next, err := fetchOffsets(ctx, c.transport, group, leaders, false)
 		clear(next.Positions)
 		for p, offset := range offsets {
 			next.Positions[p] = broker.Position{Offset: offset}
@@ -39,22 +48,24 @@ func (c *Client) Commit(ctx context.Context, group string, offsets broker.Offset
 
 // CommitCheckpoint implements broker.Locator.
 func (c *Client) CommitCheckpoint(ctx context.Context, group string, next broker.Checkpoint) error {
-	return c.commitFromOutside(ctx, group, TopicsOf(next.Positions), func(Layout) (broker.Checkpoint, error) { return next, nil })
+	return c.commitFromOutside(ctx, group, TopicsOf(next.Positions), func(Leaders) (broker.Checkpoint, error) { return next, nil })
 }
 
-func (c *Client) commitFromOutside(ctx context.Context, group string, topics []string, prepare func(Layout) (broker.Checkpoint, error)) error {
+// commitFromOutside commits what prepare returns, without being a member. The server allows that only while
+// the group is empty.
+func (c *Client) commitFromOutside(ctx context.Context, group string, topics []string, prepare func(Leaders) (broker.Checkpoint, error)) error {
 	if len(topics) == 0 {
 		return nil
 	}
-	err := c.withLayout(ctx, topics, func(layout Layout) error {
-		next, err := prepare(layout)
+	err := c.withLeaders(ctx, topics, func(leaders Leaders) error {
+		next, err := prepare(leaders)
 		if err != nil {
 			return err
 		}
 		var gone error
 		live := broker.Checkpoint{Positions: broker.Positions{}, Notes: next.Notes}
 		for p, at := range next.Positions {
-			switch leader, exists := layout[p]; {
+			switch leader, exists := leaders[p]; {
 			case !exists && at.Log == broker.Log{}:
 				return fmt.Errorf("%s: %w", p, broker.ErrUnknownTopic)
 			case !exists || checkpoint.Remade(at.Log, leader.Log):
@@ -65,7 +76,7 @@ func (c *Client) commitFromOutside(ctx context.Context, group string, topics []s
 				live.Positions[p] = at
 			}
 		}
-		if err := store(ctx, c.transport, Member{Group: group, Generation: -1}, live); err != nil {
+		if err := commitOffsets(ctx, c.transport, Member{Group: group, Generation: -1}, live); err != nil {
 			return err
 		}
 		return gone
@@ -83,53 +94,65 @@ func (c *Client) commitFromOutside(ctx context.Context, group string, topics []s
 // are revoked, the others are stored, and the error is ErrRevoked.
 func CommitLeases(ctx context.Context, t Transport, m Member, next map[*broker.Lease]int64) error {
 	all := checkpoint.Of(next)
-	err := store(ctx, t, m, all)
+	err := commitOffsets(ctx, t, m, all)
 	if !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
-	layout, failure := Describe(ctx, t, TopicsOf(all.Positions))
+	leaders, failure := Describe(ctx, t, TopicsOf(all.Positions))
 	if failure != nil {
 		return failure
 	}
 	for l := range next {
-		if leader, exists := layout[l.Partition]; !exists || checkpoint.Remade(l.Log(), leader.Log) {
+		if leader, exists := leaders[l.Partition]; !exists || checkpoint.Remade(l.Log(), leader.Log) {
 			l.Revoke()
 			delete(all.Positions, l.Partition)
 		}
 	}
-	if err := store(ctx, t, m, all); err != nil || len(all.Positions) == len(next) {
+	if err := commitOffsets(ctx, t, m, all); err != nil || len(all.Positions) == len(next) {
 		return err
 	}
 	return broker.ErrRevoked
 }
 
-// store names each topic by its id too. From Kafka 4.2 on, the server then refuses
-// an offset of a deleted topic. Before, the id in the metadata tells it apart.
-func store(ctx context.Context, t Transport, m Member, next broker.Checkpoint) error {
+// commitOffsets sends one OffsetCommit request, with each topic's name and id. From Kafka 4.2 on, the server
+// refuses an offset of a deleted topic by that id. On older servers the id in the offset's metadata shows it
+// later.
+func commitOffsets(ctx context.Context, t Transport, m Member, next broker.Checkpoint) error {
 	if len(next.Positions) == 0 {
 		return nil
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group, request.MemberID, request.Generation = m.Group, m.ID, m.Generation
-	// Just after a topic is made anew, leases of both can be alive.
+	// Just after a topic is recreated, there can be leases on both the old and the new one.
 	type topic struct{ name, id string }
-	places := map[topic]int{}
+	topicIndex := map[topic]int{}
 	for p, at := range next.Positions {
-		i, seen := places[topic{p.Topic, at.Log.ID}]
+		i, seen := topicIndex[topic{p.Topic, at.Log.ID}]
 		if !seen {
-			i, places[topic{p.Topic, at.Log.ID}] = len(request.Topics), len(request.Topics)
+			i, topicIndex[topic{p.Topic, at.Log.ID}] = len(request.Topics), len(request.Topics)
 			request.Topics = append(request.Topics, kmsg.OffsetCommitRequestTopic{Topic: p.Topic, TopicID: TopicID(at.Log)})
 		}
 		request.Topics[i].Partitions = append(request.Topics[i].Partitions, kmsg.OffsetCommitRequestTopicPartition{
-			Partition: p.ID, Offset: at.Offset, Timestamp: -1, LeaderEpoch: Epoch(at.Log), Metadata: Metadata(at.Log, next.Notes[p]),
+			Partition: p.ID, Offset: at.Offset, Timestamp: -1, LeaderEpoch: Epoch(at.Log), Metadata: OffsetMetadata(at.Log, next.Notes[p]),
 		})
 	}
 	return t.ToGroup(ctx, m.Group, request, func(reply kmsg.Response) (err error) {
 		for _, topic := range reply.(*kmsg.OffsetCommitResponse).Topics {
 			for _, p := range topic.Partitions {
-				err = Worse(err, Code(p.ErrorCode))
+				err = WorseError(err, CodeError(p.ErrorCode))
 			}
 		}
 		return err
 	})
+}
+
+// FinishedOffsets asks the subscriber which offsets to commit for leases that have just been revoked.
+func FinishedOffsets(sub broker.Subscription, leases []*broker.Lease) map[*broker.Lease]int64 {
+	next := map[*broker.Lease]int64{}
+	for _, l := range leases {
+		if offset, ok := sub.Finished(l); ok {
+			next[l] = offset
+		}
+	}
+	return next
 }

@@ -10,19 +10,19 @@ import (
 	"github.com/waybill-go/waybill/internal/keyorder"
 )
 
-// settle acts on the result for the first items of q.
-func (b *Batcher) settle(q *queue, batch Batch) {
+// handleResult finishes, retries or splits a batch, which is the first items of q.
+func (b *Batcher) handleResult(q *partitionQueue, batch Batch) {
 	n, err := len(batch.Messages), batch.Err
 	unknown := errors.Is(err, broker.ErrOutcomeUnknown)
 	switch {
 	case err == nil:
 		stored := q.items[:n]
 		q.items = q.items[n:]
-		q.failed.Forget(stored[0].Number)
+		q.failures.Forget(stored[0].Number)
 		b.finish(stored, nil)
-		q.reuse(stored)
+		q.compact(stored)
 		b.release(q)
-	case !unknown && q.blame(batch):
+	case !unknown && q.markRefused(batch):
 		b.schedule(q)
 	case !unknown && n > 1 && errors.Is(err, broker.ErrTooLarge):
 		size := 0
@@ -33,26 +33,27 @@ func (b *Batcher) settle(q *queue, batch Batch) {
 		b.schedule(q)
 	case !unknown && errors.Is(err, broker.ErrTooLarge):
 		b.fail(q, 1, keyorder.Refused(batch.Messages[0], err))
-	case !unknown && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || b.life.Err() != nil):
-		q.failure = err
+	case !unknown && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || b.ctx.Err() != nil):
+		q.lastErr = err
 		b.refresh(q.topic) // the partition may have moved
 		b.workers.Go(func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.pause(q.tries, b.deadline(&q.items[0]))
+			b.backOff(q.tries, b.deadline(&q.items[0]))
 			q.tries++
 			b.schedule(q)
 		})
-	case unknown && b.life.Err() != nil:
+	case unknown && b.ctx.Err() != nil:
 		b.fail(q, n, fmt.Errorf("%w: %w", errClosed, err))
 	default:
-		q.topic.seen = time.Time{} // the topic may have gone, or changed
+		q.topic.loadedAt = time.Time{} // the topic may have gone, or changed
 		b.fail(q, n, err)
 	}
 }
 
-// reuse clears the items that were just before q's, and moves a short rest up into their place.
-func (q *queue) reuse(ended []item) {
+// compact clears the finished items, which lay just before q.items. If few items remain it moves them to the
+// front, so that the slice's memory is reused.
+func (q *partitionQueue) compact(ended []item) {
 	n, rest := len(ended), len(q.items)
 	if adjacent := cap(ended)-n == cap(q.items); !adjacent || rest > 4*n {
 		clear(ended)
@@ -62,8 +63,9 @@ func (q *queue) reuse(ended []item) {
 	clear(q.items[rest : rest+n])
 }
 
-// blame marks the items that the server has named, which fail when their turn comes.
-func (q *queue) blame(batch Batch) (found bool) {
+// markRefused notes the items that the server has named as invalid. Each fails when it reaches the front of
+// the queue, which keeps the callbacks in order.
+func (q *partitionQueue) markRefused(batch Batch) (found bool) {
 	for i, m := range batch.Messages {
 		if reason := batch.Refused[i]; reason != nil {
 			if q.refused == nil {
@@ -76,11 +78,11 @@ func (q *queue) blame(batch Batch) (found bool) {
 }
 
 // fail ends the first n items of q with err. Those behind them are checked when their turn comes.
-func (b *Batcher) fail(q *queue, n int, err error) {
+func (b *Batcher) fail(q *partitionQueue, n int, err error) {
 	failed := q.items[:n]
 	q.items = q.items[n:]
 	for i := range failed {
-		q.failed.Add(failed[i].Message, b.queued, err)
+		q.failures.Add(failed[i].Message, b.lastNumber, err)
 		delete(q.refused, failed[i].Number)
 	}
 	b.finish(failed, err)
@@ -88,9 +90,10 @@ func (b *Batcher) fail(q *queue, n int, err error) {
 	b.release(q)
 }
 
-// sift ends the first item if it is blamed, and otherwise all that a failure stops.
-func (b *Batcher) sift(q *queue) {
-	if first := &q.items[0]; q.refused[first.Number] != nil && q.failed.Check(&first.Entry) == nil {
+// dropRefused fails the first item if the server refused it. Otherwise it fails every item that must not
+// follow an earlier failure.
+func (b *Batcher) dropRefused(q *partitionQueue) {
+	if first := &q.items[0]; q.refused[first.Number] != nil && q.failures.Check(&first.Entry) == nil {
 		b.fail(q, 1, q.refused[first.Number])
 		return
 	}
@@ -100,7 +103,7 @@ func (b *Batcher) sift(q *queue) {
 	)
 	kept := q.items[:0]
 	for _, it := range q.items {
-		if err := q.failed.Check(&it.Entry); err != nil {
+		if err := q.failures.Check(&it.Entry); err != nil {
 			stopped, reasons = append(stopped, it), append(reasons, err)
 			delete(q.refused, it.Number)
 		} else {
@@ -113,9 +116,9 @@ func (b *Batcher) sift(q *queue) {
 	b.release(q)
 }
 
-// release lets q go on. It comes after the callbacks, so that they run in order.
-func (b *Batcher) release(q *queue) {
-	q.active, q.tries, q.failure = false, 0, nil
+// release lets q send its next batch. Call it after the callbacks, so that they run in order.
+func (b *Batcher) release(q *partitionQueue) {
+	q.active, q.tries, q.lastErr = false, 0, nil
 	if len(q.items) > 0 {
 		b.schedule(q)
 	}

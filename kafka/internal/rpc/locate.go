@@ -1,4 +1,4 @@
-package logs
+package rpc
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 
 // Locate implements broker.Locator.
 func (c *Client) Locate(ctx context.Context, positions broker.Positions) (located broker.Positions, err error) {
-	err = c.withLayout(ctx, TopicsOf(positions), func(layout Layout) (err error) {
-		located, err = Locate(ctx, c.transport, layout, positions)
+	err = c.withLeaders(ctx, TopicsOf(positions), func(leaders Leaders) (err error) {
+		located, err = Locate(ctx, c.transport, leaders, positions)
 		return err
 	})
 	if err != nil {
@@ -30,13 +30,15 @@ func TopicsOf[M ~map[broker.Partition]V, V any](entries M) (topics []string) {
 	return topics
 }
 
-// Locate finds the positions in the layout's logs. It asks a leader only where the
-// epoch has risen. A position of a later epoch than the layout's stays as it is.
-// The result counts even with an error, and lacks what couldn't be found.
-func Locate(ctx context.Context, t Transport, layout Layout, positions broker.Positions) (broker.Positions, error) {
-	located, older := broker.Positions{}, Layout{}
+// Locate returns where the positions lie in the logs as they are now. A position in a recreated topic goes to
+// offset 0. If the leader epoch has risen, the leader is asked whether the log was truncated. A position with
+// a later epoch than the leader's is returned unchanged.
+//
+// With an error, the result still has the positions that were found.
+func Locate(ctx context.Context, t Transport, leaders Leaders, positions broker.Positions) (broker.Positions, error) {
+	located, older := broker.Positions{}, Leaders{}
 	for p, at := range positions {
-		switch leader, exists := layout[p]; {
+		switch leader, exists := leaders[p]; {
 		case !exists:
 		case checkpoint.Remade(at.Log, leader.Log):
 			located[p] = broker.Position{Log: leader.Log}
@@ -48,10 +50,10 @@ func Locate(ctx context.Context, t Transport, layout Layout, positions broker.Po
 			located[p] = broker.Position{Offset: at.Offset, Log: leader.Log}
 		}
 	}
-	return located, askLeaders(ctx, t, older, func(share Layout) kmsg.Request {
+	return located, askLeaders(ctx, t, older, func(led Leaders) kmsg.Request {
 		request := kmsg.NewPtrOffsetForLeaderEpochRequest()
 		request.ReplicaID = -1
-		for topic, partitions := range ByTopic(share, func(p broker.Partition, l Leader) kmsg.OffsetForLeaderEpochRequestTopicPartition {
+		for topic, partitions := range ByTopic(led, func(p broker.Partition, l Leader) kmsg.OffsetForLeaderEpochRequestTopicPartition {
 			return kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.ID, CurrentLeaderEpoch: Epoch(l.Log), LeaderEpoch: Epoch(positions[p].Log)}
 		}) {
 			request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: topic, Partitions: partitions})
@@ -61,8 +63,8 @@ func Locate(ctx context.Context, t Transport, layout Layout, positions broker.Po
 		for _, topic := range reply.(*kmsg.OffsetForLeaderEpochResponse).Topics {
 			for _, epoch := range topic.Partitions {
 				p := broker.Partition{Topic: topic.Topic, ID: epoch.Partition}
-				if err := Code(epoch.ErrorCode); err != nil {
-					failure = Worse(failure, fmt.Errorf("%s: %w", p, err))
+				if err := CodeError(epoch.ErrorCode); err != nil {
+					failure = WorseError(failure, fmt.Errorf("%s: %w", p, err))
 					continue
 				}
 				// What lies past the end of the position's epoch was written later.
@@ -70,7 +72,7 @@ func Locate(ctx context.Context, t Transport, layout Layout, positions broker.Po
 				if epoch.EndOffset >= 0 {
 					offset = min(offset, epoch.EndOffset)
 				}
-				located[p] = broker.Position{Offset: offset, Log: layout[p].Log}
+				located[p] = broker.Position{Offset: offset, Log: leaders[p].Log}
 			}
 		}
 		return failure

@@ -1,4 +1,4 @@
-package logs
+package rpc
 
 import (
 	"context"
@@ -6,26 +6,30 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/common"
+	"github.com/waybill-go/waybill/internal/wait"
 )
+
+// InternalPrefix starts the names of the server's own topics.
+const InternalPrefix = "__"
 
 // NoLeader stands for the leader of a partition that has none.
 const NoLeader = -1
 
-// A Leader is the server that has a partition, and the log that it keeps.
+// A Leader is the server that leads a partition. Log has the topic's id and the leader epoch.
 type Leader struct {
 	Node int32
 	Log  broker.Log
 }
 
-// A Layout has the leader of each partition.
-type Layout map[broker.Partition]Leader
+// Leaders has the leader of each partition.
+type Leaders map[broker.Partition]Leader
 
 // Epoch returns the log's leader epoch, or -1 if that is unknown.
 func Epoch(log broker.Log) int32 { return int32(log.Epoch - 1) }
@@ -37,7 +41,7 @@ func TopicID(log broker.Log) (id [16]byte) {
 	return id
 }
 
-// logOf spells the id as Kafka's own tools do.
+// logOf writes the id as Kafka's own tools do. It adds one to the epoch, so that 0 can mean "unknown".
 func logOf(id [16]byte, epoch int32) broker.Log {
 	log := broker.Log{Epoch: int64(max(epoch, -1)) + 1}
 	if id != [16]byte{} {
@@ -46,8 +50,9 @@ func logOf(id [16]byte, epoch int32) broker.Log {
 	return log
 }
 
-// Describe returns the partitions of those topics that exist. With none, it only sees that a server answers.
-func Describe(ctx context.Context, t Transport, topics []string) (Layout, error) {
+// Describe returns the partitions of those topics that exist. With no topics it only checks that a server
+// answers.
+func Describe(ctx context.Context, t Transport, topics []string) (Leaders, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{} // nil would be all
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
@@ -57,25 +62,25 @@ func Describe(ctx context.Context, t Transport, topics []string) (Layout, error)
 	if err != nil {
 		return nil, err
 	}
-	layout := Layout{}
+	leaders := Leaders{}
 	for _, topic := range reply.Topics {
 		if topic.Topic == nil {
 			continue
 		}
-		if err := Code(topic.ErrorCode); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if err := CodeError(topic.ErrorCode); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return nil, fmt.Errorf("topic %q: %w", *topic.Topic, err)
 		}
 		for _, p := range topic.Partitions {
-			layout[broker.Partition{Topic: *topic.Topic, ID: p.Partition}] = Leader{p.Leader, logOf(topic.TopicID, p.LeaderEpoch)}
+			leaders[broker.Partition{Topic: *topic.Topic, ID: p.Partition}] = Leader{p.Leader, logOf(topic.TopicID, p.LeaderEpoch)}
 		}
 	}
-	return layout, nil
+	return leaders, nil
 }
 
 func metadata(ctx context.Context, t Transport, request *kmsg.MetadataRequest) (*kmsg.MetadataResponse, error) {
 	reply, err := t.Metadata(ctx, request)
 	if err == nil && len(reply.Brokers) == 0 { // a server that is starting up knows no topic either
-		err = Code(kerr.BrokerNotAvailable.Code)
+		err = CodeError(kerr.BrokerNotAvailable.Code)
 	}
 	return reply, err
 }
@@ -100,15 +105,15 @@ func (c *Client) Topics(ctx context.Context) (names []string, err error) {
 		return nil, fmt.Errorf("list topics: %w", err)
 	}
 	for _, topic := range reply.Topics {
-		if topic.Topic != nil {
+		if topic.Topic != nil && !strings.HasPrefix(*topic.Topic, InternalPrefix) {
 			names = append(names, *topic.Topic)
 		}
 	}
 	slices.Sort(names)
-	return common.UserTopics(names), nil
+	return names, nil
 }
 
-// ByTopic sorts what f makes of each entry under its topic, as requests want it.
+// ByTopic applies f to each entry, and groups the results by topic, as Kafka's requests do.
 func ByTopic[M ~map[broker.Partition]V, V, T any](entries M, f func(broker.Partition, V) T) map[string][]T {
 	topics := map[string][]T{}
 	for p, value := range entries {
@@ -117,24 +122,24 @@ func ByTopic[M ~map[broker.Partition]V, V, T any](entries M, f func(broker.Parti
 	return topics
 }
 
-// askLeaders sends each leader the request for its share, all at once. read gets one reply at a time.
-func askLeaders(ctx context.Context, t Transport, layout Layout, request func(Layout) kmsg.Request, read func(kmsg.Response) error) (failure error) {
-	shares := map[int32]Layout{}
-	for p, leader := range layout {
+// askLeaders sends each leader a request for its own partitions, all in parallel. Calls of read don't overlap.
+func askLeaders(ctx context.Context, t Transport, leaders Leaders, request func(Leaders) kmsg.Request, read func(kmsg.Response) error) (failure error) {
+	byNode := map[int32]Leaders{}
+	for p, leader := range leaders {
 		if leader.Node == NoLeader {
-			return fmt.Errorf("%s: %w", p, Code(kerr.LeaderNotAvailable.Code))
+			return fmt.Errorf("%s: %w", p, CodeError(kerr.LeaderNotAvailable.Code))
 		}
-		if shares[leader.Node] == nil {
-			shares[leader.Node] = Layout{}
+		if byNode[leader.Node] == nil {
+			byNode[leader.Node] = Leaders{}
 		}
-		shares[leader.Node][p] = leader
+		byNode[leader.Node][p] = leader
 	}
 	var (
 		asking  sync.WaitGroup
 		reading sync.Mutex
 	)
-	for node, share := range shares {
-		request := request(share)
+	for node, led := range byNode {
+		request := request(led)
 		asking.Go(func() {
 			reply, err := t.ToNode(ctx, node, request)
 			reading.Lock()
@@ -142,17 +147,26 @@ func askLeaders(ctx context.Context, t Transport, layout Layout, request func(La
 			if err == nil {
 				err = read(reply)
 			}
-			failure = Worse(failure, err)
+			failure = WorseError(failure, err)
 		})
 	}
 	asking.Wait()
 	return failure
 }
 
-// Worse returns the first error that isn't nil, unless only the second will last.
-func Worse(a, b error) error {
-	if a == nil || b != nil && errors.Is(a, broker.ErrUnavailable) && !errors.Is(b, broker.ErrUnavailable) {
-		return b
+// AwaitTopic returns once a new topic takes messages. The controller answers
+// before the brokers know the topic and lead its partitions.
+func AwaitTopic(ctx context.Context, b broker.Broker, topic string) error {
+	for try := 0; ; try++ {
+		bounds, err := b.Bounds(ctx, topic)
+		if len(bounds) > 0 {
+			return nil
+		}
+		if err == nil || errors.Is(err, broker.ErrUnavailable) {
+			err = wait.Sleep(ctx, Backoff(try))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return a
 }

@@ -15,20 +15,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/logs"
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// Leaders holds the address of each partition's leader, or "" while it has none.
-type Leaders map[broker.Partition]string
+// LeaderAddresses holds the address of each partition's leader, or "" while it has none.
+type LeaderAddresses map[broker.Partition]string
 
-// errNoLeader is the error for a call to "".
-var errNoLeader = Code(int16(segmentio.LeaderNotAvailable))
+// errNoLeader is the error for a call to the empty address.
+var errNoLeader = CodeError(int16(segmentio.LeaderNotAvailable))
 
 // Leaders asks the cluster about those of the topics that exist.
-func (c *Cluster) Leaders(ctx context.Context, topics ...string) (Leaders, error) {
-	layout, err := logs.Describe(ctx, c, topics)
-	leaders := make(Leaders, len(layout))
-	for p, leader := range layout {
+func (c *Cluster) Leaders(ctx context.Context, topics ...string) (LeaderAddresses, error) {
+	described, err := rpc.Describe(ctx, c, topics)
+	leaders := make(LeaderAddresses, len(described))
+	for p, leader := range described {
 		leaders[p] = c.addressOf(leader.Node)
 	}
 	return leaders, err
@@ -43,8 +43,8 @@ func (c *Cluster) Controller(ctx context.Context) (string, error) {
 	return c.addressOf(reply.ControllerID), nil
 }
 
-// learn takes in the servers that metadata has named.
-func (c *Cluster) learn(brokers []kmsg.MetadataResponseBroker) {
+// updateServers stores the servers' addresses from a metadata reply.
+func (c *Cluster) updateServers(brokers []kmsg.MetadataResponseBroker) {
 	if len(brokers) == 0 {
 		return
 	}
@@ -97,19 +97,19 @@ func callAny[Reply any](ctx context.Context, c *Cluster, request protocol.Messag
 // CallGroup is Call to the group's coordinator. code finds the reply's error
 // code; the reply is returned with that error too.
 func CallGroup[Reply any](
-	ctx context.Context, c *Cluster, group string, request protocol.Message, hold time.Duration, code func(*Reply) int16,
+	ctx context.Context, c *Cluster, group string, request protocol.Message, maxWait time.Duration, code func(*Reply) int16,
 ) (*Reply, error) {
-	return callGroup(ctx, c, group, request, hold, func(reply *Reply) error { return Code(code(reply)) })
+	return callGroup(ctx, c, group, request, maxWait, func(reply *Reply) error { return CodeError(code(reply)) })
 }
 
 func callGroup[Reply any](
-	ctx context.Context, c *Cluster, group string, request protocol.Message, hold time.Duration, read func(*Reply) error,
+	ctx context.Context, c *Cluster, group string, request protocol.Message, maxWait time.Duration, read func(*Reply) error,
 ) (*Reply, error) {
 	coordinator, err := c.coordinator(ctx, group)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := Call[Reply](ctx, c, coordinator, request, hold)
+	reply, err := Call[Reply](ctx, c, coordinator, request, maxWait)
 	if err == nil {
 		err = read(reply)
 	}
@@ -130,7 +130,7 @@ func (c *Cluster) coordinator(ctx context.Context, group string) (string, error)
 	}
 	reply, err := callAny[kmsg.FindCoordinatorResponse](ctx, c, &findcoordinator.Request{Key: group})
 	if err == nil {
-		err = Code(reply.ErrorCode)
+		err = CodeError(reply.ErrorCode)
 	}
 	if err != nil {
 		return "", err

@@ -1,4 +1,4 @@
-package logs
+package rpc
 
 import (
 	"context"
@@ -15,12 +15,12 @@ import (
 // metadataPrefix starts the text that is stored with an offset: "waybill/1 TOPIC-ID NOTE".
 const metadataPrefix = "waybill/1 "
 
-// Metadata returns the text to store with an offset. Other clients pass over it.
-func Metadata(log broker.Log, note string) *string {
+// OffsetMetadata returns the text to store with an offset. Other clients ignore it.
+func OffsetMetadata(log broker.Log, note string) *string {
 	return new(metadataPrefix + log.ID + " " + note)
 }
 
-// parseMetadata finds nothing in another client's text.
+// parseMetadata returns empty strings for a text that another client wrote.
 func parseMetadata(text *string) (topicID, note string) {
 	if text == nil {
 		return "", ""
@@ -31,13 +31,13 @@ func parseMetadata(text *string) (topicID, note string) {
 	return topicID, note
 }
 
-// Stored returns what the group has stored for the partitions, as it was written.
-// While a transaction carries offsets for one of them, the error is ErrUnavailable.
-func Stored(ctx context.Context, t Transport, group string, partitions Layout) (broker.Checkpoint, error) {
+// GroupOffsets returns what the group has committed for the partitions, without checking it against their
+// logs. While an open transaction has offsets for one of them, the error is ErrUnavailable.
+func GroupOffsets(ctx context.Context, t Transport, group string, partitions Leaders) (broker.Checkpoint, error) {
 	return fetchOffsets(ctx, t, group, partitions, true)
 }
 
-func fetchOffsets(ctx context.Context, t Transport, group string, partitions Layout, stable bool) (broker.Checkpoint, error) {
+func fetchOffsets(ctx context.Context, t Transport, group string, partitions Leaders, stable bool) (broker.Checkpoint, error) {
 	stored := broker.Checkpoint{Positions: broker.Positions{}, Notes: map[broker.Partition]string{}}
 	if len(partitions) == 0 {
 		return stored, nil
@@ -51,15 +51,18 @@ func fetchOffsets(ctx context.Context, t Transport, group string, partitions Lay
 	}
 	err := t.ToGroup(ctx, group, request, func(response kmsg.Response) error {
 		reply := response.(*kmsg.OffsetFetchResponse)
-		err := Code(reply.ErrorCode)
+		err := CodeError(reply.ErrorCode)
 		for _, topic := range reply.Topics {
 			for _, entry := range topic.Partitions {
-				if err = Worse(err, Code(entry.ErrorCode)); entry.Offset < 0 {
+				err = WorseError(err, CodeError(entry.ErrorCode))
+				if entry.Offset < 0 {
 					continue
 				}
 				p, log := broker.Partition{Topic: topic.Topic, ID: entry.Partition}, logOf([16]byte{}, entry.LeaderEpoch)
-				if log.ID, stored.Notes[p] = parseMetadata(entry.Metadata); log.Epoch == 0 {
-					// We store no id without an epoch. A tool has translated this offset, as MirrorMaker does for another cluster.
+				log.ID, stored.Notes[p] = parseMetadata(entry.Metadata)
+				if log.Epoch == 0 {
+					// We never store an id without an epoch. So a tool has translated this offset, as
+					// MirrorMaker does, and the id is another cluster's.
 					log.ID = ""
 				}
 				stored.Positions[p] = broker.Position{Offset: entry.Offset, Log: log}
@@ -75,9 +78,9 @@ func fetchOffsets(ctx context.Context, t Transport, group string, partitions Lay
 
 // Checkpoint implements broker.Locator.
 func (c *Client) Checkpoint(ctx context.Context, group string, topics ...string) (stored broker.Checkpoint, err error) {
-	err = c.withLayout(ctx, topics, func(layout Layout) (err error) {
-		if stored, err = Stored(ctx, c.transport, group, layout); err == nil {
-			stored.Positions, err = Locate(ctx, c.transport, layout, stored.Positions)
+	err = c.withLeaders(ctx, topics, func(leaders Leaders) (err error) {
+		if stored, err = GroupOffsets(ctx, c.transport, group, leaders); err == nil {
+			stored.Positions, err = Locate(ctx, c.transport, leaders, stored.Positions)
 		}
 		return err
 	})

@@ -12,13 +12,13 @@ import (
 	"github.com/waybill-go/waybill/internal/footprint"
 )
 
-// unpackStep is how much of a compressed batch is unpacked at a time.
-const unpackStep = 256 << 10
+// decompressStep is how many bytes of a batch are decompressed at a time.
+const decompressStep = 256 << 10
 
 // An openBatch is one whose records are being read.
 type openBatch struct {
-	fields
-	stream *stream // has what follows rest; nil once it has all been unpacked
+	fieldReader
+	stream *stream // has what follows rest; nil once all is decompressed
 
 	left, baseOffset, end int64
 	baseTime              int64
@@ -50,7 +50,7 @@ func (b *openBatch) close() {
 	*b = openBatch{}
 }
 
-// fill unpacks until rest has a whole record, or the stream ends.
+// fill decompresses until rest has a whole record, or the stream ends.
 func (b *openBatch) fill(maxBytes int) error {
 	for b.stream != nil {
 		length, prefix := binary.Varint(b.rest)
@@ -58,19 +58,20 @@ func (b *openBatch) fill(maxBytes int) error {
 		case prefix < 0 || length < 0:
 			return errDamaged
 		case length > int64(maxBytes):
-			return fmt.Errorf("%w: one unpacks to more than %d bytes", broker.ErrTooLarge, maxBytes)
+			return fmt.Errorf("%w: one decompresses to more than %d bytes", broker.ErrTooLarge, maxBytes)
 		case prefix > 0 && int(length) <= len(b.rest)-prefix:
 			return nil
 		}
-		if err := b.unpack(max(unpackStep, length)); err != nil {
+		if err := b.decompress(max(decompressStep, length)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unpack moves rest to new memory with up to n more bytes, as messages keep the old.
-func (b *openBatch) unpack(n int64) error {
+// decompress adds up to n bytes to rest. It uses new memory, since messages that were returned point into the
+// old.
+func (b *openBatch) decompress(n int64) error {
 	plain := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(plain)
 	plain.Reset()
@@ -84,8 +85,8 @@ func (b *openBatch) unpack(n int64) error {
 	return damaged(err)
 }
 
-// records reads on in the open batch, to its end or until the messages reach limit.
-func (d *Decoder) records(limit int) error {
+// readRecords reads the open batch to its end, or until the messages' memory reaches limit.
+func (d *Decoder) readRecords(limit int) error {
 	b := &d.open
 	for ; b.left > 0 && d.size < limit; b.left-- {
 		if b.stream != nil {
@@ -114,7 +115,7 @@ func (d *Decoder) records(limit int) error {
 		return nil
 	}
 	if b.stream != nil {
-		if err := b.unpack(1); err != nil {
+		if err := b.decompress(1); err != nil {
 			return err
 		}
 	}

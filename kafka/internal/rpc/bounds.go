@@ -1,4 +1,4 @@
-package logs
+package rpc
 
 import (
 	"context"
@@ -8,36 +8,35 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/kafka/internal/common"
 )
 
 // ReadCommitted is the isolation level of every fetch.
 const ReadCommitted = 1
 
-// A query picks one offset of a partition.
-type query struct {
+// An offsetQuery is what a ListOffsets request asks of each partition.
+type offsetQuery struct {
 	millis    int64
 	isolation int8
 }
 
 var (
-	first     = query{millis: -2}
-	stableEnd = query{millis: -1, isolation: ReadCommitted}
-	// writtenEnd lies past stableEnd while a transaction is open.
-	writtenEnd = query{millis: -1}
+	logStartOffset   = offsetQuery{millis: -2}
+	lastStableOffset = offsetQuery{millis: -1, isolation: ReadCommitted}
+	// highWatermark lies past lastStableOffset while a transaction is open.
+	highWatermark = offsetQuery{millis: -1}
 )
 
-// Firsts returns the oldest offsets kept.
-func Firsts(ctx context.Context, t Transport, layout Layout) (broker.Offsets, error) {
-	return list(ctx, t, layout, first)
+// StartOffsets returns the offset of the oldest message that each partition still has.
+func StartOffsets(ctx context.Context, t Transport, leaders Leaders) (broker.Offsets, error) {
+	return listOffsets(ctx, t, leaders, logStartOffset)
 }
 
-func list(ctx context.Context, t Transport, layout Layout, q query) (broker.Offsets, error) {
+func listOffsets(ctx context.Context, t Transport, leaders Leaders, q offsetQuery) (broker.Offsets, error) {
 	offsets := broker.Offsets{}
-	return offsets, askLeaders(ctx, t, layout, func(share Layout) kmsg.Request {
+	return offsets, askLeaders(ctx, t, leaders, func(led Leaders) kmsg.Request {
 		request := kmsg.NewPtrListOffsetsRequest()
 		request.IsolationLevel, request.TimeoutMillis = q.isolation, int32(lookupTimeout.Milliseconds())
-		for topic, partitions := range ByTopic(share, func(p broker.Partition, l Leader) kmsg.ListOffsetsRequestTopicPartition {
+		for topic, partitions := range ByTopic(led, func(p broker.Partition, l Leader) kmsg.ListOffsetsRequestTopicPartition {
 			return kmsg.ListOffsetsRequestTopicPartition{Partition: p.ID, CurrentLeaderEpoch: Epoch(l.Log), Timestamp: q.millis}
 		}) {
 			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
@@ -47,7 +46,7 @@ func list(ctx context.Context, t Transport, layout Layout, q query) (broker.Offs
 		for _, topic := range reply.(*kmsg.ListOffsetsResponse).Topics {
 			for _, listed := range topic.Partitions {
 				p := broker.Partition{Topic: topic.Topic, ID: listed.Partition}
-				if err := Code(listed.ErrorCode); err != nil {
+				if err := CodeError(listed.ErrorCode); err != nil {
 					return fmt.Errorf("%s: %w", p, err)
 				}
 				offsets[p] = listed.Offset
@@ -60,34 +59,35 @@ func list(ctx context.Context, t Transport, layout Layout, q query) (broker.Offs
 // lookupTimeout is how long a server may search its remote storage for a time.
 const lookupTimeout = 5 * time.Second
 
-// listEach answers the queries one after another, for the same partitions.
-func (c *Client) listEach(ctx context.Context, topics []string, queries ...query) (layout Layout, answers []broker.Offsets, err error) {
+// listEach makes the queries one after another, for the same partitions.
+func (c *Client) listEach(ctx context.Context, topics []string, queries ...offsetQuery) (leaders Leaders, answers []broker.Offsets, err error) {
 	answers = make([]broker.Offsets, len(queries))
 	if len(topics) == 0 {
 		return nil, answers, nil
 	}
-	err = c.withLayout(ctx, topics, func(now Layout) (err error) {
-		layout = now
+	err = c.withLeaders(ctx, topics, func(now Leaders) (err error) {
+		leaders = now
 		for i := 0; i < len(queries) && err == nil; i++ {
-			answers[i], err = list(ctx, c.transport, layout, queries[i])
+			answers[i], err = listOffsets(ctx, c.transport, leaders, queries[i])
 		}
 		return err
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("list offsets of %q: %w", topics, err)
 	}
-	return layout, answers, nil
+	return leaders, answers, nil
 }
 
 // Bounds implements broker.Broker.
 func (c *Client) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
-	// In this order, a message that arrives meanwhile doesn't count as held.
-	layout, answers, err := c.listEach(ctx, topics, first, writtenEnd, stableEnd)
+	// The high watermark is read before the last stable offset. Otherwise a message that arrives between the
+	// two would count as held back by a transaction.
+	leaders, answers, err := c.listEach(ctx, topics, logStartOffset, highWatermark, lastStableOffset)
 	if err != nil {
 		return nil, err
 	}
-	bounds := make(map[broker.Partition]broker.Bounds, len(layout))
-	for p, leader := range layout {
+	bounds := make(map[broker.Partition]broker.Bounds, len(leaders))
+	for p, leader := range leaders {
 		oldest, written := answers[0][p], answers[1][p]
 		end := max(oldest, answers[2][p])
 		bounds[p] = broker.Bounds{First: oldest, End: end, Held: max(written-end, 0), Log: leader.Log}
@@ -97,22 +97,24 @@ func (c *Client) Bounds(ctx context.Context, topics ...string) (map[broker.Parti
 
 // OffsetsAt implements broker.Broker.
 func (c *Client) OffsetsAt(ctx context.Context, t time.Time, topics ...string) (broker.Offsets, error) {
-	// The ends come first: a message that arrives between the two must not be jumped over.
-	layout, answers, err := c.listEach(ctx, topics, writtenEnd, query{millis: common.Millis(t)})
+	// A partition with no message after t gets its end. That is read first, so that a message that arrives
+	// between the two requests isn't skipped.
+	leaders, answers, err := c.listEach(ctx, topics, highWatermark, offsetQuery{millis: timestamp(t)})
 	if err != nil {
 		return nil, err
 	}
 	offsets := broker.Offsets{}
-	for p := range layout {
-		if offsets[p] = answers[1][p]; offsets[p] < 0 {
+	for p := range leaders {
+		offsets[p] = answers[1][p]
+		if offsets[p] < 0 {
 			offsets[p] = answers[0][p]
 		}
 	}
 	return offsets, nil
 }
 
-// StartMovedByCompaction reports whether the topic is a compacted one on the embedded
-// broker, which alone moves a log's start when it compacts. On Kafka only deletion does.
+// StartMovedByCompaction reports whether the topic is a compacted one on kfake. kfake moves a log's start
+// offset when it compacts, which is no gap. On Kafka only deletion moves it.
 func StartMovedByCompaction(ctx context.Context, t Transport, node int32, topic string) bool {
 	const embedded, policy = "kfake", "cleanup.policy"
 	cluster, err := t.Metadata(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
@@ -133,4 +135,10 @@ func StartMovedByCompaction(ctx context.Context, t Transport, node int32, topic 
 		}
 	}
 	return false
+}
+
+// timestamp rounds t up to Kafka's milliseconds. It is never negative, since those values mean "earliest" and
+// "latest".
+func timestamp(t time.Time) int64 {
+	return max(t.Add(time.Millisecond-1).UnixMilli(), 0)
 }
