@@ -57,7 +57,7 @@ func Open(ctx context.Context, b broker.Broker, sub broker.Subscription, options
 	}, nil
 }
 
-// Forever, as the limit of a Fetch, leaves the waiting time to the Fetcher's own settings.
+// Forever is a limit for Fetch that leaves the waiting time to the Fetcher's own settings.
 const Forever = time.Duration(1<<63 - 1)
 
 // Fetch fetches once, and waits at most limit for something to arrive. An outage isn't
