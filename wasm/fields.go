@@ -36,7 +36,8 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 		return err
 	}
 	var bounded bool
-	if f.passes, bounded = f.json.Passes(); !bounded {
+	f.passes, bounded = f.json.Passes()
+	if !bounded {
 		return fmt.Errorf(`JSON path %.80q: a module's JSON path can't hold modifiers, multipaths, literals or *; in a name, write \@`, path.Expr)
 	}
 	return nil

@@ -49,7 +49,8 @@ func TestValueIsACopy(t *testing.T) {
 	data := []byte(order)
 	doc, _ := jsonpath.Parse(data)
 	text, _ := compile(t, "price").Value(doc)
-	if clear(data); text != "2.50" {
+	clear(data)
+	if text != "2.50" {
 		t.Errorf("Value = %q", text)
 	}
 }

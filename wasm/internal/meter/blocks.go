@@ -19,21 +19,22 @@ type block struct {
 }
 
 func (b *funcRewriter) openBlock(op byte) {
-	t := b.r.signed(33)
-	short := byte(t) & 0x7f
-	inline := t < 0 && t >= -64 && (short == typeEmpty || isNumberType(short) || isRefType(short))
-	if !inline && (t < 0 || t >= int64(len(b.types))) {
-		b.r.fail("unsupported block type %d", t)
+	// A block's type is an index into the type section or, if negative, one value type or none.
+	typeIndex := b.r.signed(33)
+	valueType := byte(typeIndex) & 0x7f
+	isValueType := typeIndex < 0 && typeIndex >= -64 && (valueType == typeEmpty || isNumberType(valueType) || isRefType(valueType))
+	if !isValueType && (typeIndex < 0 || typeIndex >= int64(len(b.types))) {
+		b.r.fail("unsupported block type %d", typeIndex)
 	}
 	opened := block{level: b.level() + 1, startSize: b.size, stack: b.estimate.stack, target: b.estimate.newNode(), ifNode: -1, sets: b.estimate.sets}
-	if !inline && b.r.err == nil {
-		opened.stack += b.types[t].results
-		opened.arity = b.types[t].params + b.types[t].results
-	} else if short != typeEmpty {
+	if !isValueType && b.r.err == nil {
+		opened.stack += b.types[typeIndex].results
+		opened.arity = b.types[typeIndex].params + b.types[typeIndex].results
+	} else if valueType != typeEmpty {
 		opened.stack++
 		opened.arity = 1
 	}
-	blockType := appendSigned(nil, t)
+	blockType := appendSigned(nil, typeIndex)
 	b.out = append(append(b.out, op), blockType...)
 	b.slots += 2 * opened.arity
 	b.estimate.addMoves(6 * opened.arity)
@@ -70,7 +71,8 @@ func (b *funcRewriter) elseBranch() {
 		return
 	}
 	b.estimate.link(b.estimate.current, open.target)
-	b.estimate.current, b.estimate.stack, open.ifNode = b.estimate.link(open.ifNode, b.estimate.newNode()), open.stack, -1
+	b.estimate.current = b.estimate.link(open.ifNode, b.estimate.newNode())
+	b.estimate.stack, open.ifNode = open.stack, -1
 	b.emit(opElse)
 }
 
@@ -80,7 +82,7 @@ func (b *funcRewriter) closeBlock() {
 	b.estimate.stack = closed.stack
 	b.emit(opEnd)
 	b.estimate.nodes[closed.target].maxChanged = b.estimate.sets - closed.sets
-	if closed.costAt > 0 {
+	if closed.costAt > 0 { // a loop
 		b.closeLoop(closed)
 		return
 	}

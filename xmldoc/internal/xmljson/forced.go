@@ -25,33 +25,33 @@ type ForcedTypes struct {
 }
 
 // Force sets the type of the elements at a path such as Order/Notes/Note.
-func (s *ForcedTypes) Force(path string, typ Type) error {
+func (f *ForcedTypes) Force(path string, typ Type) error {
 	steps := strings.Split(strings.TrimPrefix(strings.TrimSpace(path), "/"), "/")
 	for _, step := range steps {
 		local := step[strings.IndexByte(step, ':')+1:]
 		if local == "" || xmltree.NameLen(local) != len(local) || len(steps) < 2 {
 			return fmt.Errorf("JSON path %.200q: want element names from the root down, such as Order/Notes/Note", path)
 		}
-		if s.children == nil {
-			s.children = map[string]*ForcedTypes{}
+		if f.children == nil {
+			f.children = map[string]*ForcedTypes{}
 		}
-		if s.children[local] == nil {
-			s.children[local] = new(ForcedTypes)
+		if f.children[local] == nil {
+			f.children[local] = new(ForcedTypes)
 		}
-		s = s.children[local]
+		f = f.children[local]
 	}
-	if s.typ != Default && s.typ != typ {
+	if f.typ != Default && f.typ != typ {
 		return fmt.Errorf("JSON path %.200q is forced both to an array and to an object", path)
 	}
-	s.typ = typ
+	f.typ = typ
 	return nil
 }
 
-func (s *ForcedTypes) child(local string) (*ForcedTypes, Type) {
-	if s == nil {
+func (f *ForcedTypes) child(local string) (*ForcedTypes, Type) {
+	if f == nil {
 		return nil, Default
 	}
-	if child := s.children[local]; child != nil {
+	if child := f.children[local]; child != nil {
 		return child, child.typ
 	}
 	return nil, Default

@@ -95,15 +95,15 @@ type visitedSet struct {
 	generation  uint32
 }
 
-func (m *visitedSet) reset(tree *xmltree.Tree) {
-	m.generation++
-	if m.generation == 0 || len(m.generations) < int(tree.End(0)) {
-		m.generations, m.generation = make([]uint32, tree.End(0)), 1
+func (v *visitedSet) reset(tree *xmltree.Tree) {
+	v.generation++
+	if v.generation == 0 || len(v.generations) < int(tree.End(0)) {
+		v.generations, v.generation = make([]uint32, tree.End(0)), 1
 	}
 }
 
 // visit adds n, and reports whether it was there already.
-func (m *visitedSet) visit(n xmltree.ID) (again bool) {
-	again, m.generations[n] = m.generations[n] == m.generation, m.generation
+func (v *visitedSet) visit(n xmltree.ID) (again bool) {
+	again, v.generations[n] = v.generations[n] == v.generation, v.generation
 	return again
 }

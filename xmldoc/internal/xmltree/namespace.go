@@ -114,7 +114,8 @@ func (p *parser) resolve(element ID) *Error {
 func (p *parser) qualify(id ID) {
 	n := &p.nodes[id]
 	var bound bool
-	if n.namespace, bound = p.scope.lookup(p.prefix(n.name)); !bound {
+	n.namespace, bound = p.scope.lookup(p.prefix(n.name))
+	if !bound {
 		p.deferRefusal(int(n.name.from), "namespace prefix %s is not declared", p.prefix(n.name))
 	}
 }

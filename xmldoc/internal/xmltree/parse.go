@@ -132,7 +132,8 @@ func (p *parser) text(start int) (int, *Error) {
 			}
 			var data span
 			escaped = true
-			if data, i, err = p.readUntil(i+len(cdataOpen), cdataClose); data.from == data.to {
+			data, i, err = p.readUntil(i+len(cdataOpen), cdataClose)
+			if data.from == data.to {
 				emptyLen += len(cdataOpen + cdataClose)
 			}
 		case p.has(i, cdataClose):
