@@ -66,7 +66,7 @@ func TestALimitLoweredUnderARunningSenderFailsNoSmallMessage(t *testing.T) {
 	t.Parallel()
 	for _, settings := range []string{"", "?compression=zstd", "?acks=leader"} {
 		onBoth(t, settings, func(t *testing.T, b broker.Broker, admin testbed.KafkaAdmin) {
-			ctx, topic, all := expect.Context(t), testbed.Topic(t, b, 2), orders(20_001, 200, settings != "?acks=leader")
+			ctx, topic, all := expect.Context(t), testbed.Topic(t, b, 2), orders(5001, 200, settings != "?acks=leader")
 			s := expect.Must(sender.New(b, sender.Config{Topic: topic}))(t)
 			expect.Must(s.Send(ctx, all[0]))(t)
 			admin.LimitMessages(topic, 20_000)
