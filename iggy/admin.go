@@ -24,7 +24,7 @@ func (b *Broker) CreateTopic(ctx context.Context, topic broker.Topic) (err error
 	case topic.Partitions < 0 || topic.Partitions > maxPartitions:
 		err = fmt.Errorf("%d partitions, want 1 to %d", topic.Partitions, maxPartitions)
 	default:
-		err = b.pool.Do(ctx, func(conn transport.Conn) error { return b.create(ctx, conn, topic) })
+		err = b.pool.Do(ctx, func(conn transport.Conn) error { return b.createIfMissing(ctx, conn, topic) })
 	}
 	if err != nil {
 		return fmt.Errorf("create topic %q: %w", topic.Name, err)
@@ -32,8 +32,9 @@ func (b *Broker) CreateTopic(ctx context.Context, topic broker.Topic) (err error
 	return nil
 }
 
-// create asks for no more than is missing, as each step needs a wider right.
-func (b *Broker) create(ctx context.Context, conn transport.Conn, topic broker.Topic) error {
+// createIfMissing creates the topic, and the stream only if that turns out to be missing. Each of
+// those steps needs a wider right than the one before.
+func (b *Broker) createIfMissing(ctx context.Context, conn transport.Conn, topic broker.Topic) error {
 	if _, err := conn.Topic(ctx, topic.Name); !errors.Is(err, broker.ErrUnknownTopic) {
 		return err
 	}
@@ -53,18 +54,18 @@ func (b *Broker) Topics(ctx context.Context) (names []string, err error) {
 		names, err = conn.Topics(ctx)
 		return err
 	})
-	if err != nil && !errors.Is(err, broker.ErrUnknownTopic) { // the stream may yet be created
+	if err != nil && !errors.Is(err, broker.ErrUnknownTopic) { // a stream that doesn't exist yet has no topics
 		return nil, fmt.Errorf("list topics: %w", err)
 	}
 	slices.Sort(names)
 	return names, nil
 }
 
-// eachTopic visits those topics that exist.
+// eachTopic calls visit for each of the named topics that exists.
 func (b *Broker) eachTopic(ctx context.Context, names []string, visit func(transport.Conn, string, topicInfo) error) error {
 	return b.pool.Do(ctx, func(conn transport.Conn) error {
 		for _, name := range names {
-			topic, err := b.describe(ctx, conn, name)
+			topic, err := b.describeTopic(ctx, conn, name)
 			if err == nil {
 				err = visit(conn, name, topic)
 			}
@@ -76,13 +77,13 @@ func (b *Broker) eachTopic(ctx context.Context, names []string, visit func(trans
 	})
 }
 
-// eachPartition visits the partitions of those topics that exist.
+// eachPartition calls visit for each partition of the named topics that exist.
 func (b *Broker) eachPartition(
 	ctx context.Context, topics []string, visit func(transport.Conn, broker.Partition, broker.Bounds) error,
 ) error {
 	return b.eachTopic(ctx, topics, func(conn transport.Conn, name string, topic topicInfo) error {
-		for id, ends := range topic.Partitions {
-			if err := visit(conn, broker.Partition{Topic: name, ID: int32(id)}, ends); err != nil {
+		for id, bounds := range topic.Partitions {
+			if err := visit(conn, broker.Partition{Topic: name, ID: int32(id)}, bounds); err != nil {
 				return err
 			}
 		}
@@ -90,7 +91,7 @@ func (b *Broker) eachPartition(
 	})
 }
 
-// topicsOf returns the topics of a map's keys, in order.
+// topicsOf returns the topics of a map's keys, sorted and without repeats.
 func topicsOf[V any](byPartition map[broker.Partition]V) (topics []string) {
 	for p := range byPartition {
 		topics = append(topics, p.Topic)
@@ -99,26 +100,26 @@ func topicsOf[V any](byPartition map[broker.Partition]V) (topics []string) {
 	return slices.Compact(topics)
 }
 
-// Bounds implements broker.Broker. The logs have no epoch, which would take a request for each partition.
+// Bounds implements broker.Broker. It leaves out each log's epoch, which would take a request for each
+// partition.
 func (b *Broker) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
-	bounds := map[broker.Partition]broker.Bounds{}
-	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, ends broker.Bounds) (err error) {
-		if ends.First, err = b.oldestOffset(ctx, conn, p, ends); err == nil {
-			bounds[p] = ends
-		}
+	all := map[broker.Partition]broker.Bounds{}
+	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, bounds broker.Bounds) (err error) {
+		bounds.First, err = b.oldestOffset(ctx, conn, p, bounds)
+		all[p] = bounds
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return bounds, nil
+	return all, nil
 }
 
 // OffsetsAt implements broker.Broker.
 func (b *Broker) OffsetsAt(ctx context.Context, t time.Time, topics ...string) (broker.Offsets, error) {
 	offsets, micros := broker.Offsets{}, t.Add(time.Microsecond-1).UnixMicro()
-	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, ends broker.Bounds) (err error) {
-		offsets[p], err = search(ctx, conn, p, ends.End, micros)
+	err := b.eachPartition(ctx, topics, func(conn transport.Conn, p broker.Partition, bounds broker.Bounds) (err error) {
+		offsets[p], err = searchByTime(ctx, conn, p, bounds.End, micros)
 		return err
 	})
 	if err != nil {

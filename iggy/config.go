@@ -37,17 +37,18 @@ type Config struct {
 	// must support deadlines. TLS goes on top.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	// Durability is what "stored" means. Default Written.
+	// Durability says when a message is reported as stored. Default Written.
 	Durability Durability
 	// MaxMessageBytes limits a message as it is sent, which over HTTP is in
 	// base64. Default 64,000,000 for TCP and 2,000,000 for HTTP, as on the server.
 	MaxMessageBytes int
-	// DeliveryTimeout is when a queued message is given up. Default 2 min.
+	// DeliveryTimeout is how long a queued message may wait before it fails. Default 2 min.
 	DeliveryTimeout time.Duration
-	// RequestTimeout is when a silent connection is given up. Default 30 s.
+	// RequestTimeout is how long the server may take to answer before the connection is closed.
+	// Default 30 s.
 	RequestTimeout time.Duration
 
-	// Groups is what a group is. Default Balanced for TCP, and Single for HTTP.
+	// Groups says how a consumer group is kept in Iggy. Default Balanced for TCP, and Single for HTTP.
 	Groups Groups
 	// SessionTimeout is how long the reader of a Single group may be silent before
 	// a standby takes over. Default 10 s.
@@ -70,7 +71,7 @@ const (
 	HTTP Transport = "http"
 )
 
-// A Durability is how far a message has got when it is reported as stored.
+// A Durability says what a message must survive before it is reported as stored.
 type Durability string
 
 const (
@@ -95,7 +96,8 @@ const (
 // withDefaults checks the settings, and returns them with each default filled in.
 func (c Config) withDefaults() (Config, error) {
 	port, groups, limit := "8090", Balanced, 64_000_000
-	if c.Transport = cmp.Or(c.Transport, TCP); c.Transport == HTTP {
+	c.Transport = cmp.Or(c.Transport, TCP)
+	if c.Transport == HTTP {
 		port, groups, limit = "3000", Single, 2_000_000
 	}
 	if c.Address == "" {

@@ -26,8 +26,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// onEach runs test for each server and transport, with the variable that holds its URL.
-func onEach(t *testing.T, test func(t *testing.T, env string)) {
+// onEachServer runs test for each server and transport, with the variable that holds its URL.
+func onEachServer(t *testing.T, test func(t *testing.T, env string)) {
 	t.Parallel()
 	for name, env := range map[string]string{"TCP": iggyserver.Env, "HTTP": iggyserver.HTTPEnv, "Next": iggyserver.NextEnv} {
 		t.Run(name, func(t *testing.T) {
@@ -37,14 +37,15 @@ func onEach(t *testing.T, test func(t *testing.T, env string)) {
 	}
 }
 
-// edit returns a URL with another login, if it has one, and with further settings as names and values.
-func edit(t *testing.T, raw string, login *url.Userinfo, settings ...string) string {
+// editURL returns a URL with another login, if it has one, and with further settings as names and values.
+func editURL(t *testing.T, raw string, login *url.Userinfo, settings ...string) string {
 	u := expect.Must(broker.ParseURL(raw))(t)
 	query := u.Query()
 	for ; len(settings) > 0; settings = settings[2:] {
 		query.Set(settings[0], settings[1])
 	}
-	if u.RawQuery = query.Encode(); login != nil || query.Has("token") {
+	u.RawQuery = query.Encode()
+	if login != nil || query.Has("token") {
 		u.User = login
 	}
 	return u.String()
@@ -68,13 +69,13 @@ func harness(url string, admin *admin) brokertest.Harness {
 	}
 }
 
-// A remembering broker knows what it has committed from outside.
-type remembering struct {
+// A commitRecorder broker knows what it has committed from outside.
+type commitRecorder struct {
 	*iggy.Broker
 	commits *sync.Map // of groups to offsets
 }
 
-func (b remembering) Commit(ctx context.Context, group string, offsets broker.Offsets) error {
+func (b commitRecorder) Commit(ctx context.Context, group string, offsets broker.Offsets) error {
 	b.commits.Store(group, offsets)
 	return b.Broker.Commit(ctx, group, offsets)
 }
@@ -84,7 +85,7 @@ func (b remembering) Commit(ctx context.Context, group string, offsets broker.Of
 func withSmallSegments(t *testing.T, url string, admin *admin) brokertest.Harness {
 	h, commits := harness(url, admin), new(sync.Map)
 	testbed.Topic(t, testbed.Open(t, url), 1) // for the stream
-	h.Open = func(t *testing.T) broker.Broker { return remembering{openIggy(t, url), commits} }
+	h.Open = func(t *testing.T) broker.Broker { return commitRecorder{openIggy(t, url), commits} }
 	h.CreateTopic = func(t *testing.T, topic broker.Topic) { admin.in(t).createSegmented(topic) }
 	h.DeleteMessages = func(t *testing.T, p broker.Partition) {
 		b, ctx := testbed.Open(t, url), expect.Context(t)
@@ -103,12 +104,12 @@ func withSmallSegments(t *testing.T, url string, admin *admin) brokertest.Harnes
 }
 
 func TestConformance(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) { brokertest.Run(t, harness(expect.Env(t, env), adminFor(t, env))) })
+	onEachServer(t, func(t *testing.T, env string) { brokertest.Run(t, harness(expect.Env(t, env), adminFor(t, env))) })
 }
 
 func TestConformanceWithConsumerIDsOverTCP(t *testing.T) {
 	t.Parallel()
-	url := edit(t, expect.Env(t, iggyserver.Env), nil, "groups", "single", "durability", "fsync")
+	url := editURL(t, expect.Env(t, iggyserver.Env), nil, "groups", "single", "durability", "fsync")
 	brokertest.Run(t, harness(url, adminFor(t, iggyserver.Env)))
 }
 
@@ -128,12 +129,12 @@ func behindTLSProxy(t *testing.T, server *iggyserver.Server) string {
 	front.StartTLS()
 	t.Cleanup(upstream.CloseIdleConnections)
 	t.Cleanup(front.Close)
-	return edit(t, strings.Replace(server.HTTPURL(), server.HTTP, front.Listener.Addr().String(), 1), nil, "tls_ca", server.Certs.CA)
+	return editURL(t, strings.Replace(server.HTTPURL(), server.HTTP, front.Listener.Addr().String(), 1), nil, "tls_ca", server.Certs.CA)
 }
 
 // These servers are the test's own, so they also have the small segments that deleting messages takes.
 func TestConformanceWithATokenOverTLS(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		server, url := iggyserver.Own(t, env, iggyserver.Options{
 			SecureTCP: env == iggyserver.Env, SecureHTTP: env == iggyserver.NextEnv, Env: smallSegments(env),
 		})
@@ -143,7 +144,7 @@ func TestConformanceWithATokenOverTLS(t *testing.T) {
 		var made struct{ Token string }
 		admin := adminOf(t, server.HTTPURL())
 		admin.do("POST", "/personal-access-tokens", object{"name": "suite", "expiry": 0}, &made)
-		brokertest.Run(t, withSmallSegments(t, edit(t, url, nil, "token", made.Token), admin))
+		brokertest.Run(t, withSmallSegments(t, editURL(t, url, nil, "token", made.Token), admin))
 	})
 }
 

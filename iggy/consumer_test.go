@@ -11,7 +11,7 @@ import (
 
 // A purge erases the group's offsets, so only its note says that it has begun.
 func TestLatestReadsAllThatFollowsAPurgeBetweenTwoRuns(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, ctx := testbed.Open(t, expect.Env(t, env)), expect.Context(t)
 		topic := testbed.Topic(t, b, 1)
 		run := func(want ...string) {

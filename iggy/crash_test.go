@@ -23,11 +23,11 @@ func crash(t *testing.T, server *iggyserver.Server) {
 }
 
 func TestStoredSurvivesACrashAndMemoryDoesNot(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		values, topics := testbed.Numbers(0, 20), map[string]string{}
 		for durability, settings := range map[string][]string{"default": nil, "fsync": {"durability", "fsync"}, "memory": {"durability", "memory"}} {
-			b := testbed.Open(t, edit(t, url, nil, settings...))
+			b := testbed.Open(t, editURL(t, url, nil, settings...))
 			topics[durability] = testbed.Topic(t, b, 1)
 			testbed.PutValues(t, b, topics[durability], 0, values...)
 		}
@@ -40,7 +40,7 @@ func TestStoredSurvivesACrashAndMemoryDoesNot(t *testing.T) {
 }
 
 func TestATriggerRidesOutCrashes(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		b, network := iggyserver.Faulty(t, url)
 		topic := testbed.Topic(t, b, 3)
@@ -90,7 +90,8 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 				return ok
 			})
 		}
-		if stop(); count < 500 {
+		stop()
+		if count < 500 {
 			t.Fatalf("only %d messages were stored", count)
 		}
 		if err := expect.Receive(t, ended); !errors.Is(err, context.Canceled) {
@@ -102,14 +103,14 @@ func TestATriggerRidesOutCrashes(t *testing.T) {
 // A careless producer's messages are read and committed, and then lost. New ones
 // take their offsets before the readers look again.
 func TestNothingIsSkippedAfterALostTail(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		server, url := iggyserver.Own(t, env, iggyserver.Options{})
-		careful, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
-		watching, network := iggyserver.Faulty(t, edit(t, url, nil, "durability", "memory")) // others would flush what they read
+		careful, careless := testbed.Open(t, url), testbed.Open(t, editURL(t, url, nil, "durability", "memory"))
+		watching, network := iggyserver.Faulty(t, editURL(t, url, nil, "durability", "memory")) // others would flush what they read
 		type scene struct {
 			kept, fresh   []string
 			topic         string
-			loner, member *tail
+			loner, member *testReader
 		}
 		var scenes []*scene
 		for _, kept := range [][]string{nil, {"kept", "too"}} {
@@ -118,7 +119,7 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 					continue // with no flush, a topic keeps all or nothing
 				}
 				s := &scene{kept: kept, fresh: fresh, topic: testbed.Topic(t, careless, 1)}
-				s.loner, s.member = follow(t, watching, alone(s.topic)), follow(t, watching, inGroup(s.topic))
+				s.loner, s.member = subscribe(t, watching, withoutGroup(s.topic)), subscribe(t, watching, inGroup(s.topic))
 				testbed.PutValues(t, careful, s.topic, 0, kept...)
 				testbed.PutValues(t, careless, s.topic, 0, "lost", "too")
 				s.loner.expect(append(kept, "lost", "too")...)
@@ -151,7 +152,7 @@ func TestNothingIsSkippedAfterALostTail(t *testing.T) {
 func TestAnOffsetPastALostTailDoesNotComeBack(t *testing.T) {
 	t.Parallel()
 	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
-	b, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+	b, careless := testbed.Open(t, url), testbed.Open(t, editURL(t, url, nil, "durability", "memory"))
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "kept")
 	testbed.PutValues(t, careless, topic, 0, "lost", "too")
@@ -161,7 +162,7 @@ func TestAnOffsetPastALostTailDoesNotComeBack(t *testing.T) {
 		if len(testbed.ReadAll(t, b, topic)) == 1 {
 			testbed.PutValues(t, b, topic, 0, "a", "b", "c")
 		}
-		member := follow(t, b, inGroup(topic))
+		member := subscribe(t, b, inGroup(topic))
 		member.expect("a", "b", "c")
 		expect.OK(t, member.Close(expect.Context(t)))
 	}
@@ -173,11 +174,11 @@ func TestNoPositionPassesAMessageThatACrashCanLose(t *testing.T) {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
 			server, url := iggyserver.Own(t, env, iggyserver.Options{})
-			ctx, b, careless := expect.Context(t), testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+			ctx, b, careless := expect.Context(t), testbed.Open(t, url), testbed.Open(t, editURL(t, url, nil, "durability", "memory"))
 			topics := map[string]int{}
 			for kept, takePosition := range map[int]func(topic string){
 				0: func(string) {}, // so the server doesn't keep them by itself
-				1: func(topic string) { follow(t, b, inGroup(topic)).expect("0") },
+				1: func(topic string) { subscribe(t, b, inGroup(topic)).expect("0") },
 				2: func(topic string) { expect.OK(t, b.Commit(ctx, "packers", broker.Offsets{{Topic: topic}: 2})) },
 				3: func(topic string) {
 					expect.OK(t, expect.Must(await.Open(ctx, b, await.Config{Topics: []string{topic}}))(t).Close(ctx))
@@ -203,22 +204,22 @@ func TestACrashMakesNoGapOfMessagesThatWereNeverStored(t *testing.T) {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
 			server, url := iggyserver.Own(t, env, iggyserver.Options{})
-			b, careless := testbed.Open(t, url), testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+			b, careless := testbed.Open(t, url), testbed.Open(t, editURL(t, url, nil, "durability", "memory"))
 			behind, joined, polled := testbed.Topic(t, b, 1), testbed.Topic(t, b, 1), testbed.Topic(t, b, 1)
 
 			stored := testbed.Numbers(0, 8)
 			testbed.PutValues(t, b, behind, 0, stored...)
-			slow := follow(t, b, oneByOne(alone(behind)))
+			slow := subscribe(t, b, oneByOne(withoutGroup(behind)))
 			slow.until("a message", func() bool { return len(slow.values) > 0 })
 			testbed.PutValues(t, careless, behind, 0, "seen from afar")
 			slow.until("some more", func() bool { return len(slow.values) > 3 })
 
 			testbed.PutValues(t, careless, joined, 0, "seen at the start")
-			idle := follow(t, b, alone(joined))
+			idle := subscribe(t, b, withoutGroup(joined))
 
 			var killed atomic.Bool
 			deadly, beforeFlush := interrupted(t, url, flush)
-			unlucky := follow(t, deadly, alone(polled))
+			unlucky := subscribe(t, deadly, withoutGroup(polled))
 			beforeFlush.Store(new(func() { server.Kill(); killed.Store(true) }))
 			testbed.PutValues(t, careless, polled, 0, "polled, and lost")
 			unlucky.until("the crash", killed.Load)
@@ -228,8 +229,8 @@ func TestACrashMakesNoGapOfMessagesThatWereNeverStored(t *testing.T) {
 			idle.expect("seen at the start", "new")
 			slow.expect(append(stored, "seen from afar")...)
 			unlucky.fetchFor(time.Second)
-			for _, tail := range []*tail{idle, slow, unlucky} {
-				tail.expectGaps(nil, nil)
+			for _, reader := range []*testReader{idle, slow, unlucky} {
+				reader.expectGaps(nil, nil)
 			}
 		})
 	}

@@ -9,145 +9,152 @@ import (
 	"github.com/waybill-go/waybill/iggy/internal/transport"
 )
 
-// A cursor is a reader's place in one partition. It outlives its lease, to say where the next one starts.
+// A cursor is a reader's position in one partition. It outlives its lease, to say where the next lease
+// starts.
 //
-// A server that crashes gives out the offsets of the messages that it lost again, and so
-// does a purge. To notice that, a cursor keeps the time of the message before it.
+// After a purge, or a crash that loses messages, the server reuses offsets. This package calls that a
+// truncation. To notice one, a cursor keeps the time of the message before it.
 type cursor struct {
-	lease *broker.Lease
-	next  int64
-	exact bool  // false while next only stands for the oldest message kept
-	stamp int64 // the time of the message at next-1; 0 if there is none
-	end   int64 // the last known end of the lease's log, up to which it survives a crash
-	// delivered is the offset after what Fetch has returned. The reader's handoff guards it.
+	lease    *broker.Lease
+	next     int64
+	exact    bool  // false while next only stands for "the oldest message"
+	prevTime int64 // the time of the message at next-1; 0 if there is none
+	knownEnd int64 // the highest end offset seen; messages before it have been flushed
+	// delivered is the offset after the last message that Fetch has returned. reader.deliverMu guards
+	// it.
 	delivered int64
 
-	era     int64     // the server's, when the stamp was last seen
-	checked time.Time // when that was
-	lost    bool      // whether the log has changed
-	kept    int64     // and if so, its first replaced offset
+	generation  int64     // the server's connection generation when prevTime was last verified
+	verifiedAt  time.Time // when prevTime was last verified
+	truncated   bool      // whether the log was truncated or replaced
+	truncatedAt int64     // if so, the first offset that was lost
 
-	firstEra, firstEnd int64 // the first end that a poll has shown in an era
+	firstEndGeneration, firstEnd int64 // the end that the first poll of a generation showed
 
-	pace pace
+	sizer pollSizer
 
-	stored int64  // the group's position, as last read or written
-	note   string // and its note
-	marked bool   // whether a start mark is known to cover the partition
-	term   holder // of a Single group's lock
-	pinned bool   // whether the server waits for a commit before it moves the partition
+	committed     int64  // the group's offset, as last read or written
+	note          string // the note that is stored with it
+	hasStartMark  bool   // whether a start mark is known to cover the partition
+	lockID        lockID // the lock under which the lease was granted, in a Single group
+	heldForCommit bool   // whether the server waits for a commit before it reassigns the partition
 }
 
-// continues reports whether m, the first message from next-1 on, belongs to the log that c has read.
-func (c *cursor) continues(m *transport.Stamp) bool {
-	return m != nil && (m.Offset >= c.next || m.Blank || m.Time == c.stamp)
+// matches reports whether m, the first message at or after next-1, belongs to the log that c has been
+// reading.
+func (c *cursor) matches(m *transport.OffsetAndTime) bool {
+	return m != nil && (m.Offset >= c.next || m.Missing || m.Time == c.prevTime)
 }
 
-// reach moves c's end. A crash could take back one that isn't flushed, and that
-// would be a gap of messages that were never stored.
-func (r *reader) reach(ctx context.Context, conn transport.Conn, c *cursor, end int64) error {
-	if end <= c.end {
+// advanceEnd flushes the partition and raises c.knownEnd. Without the flush a crash could lower the
+// end again, and the reader would report a gap of messages that were never stored.
+func (r *reader) advanceEnd(ctx context.Context, conn transport.Conn, c *cursor, end int64) error {
+	if end <= c.knownEnd {
 		return nil
 	}
-	if err := r.broker.secure(ctx, conn, c.lease.Partition); err != nil {
+	if err := r.broker.flushBeforeDelivery(ctx, conn, c.lease.Partition); err != nil {
 		return err
 	}
-	c.end = end
+	c.knownEnd = end
 	return nil
 }
 
-// inspect ends c's lease if a description of its topic shows that the log has changed.
-func (r *reader) inspect(ctx context.Context, conn transport.Conn, c *cursor, topic topicInfo) error {
+// checkAgainstTopic revokes c's lease if a fresh description of its topic shows a truncation. It makes
+// requests only if the end offset has gone down.
+func (r *reader) checkAgainstTopic(ctx context.Context, conn transport.Conn, c *cursor, topic topicInfo) error {
 	p := c.lease.Partition
 	switch {
-	case c.lost:
+	case c.truncated:
 	case !topic.has(p) || topic.id != c.lease.Log().ID:
-		r.lose(c, 0)
-	case topic.Partitions[p.ID].End < c.end:
-		return r.compare(ctx, conn, c, topic)
+		r.revokeTruncated(c, 0)
+	case topic.Partitions[p.ID].End < c.knownEnd:
+		return r.checkTruncation(ctx, conn, c, topic)
 	}
 	return nil
 }
 
-// verify ends c's lease if the message before it has changed. Mostly that takes one request.
-func (r *reader) verify(ctx context.Context, conn transport.Conn, c *cursor) error {
-	if c.lost {
+// verifyCursor revokes c's lease if the message before c has changed. That usually takes one request.
+func (r *reader) verifyCursor(ctx context.Context, conn transport.Conn, c *cursor) error {
+	if c.truncated {
 		return nil
 	}
-	era := r.broker.server.Era()
+	generation := r.broker.server.Generation()
 	if c.next > 0 {
 		m, err := peek(ctx, conn, c.lease.Partition, c.next-1)
-		if err == nil && !c.continues(m) || moved(err) {
-			_, err = r.review(ctx, conn, c)
+		if err == nil && !c.matches(m) || partitionGone(err) {
+			_, err = r.checkLog(ctx, conn, c)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	c.era, c.checked = era, time.Now()
+	c.generation, c.verifiedAt = generation, time.Now()
 	return nil
 }
 
-// review is the full check of c against its log. It returns the ends of one that is unchanged.
-func (r *reader) review(ctx context.Context, conn transport.Conn, c *cursor) (broker.Bounds, error) {
+// checkLog looks the topic up and revokes c's lease if the log was truncated or replaced. It returns
+// the bounds of a log that is unchanged.
+func (r *reader) checkLog(ctx context.Context, conn transport.Conn, c *cursor) (broker.Bounds, error) {
 	p := c.lease.Partition
-	topic, err := r.broker.describe(ctx, conn, p.Topic)
+	topic, err := r.broker.describeTopic(ctx, conn, p.Topic)
 	if err != nil && !errors.Is(err, broker.ErrUnknownTopic) {
 		return broker.Bounds{}, err
 	}
 	if !topic.has(p) || topic.id != c.lease.Log().ID {
-		r.lose(c, 0)
+		r.revokeTruncated(c, 0)
 		return broker.Bounds{}, nil
 	}
-	return topic.Partitions[p.ID], r.compare(ctx, conn, c, topic)
+	return topic.Partitions[p.ID], r.checkTruncation(ctx, conn, c, topic)
 }
 
-// compare ends c's lease if its topic, which is still the same, has been purged or has lost its tail.
-func (r *reader) compare(ctx context.Context, conn transport.Conn, c *cursor, topic topicInfo) error {
+// checkTruncation revokes c's lease if its topic, which still has the same ID, was purged or lost its
+// tail.
+func (r *reader) checkTruncation(ctx context.Context, conn transport.Conn, c *cursor, topic topicInfo) error {
 	p := c.lease.Partition
-	at, stamp, err := locate(ctx, conn, p, topic.id, broker.Position{Offset: c.next, Log: c.lease.Log()})
+	at, prevTime, err := locate(ctx, conn, p, topic.id, broker.Position{Offset: c.next, Log: c.lease.Log()})
 	switch end := topic.Partitions[p.ID].End; {
 	case err != nil:
 		return err
 	case at.Offset < c.next:
-		r.lose(c, at.Offset)
-	case stamp != 0 && stamp != c.stamp:
-		r.lose(c, 0) // the server's clock has gone back too: repeat, never skip
-	case end < c.end:
-		// Only unread messages are gone, unless the topic's counter lags behind a poll's.
-		last, end, err := predecessor(ctx, conn, p, c.end)
-		if err == nil && last == nil && end < c.end {
-			r.lose(c, end)
+		r.revokeTruncated(c, at.Offset)
+	case prevTime != 0 && prevTime != c.prevTime:
+		r.revokeTruncated(c, 0) // the server's clock went back too, so read everything again rather than skip
+	case end < c.knownEnd:
+		// Either only unread messages are gone, or the topic's counter lags behind what a poll showed.
+		last, end, err := messageBefore(ctx, conn, p, c.knownEnd)
+		if err == nil && last == nil && end < c.knownEnd {
+			r.revokeTruncated(c, end)
 		}
 		return err
 	}
 	return nil
 }
 
-// lose ends the lease of a log whose offsets from kept on are gone. The next survey grants a new one.
-func (r *reader) lose(c *cursor, kept int64) {
+// revokeTruncated revokes the lease of a log that has lost its offsets from truncatedAt on. The next
+// refreshBounds grants a new lease.
+func (r *reader) revokeTruncated(c *cursor, truncatedAt int64) {
 	p := c.lease.Partition
-	if before, again := r.rewound[p]; !again || kept < before {
-		r.rewound[p] = kept
+	if before, again := r.truncatedAt[p]; !again || truncatedAt < before {
+		r.truncatedAt[p] = truncatedAt
 	}
-	c.lost, c.kept = true, kept
+	c.truncated, c.truncatedAt = true, truncatedAt
 
-	r.handoff.Lock()
-	defer r.handoff.Unlock()
-	if kept < c.end {
-		r.leases.Lose(broker.Gap{Lease: c.lease, From: kept, To: c.end}, c.delivered)
+	r.deliverMu.Lock()
+	defer r.deliverMu.Unlock()
+	if truncatedAt < c.knownEnd {
+		r.leases.Lose(broker.Gap{Lease: c.lease, From: truncatedAt, To: c.knownEnd}, c.delivered)
 	} else {
 		r.leases.Revoke(p)
 	}
 }
 
-// skip moves c over messages that were deleted from the front of the log. Only a
-// poll may call it: then Fetch has returned all that precedes the gap.
-func (r *reader) skip(c *cursor, to int64) {
-	r.handoff.Lock()
-	defer r.handoff.Unlock()
+// skipGap moves c past messages that are gone, and reports the gap. Only a poll may call it, because
+// only then has Fetch returned everything before the gap.
+func (r *reader) skipGap(c *cursor, to int64) {
+	r.deliverMu.Lock()
+	defer r.deliverMu.Unlock()
 	if c.exact {
 		r.leases.Report(broker.Gap{Lease: c.lease, From: c.next, To: to}, c.next)
 	}
-	c.next, c.delivered, c.stamp, c.end = to, to, 0, max(c.end, to)
+	c.next, c.delivered, c.prevTime, c.knownEnd = to, to, 0, max(c.knownEnd, to)
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,11 +21,11 @@ import (
 const deadline = 200 * time.Millisecond
 
 func TestASilentServerCostsOneDeadline(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, network := iggyserver.Faulty(t, expect.Env(t, env))
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a")
-		member := follow(t, b, inGroup(topic))
+		member := subscribe(t, b, inGroup(topic))
 		member.expect("a")
 
 		network.Withhold()
@@ -40,24 +42,25 @@ func TestASilentServerCostsOneDeadline(t *testing.T) {
 			},
 		} {
 			t.Log(name)
-			expect.Promptly(t, func() { expect.Is(t, call(expect.Within(t, deadline)), context.DeadlineExceeded) })
+			expect.KeepsDeadline(t, deadline, func(ctx context.Context) { expect.Is(t, call(ctx), context.DeadlineExceeded) })
 		}
 		expect.Equal(t, len(member.live()), 1) // a caller's deadline costs no place in the group
-		expect.Promptly(t, func() { expect.Says(t, b.Close(expect.Within(t, deadline)), "1 messages unconfirmed") })
+		// Leaving the group and logging out each get a quarter of a second more. The request timeout is 30 s.
+		expect.Sooner(t, deadline+time.Second, func() { expect.Says(t, b.Close(expect.Within(t, deadline)), "1 messages unconfirmed") })
 		expect.Is(t, expect.Receive(t, sent), broker.ErrClosed)
 	})
 }
 
 func TestASilentConnectionIsGivenUp(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		url := expect.Env(t, env)
 		if env == iggyserver.NextEnv {
 			t.Skip("SKIPPED: HTTP is covered on 0.8, whose login is quick enough for a short time-out")
 		}
 		steady := testbed.Open(t, url)
 		topic := testbed.Topic(t, steady, 1)
-		b, network := iggyserver.Faulty(t, edit(t, url, nil, "request_timeout", "3s"))
-		member := follow(t, b, inGroup(topic))
+		b, network := iggyserver.Faulty(t, editURL(t, url, nil, "request_timeout", "3s"))
+		member := subscribe(t, b, inGroup(topic))
 		network.Withhold()
 		expect.Eventually(t, "an outage", func() bool {
 			_, err := member.Fetch(t.Context(), deadline)
@@ -87,40 +90,51 @@ func TestALostFlushIsUnknown(t *testing.T) {
 }
 
 func TestSendsWaitOutAnOutage(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		b, network := iggyserver.Faulty(t, expect.Env(t, env))
+	onEachServer(t, func(t *testing.T, env string) {
+		var failedDials, healAt atomic.Int64
+		cfg, network := iggyserver.ConfigOf(t, expect.Env(t, env)), testbed.Network(t)
+		cfg.Dial = func(ctx context.Context, kind, address string) (net.Conn, error) {
+			conn, err := network.Dial(ctx, kind, address)
+			if err != nil && failedDials.Add(1) == healAt.Load() {
+				network.Heal()
+			}
+			return conn, err
+		}
+		b := testbed.Closing(t, expect.Must(iggy.Open(expect.Context(t), cfg))(t))
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a")
 		network.Down()
-		expect.Eventually(t, "the dead connections go", func() bool {
+		expect.Eventually(t, "the pool runs out of dead connections", func() bool {
 			_, err := b.Bounds(expect.Context(t), topic)
-			return err != nil && strings.Contains(err.Error(), "refused")
+			expect.Is(t, err, broker.ErrUnavailable)
+			return failedDials.Load() > 0
 		})
-		time.AfterFunc(deadline, network.Heal)
+		healAt.Store(failedDials.Load() + 2) // so the send fails twice first
 		testbed.PutValues(t, b, topic, 0, "b", "c")
 		expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, topic)), []string{"a", "b", "c"})
 	})
 }
 
 func TestWrongCredentialsAndMissingRights(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		root, ctx := expect.Env(t, env), expect.Context(t)
-		for _, wrong := range []string{edit(t, root, url.UserPassword(iggyserver.User, "wrong-secret")), edit(t, root, nil, "token", "wrong-secret")} {
+		for _, wrong := range []string{editURL(t, root, url.UserPassword(iggyserver.User, "wrong-secret")), editURL(t, root, nil, "token", "wrong-secret")} {
 			_, err := broker.Open(ctx, wrong)
-			if expect.Is(t, err, broker.ErrAuth); strings.Contains(err.Error(), "wrong-secret") {
+			expect.Is(t, err, broker.ErrAuth)
+			if strings.Contains(err.Error(), "wrong-secret") {
 				t.Fatal("the secret is in", err)
 			}
 		}
 
 		topic, user := testbed.Topic(t, testbed.Open(t, root), 1), testbed.Name()
 		adminFor(t, env).do("POST", "/users", object{"username": user, "password": "no-rights", "status": "active"}, nil)
-		b := testbed.Open(t, edit(t, root, url.UserPassword(user, "no-rights")))
+		b := testbed.Open(t, editURL(t, root, url.UserPassword(user, "no-rights")))
 		err := send(t, b, &broker.Message{Topic: topic, Value: []byte("a")})
 		expect.Is(t, err, broker.ErrAuth)
 		expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
 		_, err = b.Bounds(ctx, topic)
 		expect.Is(t, err, broker.ErrAuth)
-		for _, sub := range []broker.Subscription{alone(topic), inGroup(topic)} {
+		for _, sub := range []broker.Subscription{withoutGroup(topic), inGroup(topic)} {
 			_, err = b.Subscribe(ctx, sub)
 			expect.Is(t, err, broker.ErrAuth)
 		}
@@ -145,7 +159,11 @@ func TestAnExpiredTokenIsRenewed(t *testing.T) {
 	})
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
-	time.Sleep(3100 * time.Millisecond)
+	admin := adminOf(t, url) // its token is newer than the Broker's
+	expect.Eventually(t, "the tokens expire", func() bool {
+		status, _ := admin.request("GET", admin.topic(topic), nil)
+		return status == http.StatusUnauthorized
+	})
 	testbed.PutValues(t, b, topic, 0, "a")
 	expect.Equal(t, len(testbed.ReadAll(t, b, topic)), 1)
 }
@@ -154,8 +172,8 @@ func TestALoginWithoutAnAnswerNamesTheLikelyCause(t *testing.T) {
 	t.Parallel()
 	silent := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer silent.Close()
-	expect.Promptly(t, func() {
-		_, err := broker.Open(expect.Within(t, time.Second), "iggy://u:p@"+silent.Addr().String()+"/s")
+	expect.KeepsDeadline(t, time.Second, func(ctx context.Context) {
+		_, err := broker.Open(ctx, "iggy://u:p@"+silent.Addr().String()+"/s")
 		expect.Is(t, err, context.DeadlineExceeded)
 		expect.Says(t, err, "iggy+http://")
 	})
@@ -164,7 +182,7 @@ func TestALoginWithoutAnAnswerNamesTheLikelyCause(t *testing.T) {
 func TestTCPOnTheNextLineNamesHTTP(t *testing.T) {
 	t.Parallel()
 	server, _ := iggyserver.Own(t, iggyserver.NextEnv, iggyserver.Options{})
-	_, err := broker.Open(expect.Context(t), edit(t, server.URL(), nil, "request_timeout", "2s"))
+	_, err := broker.Open(expect.Context(t), editURL(t, server.URL(), nil, "request_timeout", "2s"))
 	expect.Says(t, err, "iggy+http://")
 }
 
@@ -180,7 +198,7 @@ func TestATopicWithoutPartitionsIsRefused(t *testing.T) {
 }
 
 func TestTheLargestMessagePassesAndALargerOneIsRefused(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, largest := testbed.Open(t, expect.Env(t, env)), 1_499_800
 		if env == iggyserver.Env {
 			largest = 63_999_800

@@ -59,10 +59,10 @@ func segmented(t *testing.T, env string, values ...string) (broker.Broker, *admi
 func large(n int) string { return strings.Repeat(fmt.Sprint(n), 600_000) }
 
 func TestDeletedSegmentsAreAGapBelowAnExactPosition(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin, p := segmented(t, env, large(0), large(1), large(2), large(3), large(4), large(5), "a", "b")
 		expect.OK(t, b.Commit(expect.Context(t), "packers", broker.Offsets{p: 0}))
-		running, vague := follow(t, b, oneByOne(alone(p.Topic))), follow(t, b, alone(p.Topic))
+		running, vague := subscribe(t, b, oneByOne(withoutGroup(p.Topic))), subscribe(t, b, withoutGroup(p.Topic))
 		running.until("a message", func() bool { return len(running.values) > 0 })
 		admin.deleteSegments(b, p, 6)
 
@@ -71,41 +71,41 @@ func TestDeletedSegmentsAreAGapBelowAnExactPosition(t *testing.T) {
 		running.expectGaps(ranges{{read, 6}}, ranges{{read, 6}})
 		expect.Equal(t, len(running.live()), 1)
 
-		exact := alone(p.Topic)
+		exact := withoutGroup(p.Topic)
 		exact.Start = broker.Offsets{p: 2}
-		for tail, gaps := range map[*tail]ranges{
-			vague: nil, follow(t, b, alone(p.Topic)): nil, follow(t, b, exact): {{2, 6}}, follow(t, b, inGroup(p.Topic)): {{0, 6}},
+		for reader, gaps := range map[*testReader]ranges{
+			vague: nil, subscribe(t, b, withoutGroup(p.Topic)): nil, subscribe(t, b, exact): {{2, 6}}, subscribe(t, b, inGroup(p.Topic)): {{0, 6}},
 		} {
-			tail.expect("a", "b")
-			tail.expectGaps(gaps, gaps)
+			reader.expect("a", "b")
+			reader.expectGaps(gaps, gaps)
 		}
 	})
 }
 
 func TestAPartitionThatIsDeletedToItsEndIsAGap(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin, p := segmented(t, env, large(0), large(1), large(2)+large(2))
 		admin.deleteSegments(b, p, 3)
-		sub := alone(p.Topic)
+		sub := withoutGroup(p.Topic)
 		sub.Start = broker.Offsets{p: 1}
-		tail := follow(t, b, sub)
-		tail.expectGaps(ranges{{1, 3}}, ranges{{1, 3}})
+		reader := subscribe(t, b, sub)
+		reader.expectGaps(ranges{{1, 3}}, ranges{{1, 3}})
 		testbed.PutValues(t, b, p.Topic, 0, "a")
-		tail.expect("a")
-		tail.expectGaps(nil, nil)
+		reader.expect("a")
+		reader.expectGaps(nil, nil)
 	})
 }
 
 func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin := testbed.Open(t, expect.Env(t, env)), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
-		tails := []*tail{follow(t, b, alone(topic)), follow(t, b, inGroup(topic))}
+		readers := []*testReader{subscribe(t, b, withoutGroup(topic)), subscribe(t, b, inGroup(topic))}
 		fill := func(gaps ranges, values ...string) {
 			testbed.PutValues(t, b, topic, 0, values...)
-			for _, tail := range tails {
-				tail.expect(values...)
-				tail.expectGaps(gaps, nil)
+			for _, reader := range readers {
+				reader.expect(values...)
+				reader.expectGaps(gaps, nil)
 			}
 		}
 		fill(nil, "a", "b")
@@ -118,13 +118,13 @@ func TestAPurgedOrRemadeTopicIsReadFromItsBeginning(t *testing.T) {
 
 		admin.remake(b, topic, 1)
 		testbed.PutValues(t, b, topic, 0, "j", "k", "l", "m", "n")
-		expect.Is(t, tails[1].commit(4), broker.ErrRevoked)
+		expect.Is(t, readers[1].commit(4), broker.ErrRevoked)
 		expect.Equal(t, len(expect.Must(b.Committed(expect.Context(t), "packers", topic))(t)), 0)
 	})
 }
 
 func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin, base := testbed.Open(t, expect.Env(t, env)), adminFor(t, env), testbed.Name()
 		purged, deleted, other := base+"-purged", base+"-deleted", base+"-other"
 		for _, topic := range []string{purged, deleted, other} {
@@ -132,21 +132,24 @@ func TestUnreadMessagesThatGoWithAPurgeOrTheirTopicAreAnError(t *testing.T) {
 		}
 		testbed.PutValues(t, b, purged, 0, "a", "b")
 		testbed.PutValues(t, b, deleted, 0, "a", "b", "c")
-		tails := map[*tail]ranges{}
+		var ofPurged, ofPattern []*testReader
 		for _, group := range []string{"", "packers"} {
-			tails[follow(t, b, broker.Subscription{Topics: []string{purged}, Group: group})] = ranges{{0, 2}}
-			tails[follow(t, b, broker.Subscription{Pattern: regexp.MustCompile(base + "-(deleted|other)"), Group: group})] = ranges{{0, 3}}
+			ofPurged = append(ofPurged, subscribe(t, b, broker.Subscription{Topics: []string{purged}, Group: group}))
+			ofPattern = append(ofPattern, subscribe(t, b, broker.Subscription{Pattern: regexp.MustCompile(base + "-(deleted|other)"), Group: group}))
 		}
 		admin.purge(purged)
 		admin.do("DELETE", admin.topic(deleted), nil, nil)
 		testbed.PutValues(t, b, other, 0, "x")
-		for tail, gaps := range tails {
-			if tail.expectGaps(gaps, gaps); len(tail.leases) == 2 && tail.leases[0].Partition != tail.leases[1].Partition {
-				tail.expect("x")
-				tail.fetchFor(100 * time.Millisecond)
-				expect.Equal(t, len(tail.leases), 2)
-				expect.Equal(t, tail.live()[0].Partition.Topic, other)
-			}
+		for _, reader := range ofPurged {
+			reader.expectGaps(ranges{{0, 2}}, ranges{{0, 2}})
+		}
+		for _, reader := range ofPattern {
+			reader.expectGaps(ranges{{0, 3}}, ranges{{0, 3}})
+			reader.expect("x")
+			reader.fetchFor(100 * time.Millisecond)
+			expect.Equal(t, len(reader.leases), 2)
+			expect.Equal(t, len(reader.live()), 1)
+			expect.Equal(t, reader.live()[0].Partition.Topic, other)
 		}
 	})
 }
@@ -158,7 +161,7 @@ func TestALeaseAfterALostConnectionStartsAtWhatIsUnfinished(t *testing.T) {
 	testbed.PutValues(t, b, topic, 0, "a", "b", "c")
 	sub := inGroup(topic)
 	sub.Unfinished = func(*broker.Lease) int64 { return 1 }
-	member := follow(t, b, sub)
+	member := subscribe(t, b, sub)
 	member.expect("a", "b", "c")
 	network.Down()
 	network.Heal()

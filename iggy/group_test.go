@@ -12,16 +12,16 @@ import (
 )
 
 func TestAddedPartitionsAreUsed(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin := testbed.Open(t, expect.Env(t, env)), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
-		loner, member := follow(t, b, alone(topic)), follow(t, b, inGroup(topic))
+		groupless, member := subscribe(t, b, withoutGroup(topic)), subscribe(t, b, inGroup(topic))
 		testbed.PutValues(t, b, topic, 0, "a")
-		loner.expect("a")
+		groupless.expect("a")
 		member.expect("a")
 		admin.do("POST", admin.stream+"/topics/"+topic+"/partitions", object{"partitions_count": 2}, nil)
 		testbed.PutValues(t, b, topic, 2, "b")
-		loner.expect("b")
+		groupless.expect("b")
 		member.expect("b")
 	})
 }
@@ -31,7 +31,7 @@ func TestAStandbyHoldsNothingUntilItsTurn(t *testing.T) {
 	t.Parallel()
 	b := testbed.Open(t, expect.Env(t, iggyserver.Env))
 	topic := testbed.Topic(t, b, 1)
-	owner, standby := follow(t, b, inGroup(topic)), follow(t, b, inGroup(topic))
+	owner, standby := subscribe(t, b, inGroup(topic)), subscribe(t, b, inGroup(topic))
 	testbed.PutValues(t, b, topic, 0, "a")
 	owner.expect("a")
 	expect.Eventually(t, "an empty share", func() bool {
@@ -44,11 +44,11 @@ func TestAStandbyHoldsNothingUntilItsTurn(t *testing.T) {
 }
 
 func TestACommitNeverUndoesAnotherClients(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		b, admin := testbed.Open(t, edit(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
+	onEachServer(t, func(t *testing.T, env string) {
+		b, admin := testbed.Open(t, editURL(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
 		topic := testbed.Topic(t, b, 1)
 		testbed.PutValues(t, b, topic, 0, "a", "b", "c")
-		slow := follow(t, b, inGroup(topic))
+		slow := subscribe(t, b, inGroup(topic))
 		slow.expect("a", "b", "c")
 		admin.do("PUT", admin.topic(topic)+"/consumer-offsets", object{"consumer_id": "packers", "partition_id": 0, "offset": 1}, nil)
 		expect.Is(t, slow.commit(1), broker.ErrRevoked)
@@ -57,7 +57,7 @@ func TestACommitNeverUndoesAnotherClients(t *testing.T) {
 }
 
 func TestAGroupCanBeSetBackToTheBeginning(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, ctx := testbed.Open(t, expect.Env(t, env)), expect.Context(t)
 		p := broker.Partition{Topic: testbed.Topic(t, b, 2)}
 		testbed.PutValues(t, b, p.Topic, 0, "a", "b")
@@ -71,7 +71,7 @@ func TestAGroupCanBeSetBackToTheBeginning(t *testing.T) {
 
 func TestAConsumerIDIsTheSameOnBothTransports(t *testing.T) {
 	t.Parallel()
-	overTCP := testbed.Open(t, edit(t, expect.Env(t, iggyserver.Env), nil, "groups", "single"))
+	overTCP := testbed.Open(t, editURL(t, expect.Env(t, iggyserver.Env), nil, "groups", "single"))
 	overHTTP, ctx := testbed.Open(t, expect.Env(t, iggyserver.HTTPEnv)), expect.Context(t)
 	topic := testbed.Name() + " /?&%é"
 	expect.OK(t, broker.CreateTopic(ctx, overHTTP, broker.Topic{Name: topic, Partitions: 2}))
@@ -90,7 +90,7 @@ func TestAnAbsentCallerKeepsItsPlaceOnAServerWithHeartbeats(t *testing.T) {
 	b := testbed.Open(t, url)
 	topic := testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a")
-	member := follow(t, b, inGroup(topic))
+	member := subscribe(t, b, inGroup(topic))
 	member.expect("a")
 	time.Sleep(8 * time.Second) // long enough for the server to drop the idle connections
 	expect.OK(t, member.commit(1))
@@ -104,10 +104,10 @@ func TestMembersComeAndGoAndEveryMessageIsRead(t *testing.T) {
 	const partitions = 5
 	b := testbed.Open(t, expect.Env(t, iggyserver.Env))
 	topic := testbed.Topic(t, b, partitions)
-	var members []*tail
+	var members []*testReader
 	for step, size := range []int{1, 2, 3, 2, 3, 4, 3, 2, 1} {
 		if size > len(members) {
-			members = append(members, follow(t, b, inGroup(topic)))
+			members = append(members, subscribe(t, b, inGroup(topic)))
 		} else {
 			expect.OK(t, members[0].Close(expect.Context(t)))
 			members = members[1:]
@@ -127,7 +127,8 @@ func TestMembersComeAndGoAndEveryMessageIsRead(t *testing.T) {
 						_ = m.Commit(t.Context(), map[*broker.Lease]int64{lease: int64(step)})
 					}
 				}
-				if read = append(read, m.values...); len(m.live()) == 0 {
+				read = append(read, m.values...)
+				if len(m.live()) == 0 {
 					idle++
 				}
 			}
@@ -142,9 +143,9 @@ func TestMembersComeAndGoAndEveryMessageIsRead(t *testing.T) {
 }
 
 func TestAGroupIsNotAssignedBeforeItsTopicExists(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, topic := testbed.Open(t, expect.Env(t, env)), testbed.Name()
-		member := follow(t, b, inGroup(topic))
+		member := subscribe(t, b, inGroup(topic))
 		assigned := func() bool { return expect.Must(member.Fetch(t.Context(), time.Second))(t).Assigned }
 		expect.Equal(t, assigned(), false)
 		expect.OK(t, broker.CreateTopic(expect.Context(t), b, broker.Topic{Name: topic}))

@@ -53,7 +53,8 @@ func adminFor(t *testing.T, env string) *admin {
 	return adminOf(t, expect.Env(t, env))
 }
 
-func (a *admin) do(method, path string, body object, reply any) {
+// request returns the status and the body of the reply.
+func (a *admin) request(method, path string, body object) (int, []byte) {
 	t := a.t
 	t.Helper()
 	text := bytes.NewReader(expect.Must(json.Marshal(body))(t))
@@ -62,12 +63,18 @@ func (a *admin) do(method, path string, body object, reply any) {
 	response, err := a.client.Do(request)
 	expect.OK(t, err)
 	defer response.Body.Close()
-	answer := expect.Must(io.ReadAll(response.Body))(t)
-	if response.StatusCode >= 300 {
-		t.Fatalf("%s %s: %s %s", method, path, response.Status, answer)
+	return response.StatusCode, expect.Must(io.ReadAll(response.Body))(t)
+}
+
+// do makes a request that must succeed, and decodes its JSON into reply, unless that is nil.
+func (a *admin) do(method, path string, body object, reply any) {
+	a.t.Helper()
+	status, answer := a.request(method, path, body)
+	if status >= 300 {
+		a.t.Fatalf("%s %s: %d %s", method, path, status, answer)
 	}
 	if reply != nil {
-		expect.OK(t, json.Unmarshal(answer, reply))
+		expect.OK(a.t, json.Unmarshal(answer, reply))
 	}
 }
 
@@ -129,8 +136,8 @@ func send(t *testing.T, b broker.Broker, m *broker.Message) error {
 	return expect.Receive(t, result)
 }
 
-// A tail is a reader, and what it has read.
-type tail struct {
+// A testReader is a reader, and what it has read.
+type testReader struct {
 	broker.Reader
 	t      *testing.T
 	values []string
@@ -141,68 +148,70 @@ type tail struct {
 	unread   [][2]int64 // as failed with
 }
 
-func follow(t *testing.T, b broker.Broker, sub broker.Subscription) *tail {
+func subscribe(t *testing.T, b broker.Broker, sub broker.Subscription) *testReader {
 	t.Helper()
-	return &tail{t: t, Reader: testbed.Closing(t, expect.Must(b.Subscribe(expect.Context(t), sub))(t))}
+	return &testReader{t: t, Reader: testbed.Closing(t, expect.Must(b.Subscribe(expect.Context(t), sub))(t))}
 }
 
 // until fetches, through any outage, until done holds.
-func (f *tail) until(what string, done func() bool) {
-	f.t.Helper()
-	expect.Eventually(f.t, what, func() bool {
-		fetched, err := f.Fetch(f.t.Context(), time.Second)
+func (r *testReader) until(what string, done func() bool) {
+	r.t.Helper()
+	expect.Eventually(r.t, what, func() bool {
+		fetched, err := r.Fetch(r.t.Context(), time.Second)
 		if gap, ok := errors.AsType[*broker.GapError](err); ok {
-			f.unread = append(f.unread, [2]int64{gap.From, gap.To})
+			r.unread = append(r.unread, [2]int64{gap.From, gap.To})
 		} else if !errors.Is(err, broker.ErrUnavailable) {
-			expect.OK(f.t, err)
+			expect.OK(r.t, err)
 		}
 		for _, gap := range fetched.Gaps {
-			f.gaps = append(f.gaps, [2]int64{gap.From, gap.To})
+			r.gaps = append(r.gaps, [2]int64{gap.From, gap.To})
 		}
-		f.leases, f.assigned = append(f.leases, fetched.Granted...), fetched.Assigned
+		r.leases, r.assigned = append(r.leases, fetched.Granted...), fetched.Assigned
 		for _, chunk := range fetched.Chunks {
-			f.values = append(f.values, testbed.Values(chunk.Messages)...)
+			r.values = append(r.values, testbed.Values(chunk.Messages)...)
 		}
 		return done()
 	})
 }
 
 // expect checks that exactly these values come next.
-func (f *tail) expect(values ...string) {
-	f.t.Helper()
-	f.until(fmt.Sprint("reading ", values), func() bool { return len(f.values) >= len(values) })
-	expect.Equal(f.t, f.values, values)
-	f.values = nil
+func (r *testReader) expect(values ...string) {
+	r.t.Helper()
+	r.until(fmt.Sprint("reading ", values), func() bool { return len(r.values) >= len(values) })
+	expect.Equal(r.t, r.values, values)
+	r.values = nil
 }
 
 // fetchFor goes on fetching for a while.
-func (f *tail) fetchFor(d time.Duration) {
-	f.t.Helper()
+func (r *testReader) fetchFor(d time.Duration) {
+	r.t.Helper()
 	start := time.Now()
-	f.until("time passing", func() bool { return time.Since(start) > d })
+	r.until("time passing", func() bool { return time.Since(start) > d })
 }
 
 // expectGaps checks the gaps so far, and the errors that they were.
-func (f *tail) expectGaps(gaps, unread [][2]int64) {
-	f.t.Helper()
-	f.until(fmt.Sprint("the gaps ", gaps), func() bool { return len(f.gaps) >= len(gaps) })
-	expect.Equal(f.t, f.gaps, gaps)
-	expect.Equal(f.t, f.unread, unread)
-	f.gaps, f.unread = nil, nil
+func (r *testReader) expectGaps(gaps, unread [][2]int64) {
+	r.t.Helper()
+	r.until(fmt.Sprint("the gaps ", gaps), func() bool { return len(r.gaps) >= len(gaps) })
+	expect.Equal(r.t, r.gaps, gaps)
+	expect.Equal(r.t, r.unread, unread)
+	r.gaps, r.unread = nil, nil
 }
 
 // live returns the leases that last.
-func (f *tail) live() []*broker.Lease {
-	return slices.DeleteFunc(slices.Clone(f.leases), (*broker.Lease).Revoked)
+func (r *testReader) live() []*broker.Lease {
+	return slices.DeleteFunc(slices.Clone(r.leases), (*broker.Lease).Revoked)
 }
 
 // commit commits under the newest lease.
-func (f *tail) commit(next int64) error {
-	return f.Commit(expect.Context(f.t), map[*broker.Lease]int64{f.leases[len(f.leases)-1]: next})
+func (r *testReader) commit(next int64) error {
+	return r.Commit(expect.Context(r.t), map[*broker.Lease]int64{r.leases[len(r.leases)-1]: next})
 }
 
 func inGroup(topic string) broker.Subscription {
 	return broker.Subscription{Topics: []string{topic}, Group: "packers"}
 }
 
-func alone(topic string) broker.Subscription { return broker.Subscription{Topics: []string{topic}} }
+func withoutGroup(topic string) broker.Subscription {
+	return broker.Subscription{Topics: []string{topic}}
+}

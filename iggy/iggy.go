@@ -1,9 +1,3 @@
-// Package iggy is the Apache Iggy backend. Importing it registers iggy:// (TCP)
-// and iggy+http:// with broker.Open.
-//
-// A message that is reported as stored survives a crash of the server, and
-// keeps its key, value and headers as on any other backend. The server stamps
-// its time. Connections, logins and memberships are restored by themselves.
 package iggy
 
 import (
@@ -18,17 +12,19 @@ import (
 	"github.com/waybill-go/waybill/internal/batcher"
 )
 
-// A Broker is a connection to one stream of an Iggy server. Its senders and
-// readers share a few connections, and each member of a group has its own.
+// A Broker is a client of one stream of an Iggy server. Its senders and readers share a pool of
+// connections, and each member of a Balanced group has a connection of its own. It is safe for
+// concurrent use.
 type Broker struct {
 	cfg     Config
 	server  *transport.Server
 	pool    *transport.Pool
 	batcher *batcher.Batcher
 
-	warnOfRight sync.Once
-	ids         sync.Map // of topic names to their knownID
-	oldest      sync.Map // of partitions to the oldest offset, as last read
+	// flushWarning logs the lack of the right to flush only once.
+	flushWarning  sync.Once
+	topicIDs      sync.Map // topic name to cachedID
+	oldestOffsets sync.Map // broker.Partition to its oldest offset, as last read
 
 	mu      sync.Mutex
 	readers map[*reader]struct{} // nil once closed
@@ -62,7 +58,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	return b, nil
 }
 
-// Caps implements broker.Broker. Only Iggy 0.9 tells a stored message's offset.
+// Caps implements broker.Broker.
 func (b *Broker) Caps() broker.Caps {
 	caps := broker.Caps{Balanced: b.cfg.Groups == Balanced, Guards: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cfg.Address + "/" + b.cfg.Stream}
 	if b.cfg.Transport == HTTP {
@@ -85,7 +81,7 @@ func (b *Broker) Subscribe(ctx context.Context, sub broker.Subscription) (broker
 	}
 	b.mu.Unlock()
 	if err == nil {
-		err = r.begin(ctx)
+		err = r.start(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("subscribe: %w", err), r.Close(ctx))
@@ -107,7 +103,7 @@ func (b *Broker) Close(ctx context.Context) error {
 	for r := range readers {
 		err = errors.Join(err, r.Close(ctx))
 	}
-	ctx, stop := goodbye(ctx)
+	ctx, stop := leaveContext(ctx)
 	defer stop()
 	b.pool.Close(ctx)
 	return err

@@ -30,78 +30,81 @@ func (b *Broker) Locate(ctx context.Context, positions broker.Positions) (broker
 	return located, nil
 }
 
-// locate returns where a position lies in the topic with the given ID, and the
-// time of the message before it, which is 0 if there is none.
+// locate checks a position against the present log of the topic with the given ID, and returns where
+// reading must continue. prevTime is the time of the message before that offset, or 0 if there is
+// none.
 //
-// A purge or a crash leaves the topic's ID as it is, and gives offsets out again.
-// The messages that get them are newer than the position's epoch.
-func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id string, from broker.Position) (at broker.Position, stamp int64, err error) {
+// A purge or a crash keeps the topic's ID but reuses offsets. The messages that get those offsets are
+// newer than the position's epoch, which is how reuse is detected.
+func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id string, from broker.Position) (at broker.Position, prevTime int64, err error) {
 	beginning := broker.Position{Log: broker.Log{ID: id}}
 	if from.Log.ID != "" && from.Log.ID != id {
 		return beginning, 0, nil
 	}
-	if at = from; at.Offset <= 0 {
+	at = from
+	if at.Offset <= 0 {
 		beginning.Log.Epoch = from.Log.Epoch
 		return beginning, 0, nil
 	}
 	at.Log.ID = id
-	before, end, err := predecessor(ctx, conn, p, at.Offset)
+	before, end, err := messageBefore(ctx, conn, p, at.Offset)
 	switch epoch := at.Log.Epoch; {
-	case err != nil || before == nil && end >= at.Offset: // all has expired
+	case err != nil || before == nil && end >= at.Offset: // retention has deleted every message
 		return at, 0, err
-	case before != nil && before.Blank && before.Offset < at.Offset: // it has no time to go by
+	case before != nil && before.Missing && before.Offset < at.Offset: // a hole has no time to compare
 		return at, 0, nil
-	case before != nil && before.Offset >= at.Offset: // it has expired
-		if epoch == 0 && !before.Blank {
+	case before != nil && before.Offset >= at.Offset: // retention has deleted the message before
+		if epoch == 0 && !before.Missing {
 			at.Log.Epoch = before.Time - 1
 		}
 		return at, 0, nil
 	case before != nil && (epoch == 0 || before.Time <= epoch):
 		at.Log.Epoch = max(epoch, before.Time)
 		return at, before.Time, nil
-	case epoch == 0: // past the end, so from a log that has been lost
+	case epoch == 0: // past the end, so the position's log is gone
 		return beginning, 0, nil
 	}
 
-	if at.Offset, err = search(ctx, conn, p, end, at.Log.Epoch+1); err != nil || at.Offset == 0 {
+	if at.Offset, err = searchByTime(ctx, conn, p, end, at.Log.Epoch+1); err != nil || at.Offset == 0 {
 		return at, 0, err
 	}
 	if before, err = peek(ctx, conn, p, at.Offset-1); before == nil || before.Offset >= at.Offset {
-		at.Offset = 0 // what has expired may have been new too
+		at.Offset = 0 // the deleted messages may have been new ones too
 		return at, 0, err
 	}
-	if before.Blank {
+	if before.Missing {
 		return at, 0, nil
 	}
 	return at, before.Time, nil
 }
 
-// predecessor returns the message before an offset, or the oldest if that has been
+// messageBefore returns the message before an offset, or the oldest message if that one has been
 // deleted. end is the lower of the offset and the partition's end.
-func predecessor(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (m *transport.Stamp, end int64, err error) {
+func messageBefore(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (m *transport.OffsetAndTime, end int64, err error) {
 	if m, err = peek(ctx, conn, p, offset-1); m != nil || err != nil {
 		return m, offset, err
 	}
-	ends, err := transport.BoundsOf(ctx, conn, p)
-	if err != nil || ends.End < offset {
-		return nil, ends.End, err
+	bounds, err := transport.BoundsOf(ctx, conn, p)
+	if err != nil || bounds.End < offset {
+		return nil, bounds.End, err
 	}
-	// It may have come since the first look.
-	if m, err = peek(ctx, conn, p, offset-1); m == nil && err == nil && ends.First < offset {
+	// The message may have arrived between the two requests.
+	if m, err = peek(ctx, conn, p, offset-1); m == nil && err == nil && bounds.First < offset {
 		err = fmt.Errorf("%w: offset %d can't be read yet", broker.ErrUnavailable, offset-1)
 	}
 	return m, offset, err
 }
 
-// peek returns the stamp of the message at an offset, or of the oldest if that has been deleted. It may be nil.
-func peek(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (*transport.Stamp, error) {
-	page, err := conn.Poll(ctx, transport.Anyone, p, transport.Query{From: offset, Count: 1})
+// peek returns the offset and time of the message at an offset, or of the oldest message if that one
+// has been deleted. It returns nil past the end.
+func peek(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (*transport.OffsetAndTime, error) {
+	page, err := conn.Poll(ctx, transport.Anonymous, p, transport.Query{From: offset, Count: 1})
 	return page.First, err
 }
 
-// search returns the offset of the first message at or after a time in microseconds,
-// or end. It bisects, because the server's own poll by time can begin too early.
-func search(ctx context.Context, conn transport.Conn, p broker.Partition, end, micros int64) (int64, error) {
+// searchByTime returns the offset of the first message at or after a time in microseconds, or end if
+// there is none. It is a binary search, because the server's own poll by time can begin too early.
+func searchByTime(ctx context.Context, conn transport.Conn, p broker.Partition, end, micros int64) (int64, error) {
 	found := end
 	for low, high := int64(0), end; low < high; {
 		middle := low + (high-low)/2

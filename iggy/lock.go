@@ -14,153 +14,169 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A lock makes a reader the only one of its Single group on one topic. The reader adds a
-// lock mark, and has the lock if it then lists no other. Two that race both withdraw.
-type lock struct {
-	who     transport.Consumer
-	topic   string
-	timeout time.Duration
-	// lost ends the reader's leases on the topic.
-	lost func()
+// A topicLock makes a reader the only active one of its Single group on one topic.
+//
+// The reader adds a lock mark and then lists the marks. It holds the lock if there is no other lock
+// mark. If two readers race, both remove their marks and try again later.
+type topicLock struct {
+	consumer transport.Consumer
+	topic    string
+	timeout  time.Duration
+	// onLost revokes the reader's leases on the topic.
+	onLost func()
 
-	busy     wait.Mutex // guards the next four, and is taken with a connection in hand
-	own      holder     // the mark that this reader may have added
-	watch    watch
-	watchful int // for how many more looks a standby's probe is expected
-	released bool
+	// requestMu guards the next four fields. It is taken after a pooled connection, never before, so
+	// that its holder never waits for the pool.
+	requestMu       wait.Mutex
+	ownID           lockID // the mark that this reader has added, or has tried to
+	monitor         lockMonitor
+	probeChecksLeft int // how many more refreshes look for a standby's probe
+	released        bool
 
 	mu     sync.Mutex
 	state  lockState
 	expiry *time.Timer
 }
 
+// A lockState is what a reader knows about a topic's lock.
 type lockState struct {
-	// term is the reader's mark, from when it gets the lock until the mark is gone.
-	term holder
-	// until is when a standby could take over, less a margin.
-	until time.Time
-	// standby is whether another reader has the lock, and answered whether that one has shown life.
-	standby, answered bool
+	// heldID is the reader's own mark, from when it gets the lock until the mark is gone.
+	heldID lockID
+	// validUntil is the earliest time at which a standby could take over, less a margin.
+	validUntil time.Time
+	// standby is whether another reader has the lock. holderAlive is whether that reader has answered
+	// a knock.
+	standby, holderAlive bool
 }
 
-func (s lockState) held() bool   { return s.term != "" && time.Now().Before(s.until) }
-func (s lockState) vacant() bool { return s.term == "" && !s.standby }
+func (s lockState) held() bool { return s.heldID != "" && time.Now().Before(s.validUntil) }
+func (s lockState) free() bool { return s.heldID == "" && !s.standby }
 
-func (k *lock) current() lockState {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.state
+func (l *topicLock) currentState() lockState {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state
 }
 
-// holds reports whether the reader has the lock, and in that term.
-func (k *lock) holds(term holder) bool {
-	state := k.current()
-	return state.held() && state.term == term
+// holds reports whether the reader holds the lock under this ID.
+func (l *topicLock) holds(heldID lockID) bool {
+	state := l.currentState()
+	return state.held() && state.heldID == heldID
 }
 
-func (k *lock) set(state lockState) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.expiry != nil {
-		k.expiry.Stop()
+// setState records a new state. It revokes the leases if the lock that they were granted under was
+// lost or had expired.
+func (l *topicLock) setState(state lockState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.expiry != nil {
+		l.expiry.Stop()
 	}
-	if k.state.term != "" && (state.term != k.state.term || !k.state.held()) {
-		k.lost()
+	if l.state.heldID != "" && (state.heldID != l.state.heldID || !l.state.held()) {
+		l.onLost()
 	}
-	if k.state = state; state.term != "" {
-		k.expiry = time.AfterFunc(time.Until(state.until), k.expire)
-	}
-}
-
-// expire ends the leases of a reader that is cut off from the server, and so can't hear of a takeover.
-func (k *lock) expire() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !k.state.held() {
-		k.lost()
+	l.state = state
+	if state.heldID != "" {
+		l.expiry = time.AfterFunc(time.Until(state.validUntil), l.expire)
 	}
 }
 
-// look takes the lock if it is free, keeps it if it is held, and otherwise watches its holder.
-func (k *lock) look(ctx context.Context, conn transport.Conn) error {
-	return k.busy.Do(ctx, func() error {
-		if k.released {
+// expire revokes the leases when the lock wasn't renewed in time. A reader that can't reach the server
+// wouldn't hear of a takeover.
+func (l *topicLock) expire() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.state.held() {
+		l.onLost()
+	}
+}
+
+// refresh takes the lock if it is free, renews it if this reader holds it, and otherwise monitors its
+// holder.
+func (l *topicLock) refresh(ctx context.Context, conn transport.Conn) error {
+	return l.requestMu.Do(ctx, func() error {
+		if l.released {
 			return errReaderClosed
 		}
-		err := k.step(ctx, newLedger(conn, k.who, k.topic))
+		err := l.acquireOrRenew(ctx, newGroupStore(conn, l.consumer, l.topic))
 		if errors.Is(err, broker.ErrUnknownTopic) {
-			k.set(lockState{})
+			l.setState(lockState{})
 		}
 		return err
 	})
 }
 
-func (k *lock) step(ctx context.Context, book *ledger) error {
+// acquireOrRenew does the work of refresh, with requestMu held.
+func (l *topicLock) acquireOrRenew(ctx context.Context, store *groupStore) error {
 	began := time.Now()
-	if err := k.watch.look(ctx, book, k.own); err != nil {
+	if err := l.monitor.check(ctx, store, l.ownID); err != nil {
 		return err
 	}
-	if len(book.holders()) == 0 {
-		k.set(lockState{})
-		k.own = holder(fmt.Sprintf("%s.%d", rand.Text(), k.timeout.Milliseconds()))
-		if err := book.add(ctx, lockMark, string(k.own)); err != nil {
+	if len(store.lockIDs()) == 0 {
+		l.setState(lockState{})
+		l.ownID = lockID(fmt.Sprintf("%s.%d", rand.Text(), l.timeout.Milliseconds()))
+		if err := store.addMark(ctx, lockMark, string(l.ownID)); err != nil {
 			return err
 		}
-		began, book.listed, k.watchful = time.Now(), false, looksPerSession
-		if err := book.list(ctx); err != nil {
+		began, l.probeChecksLeft = time.Now(), refreshesPerSession
+		store.loaded = false // list again, to see whether another reader has added a mark too
+		if err := store.loadMarks(ctx); err != nil {
 			return err
 		}
 	}
-	switch holders := book.holders(); {
-	case !slices.Contains(holders, k.own):
-		k.own = ""
-		k.set(lockState{standby: len(holders) > 0, answered: k.watch.answered})
+	switch ids := store.lockIDs(); {
+	case !slices.Contains(ids, l.ownID):
+		l.ownID = ""
+		l.setState(lockState{standby: len(ids) > 0, holderAlive: l.monitor.holderAlive})
 		return nil
-	case len(holders) > 1 && k.current().term != k.own:
-		return book.remove(ctx, lockMark, string(k.own))
+	case len(ids) > 1 && l.currentState().heldID != l.ownID:
+		return store.removeMark(ctx, lockMark, string(l.ownID))
 	}
-	return k.keep(ctx, book, began)
+	return l.renew(ctx, store, began)
 }
 
-// keep answers the knocks. A later one leaves the lock alone for a session timeout from began.
-func (k *lock) keep(ctx context.Context, book *ledger, began time.Time) error {
-	knocked := len(withPrefix(book.marks(knockMark), string(k.own))) > 0
-	if err := book.clearKnocks(ctx, k.own); err != nil {
+// renew answers the knocks and extends the lock. A knock that came after began, when the marks were
+// listed, can't break the lock until a session timeout after began.
+func (l *topicLock) renew(ctx context.Context, store *groupStore, began time.Time) error {
+	knocked := len(cutPrefixes(store.marks(knockMark), string(l.ownID))) > 0
+	if err := store.clearKnocks(ctx, l.ownID); err != nil {
 		return err
 	}
 	if knocked {
-		k.watchful = looksPerSession
+		l.probeChecksLeft = refreshesPerSession
 	}
-	if state := k.current(); knocked && state.term == k.own && !state.held() {
-		return nil // the answer may have come too late, which the next look shows
+	if state := l.currentState(); knocked && state.heldID == l.ownID && !state.held() {
+		return nil // the answer may have been too late, which the next refresh shows
 	}
-	k.set(lockState{term: k.own, until: began.Add(k.timeout - k.timeout/looksPerSession)})
+	l.setState(lockState{heldID: l.ownID, validUntil: began.Add(l.timeout - l.timeout/refreshesPerSession)})
 	return nil
 }
 
-// tend is look, and answers a standby's probe.
-func (k *lock) tend(ctx context.Context, conn transport.Conn) error {
-	if err := k.look(ctx, conn); err != nil {
+// refreshAndAnswerProbe is refresh, and also answers a standby's probe if one is expected.
+func (l *topicLock) refreshAndAnswerProbe(ctx context.Context, conn transport.Conn) error {
+	if err := l.refresh(ctx, conn); err != nil {
 		return err
 	}
-	return k.busy.Do(ctx, func() error {
-		if k.watchful == 0 || !k.current().held() {
+	return l.requestMu.Do(ctx, func() error {
+		if l.probeChecksLeft == 0 || !l.currentState().held() {
 			return nil
 		}
-		probed, err := newLedger(conn, k.who, k.topic).clearProbe(ctx)
-		if k.watchful--; probed {
-			k.watchful = looksPerSession
+		probed, err := newGroupStore(conn, l.consumer, l.topic).clearProbe(ctx)
+		l.probeChecksLeft--
+		if probed {
+			l.probeChecksLeft = refreshesPerSession
 		}
 		return err
 	})
 }
 
-// release gives the lock up for good.
-func (k *lock) release(ctx context.Context, conn transport.Conn) error {
-	return k.busy.Do(ctx, func() error {
-		if k.released = true; k.own == "" {
+// release deletes the reader's lock mark, and makes later refreshes fail.
+func (l *topicLock) release(ctx context.Context, conn transport.Conn) error {
+	return l.requestMu.Do(ctx, func() error {
+		l.released = true
+		if l.ownID == "" {
 			return nil
 		}
-		return newLedger(conn, k.who, k.topic).remove(ctx, lockMark, string(k.own))
+		return newGroupStore(conn, l.consumer, l.topic).removeMark(ctx, lockMark, string(l.ownID))
 	})
 }

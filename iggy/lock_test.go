@@ -17,40 +17,40 @@ import (
 const session = 4 * time.Second
 
 func singleURL(t *testing.T, url string) string {
-	return edit(t, url, nil, "groups", "single", "session_timeout", session.String())
+	return editURL(t, url, nil, "groups", "single", "session_timeout", session.String())
 }
 
 // standBy checks that a reader gets nothing for a while.
-func (f *tail) standBy(d time.Duration) {
-	f.t.Helper()
-	f.fetchFor(d)
-	if f.assigned || len(f.live())+len(f.values) > 0 {
-		f.t.Fatalf("a standby is assigned: %t, has %d leases and has read %q", f.assigned, len(f.live()), f.values)
+func (r *testReader) standBy(d time.Duration) {
+	r.t.Helper()
+	r.fetchFor(d)
+	if r.assigned || len(r.live())+len(r.values) > 0 {
+		r.t.Fatalf("a standby is assigned: %t, has %d leases and has read %q", r.assigned, len(r.live()), r.values)
 	}
 }
 
-// holding returns a reader that has read "a" and "b" and committed the first, and its network.
-func holding(t *testing.T, url string) (first *tail, network *faultnet.Net, topic string) {
+// lockHolder returns a reader that has read "a" and "b" and committed the first, and its network.
+func lockHolder(t *testing.T, url string) (first *testReader, network *faultnet.Net, topic string) {
 	b, network := iggyserver.Faulty(t, url)
 	topic = testbed.Topic(t, b, 1)
 	testbed.PutValues(t, b, topic, 0, "a", "b")
-	first = follow(t, b, inGroup(topic))
+	first = subscribe(t, b, inGroup(topic))
 	first.expect("a", "b")
 	expect.OK(t, first.commit(1))
 	return first, network, topic
 }
 
 func TestASecondReaderStandsByUntilTheFirstCloses(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		url := edit(t, expect.Env(t, env), nil, "groups", "single")
-		first, _, topic := holding(t, url)
+	onEachServer(t, func(t *testing.T, env string) {
+		url := editURL(t, expect.Env(t, env), nil, "groups", "single", "session_timeout", "20s")
+		first, _, topic := lockHolder(t, url)
 		b := testbed.Open(t, url)
-		second := follow(t, b, inGroup(topic))
+		second := subscribe(t, b, inGroup(topic))
 		second.standBy(time.Second)
 		expect.Is(t, b.Commit(expect.Context(t), "packers", broker.Offsets{{Topic: topic}: 0}), broker.ErrGroupActive)
 
 		expect.OK(t, first.Close(expect.Context(t)))
-		expect.Promptly(t, func() { second.expect("b") })
+		expect.Sooner(t, 5*time.Second, func() { second.expect("b") }) // it doesn't wait for the session timeout
 		expect.Equal(t, second.assigned, true)
 		expect.OK(t, second.Close(expect.Context(t)))
 		admin := adminFor(t, env)
@@ -59,11 +59,11 @@ func TestASecondReaderStandsByUntilTheFirstCloses(t *testing.T) {
 }
 
 func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		url := singleURL(t, expect.Env(t, env))
-		first, network, topic := holding(t, url)
+		first, network, topic := lockHolder(t, url)
 		b := testbed.Open(t, url)
-		second := follow(t, b, inGroup(topic))
+		second := subscribe(t, b, inGroup(topic))
 		second.standBy(session / 2) // so it has had an answer, and must notice the silence by itself
 
 		network.Withhold()
@@ -84,8 +84,8 @@ func TestAStandbyReplacesAReaderThatFreezes(t *testing.T) {
 
 // Another reader's takeover can come early, if the two don't agree on the time.
 func TestACommitIsRefusedOnceTheLockIsGone(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		first, _, topic := holding(t, edit(t, expect.Env(t, env), nil, "groups", "single", "session_timeout", "1h"))
+	onEachServer(t, func(t *testing.T, env string) {
+		first, _, topic := lockHolder(t, editURL(t, expect.Env(t, env), nil, "groups", "single", "session_timeout", "1h"))
 		admin := adminFor(t, env)
 		admin.do("DELETE", admin.topic(topic)+"/consumer-groups/"+admin.marks(topic, "waybill-lock")[0], nil, nil)
 		expect.Is(t, first.commit(2), broker.ErrRevoked)
@@ -94,9 +94,9 @@ func TestACommitIsRefusedOnceTheLockIsGone(t *testing.T) {
 }
 
 func TestShortTriesGetPastADeadReader(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		url := singleURL(t, expect.Env(t, env))
-		_, network, topic := holding(t, url)
+		_, network, topic := lockHolder(t, url)
 		b, start := testbed.Open(t, url), time.Now()
 		network.Down()
 		expect.Eventually(t, "a commit from outside", func() bool {
@@ -106,13 +106,14 @@ func TestShortTriesGetPastADeadReader(t *testing.T) {
 			t.Fatalf("the lock was broken after %v", took)
 		}
 		expect.Equal(t, len(adminFor(t, env).marks(topic, "waybill-knock")), 0)
-		expect.Promptly(t, func() { follow(t, b, inGroup(topic)).expect("a", "b") })
+		expect.Equal(t, len(adminFor(t, env).marks(topic, "waybill-lock")), 0) // so the next reader doesn't wait
+		subscribe(t, b, inGroup(topic)).expect("a", "b")
 	})
 }
 
 func TestOfReadersThatRaceOneGetsTheTopic(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		b := testbed.Open(t, edit(t, expect.Env(t, env), nil, "groups", "single"))
+	onEachServer(t, func(t *testing.T, env string) {
+		b := testbed.Open(t, editURL(t, expect.Env(t, env), nil, "groups", "single"))
 		for range 5 {
 			topic := testbed.Topic(t, b, 1)
 			testbed.PutValues(t, b, topic, 0, "a")
@@ -122,16 +123,16 @@ func TestOfReadersThatRaceOneGetsTheTopic(t *testing.T) {
 				racing.Go(func() { readers[i], errs[i] = b.Subscribe(expect.Context(t), inGroup(topic)) })
 			}
 			racing.Wait()
-			var tails []*tail
+			var racers []*testReader
 			for i, r := range readers {
 				expect.OK(t, errs[i])
-				tails = append(tails, &tail{t: t, Reader: r})
+				racers = append(racers, &testReader{t: t, Reader: r})
 			}
 			leases := 0
 			expect.Eventually(t, "a winner", func() bool {
-				for _, tail := range tails {
-					tail.fetchFor(0)
-					leases += len(tail.leases)
+				for _, reader := range racers {
+					reader.fetchFor(0)
+					leases += len(reader.leases)
 				}
 				return leases > 0
 			})
@@ -148,11 +149,11 @@ func TestAReaderAndItsStandbyAddNothingToTheServersState(t *testing.T) {
 	t.Parallel()
 	server, url := iggyserver.Own(t, iggyserver.HTTPEnv, iggyserver.Options{})
 	const session = 6 * time.Second
-	url = edit(t, url, nil, "session_timeout", session.String())
-	first, _, topic := holding(t, url)
+	url = editURL(t, url, nil, "session_timeout", session.String())
+	first, _, topic := lockHolder(t, url)
 	first.leases[0].SetNote("a-note")
 	expect.OK(t, first.commit(1))
-	second := follow(t, testbed.Open(t, url), inGroup(topic))
+	second := subscribe(t, testbed.Open(t, url), inGroup(topic))
 	admin := adminOf(t, url)
 	expect.Eventually(t, "an answer", func() bool { return len(admin.marks(topic, "waybill-knock")) == 0 })
 	second.standBy(time.Second)

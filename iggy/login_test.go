@@ -19,7 +19,7 @@ import (
 func TestManyRunsDoNotUseUpTheSessionsOfIggyNext(t *testing.T) {
 	t.Parallel()
 	_, url := iggyserver.Own(t, iggyserver.NextEnv, iggyserver.Options{Env: []string{"IGGY_METADATA_CLIENTS_TABLE_MAX=4"}})
-	ctx, url := expect.Context(t), edit(t, url, nil, "delivery_timeout", "10s")
+	ctx, url := expect.Context(t), editURL(t, url, nil, "delivery_timeout", "10s")
 	for run := range 8 {
 		b, topic := testbed.Open(t, url), fmt.Sprint("run-", run)
 		expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: topic, Partitions: 8}))

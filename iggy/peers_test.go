@@ -42,7 +42,7 @@ func TestPythonReadsOursAndWeReadPythons(t *testing.T) {
 	peer.Stderr = t.Output()
 	expect.Equal(t, strings.Fields(string(expect.Must(peer.Output())(t))), []string{"ff00", "3c612f3e", "ff00", "3c612f3e"})
 	for _, b := range brokers {
-		follow(t, b, broker.Subscription{Partitions: []broker.Partition{{Topic: topic, ID: 1}}}).expect("Grüße", "\x00\xff")
+		subscribe(t, b, broker.Subscription{Partitions: []broker.Partition{{Topic: topic, ID: 1}}}).expect("Grüße", "\x00\xff")
 	}
 }
 
@@ -126,14 +126,14 @@ func TestOtherClientsOddMessagesAreRead(t *testing.T) {
 		[]broker.Header{{Key: "count", Value: []byte{7, 0, 0, 0}}})
 
 	// The official client drops an empty message from the end of a reply.
-	tail := follow(t, b, alone(topic))
-	tail.expect("a", "")
+	reader := subscribe(t, b, withoutGroup(topic))
+	reader.expect("a", "")
 	testbed.PutValues(t, b, topic, 0, "b")
-	tail.expect("b")
+	reader.expect("b")
 }
 
 func TestAnyMessageSurvivesKafkaToIggyToKafka(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		// On 0.8, what one transport writes the other reads.
 		other := map[string]string{iggyserver.Env: iggyserver.HTTPEnv, iggyserver.HTTPEnv: iggyserver.Env, iggyserver.NextEnv: env}[env]
 		into, outOf := testbed.Open(t, expect.Env(t, env)), testbed.Open(t, expect.Env(t, other))

@@ -13,115 +13,119 @@ import (
 	"github.com/waybill-go/waybill/iggy/internal/transport"
 )
 
-// A piece is a chunk on its way to Fetch.
-type piece struct {
+// A polledChunk is a chunk that has been read, and that Fetch hasn't returned yet.
+type polledChunk struct {
 	broker.Chunk
 	cursor *cursor
 	size   int
 }
 
-// fetchBytes is the most that a Fetch returns. The reader holds one such lot, and over HTTP its JSON.
-func (r *reader) fetchBytes() int {
+// maxFetchBytes is the most that a Fetch returns. The reader prefetches that much again, and over HTTP
+// also holds it as JSON.
+func (r *reader) maxFetchBytes() int {
 	return max(cmp.Or(r.sub.MaxBufferedBytes, broker.DefaultMaxBufferedBytes)/8, 1)
 }
 
-// pollPartitions polls the partitions that have news, in turn, until it has enough. The
-// pieces count even with an error.
-func (r *reader) pollPartitions(ctx context.Context, conn transport.Conn) (pieces []piece, err error) {
-	if len(r.backlog) == 0 || time.Since(r.surveyed) > surveyInterval {
-		if r.backlog, err = r.survey(ctx, conn); err != nil {
+// pollPartitions polls the partitions in the backlog, one after another, until it has enough for a
+// Fetch. The chunks that it returns are valid even with an error.
+func (r *reader) pollPartitions(ctx context.Context, conn transport.Conn) (chunks []polledChunk, err error) {
+	if len(r.backlog) == 0 || time.Since(r.boundsRefreshed) > boundsMaxAge {
+		if r.backlog, err = r.refreshBounds(ctx, conn); err != nil {
 			return nil, err
 		}
-		r.surveyed = time.Now()
+		r.boundsRefreshed = time.Now()
 	}
-	limit, total := r.fetchBytes(), 0
-	for _, p := range r.inTurn() {
+	limit, total := r.maxFetchBytes(), 0
+	for _, p := range r.pollOrder() {
 		c, end := r.cursors[p], r.backlog[p]
 		if c == nil || c.lease.Revoked() {
 			delete(r.backlog, p)
 			continue
 		}
-		count := c.pace.next(limit - total)
+		count := c.sizer.nextCount(limit - total)
 		if total > 0 && count == 0 && end != c.next {
-			break // it is first in the next round, where a message of any size is read
+			break // no room; it comes first next time, when a message of any size is read
 		}
-		got, err := r.read(ctx, conn, c, end, transport.Query{Count: max(count, 1), MaxBytes: limit - total, AtLeastOne: total == 0})
-		if err != nil && !moved(err) {
-			r.backlog, r.polled = nil, p
-			return pieces, fmt.Errorf("%s: %w", p, err)
+		chunk, err := r.pollPartition(ctx, conn, c, end, transport.Query{Count: max(count, 1), MaxBytes: limit - total, AtLeastOne: total == 0})
+		if err != nil && !partitionGone(err) {
+			r.backlog, r.lastPolled = nil, p
+			return chunks, fmt.Errorf("%s: %w", p, err)
 		}
-		if got.Lease == nil && got.size > 0 {
-			break // likewise
+		if chunk.Lease == nil && chunk.size > 0 {
+			break // its next message didn't fit, so it too comes first next time
 		}
 		delete(r.backlog, p)
-		if got.Lease != nil {
-			pieces, r.polled = append(pieces, got), p
+		if chunk.Lease != nil {
+			chunks, r.lastPolled = append(chunks, chunk), p
 		}
-		if got.Next < got.End {
-			r.backlog[p] = got.End
+		if chunk.Next < chunk.End {
+			r.backlog[p] = chunk.End
 		}
-		if total += got.size; total >= min(pollBytes, limit)/2 {
+		total += chunk.size
+		if total >= min(targetPollBytes, limit)/2 {
 			break
 		}
 	}
-	return pieces, nil
+	return chunks, nil
 }
 
-// inTurn returns the backlog's partitions, from the one after the last polled. A new
-// reader begins anywhere, or else a series of short runs would starve all but the first.
-func (r *reader) inTurn() []broker.Partition {
+// pollOrder returns the backlog's partitions, beginning after the one that was polled last. A new
+// reader begins at random, or else a series of short runs would starve all but the first partition.
+func (r *reader) pollOrder() []broker.Partition {
 	partitions := slices.SortedFunc(maps.Keys(r.backlog), broker.Partition.Compare)
-	after, found := slices.BinarySearchFunc(partitions, r.polled, broker.Partition.Compare)
+	after, found := slices.BinarySearchFunc(partitions, r.lastPolled, broker.Partition.Compare)
 	if found {
 		after++
-	} else if r.polled == (broker.Partition{}) && len(partitions) > 0 {
+	} else if r.lastPolled == (broker.Partition{}) && len(partitions) > 0 {
 		after = rand.N(len(partitions))
 	}
 	return slices.Concat(partitions[after:], partitions[:after])
 }
 
-// read polls one partition, if its end has moved. A piece with a size but no lease is a message that didn't fit.
-func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end int64, q transport.Query) (piece, error) {
+// pollPartition reads the next messages of one partition, whose end offset is end. A result with a
+// size but no lease means that the next message didn't fit in q.MaxBytes.
+func (r *reader) pollPartition(ctx context.Context, conn transport.Conn, c *cursor, end int64, q transport.Query) (polledChunk, error) {
 	if end == c.next {
-		return piece{}, r.recheck(ctx, conn, c)
+		return polledChunk{}, r.verifyIfDue(ctx, conn, c)
 	}
-	// The poll begins with the last message read, which shows that the log is still the same.
-	if q.From = c.next; c.next > 0 {
-		q.From, q.Count, q.Overlap = c.next-1, q.Count+1, true
+	// The poll begins one message early. If that message is unchanged, the log is still the same.
+	q.From = c.next
+	if c.next > 0 {
+		q.From, q.Count, q.SkipFrom = c.next-1, q.Count+1, true
 	}
-	era, who, p := r.broker.server.Era(), r.pollAs(c), c.lease.Partition
-	page, err := conn.Poll(ctx, who, p, q)
+	generation, consumer, p := r.broker.server.Generation(), r.pollConsumer(c), c.lease.Partition
+	page, err := conn.Poll(ctx, consumer, p, q)
 	if err != nil {
-		c.pace.failed()
-		return piece{}, err
+		c.sizer.recordFailure()
+		return polledChunk{}, err
 	}
-	if !c.continues(page.First) {
-		return r.explain(ctx, conn, c)
+	if !c.matches(page.First) {
+		return r.handleMismatch(ctx, conn, c)
 	}
-	c.era, c.checked, c.pinned = era, time.Now(), who.Group
-	messages, shown := page.Messages, page.End
+	c.generation, c.verifiedAt, c.heldForCommit = generation, time.Now(), consumer.Group
+	messages, visibleEnd := page.Messages, page.End
 	if len(messages) > 0 {
-		shown = max(shown, messages[len(messages)-1].Offset+1)
+		visibleEnd = max(visibleEnd, messages[len(messages)-1].Offset+1)
 	}
-	mayTear := r.mayTear(c, messages, shown)
-	if err := r.reach(ctx, conn, c, shown); err != nil {
-		return piece{}, err
+	readAgain := r.mustReadAgain(c, messages, visibleEnd)
+	if err := r.advanceEnd(ctx, conn, c, visibleEnd); err != nil {
+		return polledChunk{}, err
 	}
-	if mayTear {
-		return r.read(ctx, conn, c, end, transport.Query{Count: len(messages), MaxBytes: q.MaxBytes, AtLeastOne: q.AtLeastOne})
+	if readAgain {
+		return r.pollPartition(ctx, conn, c, end, transport.Query{Count: len(messages), MaxBytes: q.MaxBytes, AtLeastOne: q.AtLeastOne})
 	}
 	if page.First.Offset > c.next {
-		r.skip(c, page.First.Offset)
+		r.skipGap(c, page.First.Offset)
 	}
-	if page.Torn != nil {
-		return r.pass(c, page.Torn, end), nil
+	if page.Hole != nil {
+		return r.skipHole(c, page.Hole, end), nil
 	}
 	if len(messages) == 0 {
-		if page.Cut {
-			c.pace.failed()
-			return piece{size: q.MaxBytes}, nil
+		if page.Full {
+			c.sizer.recordFailure()
+			return polledChunk{size: q.MaxBytes}, nil
 		}
-		return piece{}, nil
+		return polledChunk{}, nil
 	}
 	last := &messages[len(messages)-1]
 	size, log := 0, c.lease.Log()
@@ -130,49 +134,57 @@ func (r *reader) read(ctx context.Context, conn transport.Conn, c *cursor, end i
 		log.Epoch = max(log.Epoch, messages[i].Time.UnixMicro())
 	}
 	c.lease.SetLog(log)
-	c.next, c.stamp, c.exact = last.Offset+1, last.Time.UnixMicro(), true
-	c.pace.read(len(messages), size, last.Size()+messageOverhead, page.Cut)
-	return piece{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.end)}, c, size}, nil
+	c.next, c.prevTime, c.exact = last.Offset+1, last.Time.UnixMicro(), true
+	c.sizer.recordReply(len(messages), size, last.Size()+messageOverhead, page.Full)
+	return polledChunk{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.knownEnd)}, c, size}, nil
 }
 
-// mayTear reports whether messages must be read again after their flush. The first that the server takes
-// after a restart reads well from its memory, but may then land in a tear, so that its sender repeats it.
-func (r *reader) mayTear(c *cursor, messages []broker.Message, shown int64) bool {
-	if era := r.broker.server.Era(); era != c.firstEra {
-		c.firstEra, c.firstEnd = era, shown
+// mustReadAgain reports whether messages must be read again after they are flushed.
+//
+// The first message that the server takes after a restart reads well from its memory. On disk it may
+// land behind a torn write, and its sender then sends it again. Delivering it from memory would
+// deliver it twice.
+func (r *reader) mustReadAgain(c *cursor, messages []broker.Message, visibleEnd int64) bool {
+	if generation := r.broker.server.Generation(); generation != c.firstEndGeneration {
+		c.firstEndGeneration, c.firstEnd = generation, visibleEnd
 	}
-	return r.broker.flushes() && c.end <= c.firstEnd && len(messages) > 0 && messages[len(messages)-1].Offset >= c.end
+	return r.broker.needsFlush() && c.knownEnd <= c.firstEnd && len(messages) > 0 && messages[len(messages)-1].Offset >= c.knownEnd
 }
 
-// pass moves c over offsets at which a crash has left nothing to read.
-func (r *reader) pass(c *cursor, tear *transport.Tear, end int64) piece {
-	if c.exact = true; tear.Lost {
-		r.skip(c, tear.To)
+// skipHole moves c past offsets at which a crash has left nothing to read, and reports a gap if they
+// may have held messages.
+func (r *reader) skipHole(c *cursor, hole *transport.Hole, end int64) polledChunk {
+	c.exact = true
+	if hole.Lost {
+		r.skipGap(c, hole.To)
 	}
-	c.next, c.stamp = tear.To, 0
-	return piece{Chunk: broker.Chunk{Lease: c.lease, Next: c.next, End: max(end, c.end)}, cursor: c}
+	c.next, c.prevTime = hole.To, 0
+	return polledChunk{Chunk: broker.Chunk{Lease: c.lease, Next: c.next, End: max(end, c.knownEnd)}, cursor: c}
 }
 
-// recheck verifies a cursor at the end of its log, now and then: a log that
-// is replaced can grow to the same length. Each time costs the last message's bytes.
-func (r *reader) recheck(ctx context.Context, conn transport.Conn, c *cursor) error {
-	interval := r.broker.cfg.RefreshInterval * time.Duration(1+c.pace.size/pollBytes)
-	if c.era == r.broker.server.Era() && (c.stamp == 0 || time.Since(c.checked) < interval) {
+// verifyIfDue now and then verifies a cursor that is at the end of its log, because a log that was
+// replaced can grow to the same length. Each check downloads the last message, so large messages are
+// checked less often.
+func (r *reader) verifyIfDue(ctx context.Context, conn transport.Conn, c *cursor) error {
+	interval := r.broker.cfg.RefreshInterval * time.Duration(1+c.sizer.lastSize/targetPollBytes)
+	if c.generation == r.broker.server.Generation() && (c.prevTime == 0 || time.Since(c.verifiedAt) < interval) {
 		return nil
 	}
-	return r.verify(ctx, conn, c)
+	return r.verifyCursor(ctx, conn, c)
 }
 
-// explain finds out why a poll didn't begin where c is: the log has changed, or all of it has expired.
-func (r *reader) explain(ctx context.Context, conn transport.Conn, c *cursor) (piece, error) {
-	ends, err := r.review(ctx, conn, c)
-	if err != nil || c.lost || ends.First <= c.next {
-		return piece{}, err
+// handleMismatch deals with a poll that didn't begin with the message that c expects. Either the log
+// was truncated, or retention has deleted all of it.
+func (r *reader) handleMismatch(ctx context.Context, conn transport.Conn, c *cursor) (polledChunk, error) {
+	bounds, err := r.checkLog(ctx, conn, c)
+	if err != nil || c.truncated || bounds.First <= c.next {
+		return polledChunk{}, err
 	}
-	// A send can make First too high for a moment, but then its messages are there by now.
+	// A concurrent send can make bounds.First too high for a moment. In that case its messages can be
+	// read by now.
 	if m, err := peek(ctx, conn, c.lease.Partition, c.next); m != nil || err != nil {
-		return piece{}, err
+		return polledChunk{}, err
 	}
-	r.skip(c, ends.First)
-	return piece{Chunk: broker.Chunk{Lease: c.lease, Next: c.next, End: max(ends.End, c.next)}, cursor: c}, nil
+	r.skipGap(c, bounds.First)
+	return polledChunk{Chunk: broker.Chunk{Lease: c.lease, Next: c.next, End: max(bounds.End, c.next)}, cursor: c}, nil
 }

@@ -26,7 +26,7 @@ func (c countedConn) Read(p []byte) (int, error) {
 }
 
 func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		const runs, small, large, size, budget = 3, 1000, 30, 500_000, 16 << 20
 		var received atomic.Int64
 		cfg := iggyserver.ConfigOf(t, expect.Env(t, env))
@@ -35,7 +35,7 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 			return countedConn{conn, &received}, err
 		}
 		b := testbed.Closing(t, expect.Must(iggy.Open(expect.Context(t), cfg))(t))
-		sub := alone(testbed.Topic(t, b, 1))
+		sub := withoutGroup(testbed.Topic(t, b, 1))
 		for range runs {
 			testbed.PutValues(t, b, sub.Topics[0], 0, testbed.Numbers(0, small)...)
 			for range large {
@@ -43,7 +43,7 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 			}
 		}
 		sub.MaxBufferedBytes = budget
-		reader, ctx := follow(t, b, sub), expect.Context(t)
+		reader, ctx := subscribe(t, b, sub), expect.Context(t)
 		for next := int64(0); next < runs*(small+large); {
 			bytes := 0
 			for _, chunk := range expect.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
@@ -63,14 +63,14 @@ func TestLargeMessagesAfterSmallOnesComeInBoundedFetches(t *testing.T) {
 }
 
 func TestMessagesLargerThanTheBufferComeFromEveryPartition(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b := testbed.Open(t, expect.Env(t, env))
-		sub, big := alone(testbed.Topic(t, b, 3)), string(make([]byte, 200_000))
+		sub, big := withoutGroup(testbed.Topic(t, b, 3)), string(make([]byte, 200_000))
 		for id := range int32(3) {
 			testbed.PutValues(t, b, sub.Topics[0], id, "a", "b", big, big, "c")
 		}
 		sub.MaxBufferedBytes = 400_000
-		reader, ctx, next := follow(t, b, sub), expect.Context(t), map[int32]int64{}
+		reader, ctx, next := subscribe(t, b, sub), expect.Context(t), map[int32]int64{}
 		for next[0]+next[1]+next[2] < 15 {
 			count, bytes := 0, 0
 			for _, chunk := range expect.Must(reader.Fetch(ctx, time.Second))(t).Chunks {
@@ -87,7 +87,7 @@ func TestMessagesLargerThanTheBufferComeFromEveryPartition(t *testing.T) {
 }
 
 func TestNewReadersBeginWithDifferentPartitions(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b := testbed.Open(t, expect.Env(t, env))
 		topic := testbed.Topic(t, b, 3)
 		for id := range int32(3) {
@@ -95,7 +95,7 @@ func TestNewReadersBeginWithDifferentPartitions(t *testing.T) {
 		}
 		firsts := map[string]bool{}
 		expect.Eventually(t, "each partition comes first", func() bool {
-			reader := follow(t, b, broker.Subscription{Topics: []string{topic}, Group: "packers"})
+			reader := subscribe(t, b, broker.Subscription{Topics: []string{topic}, Group: "packers"})
 			reader.until("a message", func() bool { return len(reader.values) > 0 })
 			expect.OK(t, reader.Close(expect.Context(t)))
 			firsts[reader.values[0]] = true

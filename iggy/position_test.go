@@ -26,7 +26,7 @@ func locate(t *testing.T, b *iggy.Broker, p broker.Partition, position broker.Po
 }
 
 func TestATopicKeepsItsIDThroughARestartAndOnBothTransports(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		server, url := iggyserver.Own(t, env, iggyserver.Options{})
 		before := testbed.Open(t, url)
 		p := broker.Partition{Topic: testbed.Topic(t, before, 1)}
@@ -44,7 +44,7 @@ func TestATopicKeepsItsIDThroughARestartAndOnBothTransports(t *testing.T) {
 }
 
 func TestAPositionFromBeforeAPurgeCountsForNothing(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, ctx := openIggy(t, expect.Env(t, env)), expect.Context(t)
 		p := broker.Partition{Topic: testbed.Topic(t, b, 1)}
 		testbed.PutValues(t, b, p.Topic, 0, "a", "b", "c")
@@ -59,16 +59,16 @@ func TestAPositionFromBeforeAPurgeCountsForNothing(t *testing.T) {
 		expect.Equal(t, locate(t, b, p, saved).Offset, 0)
 		expect.Is(t, b.CommitCheckpoint(ctx, "packers", broker.Checkpoint{Positions: broker.Positions{p: saved}}), broker.ErrRevoked)
 		expect.Equal(t, len(expect.Must(b.Committed(ctx, "packers", p.Topic))(t)), 0)
-		sub := alone(p.Topic)
+		sub := withoutGroup(p.Topic)
 		sub.Start, sub.Logs = broker.Offsets{p: saved.Offset}, map[broker.Partition]broker.Log{p: saved.Log}
-		follow(t, b, sub).expect("d", "e", "f")
+		subscribe(t, b, sub).expect("d", "e", "f")
 	})
 }
 
 func TestAPositionInALostTailMovesToTheFirstNewMessage(t *testing.T) {
 	t.Parallel()
 	server, url := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
-	b, careless := openIggy(t, url), openIggy(t, edit(t, url, nil, "durability", "memory"))
+	b, careless := openIggy(t, url), openIggy(t, editURL(t, url, nil, "durability", "memory"))
 	p := broker.Partition{Topic: testbed.Topic(t, b, 1)}
 	testbed.PutValues(t, b, p.Topic, 0, "kept", "too")
 	testbed.PutValues(t, careless, p.Topic, 0, "lost", "too")
@@ -82,7 +82,7 @@ func TestAPositionInALostTailMovesToTheFirstNewMessage(t *testing.T) {
 }
 
 func TestNotesCoverATopicOrOnePartitionAndSurviveAPurge(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin, ctx := openIggy(t, expect.Env(t, env)), adminFor(t, env), expect.Context(t)
 		topic, group := testbed.Topic(t, b, 2), strings.Repeat("g", 200)
 		p, q := broker.Partition{Topic: topic}, broker.Partition{Topic: topic, ID: 1}
@@ -110,16 +110,17 @@ func TestNotesCoverATopicOrOnePartitionAndSurviveAPurge(t *testing.T) {
 }
 
 func TestAFirstCommitOnManyPartitionsTakesTwoMarks(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
+	onEachServer(t, func(t *testing.T, env string) {
 		b, admin, ctx := openIggy(t, expect.Env(t, env)), adminFor(t, env), expect.Context(t)
 		topic := testbed.Topic(t, b, 6)
 		testbed.PutValues(t, b, topic, 2, "a")
-		member := follow(t, b, inGroup(topic))
+		member := subscribe(t, b, inGroup(topic))
 		member.expect("a")
 		next, want := map[*broker.Lease]int64{}, broker.Offsets{}
 		for _, lease := range member.leases {
 			lease.SetNote("began")
-			if next[lease] = 0; lease.Partition.ID == 2 {
+			next[lease] = 0
+			if lease.Partition.ID == 2 {
 				next[lease] = 1
 			}
 			want[lease.Partition] = next[lease]
@@ -133,7 +134,7 @@ func TestAFirstCommitOnManyPartitionsTakesTwoMarks(t *testing.T) {
 			}
 		}
 		expect.OK(t, member.Close(ctx))
-		member = follow(t, b, inGroup(topic))
+		member = subscribe(t, b, inGroup(topic))
 		member.until("the leases", func() bool { return len(member.leases) == len(want) })
 		for _, lease := range member.leases {
 			expect.Equal(t, lease.Note(), "began")
@@ -142,8 +143,8 @@ func TestAFirstCommitOnManyPartitionsTakesTwoMarks(t *testing.T) {
 }
 
 func TestStoredMarksAreRead(t *testing.T) {
-	onEach(t, func(t *testing.T, env string) {
-		b, admin := openIggy(t, edit(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
+	onEachServer(t, func(t *testing.T, env string) {
+		b, admin := openIggy(t, editURL(t, expect.Env(t, env), nil, "groups", "single")), adminFor(t, env)
 		topic := testbed.Topic(t, b, 4)
 		const owner = "390843f2ba0d866afd6b7e469cf808c4"
 		for _, mark := range []string{
@@ -193,12 +194,12 @@ func TestACommitThatAPurgeOvertakesCountsForNothing(t *testing.T) {
 		b, before := interrupted(t, url, "PUT /")
 		topic := testbed.Topic(t, direct, 1)
 		testbed.PutValues(t, direct, topic, 0, "a", "b", "c")
-		reader := follow(t, b, inGroup(topic))
+		reader := subscribe(t, b, inGroup(topic))
 		reader.expect("a", "b", "c")
 		before.Store(new(func() {
 			admin.purge(topic)
 			testbed.PutValues(t, direct, topic, 0, refill...)
-			time.Sleep(50 * time.Millisecond)
+			time.Sleep(50 * time.Millisecond) // longer than verifyMaxAge, however fast the purge was
 		}))
 		expect.Is(t, reader.commit(3), broker.ErrRevoked)
 		expect.Equal(t, expect.Must(direct.Committed(expect.Context(t), "packers", topic))(t)[broker.Partition{Topic: topic}], 0)

@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// batchBytes is the most that one request carries, unless a single message is larger.
 	batchBytes = 1 << 20
 	// sendsInFlight leaves the rest of the pool to readers.
 	sendsInFlight = 4
@@ -20,7 +21,7 @@ const (
 func (b *Broker) newBatcher(size func(*broker.Message) int) *batcher.Batcher {
 	limit := min(batchBytes, b.cfg.MaxMessageBytes)
 	return batcher.New(batcher.Config{
-		Lookup: b.lookUp, Send: b.send, Hash: mapping.Partition, Size: size,
+		Lookup: b.lookUpTopic, Send: b.sendBatch, Hash: mapping.Partition, Size: size,
 		MaxMessageBytes: b.cfg.MaxMessageBytes, MaxBatchBytes: limit, MaxRequestBytes: limit,
 		MaxBatches: 1, MaxInFlight: sendsInFlight,
 		DeliveryTimeout: b.cfg.DeliveryTimeout, RefreshInterval: b.cfg.RefreshInterval,
@@ -32,8 +33,9 @@ func (b *Broker) Produce(m *broker.Message, route broker.Route, done func(error)
 	b.batcher.Produce(m, route, done)
 }
 
-// lookUp counts a topic's partitions, and refuses one that can't be as durable as asked.
-func (b *Broker) lookUp(ctx context.Context, name string) (nodes []int, err error) {
+// lookUpTopic is the batcher's metadata request. It returns each partition's node, which is always 0.
+// It refuses a topic that can't be as durable as the Config asks.
+func (b *Broker) lookUpTopic(ctx context.Context, name string) (nodes []int, err error) {
 	var topic transport.Topic
 	err = b.pool.Do(ctx, func(conn transport.Conn) error {
 		topic, err = conn.Topic(ctx, name)
@@ -50,15 +52,16 @@ func (b *Broker) lookUp(ctx context.Context, name string) (nodes []int, err erro
 	return make([]int, len(topic.Partitions)), nil
 }
 
-// send stores one batch, or its front.
-func (b *Broker) send(ctx context.Context, _ int, batches []batcher.Batch) {
+// sendBatch is the batcher's send request. It may store only the first messages of the batch, and then
+// shortens the batch to those.
+func (b *Broker) sendBatch(ctx context.Context, _ int, batches []batcher.Batch) {
 	batch, first := &batches[0], int64(broker.UnknownOffset)
 	err := b.pool.Do(ctx, func(conn transport.Conn) (err error) {
 		n := len(batch.Messages)
 		if b.cfg.Durability == Memory {
 			first, err = conn.Send(ctx, batch.Partition, batch.Messages)
 		} else {
-			n, first, err = b.server.Store(ctx, conn, batch.Partition, batch.Messages, b.cfg.Durability == Fsync)
+			n, first, err = b.server.SendDurably(ctx, conn, batch.Partition, batch.Messages, b.cfg.Durability == Fsync)
 		}
 		batch.Messages = batch.Messages[:n] // the batcher offers the rest again
 		return err

@@ -15,16 +15,15 @@ import (
 )
 
 const (
-	// minPatience is how long a Fetch with a shorter wait gives the server to answer.
-	minPatience = 250 * time.Millisecond
-	// leaveTimeout bounds a goodbye.
+	// leaveTimeout limits the time for leaving a group or logging out.
 	leaveTimeout = 2 * time.Second
-	// leaveGrace is what the goodbye gets of a context that has ended, as a lock that stays holds up the next reader.
+	// leaveGrace is the time that leaving still gets after the caller's context has ended, because a
+	// lock that is left behind delays the next reader.
 	leaveGrace = 250 * time.Millisecond
 )
 
-// goodbye returns the context for leaving a group or logging out.
-func goodbye(ctx context.Context) (context.Context, func()) {
+// leaveContext returns the context for leaving a group or logging out.
+func leaveContext(ctx context.Context) (context.Context, func()) {
 	ctx, stop := wait.Outlast(ctx, leaveGrace)
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	return ctx, func() { cancel(); stop() }
@@ -32,42 +31,44 @@ func goodbye(ctx context.Context) (context.Context, func()) {
 
 var errReaderClosed = fmt.Errorf("reader %w", broker.ErrClosed)
 
-// A reader polls its partitions by offset, in rounds. Its requests run aside
-// from the caller: cutting one short would cost a member its connection, and so
-// its place in the group.
+// A reader implements broker.Reader by polling its partitions by offset. Subscribe creates it.
+//
+// Its requests run as tasks, one at a time, and never on the caller's goroutine or context.
+// Interrupting a request closes its connection, which would cost a member its place in the group.
 type reader struct {
-	broker *Broker
-	sub    broker.Subscription
-	who    transport.Consumer // only with a group
-	leases lease.Table
+	broker   *Broker
+	sub      broker.Subscription
+	consumer transport.Consumer // zero without a group
+	leases   lease.Table
 
-	open    context.Context // ends when Close begins
-	shut    context.CancelFunc
-	life    context.Context // ends when the group has been left
-	stop    context.CancelFunc
-	closing sync.Once
-	spawns  sync.Mutex // keeps a new goroutine from racing with Close
-	running sync.WaitGroup
+	openCtx        context.Context // ends when Close begins
+	beginClose     context.CancelFunc
+	requestCtx     context.Context // ends when Close has left the group
+	cancelRequests context.CancelFunc
+	closeOnce      sync.Once
+	spawnMu        sync.Mutex // keeps spawn from adding a goroutine while Close waits for them
+	goroutines     sync.WaitGroup
 
-	locks   sync.Map // of topic names to a Single group's *lock
-	granted sync.Map // of the partitions that have had a lease
-	// handoff keeps a lease's end and its gap from passing a Fetch that is returning chunks.
-	handoff sync.Mutex
+	locks      sync.Map // topic name to *topicLock, in a Single group
+	everLeased sync.Map // the set of partitions that have had a lease
+	// deliverMu is held while Fetch hands out chunks, and while a gap is reported. Otherwise a gap
+	// could be computed from a cursor.delivered that Fetch is about to move.
+	deliverMu sync.Mutex
 
-	// Fetch's own.
-	pending <-chan harvest
-	outage  error
+	// Only Fetch uses these two.
+	pendingPoll <-chan pollResult
+	lastPollErr error
 
-	turn     wait.Mutex // guards the rest
-	cursors  map[broker.Partition]*cursor
-	rewound  broker.Offsets    // the lowest offset that a log has had replaced
-	claimed  map[string]string // the IDs of the topics that the locks are on
-	topics   []string
-	listed   time.Time
-	backlog  broker.Offsets // the ends of the partitions that may have more
-	surveyed time.Time
-	polled   broker.Partition // the last, so that each has its turn
-	member   membership
+	stateMu         wait.Mutex // held by the running task; guards the fields below
+	cursors         map[broker.Partition]*cursor
+	truncatedAt     broker.Offsets    // the lowest offset that each partition has reused
+	lockedTopicIDs  map[string]string // topic name to the ID that it had when its lock was last checked
+	topics          []string
+	topicsListed    time.Time
+	backlog         broker.Offsets // the ends of the partitions that may have more
+	boundsRefreshed time.Time
+	lastPolled      broker.Partition // pollOrder begins after it
+	member          membership
 }
 
 func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
@@ -75,161 +76,103 @@ func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
 		return nil, err
 	}
 	r := &reader{
-		broker: b, sub: sub, turn: wait.NewMutex(),
-		cursors: map[broker.Partition]*cursor{}, rewound: broker.Offsets{}, claimed: map[string]string{},
+		broker: b, sub: sub, stateMu: wait.NewMutex(),
+		cursors: map[broker.Partition]*cursor{}, truncatedAt: broker.Offsets{}, lockedTopicIDs: map[string]string{},
 	}
 	r.leases.Granted = sub.Granted
 	if sub.Group != "" {
-		if r.who, err = b.consumer(sub.Group); err != nil {
+		if r.consumer, err = b.consumerFor(sub.Group); err != nil {
 			return nil, fmt.Errorf("subscribe: %w", err)
 		}
 	}
-	r.life, r.stop = context.WithCancel(context.Background())
-	r.open, r.shut = context.WithCancel(r.life)
+	r.requestCtx, r.cancelRequests = context.WithCancel(context.Background())
+	r.openCtx, r.beginClose = context.WithCancel(r.requestCtx)
 	return r, nil
 }
 
-// begin takes up the partitions that exist, so that a missing right fails in Subscribe.
-func (r *reader) begin(ctx context.Context) error {
-	if r.single() {
-		r.spawn(r.keepLocks)
+// start starts the background work and takes the first leases, so that a missing right fails in
+// Subscribe.
+func (r *reader) start(ctx context.Context) error {
+	if r.inSingleGroup() {
+		r.spawn(r.refreshLocksLoop)
 	}
-	err := r.aside(ctx, func(ctx context.Context, conn transport.Conn) error {
-		_, err := r.survey(ctx, conn)
+	err := r.runDetached(ctx, func(ctx context.Context, conn transport.Conn) error {
+		_, err := r.refreshBounds(ctx, conn)
 		return err
 	})
-	if err == nil && r.who.Group {
-		r.spawn(r.keepPlace)
+	if err == nil && r.consumer.Group {
+		r.spawn(r.heartbeatLoop)
 	}
 	return err
 }
 
-// A step is work with the server. It has the reader's state to itself.
-type step func(context.Context, transport.Conn) error
+// A task is a series of requests. It has the reader's state to itself while it runs.
+type task func(context.Context, transport.Conn) error
 
-// take runs a step in its turn.
-func (r *reader) take(work step) error {
-	return r.turn.Do(r.open, func() error {
-		if r.open.Err() != nil {
+// run waits for the running task to end, and then runs work on the reader's connection.
+func (r *reader) run(work task) error {
+	return r.stateMu.Do(r.openCtx, func() error {
+		if r.openCtx.Err() != nil {
 			return errReaderClosed
 		}
-		if err := r.listTopics(r.life); err != nil {
+		if err := r.listTopics(r.requestCtx); err != nil {
 			return err
 		}
-		if r.who.Group {
-			return r.asMember(r.life, work)
+		if r.consumer.Group {
+			return r.runAsMember(r.requestCtx, work)
 		}
-		return r.broker.pool.Do(r.life, func(conn transport.Conn) error { return work(r.life, conn) })
+		return r.broker.pool.Do(r.requestCtx, func(conn transport.Conn) error { return work(r.requestCtx, conn) })
 	})
 }
 
-// aside runs a step, and waits for it while ctx lasts.
-func (r *reader) aside(ctx context.Context, work step) error {
+// runDetached runs a task on its own goroutine, and waits for it until ctx ends. The task itself isn't
+// cancelled by ctx.
+func (r *reader) runDetached(ctx context.Context, work task) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	result := make(chan error, 1)
-	r.spawn(func() { result <- r.take(work) })
+	r.spawn(func() { result <- r.run(work) })
 	select {
 	case err := <-result:
-		if err == nil || r.open.Err() == nil {
+		if err == nil || r.openCtx.Err() == nil {
 			return err
 		}
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-r.open.Done():
+	case <-r.openCtx.Done():
 	}
 	return errReaderClosed
 }
 
+// spawn runs f on a goroutine that Close waits for. It does nothing once Close has begun.
 func (r *reader) spawn(f func()) {
-	r.spawns.Lock()
-	defer r.spawns.Unlock()
-	if r.open.Err() == nil {
-		r.running.Go(f)
+	r.spawnMu.Lock()
+	defer r.spawnMu.Unlock()
+	if r.openCtx.Err() == nil {
+		r.goroutines.Go(f)
 	}
-}
-
-// A harvest is the result of one round.
-type harvest struct {
-	pieces []piece
-	more   bool
-	err    error
-}
-
-func (r *reader) startRound() {
-	pending := make(chan harvest, 1)
-	r.pending = pending
-	r.spawn(func() {
-		var h harvest
-		h.err = r.take(func(ctx context.Context, conn transport.Conn) (err error) {
-			h.pieces, err = r.pollPartitions(ctx, conn)
-			h.more = len(r.backlog) > 0
-			return err
-		})
-		pending <- h
-	})
-}
-
-// Fetch implements broker.Reader. A round that it doesn't wait out is the next call's.
-func (r *reader) Fetch(ctx context.Context, patience time.Duration) (broker.Fetched, error) {
-	if r.pending == nil {
-		r.startRound()
-	}
-	var h harvest
-	select {
-	case h = <-r.pending:
-		if r.pending, r.outage = nil, nil; h.err != nil {
-			h.err = fmt.Errorf("read: %w", h.err)
-			r.outage = h.err
-		}
-	case <-time.After(max(patience, minPatience)):
-		h.err = r.outage
-	case <-ctx.Done():
-		h.err = ctx.Err()
-	case <-r.open.Done():
-	}
-	fetched, gap := r.deliver(h.pieces)
-	if r.open.Err() != nil {
-		return fetched, errReaderClosed
-	}
-	if h.more {
-		r.startRound() // read on while the caller works
-	}
-	return fetched, cmp.Or(gap, h.err) // a failure that lasts comes again, and a gap doesn't
-}
-
-// deliver returns the news, and the chunks whose leases last. The next lease reads the others again.
-func (r *reader) deliver(pieces []piece) (broker.Fetched, error) {
-	r.handoff.Lock()
-	defer r.handoff.Unlock()
-	fetched, gap := r.leases.News()
-	for _, piece := range pieces {
-		if !piece.Lease.Revoked() {
-			fetched.Chunks, piece.cursor.delivered = append(fetched.Chunks, piece.Chunk), piece.Next
-		}
-	}
-	return fetched, gap
 }
 
 // Close implements broker.Reader.
 func (r *reader) Close(ctx context.Context) error {
-	r.closing.Do(func() {
-		r.spawns.Lock()
-		r.shut()
-		r.spawns.Unlock()
+	r.closeOnce.Do(func() {
+		r.spawnMu.Lock()
+		r.beginClose()
+		r.spawnMu.Unlock()
 		r.leases.Close()
 		if r.sub.Group != "" {
-			ctx, stop := goodbye(ctx)
+			ctx, stop := leaveContext(ctx)
 			defer stop()
-			// Hanging up leaves too, and a lock ends with its session.
-			_ = r.turn.Do(ctx, func() error { return cmp.Or(r.leave(ctx), r.releaseLocks(ctx)) })
+			// An error doesn't matter: closing the connection also leaves a group, and a lock times
+			// out.
+			_ = r.stateMu.Do(ctx, func() error { return cmp.Or(r.leaveGroups(ctx), r.releaseLocks(ctx)) })
 		}
-		r.stop()
-		r.running.Wait()
-		r.hangUp()
-		for _, k := range r.locks.Range {
-			k.(*lock).set(lockState{})
+		r.cancelRequests()
+		r.goroutines.Wait()
+		r.disconnectMember()
+		for _, lock := range r.locks.Range {
+			lock.(*topicLock).setState(lockState{})
 		}
 
 		r.broker.mu.Lock()

@@ -24,85 +24,86 @@ import (
 
 var record = flag.Bool("record", false, "record the HTTP replies in testdata again, from real servers")
 
-// An exchange is a request that a real server took, and its reply.
-type exchange struct {
+// A recordedRequest is a request that a real server took, and its reply.
+type recordedRequest struct {
 	Request string
 	Status  int
 	Reply   string
 }
 
-// A tape is a server that expects the recorded requests, in order. A reader also
+// A replayServer is a server that expects the recorded requests, in order. A reader also
 // checks its topic and its log by the clock, so a GET may come again at any time.
-type tape struct {
+type replayServer struct {
 	t         *testing.T
 	upstream  string // while recording
 	mu        sync.Mutex
-	exchanges []exchange
-	read      map[string]exchange // the latest of each GET
-	trial     string              // likewise the ID of the last message that is read back, as TRIAL
-	token     string              // the reader's, which is random, and is on the tape as LOCK
+	exchanges []recordedRequest
+	read      map[string]recordedRequest // the latest of each GET
+	canary    string                     // likewise the ID of the last message that is read back, as CANARY
+	token     string                     // the reader's, which is random, and is in the recording as LOCK
 }
 
 var lockToken = regexp.MustCompile(`waybill-lock-v1\.\w+\.(\w+)`)
 
-var trialID = regexp.MustCompile(`(57617962696c6c31)-(\w{16})`)
+var canaryID = regexp.MustCompile(`(57617962696c6c31)-(\w{16})`)
 
-func (p *tape) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (s *replayServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
-	e := exchange{Request: r.Method + " " + r.RequestURI + " " + string(body), Status: http.StatusTeapot}
+	e := recordedRequest{Request: r.Method + " " + r.RequestURI + " " + string(body), Status: http.StatusTeapot}
 	if found := lockToken.FindStringSubmatch(e.Request); found != nil {
-		p.token, e.Request = found[1], strings.ReplaceAll(e.Request, found[1], "LOCK")
+		s.token, e.Request = found[1], strings.ReplaceAll(e.Request, found[1], "LOCK")
 	}
-	if found := trialID.FindStringSubmatch(e.Request); found != nil {
+	if found := canaryID.FindStringSubmatch(e.Request); found != nil {
 		number, _ := new(big.Int).SetString(found[1]+found[2], 16)
-		p.trial, e.Request = number.String(), strings.Replace(e.Request, found[0], "TRIAL", 1)
+		s.canary, e.Request = number.String(), strings.Replace(e.Request, found[0], "CANARY", 1)
 	}
 	switch {
-	case p.upstream != "":
-		request, _ := http.NewRequest(r.Method, p.upstream+r.RequestURI, bytes.NewReader(body))
+	case s.upstream != "":
+		request, _ := http.NewRequest(r.Method, s.upstream+r.RequestURI, bytes.NewReader(body))
 		request.Header, request.Close = r.Header, true
 		if response, err := new(http.Transport).RoundTrip(request); err == nil {
 			defer response.Body.Close()
 			reply, _ := io.ReadAll(response.Body)
-			e.Status, e.Reply = response.StatusCode, strings.NewReplacer(p.token, "LOCK", p.trial, "TRIAL").Replace(string(reply))
+			e.Status, e.Reply = response.StatusCode, strings.NewReplacer(s.token, "LOCK", s.canary, "CANARY").Replace(string(reply))
 		}
-		p.exchanges = append(p.exchanges, e)
-	case len(p.exchanges) > 0 && p.exchanges[0].Request == e.Request:
-		e, p.exchanges = p.exchanges[0], p.exchanges[1:]
+		s.exchanges = append(s.exchanges, e)
+	case len(s.exchanges) > 0 && s.exchanges[0].Request == e.Request:
+		e, s.exchanges = s.exchanges[0], s.exchanges[1:]
 		if r.Method == http.MethodGet {
-			p.read[e.Request] = e
+			s.read[e.Request] = e
 		}
-	case p.read[e.Request].Status != 0:
-		e = p.read[e.Request]
+	case s.read[e.Request].Status != 0:
+		e = s.read[e.Request]
 	default:
-		p.t.Errorf("got %s\nwant %v", e.Request, p.exchanges[:min(len(p.exchanges), 1)])
+		s.t.Errorf("got %s\nwant %v", e.Request, s.exchanges[:min(len(s.exchanges), 1)])
 	}
 	w.WriteHeader(e.Status)
-	_, _ = io.WriteString(w, strings.NewReplacer("LOCK", p.token, "TRIAL", p.trial).Replace(e.Reply))
+	_, _ = io.WriteString(w, strings.NewReplacer("LOCK", s.token, "CANARY", s.canary).Replace(e.Reply))
 }
 
-// play returns the URL of a tape, and while recording its server.
-func play(t *testing.T, env, file string) (url string, server *iggyserver.Server) {
-	p := &tape{t: t, token: "LOCK", trial: "TRIAL", read: map[string]exchange{}}
+// startReplay returns the URL of a replayServer, and while recording its server.
+func startReplay(t *testing.T, env, file string) (url string, server *iggyserver.Server) {
+	s := &replayServer{t: t, token: "LOCK", canary: "CANARY", read: map[string]recordedRequest{}}
 	if *record {
 		server, _ = iggyserver.Own(t, env, iggyserver.Options{})
-		p.upstream = "http://" + server.HTTP
+		s.upstream = "http://" + server.HTTP
 	} else {
-		expect.OK(t, json.Unmarshal(expect.Must(os.ReadFile(file))(t), &p.exchanges))
+		expect.OK(t, json.Unmarshal(expect.Must(os.ReadFile(file))(t), &s.exchanges))
 	}
-	front := httptest.NewServer(p)
+	front := httptest.NewServer(s)
 	t.Cleanup(func() {
-		if front.Close(); !*record {
-			expect.Equal(t, len(p.exchanges), 0)
+		front.Close()
+		if !*record {
+			expect.Equal(t, len(s.exchanges), 0)
 			return
 		}
 		var text bytes.Buffer
 		encoder := json.NewEncoder(&text)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "\t")
-		expect.OK(t, encoder.Encode(p.exchanges))
+		expect.OK(t, encoder.Encode(s.exchanges))
 		expect.OK(t, os.WriteFile(file, regexp.MustCompile(`eyJ[\w-]+\.[\w-]+\.[\w-]+`).ReplaceAll(text.Bytes(), []byte("token")), 0o600))
 	})
 	return "iggy+http://" + iggyserver.User + ":" + iggyserver.Password + "@" + front.Listener.Addr().String() + "/shop?refresh_interval=1h&session_timeout=1h", server
@@ -112,14 +113,14 @@ func TestHTTPOnRecordedReplies(t *testing.T) {
 	t.Parallel()
 	for version, env := range map[string]string{"0.8": iggyserver.HTTPEnv, "0.9": iggyserver.NextEnv} {
 		t.Run(version, func(t *testing.T) {
-			url, _ := play(t, env, "testdata/http-"+version+".json")
+			url, _ := startReplay(t, env, "testdata/http-"+version+".json")
 			ctx := expect.Context(t)
-			_, err := broker.Open(ctx, edit(t, url, nil, "token", "wrong"))
+			_, err := broker.Open(ctx, editURL(t, url, nil, "token", "wrong"))
 			expect.Is(t, err, broker.ErrAuth)
 			b := testbed.Open(t, url)
 			sendAndRead(t, b, version == "0.9")
 
-			careless := testbed.Open(t, edit(t, url, nil, "durability", "memory"))
+			careless := testbed.Open(t, editURL(t, url, nil, "durability", "memory"))
 			expect.OK(t, broker.CreateTopic(ctx, careless, broker.Topic{Name: "volatile"}))
 			m := &broker.Message{Topic: "volatile", Value: []byte("v")}
 			expect.OK(t, send(t, careless, m))
@@ -138,13 +139,13 @@ func TestHTTPOnRecordedReplies(t *testing.T) {
 // The sender runs through a crash that leaves part of a message, so its next one lands out of reach.
 func TestATornLogOnRecordedReplies(t *testing.T) {
 	t.Parallel()
-	url, server := play(t, iggyserver.HTTPEnv, "testdata/torn-0.8.json")
+	url, server := startReplay(t, iggyserver.HTTPEnv, "testdata/torn-0.8.json")
 	ctx, b := expect.Context(t), testbed.Open(t, url)
 	expect.OK(t, broker.CreateTopic(ctx, b, broker.Topic{Name: "orders"}))
 	testbed.PutValues(t, b, "orders", 0, "a")
 	if server != nil {
 		admin := adminOf(t, strings.Replace(server.HTTPURL(), iggyserver.Stream, "shop", 1))
-		putOrphans(admin, "orders", 1)
+		putUnindexed(admin, "orders", 1)
 		flush(admin, "orders")
 		segment := newestSegment(t, server, admin, "orders")
 		server.Kill()
@@ -183,7 +184,7 @@ func sendAndRead(t *testing.T, b broker.Broker, tellsOffsets bool) {
 	bounds := expect.Must(b.Bounds(ctx, p.Topic, "missing"))(t)
 	expect.Equal(t, bounds, map[broker.Partition]broker.Bounds{p: {End: 3, Log: broker.Log{ID: bounds[p].Log.ID}}})
 
-	member := follow(t, b, inGroup(p.Topic))
+	member := subscribe(t, b, inGroup(p.Topic))
 	chunk := expect.Must(member.Fetch(ctx, expect.Patience))(t).Chunks[0]
 	expect.Equal(t, len(chunk.Messages), len(sent))
 	for i, m := range chunk.Messages {

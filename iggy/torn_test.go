@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	entry      = iggyserver.IndexEntrySize
-	orphanSize = 64 + 500 // with its header
+	entry         = iggyserver.IndexEntrySize
+	unindexedSize = 64 + 500 // with its header
 )
 
 // newestSegment returns that of a topic's first partition.
@@ -31,9 +31,9 @@ func newestSegment(t *testing.T, server *iggyserver.Server, admin *admin, name s
 	return segments[len(segments)-1]
 }
 
-// putOrphans writes the batch that a test's crash is to fall in.
-func putOrphans(admin *admin, topic string, n int) {
-	messages := slices.Repeat([]object{{"payload": []byte(strings.Repeat("?", orphanSize-64))}}, n)
+// putUnindexed writes the batch that a test's crash is to fall in.
+func putUnindexed(admin *admin, topic string, n int) {
+	messages := slices.Repeat([]object{{"payload": []byte(strings.Repeat("?", unindexedSize-64))}}, n)
 	admin.do("POST", admin.topic(topic)+"/messages", object{"partitioning": object{"kind": "partition_id", "value": "AAAAAA=="}, "messages": messages}, nil)
 }
 
@@ -41,24 +41,24 @@ func flush(admin *admin, topic string) {
 	admin.do("GET", admin.topic(topic)+"/messages/flush/0/false", nil, nil)
 }
 
-// known leaves out an orphan, which like any message whose outcome is unknown may be read.
-func known(values []string) []string {
-	return slices.DeleteFunc(values, func(v string) bool { return v == strings.Repeat("?", orphanSize-64) })
+// withoutUnindexed leaves out an unindexed message, which like any message whose outcome is unknown may be read.
+func withoutUnindexed(values []string) []string {
+	return slices.DeleteFunc(values, func(v string) bool { return v == strings.Repeat("?", unindexedSize-64) })
 }
 
-// A tear is what a crash leaves of a batch of orphans.
-type tear struct {
-	orphans int
-	logCut  int64
+// A tornWrite is what a crash leaves of a batch that has no index entries.
+type tornWrite struct {
+	unindexed int
+	logCut    int64
 }
 
 type tornTopic struct {
-	tear
-	name   string
-	stored []string
-	tails  []*tail
-	cursor await.Cursor         // from before the first tear
-	times  map[string]time.Time // before the send of some of the values
+	tornWrite
+	name    string
+	stored  []string
+	readers []*testReader
+	cursor  await.Cursor         // from before the first torn write
+	times   map[string]time.Time // before the send of some of the values
 }
 
 func (s *tornTopic) put(t *testing.T, b broker.Broker, n int) {
@@ -76,61 +76,65 @@ func (s *tornTopic) hub(t *testing.T, b broker.Broker) *await.Hub {
 	return expect.Must(await.Open(expect.Context(t), b, await.Config{Topics: []string{s.name}, Key: await.ByKey()}))(t)
 }
 
-func (s *tornTopic) expect(f *tail) {
-	f.t.Helper()
-	f.until("reading "+s.name, func() bool { f.values = known(f.values); return len(f.values) >= len(s.stored) || len(f.gaps) > 0 })
-	if !slices.Equal(f.values, s.stored) || len(f.gaps)+len(f.unread) > 0 {
-		f.t.Fatalf("%+v: read %q with the gaps %v, want %q", s.tear, f.values, f.gaps, s.stored)
+func (s *tornTopic) expect(r *testReader) {
+	r.t.Helper()
+	r.until("reading "+s.name, func() bool {
+		r.values = withoutUnindexed(r.values)
+		return len(r.values) >= len(s.stored) || len(r.gaps) > 0
+	})
+	if !slices.Equal(r.values, s.stored) || len(r.gaps)+len(r.unread) > 0 {
+		r.t.Fatalf("%+v: read %q with the gaps %v, want %q", s.tornWrite, r.values, r.gaps, s.stored)
 	}
 }
 
-// Each topic is torn twice in one segment, and has a restart without a tear after that.
+// Each topic is torn twice in one segment, and has a restart without a torn write after that.
 func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 	for _, env := range []string{iggyserver.Env, iggyserver.HTTPEnv} {
 		t.Run(env, func(t *testing.T) {
 			t.Parallel()
 			server, url := iggyserver.Own(t, env, iggyserver.Options{})
-			url = edit(t, url, nil, "refresh_interval", "100ms")
+			url = editURL(t, url, nil, "refresh_interval", "100ms")
 			sender := testbed.Open(t, url)
 			reader, network := iggyserver.Faulty(t, url)
 			var topics []*tornTopic
 			for _, before := range []int{0, 3} {
-				for _, tear := range []tear{{1, 0}, {3, 0}, {1, orphanSize - 20}, {2, 400}, {3, 400}} {
-					s := &tornTopic{tear: tear, name: testbed.Topic(t, sender, 1), times: map[string]time.Time{}}
+				for _, torn := range []tornWrite{{1, 0}, {3, 0}, {1, unindexedSize - 20}, {2, 400}, {3, 400}} {
+					s := &tornTopic{tornWrite: torn, name: testbed.Topic(t, sender, 1), times: map[string]time.Time{}}
 					if before > 0 {
 						s.put(t, sender, before)
 					}
-					s.tails = []*tail{follow(t, reader, alone(s.name)), follow(t, reader, inGroup(s.name))}
+					s.readers = []*testReader{subscribe(t, reader, withoutGroup(s.name)), subscribe(t, reader, inGroup(s.name))}
 					hub := s.hub(t, sender)
 					s.cursor = expect.Must(hub.Register(await.Wait{Key: "-"}))(t).Cursor()
 					expect.OK(t, hub.Close(expect.Context(t)))
 					topics = append(topics, s)
 				}
 			}
-			for round := range 3 {
-				network.Down() // or they would read the orphans
-				admin, segments := adminOf(t, server.HTTPURL()), map[iggyserver.Segment]tear{}
+			for restart := range 3 {
+				network.Down() // or they would read the unindexed messages
+				admin, segments := adminOf(t, server.HTTPURL()), map[iggyserver.Segment]tornWrite{}
 				for _, s := range topics {
-					if round == 2 {
+					if restart == 2 {
 						break
 					}
-					putOrphans(admin, s.name, s.orphans)
+					putUnindexed(admin, s.name, s.unindexed)
 					flush(admin, s.name)
-					segments[newestSegment(t, server, admin, s.name)] = s.tear
+					segments[newestSegment(t, server, admin, s.name)] = s.tornWrite
 				}
 				server.Kill()
-				for segment, tear := range segments {
-					expect.OK(t, segment.Shorten(int64(tear.orphans)*entry, tear.logCut))
+				for segment, torn := range segments {
+					expect.OK(t, segment.Shorten(int64(torn.unindexed)*entry, torn.logCut))
 				}
 				expect.OK(t, server.Resume(expect.Context(t)))
-				if network.Heal(); round == 1 {
+				network.Heal()
+				if restart == 1 {
 					sender = testbed.Open(t, url)
 				}
 				for _, s := range topics {
-					for _, n := range []int{1 + 4*round, 2} {
+					for _, n := range []int{1 + 4*restart, 2} {
 						s.put(t, sender, n)
-						for _, f := range s.tails {
-							s.expect(f)
+						for _, r := range s.readers {
+							s.expect(r)
 						}
 					}
 				}
@@ -147,9 +151,9 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 
 func (s *tornTopic) readInEveryWay(t *testing.T, b broker.Broker) {
 	ctx, p := expect.Context(t), broker.Partition{Topic: s.name}
-	s.expect(follow(t, b, oneByOne(alone(s.name))))
+	s.expect(subscribe(t, b, oneByOne(withoutGroup(s.name))))
 	all := testbed.ReadAll(t, b, s.name)
-	expect.Equal(t, known(testbed.Values(all)), s.stored)
+	expect.Equal(t, withoutUnindexed(testbed.Values(all)), s.stored)
 	for value, at := range s.times {
 		offset := expect.Must(b.OffsetsAt(ctx, at, s.name))(t)[p]
 		expect.Equal(t, string(all[slices.IndexFunc(all, func(m broker.Message) bool { return m.Offset >= offset })].Value), value)
@@ -180,7 +184,7 @@ func (s *tornTopic) readInEveryWay(t *testing.T, b broker.Broker) {
 }
 
 // The senders' first messages race for the torn place, and the readers see them while they are only in memory.
-func TestSendersAndReadersMeetAtATear(t *testing.T) {
+func TestSendersAndReadersRaceAfterATornWrite(t *testing.T) {
 	t.Parallel()
 	server, _ := iggyserver.Own(t, iggyserver.Env, iggyserver.Options{})
 	urls := []string{server.URL(), server.HTTPURL()}
@@ -189,14 +193,14 @@ func TestSendersAndReadersMeetAtATear(t *testing.T) {
 	for i := range 12 {
 		topic := testbed.Topic(t, brokers[0], 1)
 		testbed.PutValues(t, brokers[0], topic, 0, "before")
-		putOrphans(admin, topic, 1+i%2)
+		putUnindexed(admin, topic, 1+i%2)
 		flush(admin, topic)
 		cuts[topic] = [2]int64{int64(1+i%2) * entry, []int64{0, 10, 400}[i%3]}
 	}
 	crashAndCut(t, server, cuts)
 	const each = 20
 	for topic := range cuts {
-		tails := []*tail{follow(t, brokers[0], alone(topic)), follow(t, brokers[1], alone(topic))}
+		readers := []*testReader{subscribe(t, brokers[0], withoutGroup(topic)), subscribe(t, brokers[1], withoutGroup(topic))}
 		var running sync.WaitGroup
 		for i, b := range brokers {
 			running.Go(func() {
@@ -205,16 +209,16 @@ func TestSendersAndReadersMeetAtATear(t *testing.T) {
 				}
 			})
 		}
-		for _, f := range tails {
+		for _, r := range readers {
 			running.Go(func() {
-				f.until("all messages", func() bool { f.values = known(f.values); return len(f.values) > each*len(brokers) })
+				r.until("all messages", func() bool { r.values = withoutUnindexed(r.values); return len(r.values) > each*len(brokers) })
 			})
 		}
 		running.Wait()
-		for _, f := range tails {
-			f.expectGaps(nil, nil)
+		for _, r := range readers {
+			r.expectGaps(nil, nil)
 			bySender := make([][]string, len(brokers))
-			for _, value := range f.values[1:] {
+			for _, value := range r.values[1:] {
 				i := expect.Must(strconv.Atoi(value))(t) / 100
 				bySender[i] = append(bySender[i], value)
 			}
@@ -233,16 +237,16 @@ func TestAMessageThatItsSenderRepeatsIsNotReadFromMemoryToo(t *testing.T) {
 			b, admin := testbed.Open(t, url), adminOf(t, server.HTTPURL())
 			topic := testbed.Topic(t, b, 1)
 			testbed.PutValues(t, b, topic, 0, "a")
-			putOrphans(admin, topic, 1)
+			putUnindexed(admin, topic, 1)
 			flush(admin, topic)
 			crashAndCut(t, server, map[string][2]int64{topic: {entry, 10}})
-			f := follow(t, testbed.Open(t, url), alone(topic))
-			f.expect("a")
+			r := subscribe(t, testbed.Open(t, url), withoutGroup(topic))
+			r.expect("a")
 			slow, beforeFlush := interrupted(t, url, flushing)
-			beforeFlush.Store(new(func() { f.fetchFor(300 * time.Millisecond) }))
+			beforeFlush.Store(new(func() { r.fetchFor(300 * time.Millisecond) }))
 			testbed.PutValues(t, slow, topic, 0, "b", "c")
-			f.expect("b", "c")
-			f.expectGaps(nil, nil)
+			r.expect("b", "c")
+			r.expectGaps(nil, nil)
 		})
 	}
 }

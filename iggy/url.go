@@ -38,7 +38,8 @@ func ConfigFromURL(u *url.URL) (Config, error) {
 	}
 	cfg.TLS, cfg.AllowCleartext = s.TLS()
 
-	// The kind of login that the URL names wins over the other kind in the environment.
+	// A token in the URL wins over a user in the environment, and a user in the URL wins over a token
+	// there.
 	user, password, token := s.User(), s.Password(), s.Token()
 	namesUser, namesToken := u.User != nil || s.String("password_env") != "", s.String("token")+s.String("token_env") != ""
 	if namesToken || !namesUser {

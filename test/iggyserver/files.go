@@ -17,18 +17,19 @@ const (
 	indexLengthAt  = 4
 )
 
-// A Segment is a pair of a partition's files. Change them only while the server is down.
+// A Segment is a log file and its index file. Change them only while the server is down.
 type Segment struct {
 	Log, Index string
 	Start      int64
 }
 
-// Segments returns at least one, and the oldest first. The numbers are the server's.
+// Segments returns a partition's segments, oldest first, and fails if it has none. stream and topic
+// are the server's numeric ids.
 func (s *Server) Segments(stream, topic int, partition int32) ([]Segment, error) {
 	return segmentsIn(fmt.Sprintf("%s/data/streams/%d/topics/%d/partitions/%d", s.Dir, stream, topic, partition))
 }
 
-// NewestSegments returns that of every partition.
+// NewestSegments returns the newest segment of every partition.
 func (s *Server) NewestSegments() (newest []Segment, err error) {
 	dirs, _ := filepath.Glob(s.Dir + "/data/streams/*/topics/*/partitions/*")
 	for _, dir := range dirs {
@@ -60,7 +61,7 @@ func segmentsIn(dir string) (segments []Segment, err error) {
 // End returns the offset after the last in an index of Iggy 0.8, and the length of the log up to there.
 func (s Segment) End() (offset, length int64, err error) {
 	index, err := os.ReadFile(s.Index)
-	if errors.Is(err, os.ErrNotExist) { // the kill came between creating the two
+	if errors.Is(err, os.ErrNotExist) { // the server was killed between creating the log and the index
 		return s.Start, 0, nil
 	}
 	if err != nil || len(index) < IndexEntrySize {

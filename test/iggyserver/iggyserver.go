@@ -80,7 +80,8 @@ func (s *Server) Resume(ctx context.Context) (err error) {
 	if s.process, err = process.Start(cmd, filepath.Join(s.Dir, "server.log")); err != nil {
 		return err
 	}
-	// A killed server's ports linger, so only a login shows the new one. That can outlast one attempt's context.
+	// A killed server's ports can still accept for a moment, so only a login shows that the new one is
+	// up. A login can take longer than one attempt is given, so it uses the outer context.
 	return s.process.Await(ctx, func(context.Context) error {
 		b, err := broker.Open(ctx, s.HTTPURL())
 		if err != nil {

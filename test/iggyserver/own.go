@@ -33,8 +33,9 @@ func Faulty(t testing.TB, url string) (*iggy.Broker, *faultnet.Net) {
 	return testbed.Closing(t, expect.Must(iggy.Open(expect.Context(t), cfg))(t)), network
 }
 
-// Own starts a server of the test's own, of the version that one of the
-// variables above stands for, or skips the test. It returns that variable's kind of URL.
+// Own starts a server that only this test uses, or skips the test if the program is missing. env is
+// one of the variables above, and chooses the server's version and the transport of the URL that is
+// returned.
 func Own(t testing.TB, env string, options Options) (server *Server, url string) {
 	t.Helper()
 	expect.Env(t, env)

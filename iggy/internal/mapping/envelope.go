@@ -9,8 +9,8 @@ import (
 
 const envelopeVersion = "1"
 
-// seal returns a payload with the key, the value, and each header's name and value.
-func seal(m *broker.Message) []byte {
+// encodeEnvelope returns a payload with the key, the value, and each header's name and value.
+func encodeEnvelope(m *broker.Message) []byte {
 	payload := appendPart(appendPart(make([]byte, 0, Size(m)), m.Key), m.Value)
 	for _, h := range m.Headers {
 		payload = append(binary.AppendUvarint(payload, uint64(len(h.Key))+1), h.Key...)
@@ -27,8 +27,8 @@ func appendPart(payload, part []byte) []byte {
 	return append(binary.AppendUvarint(payload, uint64(len(part))+1), part...)
 }
 
-// unseal replaces m's fields with those in its value, if that is a whole envelope.
-func unseal(m *broker.Message) bool {
+// decodeEnvelope replaces m's fields with those in its value, if that is a whole envelope.
+func decodeEnvelope(m *broker.Message) bool {
 	rest, whole := m.Value, true
 	next := func() (part []byte) {
 		length, n := binary.Uvarint(rest)
@@ -36,7 +36,8 @@ func unseal(m *broker.Message) bool {
 			whole = false
 			return nil
 		}
-		if rest = rest[n:]; length > 0 {
+		rest = rest[n:]
+		if length > 0 {
 			part, rest = rest[:length-1:length-1], rest[length-1:]
 		}
 		return part

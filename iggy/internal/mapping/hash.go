@@ -22,8 +22,8 @@ func xxh32(data []byte) uint32 {
 			}
 		}
 		h = 0
-		for i, turn := range [4]int{1, 7, 12, 18} {
-			h += bits.RotateLeft32(lanes[i], turn)
+		for i, shift := range [4]int{1, 7, 12, 18} {
+			h += bits.RotateLeft32(lanes[i], shift)
 		}
 	}
 	for h += length; len(data) >= 4; data = data[4:] {

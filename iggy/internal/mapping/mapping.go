@@ -35,7 +35,7 @@ const (
 	kindRaw, kindString = 1, 2
 )
 
-// Size is the most that Encode makes of m.
+// Size is the most bytes that Encode produces for m.
 func Size(m *broker.Message) int {
 	const ownHeaders = 4*fieldOverhead + len(keyHeader) + len(orderHeader)
 	return m.Size() + len(m.Headers)*(2*fieldOverhead+1) + ownHeaders
@@ -43,9 +43,9 @@ func Size(m *broker.Message) int {
 
 // Encode returns m's payload, and appends its header block to block.
 func Encode(block []byte, m *broker.Message) (payload, extended []byte) {
-	order, ok := arrange(m)
+	order, ok := headerOrder(m)
 	if !ok {
-		return seal(m), AppendHeader(block, envelopeHeader, []byte(envelopeVersion))
+		return encodeEnvelope(m), AppendHeader(block, envelopeHeader, []byte(envelopeVersion))
 	}
 	for _, h := range m.Headers {
 		block = AppendHeader(block, h.Key, h.Value)
@@ -59,9 +59,9 @@ func Encode(block []byte, m *broker.Message) (payload, extended []byte) {
 	return m.Value, block
 }
 
-// arrange reports whether m fits an ordinary message. If its headers aren't
-// sorted by name, order has the place of each one that is, in turn.
-func arrange(m *broker.Message) (order []byte, ok bool) {
+// headerOrder reports whether m fits in an ordinary message. If its headers aren't sorted by name,
+// order[i] is the index of the header that comes at i when they are sorted.
+func headerOrder(m *broker.Message) (order []byte, ok bool) {
 	fits := func(length int) bool { return length >= 1 && length <= maxField }
 	if len(m.Value) == 0 || m.Key != nil && !fits(len(m.Key)) || len(m.Headers) > maxField || Size(m)-len(m.Value) > maxBlock {
 		return nil, false
@@ -77,15 +77,15 @@ func arrange(m *broker.Message) (order []byte, ok bool) {
 	if sorted {
 		return nil, true
 	}
-	order = places(len(m.Headers))
+	order = indexes(len(m.Headers))
 	byName := func(a, b byte) int { return strings.Compare(m.Headers[a].Key, m.Headers[b].Key) }
 	slices.SortFunc(order, byName)
 	order = slices.CompactFunc(order, func(a, b byte) bool { return byName(a, b) == 0 })
 	return order, len(order) == len(m.Headers)
 }
 
-// places returns 0 to n-1.
-func places(n int) []byte {
+// indexes returns 0 to n-1.
+func indexes(n int) []byte {
 	all := make([]byte, n)
 	for i := range all {
 		all[i] = byte(i)
@@ -103,25 +103,26 @@ func AppendHeader(block []byte, name string, value []byte) []byte {
 	return append(binary.LittleEndian.AppendUint32(append(block, kind), uint32(len(value))), value...)
 }
 
-// A Decoder reads the messages of one reply, which share its allocations. The
-// zero Decoder is ready.
+// A Decoder decodes the messages of one reply, which share its allocations. The zero Decoder is ready
+// to use.
 type Decoder struct {
-	headers []broker.Header // of the message being read
-	spare   []broker.Header // handed out piece by piece
+	headers []broker.Header // the headers of the message being decoded
+	arena   []broker.Header // unused memory for the headers of later messages
 }
 
-// Decode sets m's Key, Value and Headers to parts of payload and block. What
-// only looks like the mapping's work is passed on as it is, so that no message
-// is cut and none stops its partition.
+// Decode sets m's Key, Value and Headers to parts of payload and block. An envelope or order header
+// that isn't valid is passed on as it is, so no message loses data or blocks its partition.
 func (d *Decoder) Decode(m *broker.Message, payload, block []byte) {
-	if m.Value = slices.Clip(payload); payload == nil {
+	m.Value = slices.Clip(payload)
+	if payload == nil {
 		m.Value = []byte{}
 	}
 	last := d.headers
 	d.headers = d.headers[:0]
 	for rest := block; len(rest) > 0; {
 		var name, value []byte
-		if name, rest = cutField(rest); name != nil {
+		name, rest = cutField(rest)
+		if name != nil {
 			value, rest = cutField(rest)
 		}
 		if value == nil {
@@ -140,10 +141,10 @@ func (d *Decoder) Decode(m *broker.Message, payload, block []byte) {
 	if len(d.headers) == 0 {
 		return
 	}
-	if h := d.headers[0]; len(d.headers) == 1 && m.Key == nil && h.Key == envelopeHeader && string(h.Value) == envelopeVersion && unseal(m) {
+	if h := d.headers[0]; len(d.headers) == 1 && m.Key == nil && h.Key == envelopeHeader && string(h.Value) == envelopeVersion && decodeEnvelope(m) {
 		return
 	}
-	m.Headers = d.keep(d.headers)
+	m.Headers = d.copyHeaders(d.headers)
 	restoreOrder(m)
 }
 
@@ -159,18 +160,19 @@ func cutField(block []byte) (field, rest []byte) {
 	return rest[:length:length], rest[length:]
 }
 
-func (d *Decoder) keep(headers []broker.Header) []broker.Header {
+func (d *Decoder) copyHeaders(headers []broker.Header) []broker.Header {
 	n := len(headers)
-	if len(d.spare) < n {
-		d.spare = make([]broker.Header, max(n, 64))
+	if len(d.arena) < n {
+		d.arena = make([]broker.Header, max(n, 64))
 	}
-	kept := d.spare[:n:n]
-	d.spare = d.spare[n:]
+	kept := d.arena[:n:n]
+	d.arena = d.arena[n:]
 	copy(kept, headers)
 	return kept
 }
 
-// restoreOrder applies and removes the order header, if m has one that fits.
+// restoreOrder puts m's headers in their original order and removes the order header, if m has a valid
+// one.
 func restoreOrder(m *broker.Message) {
 	at := slices.IndexFunc(m.Headers, func(h broker.Header) bool { return h.Key == orderHeader })
 	if at < 0 {
@@ -178,13 +180,14 @@ func restoreOrder(m *broker.Message) {
 	}
 	order := m.Headers[at].Value
 	check := slices.Clone(order)
-	if slices.Sort(check); len(order) != len(m.Headers)-1 || !bytes.Equal(check, places(len(order))) {
+	slices.Sort(check)
+	if len(order) != len(m.Headers)-1 || !bytes.Equal(check, indexes(len(order))) {
 		return
 	}
 	sorted := slices.Concat(m.Headers[:at], m.Headers[at+1:])
 	slices.SortStableFunc(sorted, func(a, b broker.Header) int { return strings.Compare(a.Key, b.Key) })
 	m.Headers = slices.Clip(m.Headers[:len(order)])
-	for i, place := range order {
-		m.Headers[place] = sorted[i]
+	for i, index := range order {
+		m.Headers[index] = sorted[i]
 	}
 }

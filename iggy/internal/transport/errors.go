@@ -19,9 +19,10 @@ var (
 	ErrBadOffset = errors.New("offset past the end")
 
 	errMalformed = errors.New("malformed reply")
-	// errGarbled is a whole reply whose messages aren't. As a refusal, it leaves its connection open.
-	errGarbled error = &refusal{text: "the server's log has part of a message"}
-	errClosed        = fmt.Errorf("broker %w", broker.ErrClosed)
+	// errPartialMessage is for a complete reply that ends inside a message. It is a serverError so
+	// that the connection stays open.
+	errPartialMessage error = &serverError{text: "the server's log has part of a message"}
+	errClosed               = fmt.Errorf("broker %w", broker.ErrClosed)
 )
 
 // Iggy's error codes.
@@ -46,9 +47,10 @@ const (
 	codeNotMember       = 5006
 )
 
-// meanings has the codes with which the server refuses a request before it acts on it.
-var meanings = map[error][]int{
-	broker.ErrUnavailable:      {codeStaleClient, codeUnauthenticated}, // a new login mends these
+// codesBySentinel maps our errors to the codes with which the server refuses a request before it acts
+// on it.
+var codesBySentinel = map[error][]int{
+	broker.ErrUnavailable:      {codeStaleClient, codeUnauthenticated}, // a new login fixes these
 	broker.ErrAuth:             {41, 42, 43, 44, 47, 53, 54},
 	broker.ErrUnknownTopic:     {codeNoResource, codeNotFound, 1009, 1010, codeNoTopic, 2011},
 	broker.ErrUnknownPartition: {3007, 3008},
@@ -57,104 +59,108 @@ var meanings = map[error][]int{
 	ErrNotOwner:                {codeNotOwner, codeNoGroup, codeNoGroupName, codeNotMember},
 }
 
-// A refusal is an error reply.
-type refusal struct {
-	code    int
-	text    string
-	meaning error // may be nil
-	// harmless is whether the request certainly changed nothing.
-	harmless bool
+// A serverError is an error that the server replied with, as opposed to a failure of the network.
+type serverError struct {
+	code     int
+	text     string
+	sentinel error // what errors.Is finds; may be nil
+	// notApplied is whether the request certainly changed nothing.
+	notApplied bool
 }
 
-func refusalOf(code int, text string) *refusal {
-	r := &refusal{code: code, text: fmt.Sprintf("Iggy error %d, %q", code, text)}
-	for meaning, codes := range meanings {
+func newServerError(code int, text string) *serverError {
+	e := &serverError{code: code, text: fmt.Sprintf("Iggy error %d, %q", code, text)}
+	for sentinel, codes := range codesBySentinel {
 		if slices.Contains(codes, code) {
-			r.meaning = meaning
+			e.sentinel = sentinel
 		}
 	}
-	r.harmless = r.meaning != nil || code == codeTopicFull
-	return r
+	e.notApplied = e.sentinel != nil || code == codeTopicFull
+	return e
 }
 
-func (r *refusal) Error() string {
-	if r.meaning == nil {
-		return r.text
+func (e *serverError) Error() string {
+	if e.sentinel == nil {
+		return e.text
 	}
-	return fmt.Sprintf("%v (%s)", r.meaning, r.text)
+	return fmt.Sprintf("%v (%s)", e.sentinel, e.text)
 }
 
-func (r *refusal) Unwrap() error { return r.meaning }
+func (e *serverError) Unwrap() error { return e.sentinel }
 
 func hasCode(err error, codes ...int) bool {
-	r, ok := errors.AsType[*refusal](err)
-	return ok && slices.Contains(codes, r.code)
+	e, ok := errors.AsType[*serverError](err)
+	return ok && slices.Contains(codes, e.code)
 }
 
-// unless returns nil for a refusal with one of the codes, and otherwise err.
-func unless(err error, codes ...int) error {
+// ignoreCodes returns nil for a serverError with one of the codes, and otherwise err.
+func ignoreCodes(err error, codes ...int) error {
 	if hasCode(err, codes...) {
 		return nil
 	}
 	return err
 }
 
-// refusedLogin makes ErrAuth of any final answer to a login, such as "not found" for a wrong token.
-func refusedLogin(err error) error {
-	if r, ok := errors.AsType[*refusal](err); ok && (r.code == codeUnauthenticated || r.code > 0 && !errors.Is(r, broker.ErrUnavailable)) {
-		r.meaning = broker.ErrAuth
+// loginError turns any definite refusal of a login into ErrAuth, such as "not found" for a wrong
+// token.
+func loginError(err error) error {
+	if e, ok := errors.AsType[*serverError](err); ok && (e.code == codeUnauthenticated || e.code > 0 && !errors.Is(e, broker.ErrUnavailable)) {
+		e.sentinel = broker.ErrAuth
 	}
 	return fmt.Errorf("log in: %w", err)
 }
 
-// unanswered classifies a failure of the network. ctx is the caller's.
-func unanswered(ctx context.Context, err error) error {
+// networkError classifies the failure of a request that got no reply. ctx is the caller's.
+func networkError(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w: %w", broker.ErrAuth, err)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// The cause is kept as text: a time-out of our own must not pass for the caller's deadline.
+	// The cause isn't wrapped, so that our own timeout doesn't look like the caller's deadline.
 	return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
 }
 
-// damaged reports whether a poll has failed on the bytes in the server's log, which no request can cause.
-func damaged(err error) bool {
-	return hasCode(err, codeBadOffset, codeBadChecksum) || errors.Is(err, errGarbled)
+// isLogDamage reports whether a poll failed because of the bytes in the server's log. No request can
+// cause these errors.
+func isLogDamage(err error) bool {
+	return hasCode(err, codeBadOffset, codeBadChecksum) || errors.Is(err, errPartialMessage)
 }
 
-// outcome marks the failure of a send that may have reached the server.
-func outcome(err error) error {
-	if r, ok := errors.AsType[*refusal](err); err == nil || ok && r.harmless {
+// sendError adds ErrOutcomeUnknown to the error of a send that was written, unless the server
+// certainly didn't apply it.
+func sendError(err error) error {
+	if e, ok := errors.AsType[*serverError](err); err == nil || ok && e.notApplied {
 		return err
 	}
 	return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, err)
 }
 
-// refusalOfReply trusts a status only as far as a proxy's would be true too: a bare 404 is no missing topic.
-func refusalOfReply(status int, body []byte) *refusal {
-	var said struct {
+// httpError classifies an HTTP error reply. The reply may be a proxy's, so a status alone counts only
+// where it would be true of a proxy too. A bare 404, for example, doesn't mean a missing topic.
+func httpError(status int, body []byte) *serverError {
+	var reply struct {
 		ID   int
 		Code string
 	}
-	r := &refusal{text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)), harmless: status < 500}
-	if json.Unmarshal(body, &said) == nil && said.ID > 0 {
-		r = refusalOf(said.ID, said.Code)
+	e := &serverError{text: fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)), notApplied: status < 500}
+	if json.Unmarshal(body, &reply) == nil && reply.ID > 0 {
+		e = newServerError(reply.ID, reply.Code)
 	}
 	switch {
 	case status == http.StatusUnauthorized:
-		r.code, r.meaning, r.harmless = codeUnauthenticated, broker.ErrUnavailable, true
+		e.code, e.sentinel, e.notApplied = codeUnauthenticated, broker.ErrUnavailable, true
 	case status == http.StatusForbidden:
-		r.meaning, r.harmless = broker.ErrAuth, true
+		e.sentinel, e.notApplied = broker.ErrAuth, true
 	case status == http.StatusRequestEntityTooLarge:
-		r.meaning, r.harmless = broker.ErrTooLarge, true
+		e.sentinel, e.notApplied = broker.ErrTooLarge, true
 	case status == http.StatusTooManyRequests:
-		r.meaning, r.harmless = broker.ErrUnavailable, true
-	case said.Code == "server_busy" || said.ID == codeNotAccepted:
-		r.meaning, r.harmless = broker.ErrUnavailable, true
+		e.sentinel, e.notApplied = broker.ErrUnavailable, true
+	case reply.Code == "server_busy" || reply.ID == codeNotAccepted:
+		e.sentinel, e.notApplied = broker.ErrUnavailable, true
 	case status >= 500:
-		r.meaning, r.harmless = broker.ErrUnavailable, false
+		e.sentinel, e.notApplied = broker.ErrUnavailable, false
 	}
-	return r
+	return e
 }

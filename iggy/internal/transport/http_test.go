@@ -16,73 +16,73 @@ import (
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
-// A proxied server keeps its connections through a restart, which only voids the tokens.
-type proxied struct {
+// A proxiedServer server keeps its connections through a restart, which only voids the tokens.
+type proxiedServer struct {
 	restarts, served atomic.Int32
-	refusal          atomic.Int32 // an error code for the next request
+	nextError        atomic.Int32 // an error code for the next request
 }
 
-func (p *proxied) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *proxiedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token := fmt.Sprint("token-", p.restarts.Load())
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/login"):
 		fmt.Fprintf(w, `{"access_token":{"token":%q}}`, token)
 	case r.Header.Get("Authorization") != "Bearer "+token:
 		w.WriteHeader(http.StatusUnauthorized)
-	case p.refusal.Load() != 0:
+	case p.nextError.Load() != 0:
 		w.WriteHeader(http.StatusServiceUnavailable)
-		fmt.Fprintf(w, `{"id":%d}`, p.refusal.Swap(0))
+		fmt.Fprintf(w, `{"id":%d}`, p.nextError.Swap(0))
 	default:
 		p.served.Add(1)
 		w.WriteHeader(http.StatusCreated)
 	}
 }
 
-func dialProxied(ctx context.Context, t *testing.T) (*proxied, *session) {
+func dialProxied(ctx context.Context, t *testing.T) (*proxiedServer, *httpConn) {
 	t.Helper()
-	p := new(proxied)
+	p := new(proxiedServer)
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
-	h, err := dialHTTP(ctx, &Server{
+	c, err := dialHTTP(ctx, &Server{
 		Address: server.Listener.Addr().String(), Stream: "shop", Token: "secret",
 		Dial: new(net.Dialer).DialContext, Timeout: time.Minute,
-	}, &logins{turn: wait.NewMutex()})
+	}, &sharedLogin{mu: wait.NewMutex()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(h.cut)
-	return p, h
+	t.Cleanup(c.abort)
+	return p, c
 }
 
 func TestAFlushFailsAfterARestartBehindAProxy(t *testing.T) {
 	ctx, orders := t.Context(), broker.Partition{Topic: "orders"}
-	server, h := dialProxied(ctx, t)
+	server, c := dialProxied(ctx, t)
 	send := func() {
 		t.Helper()
-		if _, err := h.Send(ctx, orders, []*broker.Message{{Value: []byte("a")}}); err != nil {
+		if _, err := c.Send(ctx, orders, []*broker.Message{{Value: []byte("a")}}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	send()
 	server.restarts.Add(1)
-	if err := h.Flush(ctx, orders, false); !errors.Is(err, broker.ErrUnavailable) {
+	if err := c.Flush(ctx, orders, false); !errors.Is(err, broker.ErrUnavailable) {
 		t.Fatalf("the flush of a lost message returned %v", err)
 	}
-	if err := h.logIn(ctx); err != nil {
+	if err := c.logIn(ctx); err != nil {
 		t.Fatal(err)
 	}
 	send()
-	if err := h.Flush(ctx, orders, false); err != nil {
+	if err := c.Flush(ctx, orders, false); err != nil {
 		t.Fatal(err)
 	}
 }
 
 func TestANameCannotClimbOutOfItsPath(t *testing.T) {
 	ctx := t.Context()
-	server, h := dialProxied(ctx, t)
+	server, c := dialProxied(ctx, t)
 	for _, name := range []string{".", "..", "../other", "a/../.."} {
-		_, err := h.Topic(ctx, name)
-		for _, err := range []error{err, h.DeleteOffset(ctx, Consumer{Name: name}, broker.Partition{Topic: "orders"})} {
+		_, err := c.Topic(ctx, name)
+		for _, err := range []error{err, c.DeleteOffset(ctx, Consumer{Name: name}, broker.Partition{Topic: "orders"})} {
 			if !errors.Is(err, errors.ErrUnsupported) {
 				t.Errorf("%q: got %v, want a refusal", name, err)
 			}
@@ -91,7 +91,7 @@ func TestANameCannotClimbOutOfItsPath(t *testing.T) {
 	if n := server.served.Load(); n != 0 {
 		t.Errorf("%d requests reached the server", n)
 	}
-	if err := h.DeleteOffset(ctx, Consumer{Name: "a..b/.c"}, broker.Partition{Topic: "v1..."}); err != nil {
+	if err := c.DeleteOffset(ctx, Consumer{Name: "a..b/.c"}, broker.Partition{Topic: "v1..."}); err != nil {
 		t.Error(err)
 	}
 }
@@ -99,9 +99,9 @@ func TestANameCannotClimbOutOfItsPath(t *testing.T) {
 func TestOnlyASendThatWasNotAcceptedIsRepeated(t *testing.T) {
 	const notCommitted = 57 // which may yet be
 	for code, want := range map[int32]broker.Outcome{codeNotAccepted: broker.Stored, notCommitted: broker.Unknown} {
-		server, h := dialProxied(t.Context(), t)
-		server.refusal.Store(code)
-		_, err := h.Send(t.Context(), broker.Partition{Topic: "orders"}, []*broker.Message{{Value: []byte("a")}})
+		server, c := dialProxied(t.Context(), t)
+		server.nextError.Store(code)
+		_, err := c.Send(t.Context(), broker.Partition{Topic: "orders"}, []*broker.Message{{Value: []byte("a")}})
 		if got := broker.OutcomeOf(err); got != want {
 			t.Errorf("after error %d the message is %v: %v", code, got, err)
 		}

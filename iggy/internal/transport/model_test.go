@@ -15,13 +15,13 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A model is one partition of Iggy 0.8, down to the bytes of its log. Each send is flushed.
-type model struct {
+// A modelLog is one partition of Iggy 0.8, down to the bytes of its log. Each send is flushed.
+type modelLog struct {
 	segments    []*modelSegment
 	segmentSize int
 	next, clock int64
 	count       int64 // of messages, as the server counts them
-	life        int64
+	restarts    int64
 	// parts counts the crashes that have left part of a message, and lastPart is the offset of the last.
 	parts, lastPart int64
 }
@@ -37,9 +37,9 @@ type modelEntry struct {
 	end          int
 }
 
-func (m *model) active() *modelSegment { return m.segments[len(m.segments)-1] }
+func (m *modelLog) active() *modelSegment { return m.segments[len(m.segments)-1] }
 
-func (m *model) append(id messageID, values ...[]byte) {
+func (m *modelLog) append(id messageID, values ...[]byte) {
 	s := m.active()
 	m.clock += 5000
 	for _, value := range values {
@@ -56,20 +56,20 @@ func (m *model) append(id messageID, values ...[]byte) {
 	}
 }
 
-// rotate leaves out segments so small that they end with a tear.
-func (m *model) rotate() {
+// rotate leaves out segments so small that they end with a torn write.
+func (m *modelLog) rotate() {
 	if len(m.active().log) >= m.segmentSize && len(m.active().index) > 1 && (m.parts == 0 || m.next > m.lastPart+5) {
 		m.segments = append(m.segments, &modelSegment{start: m.next})
 	}
 }
 
 // crash writes all of a batch's bytes but the last few, none of its entries, and restarts.
-func (m *model) crash(cut int, orphans ...[]byte) {
+func (m *modelLog) crash(cut int, unindexed ...[]byte) {
 	s := m.active()
 	entries, length := len(s.index), len(s.log)
-	m.append(messageID{}, orphans...)
+	m.append(messageID{}, unindexed...)
 	s.index, s.log = s.index[:entries], s.log[:max(len(s.log)-cut, length)]
-	m.next, m.count, m.clock, m.life = 0, 0, m.clock+1e5, m.life+1
+	m.next, m.count, m.clock, m.restarts = 0, 0, m.clock+1e5, m.restarts+1
 	for _, s := range m.segments {
 		if n := len(s.index); n > 0 {
 			m.next = s.index[n-1].offset + 1
@@ -100,17 +100,17 @@ func records(data []byte) (list [][]byte) {
 }
 
 // poll returns the bytes that it reads of each segment, and the number of their entries.
-func (m *model) poll(q Query) (parts [][]byte, n int, err error) {
+func (m *modelLog) poll(q Query) (parts [][]byte, n int, err error) {
 	for i, s := range m.segments {
 		from := int(max(q.From-s.start, 0))
 		switch {
 		case n == q.Count:
 			return parts, n, nil
-		case q.since == 0 && i+1 < len(m.segments) && m.segments[i+1].start <= q.From:
+		case q.fromTime == 0 && i+1 < len(m.segments) && m.segments[i+1].start <= q.From:
 			continue
-		case q.since != 0:
-			from = sort.Search(len(s.index), func(i int) bool { return s.index[i].time >= q.since })
-			same := sort.Search(len(s.index), func(i int) bool { return s.index[i].time > q.since }) - from
+		case q.fromTime != 0:
+			from = sort.Search(len(s.index), func(i int) bool { return s.index[i].time >= q.fromTime })
+			same := sort.Search(len(s.index), func(i int) bool { return s.index[i].time > q.fromTime }) - from
 			if from == len(s.index) {
 				continue
 			} else if from > 0 {
@@ -122,11 +122,11 @@ func (m *model) poll(q Query) (parts [][]byte, n int, err error) {
 		to := min(from+q.Count-n, len(s.index))
 		for j, record := range records(s.bytes(from, to)) {
 			switch {
-			case q.since != 0:
-			case (*messageHeader)(record).stamp().Offset != s.start+int64(from+j):
-				return nil, 0, refusalOf(codeBadOffset, "")
+			case q.fromTime != 0:
+			case (*messageHeader)(record).offsetAndTime().Offset != s.start+int64(from+j):
+				return nil, 0, newServerError(codeBadOffset, "")
 			case le.Uint32(record) != crc32.ChecksumIEEE(record[idAt:]):
-				return nil, 0, refusalOf(codeBadChecksum, "")
+				return nil, 0, newServerError(codeBadChecksum, "")
 			}
 		}
 		parts, n = append(parts, s.bytes(from, to)), n+to-from
@@ -134,27 +134,27 @@ func (m *model) poll(q Query) (parts [][]byte, n int, err error) {
 	return parts, n, nil
 }
 
-// A modelLink passes the model's replies through one transport's decoder.
-type modelLink struct {
+// A modelConn passes the model's replies through one transport's decoder.
+type modelConn struct {
 	Conn
-	*model
+	*modelLog
 	server   *Server
 	overHTTP bool
 }
 
-func (l modelLink) era() int64                                          { return l.life }
-func (l modelLink) Flush(context.Context, broker.Partition, bool) error { return nil }
+func (l modelConn) generation() int64                                   { return l.restarts }
+func (l modelConn) Flush(context.Context, broker.Partition, bool) error { return nil }
 
-func (l modelLink) Topic(ctx context.Context, name string) (Topic, error) {
-	return l.server.topic(ctx, l, name)
+func (l modelConn) Topic(ctx context.Context, name string) (Topic, error) {
+	return l.server.topicWithRecovery(ctx, l, name)
 }
 
-func (l modelLink) describe(context.Context, string) (Topic, error) {
+func (l modelConn) rawTopic(context.Context, string) (Topic, error) {
 	topic := newTopic(1, 1)
 	return topic, topic.setPartition(0, uint64(max(l.next-1, 0)), uint64(l.count), 0)
 }
 
-func (l modelLink) send(_ context.Context, _ broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
+func (l modelConn) sendWithID(_ context.Context, _ broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
 	var values [][]byte
 	for _, m := range messages {
 		values = append(values, m.Value)
@@ -164,7 +164,7 @@ func (l modelLink) send(_ context.Context, _ broker.Partition, messages []*broke
 	return broker.UnknownOffset, nil
 }
 
-func (l modelLink) fetch(_ context.Context, _ Consumer, p broker.Partition, q Query) (Page, error) {
+func (l modelConn) rawPoll(_ context.Context, _ Consumer, p broker.Partition, q Query) (Page, error) {
 	parts, n, err := l.poll(q)
 	current := max(l.next-1, 0)
 	if err != nil {
@@ -173,7 +173,7 @@ func (l modelLink) fetch(_ context.Context, _ Consumer, p broker.Partition, q Qu
 	if !l.overHTTP {
 		reply := le.AppendUint32(le.AppendUint64(le.AppendUint32(nil, 0), uint64(current)), uint32(n))
 		reply = append(reply, slices.Concat(parts...)...)
-		page, _, err := readPolled(&io.LimitedReader{R: bytes.NewReader(reply), N: int64(len(reply))}, p, q)
+		page, _, err := decodePollReply(&io.LimitedReader{R: bytes.NewReader(reply), N: int64(len(reply))}, p, q)
 		if err != nil {
 			return Page{}, err
 		}
@@ -185,7 +185,7 @@ func (l modelLink) fetch(_ context.Context, _ Consumer, p broker.Partition, q Qu
 			h, id := (*messageHeader)(record), slices.Clone(record[idAt:offsetAt])
 			slices.Reverse(id)
 			messages = append(messages, fmt.Sprintf(`{"header":{"id":%d,"offset":%d,"timestamp":%d},"payload":%q}`, new(big.Int).SetBytes(id),
-				uint64(h.stamp().Offset), uint64(h.stamp().Time), base64.StdEncoding.EncodeToString(record[messageHeaderSize:][:h.payloadLength()])))
+				uint64(h.offsetAndTime().Offset), uint64(h.offsetAndTime().Time), base64.StdEncoding.EncodeToString(record[messageHeaderSize:][:h.payloadLength()])))
 		}
 	}
 	reply := pageReader{partition: p, query: q}
@@ -197,7 +197,7 @@ func (l modelLink) fetch(_ context.Context, _ Consumer, p broker.Partition, q Qu
 }
 
 // String lists each entry's offset and size, and the messages that show under it.
-func (m *model) String() string {
+func (m *modelLog) String() string {
 	var text strings.Builder
 	for _, s := range m.segments {
 		fmt.Fprintf(&text, "\nsegment %d:", s.start)
@@ -206,7 +206,7 @@ func (m *model) String() string {
 			if list := records(s.bytes(i, i+1)); len(list) != 1 || len(list[0]) < len(s.bytes(i, i+1)) {
 				text.WriteString("[")
 				for _, record := range list {
-					fmt.Fprintf(&text, " %d(%d)@%d", (*messageHeader)(record).stamp().Offset, len(record), (*messageHeader)(record).stamp().Time%1e9)
+					fmt.Fprintf(&text, " %d(%d)@%d", (*messageHeader)(record).offsetAndTime().Offset, len(record), (*messageHeader)(record).offsetAndTime().Time%1e9)
 				}
 				text.WriteString("]")
 			}

@@ -34,7 +34,7 @@ func jsonReply(sizes ...int) []byte {
 }
 
 func readBinary(reply []byte, q Query) (Page, error) {
-	page, _, err := readPolled(&io.LimitedReader{R: bytes.NewReader(reply), N: int64(len(reply))}, broker.Partition{}, q)
+	page, _, err := decodePollReply(&io.LimitedReader{R: bytes.NewReader(reply), N: int64(len(reply))}, broker.Partition{}, q)
 	return page, err
 }
 
@@ -51,8 +51,8 @@ func TestBothTransportsKeepWhatFitsOfAReply(t *testing.T) {
 		"up to a huge one":        {[]int{400, huge, 1}, Query{MaxBytes: 1000, AtLeastOne: true}, []int64{5}, true},
 		"nothing":                 {[]int{huge, 1}, Query{MaxBytes: 1000}, nil, true},
 		"one that is due":         {[]int{huge, 1}, Query{MaxBytes: 1000, AtLeastOne: true}, []int64{5}, true},
-		"behind a huge overlap":   {[]int{huge, 1}, Query{From: 5, Overlap: true, MaxBytes: 1000, AtLeastOne: true}, []int64{6}, false},
-		"with the overlap erased": {[]int{1, 1}, Query{From: 2, Overlap: true, MaxBytes: 1000}, []int64{5, 6}, false},
+		"behind a huge overlap":   {[]int{huge, 1}, Query{From: 5, SkipFrom: true, MaxBytes: 1000, AtLeastOne: true}, []int64{6}, false},
+		"with the overlap erased": {[]int{1, 1}, Query{From: 2, SkipFrom: true, MaxBytes: 1000}, []int64{5, 6}, false},
 	} {
 		overTCP, err := readBinary(binaryReply(c.sizes...), c.query)
 		overHTTP, buffer := pageReader{query: c.query}, new(bytes.Buffer)
@@ -70,8 +70,8 @@ func TestBothTransportsKeepWhatFitsOfAReply(t *testing.T) {
 			for _, m := range page.Messages {
 				got = append(got, m.Offset)
 			}
-			if !reflect.DeepEqual(got, c.want) || page.Cut != c.cut || *page.First != (Stamp{Offset: 5, Time: 1000}) || page.End != 100 {
-				t.Errorf("%s: kept %v, cut %t, first %v, end %d", name, got, page.Cut, page.First, page.End)
+			if !reflect.DeepEqual(got, c.want) || page.Full != c.cut || *page.First != (OffsetAndTime{Offset: 5, Time: 1000}) || page.End != 100 {
+				t.Errorf("%s: kept %v, cut %t, first %v, end %d", name, got, page.Full, page.First, page.End)
 			}
 		}
 	}

@@ -12,70 +12,74 @@ import (
 	"github.com/waybill-go/waybill/internal/connect"
 )
 
-// A socket is a TCP connection on which requests take turns.
+// A socket is a network connection with deadlines, which makes one request at a time. Both transports
+// are built on it.
 type socket struct {
-	server *Server
-	conn   net.Conn
-	born   int64 // its era
-	broken bool
-	idle   chan error // the result of the read that watches an idle connection
+	server         *Server
+	conn           net.Conn
+	dialGeneration int64 // the Server's generation when it was dialed
+	broken         bool
+	idleRead       chan error // the result of the read that watches an idle connection
 }
 
 // Close ends the connection, and with it any membership of a group.
-func (k *socket) Close() {
-	k.broken = true
-	k.cut()
+func (sock *socket) Close() {
+	sock.broken = true
+	sock.abort()
 }
 
-// Broken reports whether the connection is of no more use.
-func (k *socket) Broken() bool { return k.broken }
+// Broken reports whether the connection has been closed, by Close or after a failure.
+func (sock *socket) Broken() bool { return sock.broken }
 
-func (k *socket) era() int64 { return k.born }
+func (sock *socket) generation() int64 { return sock.dialGeneration }
 
-func (k *socket) cut() { k.conn.Close() }
+// abort closes the connection. Unlike Close, it may be called while a request is running.
+func (sock *socket) abort() { sock.conn.Close() }
 
-func (k *socket) rest() bool {
-	if k.broken || k.conn.SetDeadline(time.Time{}) != nil {
+// startIdle starts a read that ends if the server closes the connection.
+func (sock *socket) startIdle() bool {
+	if sock.broken || sock.conn.SetDeadline(time.Time{}) != nil {
 		return false
 	}
-	k.idle = make(chan error, 1)
+	sock.idleRead = make(chan error, 1)
 	go func() {
-		_, err := k.conn.Read(make([]byte, 1))
-		k.idle <- err
+		_, err := sock.conn.Read(make([]byte, 1))
+		sock.idleRead <- err
 	}()
 	return true
 }
 
-func (k *socket) wake() bool {
-	if k.conn.SetReadDeadline(time.Unix(1, 0)) != nil {
-		k.cut()
+// endIdle interrupts that read. Any result but a timeout means that the connection is dead.
+func (sock *socket) endIdle() bool {
+	if sock.conn.SetReadDeadline(time.Unix(1, 0)) != nil {
+		sock.abort()
 	}
-	return errors.Is(<-k.idle, os.ErrDeadlineExceeded)
+	return errors.Is(<-sock.idleRead, os.ErrDeadlineExceeded)
 }
 
 // exchange runs one round trip, and interrupts it when ctx ends or the server stays silent.
 // It closes the connection unless that is known to be fit for the next request.
-func (k *socket) exchange(ctx context.Context, timeout time.Duration, roundTrip func() error) error {
+func (sock *socket) exchange(ctx context.Context, timeout time.Duration, roundTrip func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	stop := context.AfterFunc(ctx, k.cut)
-	err := k.conn.SetDeadline(time.Now().Add(timeout))
+	stop := context.AfterFunc(ctx, sock.abort)
+	err := sock.conn.SetDeadline(time.Now().Add(timeout))
 	if err == nil {
 		err = roundTrip()
 	}
-	if _, answered := errors.AsType[*refusal](err); err != nil && !answered {
-		k.Close()
-		err = unanswered(ctx, err)
+	if _, answered := errors.AsType[*serverError](err); err != nil && !answered {
+		sock.Close()
+		err = networkError(ctx, err)
 	}
 	interrupted := !stop()
 	if interrupted || errors.Is(err, broker.ErrUnavailable) {
-		k.Close()
+		sock.Close()
 	}
 	return err
 }
 
-// connect dials, and shakes hands for TLS.
+// connect dials, and does the TLS handshake if TLS is on.
 func (s *Server) connect(ctx context.Context) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
@@ -83,17 +87,17 @@ func (s *Server) connect(ctx context.Context) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	era := s.era.Add(1)
+	generation := s.generation.Add(1)
 	if conn, err = connect.Secure(ctx, conn, s.Address, s.TLS); err != nil {
 		return nil, err
 	}
 	if secure, ok := conn.(*tls.Conn); ok {
-		conn = abrupt{secure}
+		conn = hardCloseConn{secure}
 	}
-	return &socket{server: s, conn: conn, born: era}, nil
+	return &socket{server: s, conn: conn, dialGeneration: generation}, nil
 }
 
-// abrupt closes without TLS's goodbye, which can wait seconds for a silent peer.
-type abrupt struct{ *tls.Conn }
+// A hardCloseConn closes without sending TLS's close_notify, which can wait seconds for a silent peer.
+type hardCloseConn struct{ *tls.Conn }
 
-func (a abrupt) Close() error { return a.NetConn().Close() }
+func (a hardCloseConn) Close() error { return a.NetConn().Close() }

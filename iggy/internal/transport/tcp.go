@@ -58,16 +58,16 @@ var le = binary.LittleEndian
 // identifiers, and its decoders read the replies to everything but polls.
 type TCP struct {
 	*socket
-	scratch scratch
+	buffers sendBuffers
 }
 
 // DialTCP connects and logs in.
 func DialTCP(ctx context.Context, s *Server) (*TCP, error) {
-	k, err := s.connect(ctx)
+	sock, err := s.connect(ctx)
 	if err != nil {
-		return nil, unanswered(ctx, err)
+		return nil, networkError(ctx, err)
 	}
-	c := &TCP{socket: k}
+	c := &TCP{socket: sock}
 	code, request := uint32(commandTokenLogin), appendString(nil, s.Token)
 	if s.Token == "" {
 		const noVersionOrContext = "\x00\x00\x00\x00\x00\x00\x00\x00"
@@ -83,11 +83,11 @@ func DialTCP(ctx context.Context, s *Server) (*TCP, error) {
 		return c, nil
 	}
 	c.Close()
-	if _, answered := errors.AsType[*refusal](err); !answered {
+	if _, answered := errors.AsType[*serverError](err); !answered {
 		err = fmt.Errorf("%w (iggy:// speaks the TCP protocol of Iggy 0.8: for a newer server use iggy+http://, "+
 			"and check the port and the tls setting)", err)
 	}
-	return nil, refusedLogin(err)
+	return nil, loginError(err)
 }
 
 // do sends one request and passes the reply's body to decode. With a nil decode it drops the body.
@@ -148,7 +148,7 @@ func (c *TCP) readReplyHeader() (*io.LimitedReader, error) {
 	case status > 0xffff:
 		return nil, errMalformed // no Iggy code is so high
 	case status > 0:
-		return nil, refusalOfStatus(status)
+		return nil, tcpError(status)
 	}
 	return &io.LimitedReader{R: c.conn, N: int64(le.Uint32(header[4:]))}, nil
 }
@@ -162,8 +162,8 @@ func (c *TCP) skipReply() error {
 	return discard(body, body.N)
 }
 
-func refusalOfStatus(status uint32) *refusal {
-	return refusalOf(int(status), ierror.FromCode(ierror.Code(status)).Error())
+func tcpError(status uint32) *serverError {
+	return newServerError(int(status), ierror.FromCode(ierror.Code(status)).Error())
 }
 
 var discardBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
@@ -192,11 +192,11 @@ func (c *TCP) topicRequest(topic string) []byte {
 
 // consumerRequest begins a poll, or a request about a stored offset. Unless
 // partitionGiven is true, the server chooses the partition.
-func (c *TCP) consumerRequest(who Consumer, p broker.Partition, partitionGiven bool) []byte {
-	kind, id := iggcon.ConsumerKindSingle, stringID(who.Name)
-	if who.Group {
+func (c *TCP) consumerRequest(consumer Consumer, p broker.Partition, partitionGiven bool) []byte {
+	kind, id := iggcon.ConsumerKindSingle, stringID(consumer.Name)
+	if consumer.Group {
 		kind = iggcon.ConsumerKindGroup
-	} else if n, ok := number(who.Name); ok { // as over HTTP, so that both find the same offsets
+	} else if n, ok := numericID(consumer.Name); ok { // as over HTTP, so that both find the same offsets
 		id, _ = iggcon.NewIdentifier(n) // a number can't fail
 	}
 	request, _ := id.AppendBinary(append(newRequest(), byte(kind))) // it never fails

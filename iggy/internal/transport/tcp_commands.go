@@ -12,13 +12,13 @@ import (
 
 // Topic implements Conn.
 func (c *TCP) Topic(ctx context.Context, name string) (Topic, error) {
-	return c.server.topic(ctx, c, name)
+	return c.server.topicWithRecovery(ctx, c, name)
 }
 
-func (c *TCP) describe(ctx context.Context, name string) (topic Topic, err error) {
+func (c *TCP) rawTopic(ctx context.Context, name string) (topic Topic, err error) {
 	err = c.doOnTopic(ctx, name, commandGetTopic, c.topicRequest(name), func(reply []byte) error {
 		if len(reply) == 0 { // the topic or the stream is missing
-			return refusalOfStatus(codeNoTopic)
+			return tcpError(codeNoTopic)
 		}
 		details, err := iggdecode.DeserializeTopic(reply)
 		if err != nil {
@@ -47,7 +47,7 @@ func (c *TCP) Topics(ctx context.Context) (names []string, err error) {
 
 // CreateStream implements Conn.
 func (c *TCP) CreateStream(ctx context.Context) error {
-	return unless(c.do(ctx, commandCreateStream, appendString(nil, c.server.Stream), nil), codeStreamExists)
+	return ignoreCodes(c.do(ctx, commandCreateStream, appendString(nil, c.server.Stream), nil), codeStreamExists)
 }
 
 // CreateTopic implements Conn.
@@ -57,29 +57,29 @@ func (c *TCP) CreateTopic(ctx context.Context, name string, partitions uint32, _
 	request = append(request, byte(iggcon.CompressionAlgorithmNone))
 	request = le.AppendUint64(le.AppendUint64(request, defaultExpiry), defaultMaxSize)
 	request = appendString(append(request, defaultReplicas), name)
-	return unless(c.doOnTopic(ctx, name, commandCreateTopic, request, nil), codeTopicExists)
+	return ignoreCodes(c.doOnTopic(ctx, name, commandCreateTopic, request, nil), codeTopicExists)
 }
 
 // Offset implements Conn.
-func (c *TCP) Offset(ctx context.Context, who Consumer, p broker.Partition) (int64, error) {
+func (c *TCP) Offset(ctx context.Context, consumer Consumer, p broker.Partition) (int64, error) {
 	last := int64(-1)
-	err := c.doOnTopic(ctx, p.Topic, commandGetOffset, c.consumerRequest(who, p, true), func(reply []byte) error {
+	err := c.doOnTopic(ctx, p.Topic, commandGetOffset, c.consumerRequest(consumer, p, true), func(reply []byte) error {
 		if info := iggdecode.DeserializeOffset(reply); info != nil {
 			last = int64(info.StoredOffset)
 		}
 		return nil
 	})
-	return last, unless(err, codeNoGroup, codeNoGroupName)
+	return last, ignoreCodes(err, codeNoGroup, codeNoGroupName)
 }
 
 // StoreOffset implements Conn.
-func (c *TCP) StoreOffset(ctx context.Context, who Consumer, p broker.Partition, last int64) error {
-	return c.doOnTopic(ctx, p.Topic, commandStoreOffset, le.AppendUint64(c.consumerRequest(who, p, true), uint64(last)), nil)
+func (c *TCP) StoreOffset(ctx context.Context, consumer Consumer, p broker.Partition, last int64) error {
+	return c.doOnTopic(ctx, p.Topic, commandStoreOffset, le.AppendUint64(c.consumerRequest(consumer, p, true), uint64(last)), nil)
 }
 
 // DeleteOffset implements Conn.
-func (c *TCP) DeleteOffset(ctx context.Context, who Consumer, p broker.Partition) error {
-	return unless(c.doOnTopic(ctx, p.Topic, commandDeleteOffset, c.consumerRequest(who, p, true), nil), codeNoOffset)
+func (c *TCP) DeleteOffset(ctx context.Context, consumer Consumer, p broker.Partition) error {
+	return ignoreCodes(c.doOnTopic(ctx, p.Topic, commandDeleteOffset, c.consumerRequest(consumer, p, true), nil), codeNoOffset)
 }
 
 // Groups implements Conn.
@@ -98,7 +98,7 @@ func (c *TCP) CreateGroup(ctx context.Context, topic, name string) error {
 	if err := CheckName("group", name); err != nil {
 		return err
 	}
-	return unless(c.doOnTopic(ctx, topic, commandCreateGroup, appendString(c.topicRequest(topic), name), nil), codeGroupExists)
+	return ignoreCodes(c.doOnTopic(ctx, topic, commandCreateGroup, appendString(c.topicRequest(topic), name), nil), codeGroupExists)
 }
 
 // doOnGroup is do for a request that consists of a topic and one of its groups.
@@ -111,7 +111,7 @@ func (c *TCP) doOnGroup(ctx context.Context, topic, group string, code uint32, d
 
 // DeleteGroup implements Conn.
 func (c *TCP) DeleteGroup(ctx context.Context, topic, name string) error {
-	return unless(c.doOnGroup(ctx, topic, name, commandDeleteGroup, nil), codeNoGroup, codeNoGroupName)
+	return ignoreCodes(c.doOnGroup(ctx, topic, name, commandDeleteGroup, nil), codeNoGroup, codeNoGroupName)
 }
 
 // Members returns how many partitions each member of a group has, and how many the
@@ -128,7 +128,7 @@ func (c *TCP) Members(ctx context.Context, topic, group string) (perMember []int
 		partitions = int(details.PartitionsCount)
 		return nil
 	})
-	return perMember, partitions, unless(err, codeNoGroup)
+	return perMember, partitions, ignoreCodes(err, codeNoGroup)
 }
 
 // Join makes the connection a member of a group, which it creates if need be.

@@ -20,75 +20,76 @@ func SizeOverTCP(m *broker.Message) int {
 	return mapping.Size(m) + messageHeaderSize + indexEntrySize
 }
 
-// A scratch is what a connection's sends use again.
-type scratch struct {
+// sendBuffers are the buffers that a connection reuses from one send to the next.
+type sendBuffers struct {
 	out          *bufio.Writer
-	records      []record
+	encoded      []encodedMessage
 	head, blocks []byte
 }
 
-type record struct{ payload, block []byte }
+// An encodedMessage is a message's payload and its block of user headers.
+type encodedMessage struct{ payload, block []byte }
 
 // Send implements Conn.
 func (c *TCP) Send(ctx context.Context, p broker.Partition, messages []*broker.Message) (int64, error) {
-	return c.send(ctx, p, messages, messageID{})
+	return c.sendWithID(ctx, p, messages, messageID{})
 }
 
-func (c *TCP) send(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
+func (c *TCP) sendWithID(ctx context.Context, p broker.Partition, messages []*broker.Message, id messageID) (int64, error) {
 	if err := CheckName("topic", p.Topic); err != nil {
 		return broker.UnknownOffset, err
 	}
-	begun := false
+	written := false
 	err := c.exchange(ctx, c.server.Timeout, func() error {
-		begun = true
-		where := le.AppendUint32(append(c.topicRequest(p.Topic), byte(iggcon.PartitionIdKind), 4), uint32(p.ID))
-		if err := c.writeBatch(where, messages, id); err != nil {
+		written = true
+		destination := le.AppendUint32(append(c.topicRequest(p.Topic), byte(iggcon.PartitionIdKind), 4), uint32(p.ID))
+		if err := c.writeBatch(destination, messages, id); err != nil {
 			return err
 		}
 		return c.skipReply()
 	})
-	if err != nil && begun {
+	if err != nil && written {
 		c.Close() // the server may have refused without reading the whole request
-		err = outcome(err)
+		err = sendError(err)
 	}
 	return broker.UnknownOffset, err
 }
 
-// writeBatch writes the request: where the messages go, their count, an index
-// of where each one ends, and the messages.
-func (c *TCP) writeBatch(where []byte, messages []*broker.Message, id messageID) error {
-	s := &c.scratch
+// writeBatch writes a send request: the destination, the number of messages, an index of where each
+// one ends, and the messages. Payloads aren't copied into the frame first.
+func (c *TCP) writeBatch(destination []byte, messages []*broker.Message, id messageID) error {
+	s := &c.buffers
 	if s.out == nil {
 		s.out = bufio.NewWriterSize(c.conn, writeBuffer)
 	}
 	head := le.AppendUint32(le.AppendUint32(s.head[:0], 0), commandSend)
-	head = le.AppendUint32(append(le.AppendUint32(head, uint32(len(where)+4)), where...), uint32(len(messages)))
-	records, blocks, end := s.records[:0], s.blocks[:0], 0
+	head = le.AppendUint32(append(le.AppendUint32(head, uint32(len(destination)+4)), destination...), uint32(len(messages)))
+	encoded, blocks, end := s.encoded[:0], s.blocks[:0], 0
 	for _, m := range messages {
-		var r record
+		var e encodedMessage
 		start := len(blocks)
-		r.payload, blocks = mapping.Encode(blocks, m)
-		r.block = blocks[start:]
-		records, end = append(records, r), end+messageHeaderSize+len(r.payload)+len(r.block)
+		e.payload, blocks = mapping.Encode(blocks, m)
+		e.block = blocks[start:]
+		encoded, end = append(encoded, e), end+messageHeaderSize+len(e.payload)+len(e.block)
 		head = le.AppendUint64(le.AppendUint32(le.AppendUint32(head, 0), uint32(end)), 0)
 	}
 	le.PutUint32(head, uint32(len(head)-4+end))
-	s.head, s.records, s.blocks = head, records, blocks
-	defer clear(records)
+	s.head, s.encoded, s.blocks = head, encoded, blocks
+	defer clear(encoded)
 
-	// The server fills in the checksum, the offset, its own time, and an ID that is zero.
+	// The server fills in the checksum, the offset and its own time, and the ID if that is zero.
 	header := make([]byte, messageHeaderSize)
 	copy(header[idAt:], id[:])
 	write := func(data []byte) { _, _ = s.out.Write(data) } // Flush reports a failure
 	write(head)
-	for i, r := range records {
+	for i, e := range encoded {
 		le.PutUint64(header[originAt:], uint64(max(messages[i].Time.UnixMicro(), 0)))
-		le.PutUint32(header[blockLengthAt:], uint32(len(r.block)))
-		le.PutUint32(header[payloadLengthAt:], uint32(len(r.payload)))
+		le.PutUint32(header[blockLengthAt:], uint32(len(e.block)))
+		le.PutUint32(header[payloadLengthAt:], uint32(len(e.payload)))
 		write(header)
 		clear(header[idAt:offsetAt])
-		write(r.payload)
-		write(r.block)
+		write(e.payload)
+		write(e.block)
 	}
 	return s.out.Flush()
 }

@@ -81,7 +81,7 @@ func TestRequestsAreTheOfficialClientsByteForByte(t *testing.T) {
 
 	same("ping", 1, ours.Ping(ctx), theirs.Ping())
 	same("create stream", 1, ours.CreateStream(ctx), second(theirs.CreateStream("shop")))
-	same("topic", 1, second(ours.describe(ctx, "orders")), second(theirs.GetTopic(stream, topic)))
+	same("topic", 1, second(ours.rawTopic(ctx, "orders")), second(theirs.GetTopic(stream, topic)))
 	same("topics", 1, second(ours.Topics(ctx)), second(theirs.GetTopics(stream)))
 	same("create topic", 1, ours.CreateTopic(ctx, "orders", 6, true),
 		second(theirs.CreateTopic(stream, "orders", 6, iggcon.CompressionAlgorithmNone, 0, 0, nil)))
@@ -103,9 +103,9 @@ func TestRequestsAreTheOfficialClientsByteForByte(t *testing.T) {
 		same("offset", 1, second(ours.Offset(ctx, who, p)), second(theirs.GetConsumerOffset(consumer, stream, topic, id)))
 		same("store offset", 1, ours.StoreOffset(ctx, who, p, 41), theirs.StoreConsumerOffset(consumer, stream, topic, 41, id))
 		same("delete offset", 1, ours.DeleteOffset(ctx, who, p), theirs.DeleteConsumerOffset(consumer, stream, topic, id))
-		same("poll", 1, second(ours.fetch(ctx, who, p, Query{From: 41, Count: 9})),
+		same("poll", 1, second(ours.rawPoll(ctx, who, p, Query{From: 41, Count: 9})),
 			second(theirs.PollMessages(stream, topic, consumer, iggcon.OffsetPollingStrategy(41), 9, false, id)))
-		same("poll by time", 1, second(ours.fetch(ctx, who, p, Query{since: 41, Count: 9})),
+		same("poll by time", 1, second(ours.rawPoll(ctx, who, p, Query{fromTime: 41, Count: 9})),
 			second(theirs.PollMessages(stream, topic, consumer, iggcon.TimestampPollingStrategy(41), 9, false, id)))
 	}
 }
@@ -125,15 +125,15 @@ var decodedReplies = map[string]struct {
 	call    func(context.Context, *TCP) error
 	records [][]byte
 }{
-	"topic":   {func(ctx context.Context, c *TCP) error { return second(c.describe(ctx, "orders")) }, [][]byte{topicRecord, make([]byte, 40)}},
+	"topic":   {func(ctx context.Context, c *TCP) error { return second(c.rawTopic(ctx, "orders")) }, [][]byte{topicRecord, make([]byte, 40)}},
 	"topics":  {func(ctx context.Context, c *TCP) error { return second(c.Topics(ctx)) }, [][]byte{topicRecord, topicRecord}},
 	"groups":  {func(ctx context.Context, c *TCP) error { return second(c.Groups(ctx, "orders")) }, [][]byte{groupRecord, groupRecord}},
 	"members": {members, [][]byte{groupRecord, {0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0}}},
 	"offset": {func(ctx context.Context, c *TCP) error {
-		return second(c.Offset(ctx, Anyone, broker.Partition{Topic: "orders"}))
+		return second(c.Offset(ctx, Anonymous, broker.Partition{Topic: "orders"}))
 	}, [][]byte{make([]byte, 20)}},
 	"poll": {func(ctx context.Context, c *TCP) error {
-		return second(c.fetch(ctx, Anyone, broker.Partition{Topic: "orders"}, Query{Count: 1, MaxBytes: 1000}))
+		return second(c.rawPoll(ctx, Anonymous, broker.Partition{Topic: "orders"}, Query{Count: 1, MaxBytes: 1000}))
 	}, [][]byte{binaryReply(10)[:16], binaryReply(10)[16:]}},
 }
 
@@ -196,7 +196,7 @@ func TestANameThatDoesNotFitIsNotSent(t *testing.T) {
 	ctx, long := t.Context(), strings.Repeat("n", 256)
 	for _, err := range []error{
 		c.CreateTopic(ctx, long, 1, true), c.CreateGroup(ctx, "orders", long), c.DeleteGroup(ctx, "orders", long),
-		second(c.Send(ctx, broker.Partition{Topic: long}, nil)), second(c.Poll(ctx, Anyone, broker.Partition{Topic: long}, Query{})),
+		second(c.Send(ctx, broker.Partition{Topic: long}, nil)), second(c.Poll(ctx, Anonymous, broker.Partition{Topic: long}, Query{})),
 	} {
 		expect.Says(t, err, "want 1 to 255")
 	}

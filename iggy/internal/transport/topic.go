@@ -7,24 +7,27 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// A Topic is what the server knows of one.
+// A Topic is the server's description of a topic.
 type Topic struct {
-	// Created is in microseconds. Iggy 0.8 gives a slightly later time once it has restarted.
-	Created    int64
-	Partitions []broker.Bounds // by ID
-	Sizes      []int64         // of each partition's average message, in bytes
+	// Created is the creation time in microseconds. Iggy 0.8 gives a slightly later time after a
+	// restart.
+	Created      int64
+	Partitions   []broker.Bounds // indexed by partition ID
+	AverageSizes []int64         // each partition's average message size, in bytes
 	// Options is nil before Iggy 0.9.
 	Options *Options
 }
 
-// Options say what a topic does with a message before it acknowledges it.
+// Options say whether a topic writes a message to disk, and whether it calls fsync, before it
+// acknowledges the message.
 type Options struct{ Writes, Syncs bool }
 
 func newTopic(created int64, partitions int) Topic {
-	return Topic{Created: created, Partitions: make([]broker.Bounds, partitions), Sizes: make([]int64, partitions)}
+	return Topic{Created: created, Partitions: make([]broker.Bounds, partitions), AverageSizes: make([]int64, partitions)}
 }
 
-// setPartition works out a partition's ends. Its current offset is 0 both when it is empty and with one message.
+// setPartition computes a partition's bounds from its counters. The current offset is 0 both with no
+// message and with one, so the count decides.
 func (t *Topic) setPartition(id uint32, current, count, bytes uint64) error {
 	if int64(id) >= int64(len(t.Partitions)) {
 		return fmt.Errorf("%w: partition %d among %d", errMalformed, id, len(t.Partitions))
@@ -32,12 +35,12 @@ func (t *Topic) setPartition(id uint32, current, count, bytes uint64) error {
 	if current > 0 || count > 0 {
 		end := int64(current) + 1
 		t.Partitions[id] = broker.Bounds{First: max(end-int64(count), 0), End: end}
-		t.Sizes[id] = int64(bytes / max(count, 1))
+		t.AverageSizes[id] = int64(bytes / max(count, 1))
 	}
 	return nil
 }
 
-// Bounds returns one partition's ends.
+// Bounds returns one partition's bounds.
 func (t *Topic) Bounds(p broker.Partition) (broker.Bounds, error) {
 	if p.ID < 0 || int(p.ID) >= len(t.Partitions) {
 		return broker.Bounds{}, fmt.Errorf("%w: %s", broker.ErrUnknownPartition, p)
@@ -45,7 +48,7 @@ func (t *Topic) Bounds(p broker.Partition) (broker.Bounds, error) {
 	return t.Partitions[p.ID], nil
 }
 
-// BoundsOf asks for one partition's ends.
+// BoundsOf asks the server for one partition's bounds.
 func BoundsOf(ctx context.Context, c Conn, p broker.Partition) (broker.Bounds, error) {
 	topic, err := c.Topic(ctx, p.Topic)
 	if err != nil {
@@ -54,23 +57,26 @@ func BoundsOf(ctx context.Context, c Conn, p broker.Partition) (broker.Bounds, e
 	return topic.Bounds(p)
 }
 
-// An endCheck is whether a partition's end was too high, as found in an era.
+// An endCheck is a cached result of endsTooHigh. It holds until the server may have restarted.
 type endCheck struct {
-	era     int64
-	bounds  broker.Bounds
-	tooHigh bool
+	generation int64
+	bounds     broker.Bounds
+	tooHigh    bool
 }
 
-// topic implements Conn.Topic. If a crash has left a new segment with bytes and no index, Iggy 0.8
-// counts that segment's first offset as used, but not as a message. Readers would wait for it, so
-// it is left out until a message follows.
-func (s *Server) topic(ctx context.Context, c link, name string) (Topic, error) {
-	era := s.Era()
-	topic, err := c.describe(ctx, name)
+// topicWithRecovery implements Conn.Topic for both transports.
+//
+// If a crash has left a new segment with bytes but no index entry, Iggy 0.8 counts that segment's
+// first offset as used, although it has no message. Readers would wait for that message for ever, so
+// the offset is left out of the bounds until a real message follows.
+func (s *Server) topicWithRecovery(ctx context.Context, c rawConn, name string) (Topic, error) {
+	generation := s.Generation()
+	topic, err := c.rawTopic(ctx, name)
 	if err != nil {
 		return Topic{}, err
 	}
-	if s.next.Store(topic.Options != nil); topic.Options != nil {
+	s.isV09.Store(topic.Options != nil)
+	if topic.Options != nil {
 		return topic, nil
 	}
 	for id, bounds := range topic.Partitions {
@@ -78,14 +84,14 @@ func (s *Server) topic(ctx context.Context, c link, name string) (Topic, error) 
 			continue
 		}
 		p := broker.Partition{Topic: name, ID: int32(id)}
-		known, _ := s.ends.Load(p)
+		known, _ := s.endChecks.Load(p)
 		check, ok := known.(endCheck)
-		if !ok || c.era() > check.era {
-			check = endCheck{era: max(era, c.era()), bounds: bounds}
-			if check.tooHigh, err = s.mender(c, p, bounds).endsTooHigh(ctx); err != nil {
+		if !ok || c.generation() > check.generation {
+			check = endCheck{generation: max(generation, c.generation()), bounds: bounds}
+			if check.tooHigh, err = s.newRecoveryReader(c, p, bounds).endsTooHigh(ctx); err != nil {
 				return Topic{}, err
 			}
-			s.ends.Store(p, check)
+			s.endChecks.Store(p, check)
 		}
 		if check.tooHigh && check.bounds.End == bounds.End {
 			topic.Partitions[id].End--
@@ -95,11 +101,12 @@ func (s *Server) topic(ctx context.Context, c link, name string) (Topic, error) 
 	return topic, nil
 }
 
-// endsTooHigh reports whether the last offset has no message, and the count of messages agrees.
-func (m *mender) endsTooHigh(ctx context.Context) (bool, error) {
-	if last, err := m.run(ctx, Query{From: m.bounds.End - 1, Count: 1}); err != nil || last.First != nil {
+// endsTooHigh reports whether the last offset has no message, and the partition's message count
+// confirms that.
+func (r *recoveryReader) endsTooHigh(ctx context.Context) (bool, error) {
+	if last, err := r.readContiguous(ctx, Query{From: r.bounds.End - 1, Count: 1}); err != nil || last.First != nil {
 		return false, err
 	}
-	oldest, err := m.read(ctx, Query{Count: 1})
-	return err == nil && oldest.First != nil && oldest.First.Offset < m.bounds.First, err
+	oldest, err := r.readOrHole(ctx, Query{Count: 1})
+	return err == nil && oldest.First != nil && oldest.First.Offset < r.bounds.First, err
 }

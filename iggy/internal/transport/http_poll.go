@@ -18,128 +18,132 @@ const jsonSlack = 16 << 10
 
 var errFull = errors.New("the page is full")
 
-func (h *session) Poll(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
-	return h.server.poll(ctx, h, who, p, q)
+func (c *httpConn) Poll(ctx context.Context, consumer Consumer, p broker.Partition, q Query) (Page, error) {
+	return c.server.pollWithRecovery(ctx, c, consumer, p, q)
 }
 
-func (h *session) fetch(ctx context.Context, who Consumer, p broker.Partition, q Query) (Page, error) {
+func (c *httpConn) rawPoll(ctx context.Context, consumer Consumer, p broker.Partition, q Query) (Page, error) {
 	reply, kind, value := pageReader{partition: p, query: q}, "offset", q.From
-	if q.since != 0 {
-		kind, value = "timestamp", q.since
+	if q.fromTime != 0 {
+		kind, value = "timestamp", q.fromTime
 	}
-	r := get("/messages?%s&kind=%s&value=%d&count=%d&auto_commit=false", who.query(p), kind, value, q.Count)
-	if err := h.onTopic(ctx, p.Topic, r, &reply); err != nil {
+	r := get("/messages?%s&kind=%s&value=%d&count=%d&auto_commit=false", consumer.query(p), kind, value, q.Count)
+	if err := c.doOnTopic(ctx, p.Topic, r, &reply); err != nil {
 		return Page{}, err
 	}
 	return reply.Page, nil
 }
 
-// A pageReader reads the reply to a poll in one pass. encoding/json would take most of a reader's time.
+// A pageReader decodes the JSON reply to a poll in one pass. With encoding/json, decoding would take
+// most of a reader's time.
 type pageReader struct {
 	Page
 	err       error
 	partition broker.Partition
 	query     Query
-	kept      int // bytes
+	keptBytes int
 	decoder   mapping.Decoder
 }
 
-// read decodes as much of the front of body as the query needs. Its length may be
-// unknown, as -1. The error is the network's.
+// read decodes as much of body as the query needs. length is -1 if it is unknown. It returns the
+// network's errors, and leaves those of decoding in r.err.
 func (r *pageReader) read(body io.Reader, length int64, buffer *bytes.Buffer) error {
 	for limit := r.query.MaxBytes + r.query.MaxBytes/2 + jsonSlack; ; limit *= 2 { // base64 adds a third
 		buffer.Grow(max(int(min(length, int64(limit)))-buffer.Len(), 0) + bytes.MinRead)
 		if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit-buffer.Len()))); err != nil {
 			return err
 		}
-		r.Page, r.kept = Page{}, 0
+		r.Page, r.keptBytes = Page{}, 0
 		r.err = r.decode(buffer.Bytes())
 		if r.err == nil || buffer.Len() < limit {
 			return nil
 		}
-		// The text broke off at the limit. That will do, unless it hides the one message that is due.
+		// The JSON was cut off at the limit. That is enough, unless the query needs at least one
+		// message and has none yet.
 		if len(r.Messages) > 0 || r.First != nil && !r.query.AtLeastOne {
-			r.err, r.Cut = nil, true
+			r.err, r.Full = nil, true
 			return nil
 		}
 	}
 }
 
-// decode copies what it keeps of body.
+// decode decodes a reply. The page keeps no reference to body.
 func (r *pageReader) decode(body []byte) error {
-	d, listed := jx.DecodeBytes(body), false
+	d, hasMessages := jx.DecodeBytes(body), false
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) error {
 		switch string(name) {
 		case "current_offset":
 			current, err := d.Int64()
-			r.End, r.indexed = current+1, current > 0 // without entries it is 0
+			r.End, r.hasIndexEntries = current+1, current > 0 // it is 0 if the server found no index entries
 			return err
 		case "messages":
-			listed = true
-			return d.Arr(r.message)
+			hasMessages = true
+			return d.Arr(r.decodeMessage)
 		}
 		return d.Skip()
 	})
-	if r.Cut = errors.Is(err, errFull); r.Cut {
+	r.Full = errors.Is(err, errFull)
+	if r.Full {
 		return nil
 	}
-	if err != nil || !listed || r.End <= 0 || !errors.Is(d.Skip(), io.EOF) {
+	if err != nil || !hasMessages || r.End <= 0 || !errors.Is(d.Skip(), io.EOF) {
 		return errMalformed
 	}
 	return nil
 }
 
-func (r *pageReader) message(d *jx.Decoder) error {
+func (r *pageReader) decodeMessage(d *jx.Decoder) error {
 	m := broker.Message{Topic: r.partition.Topic, Partition: r.partition.ID, Offset: -1}
 	var (
 		payload, block []byte
 		id             *messageID
 	)
-	if r.query.ids {
+	if r.query.wantIDs {
 		id = new(messageID)
 	}
-	placed, skipped := false, false
+	hasHeader, skipped := false, false
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
 		switch {
 		case string(name) == "header":
-			err = readPlace(d, &m, id)
-			placed = err == nil && m.Offset >= 0 && !m.Time.IsZero()
-			skipped = placed && r.query.skips(m.Offset)
-			if placed {
-				r.see(m.Offset, m.Time.UnixMicro())
+			err = readMessageHeader(d, &m, id)
+			hasHeader = err == nil && m.Offset >= 0 && !m.Time.IsZero()
+			skipped = hasHeader && r.query.skips(m.Offset)
+			if hasHeader {
+				r.observe(m.Offset, m.Time.UnixMicro())
 			}
 		case skipped:
 			err = d.Skip()
 		case string(name) == "payload":
 			payload, err = d.Base64()
 		case string(name) == "user_headers":
-			block, err = readHeaders(d)
+			block, err = readUserHeaders(d)
 		default:
 			err = d.Skip()
 		}
 		return err
 	})
 	switch {
-	case r.query.since != 0 && (err != nil || !placed):
-		return errFull // part of an orphan has put the server out of step
-	case err != nil || !placed || payload == nil && !skipped:
+	case r.query.fromTime != 0 && (err != nil || !hasHeader):
+		return errFull // behind a partial message the server decodes garbage
+	case err != nil || !hasHeader || payload == nil && !skipped:
 		return errMalformed
 	case skipped:
 		return nil
 	}
-	r.kept += messageHeaderSize + len(payload) + len(block)
-	if r.kept > r.query.MaxBytes && (len(r.Messages) > 0 || !r.query.AtLeastOne) {
+	r.keptBytes += messageHeaderSize + len(payload) + len(block)
+	if r.keptBytes > r.query.MaxBytes && (len(r.Messages) > 0 || !r.query.AtLeastOne) {
 		return errFull
 	}
 	r.decoder.Decode(&m, payload, block)
-	if r.Messages = append(r.Messages, m); id != nil {
+	r.Messages = append(r.Messages, m)
+	if id != nil {
 		r.ids = append(r.ids, *id)
 	}
 	return nil
 }
 
-// readPlace reads the ID too, unless that is nil.
-func readPlace(d *jx.Decoder, m *broker.Message, id *messageID) error {
+// readMessageHeader reads a message's offset and time, and its ID unless id is nil.
+func readMessageHeader(d *jx.Decoder, m *broker.Message, id *messageID) error {
 	return d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
 		switch string(name) {
 		case "offset":
@@ -162,8 +166,9 @@ func readPlace(d *jx.Decoder, m *broker.Message, id *messageID) error {
 	})
 }
 
-// readHeaders returns Iggy's binary form of headers. JSON has it as a list, or else whole.
-func readHeaders(d *jx.Decoder) (block []byte, err error) {
+// readUserHeaders returns a message's user headers in Iggy's binary form. The JSON has either a list,
+// or that form in base64.
+func readUserHeaders(d *jx.Decoder) (block []byte, err error) {
 	if d.Next() != jx.Array {
 		return d.Base64()
 	}
