@@ -17,6 +17,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/waybill-go/waybill/kafka/internal/rpc"
+
 	_ "github.com/waybill-go/waybill/kafka" // so that broker.Open takes Server.URL
 )
 
@@ -83,9 +85,9 @@ func Start(cfg Config) (_ *Server, err error) {
 // clusterID gives each server an id of its own. A server that starts again on the same folder keeps its id.
 func clusterID(dataDir string) string {
 	if dataDir == "" {
-		return rand.Text()
+		return rpc.EmbeddedClusterID + "-" + rand.Text()
 	}
-	return fmt.Sprintf("%.11x", sha256.Sum256([]byte(dataDir)))
+	return fmt.Sprintf("%s-%.11x", rpc.EmbeddedClusterID, sha256.Sum256([]byte(dataDir)))
 }
 
 // lockDataDir locks the folder, because two servers would overwrite each other's logs.

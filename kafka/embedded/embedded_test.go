@@ -3,6 +3,7 @@ package embedded_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -42,4 +43,25 @@ func TestItListensOnLoopbackAndReportsATakenPort(t *testing.T) {
 	}
 	_, err := embedded.Start(embedded.Config{Listen: server.Addr()})
 	expect.Says(t, err, server.Addr())
+}
+
+func TestCompactionIsNoGap(t *testing.T) {
+	ctx, server, p := expect.Context(t), expect.Must(embedded.Start(embedded.Config{}))(t), broker.Partition{Topic: "stock"}
+	t.Cleanup(server.Close)
+	expect.Must(testbed.Admin(t, server.URL()).CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("compact")}, p.Topic))(t)
+	b := testbed.Open(t, server.URL())
+	for _, count := range []string{"3", "2", "1", "0"} {
+		testbed.Put(t, b, broker.Message{Topic: p.Topic, Key: []byte("item"), Value: []byte(count)})
+	}
+	server.Compact()
+	if first := expect.Must(b.Bounds(ctx, p.Topic))(t)[p].First; first <= 1 {
+		t.Fatalf("the log still starts at %d", first)
+	}
+
+	r := testbed.Closing(t, expect.Must(b.Subscribe(ctx, broker.Subscription{Topics: []string{p.Topic}, Start: broker.Offsets{p: 1}}))(t))
+	for next := int64(0); next < 4; {
+		for _, chunk := range expect.Must(r.Fetch(ctx, time.Second))(t).Chunks {
+			next = chunk.Next
+		}
+	}
 }

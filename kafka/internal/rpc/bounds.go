@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -113,12 +114,15 @@ func (c *Client) OffsetsAt(ctx context.Context, t time.Time, topics ...string) (
 	return offsets, nil
 }
 
+// EmbeddedClusterID is how the cluster id of kfake, and so of package embedded, begins.
+const EmbeddedClusterID = "kfake"
+
 // StartMovedByCompaction reports whether the topic is a compacted one on kfake. kfake moves a log's start
 // offset when it compacts, which is no gap. On Kafka only deletion moves it.
 func StartMovedByCompaction(ctx context.Context, t Transport, node int32, topic string) bool {
-	const embedded, policy = "kfake", "cleanup.policy"
+	const policy = "cleanup.policy"
 	cluster, err := t.Metadata(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
-	if err != nil || cluster.ClusterID == nil || *cluster.ClusterID != embedded {
+	if err != nil || cluster.ClusterID == nil || !strings.HasPrefix(*cluster.ClusterID, EmbeddedClusterID) {
 		return false
 	}
 	request := kmsg.NewPtrDescribeConfigsRequest()
