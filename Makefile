@@ -11,7 +11,7 @@ test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
 ABOVE := $(addprefix ./test/,sender outbox consumer await telemetry) ./cmd/... ./examples/...
-REAL := ./kafka/... ./test/kafka ./iggy/... ./config/... ./sender/outbox ./test/services ./test/wrappers $(ABOVE)
+REAL := ./kafka/... ./test/kafka ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 CRATES := wasm/rust wasm/testdata/suite-rust bench/internal/guests/rust

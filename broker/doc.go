@@ -6,5 +6,5 @@
 // retries are written once, above it.
 //
 // What only some backends can do is an interface of its own: [Transactor], [Locator],
-// [TopicCreator] and [TopicLister]. [As] finds one, also through a [Wrapper].
+// [TopicCreator], [TopicLister] and [GroupMember]. [As] finds one, also through a [Wrapper].
 package broker

@@ -82,6 +82,14 @@ type Reader interface {
 	Close(ctx context.Context) error
 }
 
+// A GroupMember is a Reader that can ask its group about the other members. That tells
+// whether a new partition is another member's, or may yet be assigned to this reader.
+type GroupMember interface {
+	// AssignedToOthers reports whether each of the partitions is assigned to another
+	// member. It is false while the group rebalances. It doesn't overlap with Fetch.
+	AssignedToOthers(ctx context.Context, partitions []Partition) (bool, error)
+}
+
 // Fetched is the result of one Fetch.
 type Fetched struct {
 	// Granted has the leases created since the last Fetch. A lease comes no later

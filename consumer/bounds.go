@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
@@ -33,11 +32,7 @@ func (c *Consumer) refreshBounds(ctx context.Context) (partitionBounds, error) {
 		return nil, err
 	}
 	bounds := partitionBounds(found)
-	for p := range bounds {
-		if _, known := c.bounds[p]; !known && c.fetcher != nil {
-			c.partitionAddedAt = time.Now()
-		}
-	}
+	c.noteNewPartitions(bounds)
 	c.bounds = bounds
 	missing := discovery.Missing(c.sub, bounds)
 	if len(missing) > 0 && !slices.Equal(missing, c.missingTopics) {
@@ -56,6 +51,7 @@ func (c *Consumer) refreshBounds(ctx context.Context) (partitionBounds, error) {
 			ps.fetchedTo, ps.deliveredTo = b.First, b.First
 		}
 	}
+	c.checkNewPartitions(ctx)
 	return bounds, nil
 }
 
@@ -67,27 +63,6 @@ func (c *Consumer) atEnd() bool {
 	owned := c.committer.live()
 	behind := func(ps *partitionState) bool { return ps.fetchedTo < ps.end || ps.logChanged() }
 	return c.assignmentComplete(owned) && !slices.ContainsFunc(owned, behind)
-}
-
-// assignmentComplete reports whether owned is all that this consumer will be assigned for now.
-func (c *Consumer) assignmentComplete(owned []*partitionState) bool {
-	if !c.assigned || c.sub.Group == "" && !c.ownsAll(owned) {
-		return false
-	}
-	// An empty assignment may be older than a topic that has just been created. A Reader
-	// doesn't say which partitions its assignment covered, so allow time for a rebalance.
-	return len(owned) > 0 || time.Since(c.partitionAddedAt) >= responseTimeout
-}
-
-// ownsAll reports whether owned has every subscribed partition.
-func (c *Consumer) ownsAll(owned []*partitionState) bool {
-	count := 0
-	for _, ps := range owned {
-		if _, exists := c.bounds[ps.lease.Partition]; exists {
-			count++
-		}
-	}
-	return count == len(c.bounds)
 }
 
 // addTimeoutCause adds the likely cause to the error of a call that ran out of time: a

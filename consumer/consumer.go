@@ -36,14 +36,14 @@ type Consumer struct {
 	// reading is held by the running Poll, Await or trigger, and guards the fields below.
 	reading           sync.Mutex
 	buffer            buffer
-	lastBatch         *Batch               // from the last Poll, until it is acknowledged
-	assigned          bool                 // the last fetch said that the assignment is complete
-	bounds            partitionBounds      // from the last refreshBounds
-	missingTopics     []string             // the named topics that didn't exist then
-	partitionAddedAt  time.Time            // when refreshBounds last found a new partition
-	filter            func(*segment) error // applies a trigger's matcher
-	queuedForHandlers bool                 // a trigger is running; see partitionState.firstUnread
-	fatalErr          error                // a gap or a matcher's failure, returned once the buffer is empty
+	lastBatch         *Batch                    // from the last Poll, until it is acknowledged
+	assigned          bool                      // the last fetch said that the assignment is complete
+	bounds            partitionBounds           // from the last refreshBounds
+	missingTopics     []string                  // the named topics that didn't exist then
+	newPartitions     map[broker.Partition]bool // found since joining the group, and not yet known to have an owner
+	filter            func(*segment) error      // applies a trigger's matcher
+	queuedForHandlers bool                      // a trigger is running; see partitionState.firstUnread
+	fatalErr          error                     // a gap or a matcher's failure, returned once the buffer is empty
 }
 
 var errClosed = fmt.Errorf("consumer %w", broker.ErrClosed)
@@ -51,7 +51,7 @@ var errClosed = fmt.Errorf("consumer %w", broker.ErrClosed)
 // Open opens a consumer. It decides where reading starts before it returns, so no message
 // sent afterwards is missed. The topics needn't exist yet. ctx limits only the opening.
 func Open(ctx context.Context, b broker.Broker, cfg Config) (*Consumer, error) {
-	c := &Consumer{broker: b}
+	c := &Consumer{broker: b, newPartitions: map[broker.Partition]bool{}}
 	if err := c.open(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}

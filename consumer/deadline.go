@@ -15,9 +15,6 @@ import (
 // longer than a dead member's session time-out, and a transaction's default time-out.
 const stallTimeout = 75 * time.Second
 
-// assignmentTimeout is how long a group may take to notice a new partition and assign it.
-const assignmentTimeout = 15 * time.Second
-
 // recheckInterval limits a fetch or a sleep while there is something else to check.
 const recheckInterval = 100 * time.Millisecond
 
@@ -60,6 +57,8 @@ func (d *logDeadline) check(ctx context.Context, registered bool) error {
 			return err
 		}
 		d.ends, d.lastProgress = ends, time.Now()
+	} else {
+		c.checkNewPartitions(ctx)
 	}
 	left, known := d.countUnread()
 	if left != d.remaining {
@@ -88,8 +87,7 @@ func (d *logDeadline) check(ctx context.Context, registered bool) error {
 func (d *logDeadline) countUnread() (left int64, known bool) {
 	c := d.consumer
 	owned := c.committer.live()
-	// A new partition that isn't ours may not have been assigned to anyone yet.
-	known = c.assignmentComplete(owned) && (c.ownsAll(owned) || time.Since(c.partitionAddedAt) > assignmentTimeout)
+	known = c.assignmentComplete(owned) && len(c.newPartitions) == 0
 	for _, ps := range owned {
 		ends := d.ends[ps.lease.Partition]
 		known = known && !ps.logChanged()

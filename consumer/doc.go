@@ -23,6 +23,7 @@
 // The other files are:
 //
 //   - Where to start: start.go, fromlast.go and groupstart.go. Where the log ends: bounds.go.
+//   - Whether the group has assigned every partition: assignment.go.
 //   - Triggers: runner.go, realtime.go, interval.go, retry.go, deadletter.go and redrive.go.
 //   - Await: deadline.go, and the wait*.go files, which keep two waits from sharing a position.
 //   - What is stored with each offset: metadata.go. A group's offsets: lag.go and offsets.go.

@@ -61,6 +61,31 @@ func (r *reader) refreshBounds(ctx context.Context, conn transport.Conn) (broker
 	return ends, r.holdFinished(ctx, conn)
 }
 
+// AssignedToOthers implements broker.GroupMember. The server assigns a topic's partitions as soon
+// as a member joins, so after a refresh each one that exists and isn't ours is another reader's.
+func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Partition) (bool, error) {
+	existing, err := discovery.Bounds(ctx, r.broker, r.sub)
+	if err != nil {
+		return false, err
+	}
+	var theirs bool
+	err = r.runDetached(ctx, func(ctx context.Context, conn transport.Conn) error {
+		for p := range existing {
+			if !slices.Contains(r.topics, p.Topic) { // a pattern may match a topic that is newer than the list
+				r.topics = append(r.topics, p.Topic)
+			}
+		}
+		ours, err := r.refreshBounds(ctx, conn)
+		theirs = r.leases.Assigned() && !slices.ContainsFunc(partitions, func(p broker.Partition) bool {
+			_, exists := existing[p]
+			_, isOurs := ours[p]
+			return isOurs || !exists
+		})
+		return err
+	})
+	return err == nil && theirs, err
+}
+
 // refreshTopicBounds is refreshBounds for one topic. It adds the end offsets to ends.
 func (r *reader) refreshTopicBounds(ctx context.Context, store *groupStore, cursors []*cursor, ends broker.Offsets) (assignment, error) {
 	topic, lookupErr := r.broker.describeTopic(ctx, store.conn, store.topic)

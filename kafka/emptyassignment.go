@@ -3,9 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"maps"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
@@ -37,55 +36,23 @@ func (r *reader) confirmEmptyAssignment(ctx context.Context) {
 }
 
 // rebalanceDue reports whether the group is rebalancing, or must rebalance because one of the
-// reader's partitions has no owner. The right to read a group includes that to describe it.
+// subscribed partitions has no owner.
 func (r *reader) rebalanceDue(ctx context.Context) (bool, error) {
 	topics, err := discovery.Topics(ctx, r.broker, r.sub)
 	if err != nil {
 		return false, err
 	}
-	unowned, err := rpc.Describe(ctx, transport{r.client}, topics)
+	leaders, err := rpc.Describe(ctx, transport{r.client}, topics)
 	if err != nil {
 		return false, err
 	}
-	group, err := r.describeGroup(ctx)
-	switch {
-	case err != nil:
-		return false, err
-	case group.State == "PreparingRebalance", group.State == "CompletingRebalance":
-		return true, nil
-	case group.State != "Stable":
-		return false, fmt.Errorf("the group's state is %q", group.State)
-	}
-	self := r.member().ID
-	for _, member := range group.Members {
-		// If this member has partitions by now, they count as unowned until onAssigned gets them.
-		if member.MemberID == self || len(member.MemberAssignment) == 0 {
-			continue
-		}
-		var assignment kmsg.ConsumerMemberAssignment
-		if err := assignment.ReadFrom(member.MemberAssignment); err != nil {
-			return false, fmt.Errorf("assignment of member %q: %w", member.MemberID, err)
-		}
-		for _, topic := range assignment.Topics {
-			for _, id := range topic.Partitions {
-				delete(unowned, broker.Partition{Topic: topic.Topic, ID: id})
-			}
-		}
-	}
-	return len(unowned) > 0, nil
+	theirs, err := r.AssignedToOthers(ctx, slices.Collect(maps.Keys(leaders)))
+	return err == nil && !theirs, err
 }
 
-func (r *reader) describeGroup(ctx context.Context) (*kmsg.DescribeGroupsResponseGroup, error) {
-	request := kmsg.NewPtrDescribeGroupsRequest()
-	request.Groups = []string{r.sub.Group}
-	reply, err := request.RequestWith(ctx, r.client)
-	if err != nil {
-		return nil, classify(err)
-	}
-	if len(reply.Groups) != 1 {
-		return nil, errors.New("the coordinator's reply leaves out the group")
-	}
-	return &reply.Groups[0], rpc.CodeError(reply.Groups[0].ErrorCode)
+// AssignedToOthers implements broker.GroupMember.
+func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Partition) (bool, error) {
+	return rpc.AssignedToOthers(ctx, transport{r.client}, r.member(), partitions)
 }
 
 // setConfirmation stops the running confirmEmptyAssignment, whose answer would be about an

@@ -128,3 +128,33 @@ func idleMemberHoldsUpNoRebalance(s *suite) {
 		s.Fatalf("the new member began at %s, though nothing was committed", got[0].Place())
 	}
 }
+
+func aMemberKnowsTheOthersPartitions(s *suite) {
+	s.needBalanced()
+	topic := s.topic(2)
+	s.put(topic, 0, "a")
+	s.put(topic, 1, "b")
+	sub := broker.Subscription{Topics: []string{topic}, Group: newName()}
+	first := s.subscribe(s.broker, sub)
+	member, able := broker.As[broker.GroupMember](first.Reader)
+	if !able {
+		s.Skip("SKIPPED: the backend's Reader is no broker.GroupMember")
+	}
+	withOthers := func(partitions ...broker.Partition) bool {
+		theirs, err := member.AssignedToOthers(s.ctx, partitions)
+		s.ok(err)
+		return theirs
+	}
+	if withOthers(broker.Partition{Topic: topic}) {
+		s.Fatal("a group's only member says that another has a partition")
+	}
+
+	first.expect("ab")
+	second := s.pair(first, sub, first)
+	moved := second.leases()[0].Partition
+	kept := broker.Partition{Topic: topic, ID: 1 - moved.ID}
+	s.until(func() bool { return withOthers(moved) }, first, second)
+	if withOthers(moved, kept) || withOthers(broker.Partition{Topic: topic, ID: 2}) {
+		s.Fatal("a member says that others have its own partition, or one that doesn't exist")
+	}
+}

@@ -71,6 +71,13 @@ func (t *Table) Held(p broker.Partition) *broker.Lease {
 	return t.held[p]
 }
 
+// Assigned returns what SetAssigned has set.
+func (t *Table) Assigned() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.assigned
+}
+
 // SetAssigned sets Fetched.Assigned: whether the reader has been given its partitions.
 func (t *Table) SetAssigned(assigned bool) {
 	t.mu.Lock()

@@ -58,6 +58,18 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 	return wrapf(r.member.commit(ctx, next), "commit for group %q", r.sub.Group)
 }
 
+// AssignedToOthers implements broker.GroupMember.
+func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Partition) (bool, error) {
+	if r.member == nil {
+		return false, nil
+	}
+	g := r.member.current.Load()
+	if g == nil { // the first join is still running
+		return false, nil
+	}
+	return rpc.AssignedToOthers(ctx, r.cluster, g.Member, partitions)
+}
+
 // Close implements broker.Reader.
 func (r *reader) Close(ctx context.Context) error {
 	r.closing.Do(func() {

@@ -339,3 +339,32 @@ func TestAWaitThatHasFoundNothingForAnHourMovesItsGroup(t *testing.T) {
 	expect.Equal(t, b.committed(0), 2)
 	b.fails(prefixed, "x", consumer.ErrOtherWait)
 }
+
+func TestADeadlineWaitsUntilANewTopicHasAnOwner(t *testing.T) {
+	b := newFixture(t, 1)
+	b.needBalanced()
+	b.topic = testbed.Name()
+	members := []*consumer.Consumer{b.member(consumer.Config{}), b.member(consumer.Config{})}
+	expect.OK(t, broker.CreateTopic(b.ctx, b.broker, broker.Topic{Name: b.topic, Partitions: 1}))
+	b.put(0, "Y1")
+
+	// The member that gets the partition must find the message. The other must learn that it gets none.
+	deadline, results := time.Now(), make(chan error, len(members))
+	for _, c := range members {
+		go func() {
+			_, err := c.AwaitUntil(b.ctx, deadline, prefixed, "Y1")
+			results <- err
+		}()
+	}
+	found := 0
+	for range members {
+		if err := expect.Receive(t, results); err == nil {
+			found++
+		} else if errors.Is(err, broker.ErrUnavailable) || b.ctx.Err() != nil {
+			t.Fatal(err)
+		}
+	}
+	if found == 0 {
+		t.Fatal("both members timed out, though the message was in the log")
+	}
+}

@@ -6,6 +6,7 @@
 //   - bounds.go lists the first and last offsets, and those at a time.
 //   - locate.go checks a position against the log's leader epochs.
 //   - checkpoint.go reads a group's offsets, and commit.go stores them.
+//   - group.go asks which partitions a group's other members have.
 //   - retry.go has the errors, and the rules for trying again.
 package rpc
 
