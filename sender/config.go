@@ -31,7 +31,7 @@ type Config struct {
 	KeyJSONPath string
 	// KeyFunc takes the key from each message. It sees the topic, the time, the sender's
 	// and the message's headers, and the value before it is encoded.
-	KeyFunc broker.KeyFunc
+	KeyFunc broker.KeyFunc `json:"-"`
 	// RequireKey refuses a message without a key, with ErrNoKey. Otherwise it is
 	// sent with a nil key, to no fixed partition.
 	RequireKey bool
@@ -43,7 +43,7 @@ type Config struct {
 	Headers []broker.Header
 
 	// Encoder, if set, encodes each value, after its key is taken.
-	Encoder Encoder
+	Encoder Encoder `json:"-"`
 	// JSON, if set, converts each XML value to JSON. It is short for the Encoder that
 	// XMLToJSON returns, and excludes any other.
 	JSON *xmldoc.JSONOptions
@@ -60,7 +60,7 @@ type Config struct {
 	MaxQueuedBytes    int
 
 	// Middleware wraps every send. The first is the outermost.
-	Middleware []Middleware
+	Middleware []Middleware `json:"-"`
 	// Tracer, if set, follows each message. A *telemetry.Telemetry is one.
 	Tracer Tracer
 	// Logger gets each message's expression, key and partition at debug level.
