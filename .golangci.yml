@@ -13,6 +13,9 @@ linters:
     - unparam
     - usetesting
   settings:
+    gocritic:
+      enabled-checks:
+        - initClause # a side effect gets its own line
     nolintlint:
       require-explanation: true
       require-specific: true

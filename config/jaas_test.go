@@ -75,7 +75,8 @@ func TestJAASLinesThatJavaTakesReadTheSame(t *testing.T) {
 		if want == "-" {
 			continue
 		}
-		if used++; err != nil || strings.Join(ours, " ") != want {
+		used++
+		if err != nil || strings.Join(ours, " ") != want {
 			t.Fatalf("%q gives %q, %v, and in Java %s", line, options, err, want)
 		}
 	}

@@ -57,7 +57,8 @@ func TestLinesAgreeWithJava(t *testing.T) {
 		for key, value := range last {
 			ours = append(ours, hex.EncodeToString([]byte(key))+"="+hex.EncodeToString([]byte(value)))
 		}
-		if slices.Sort(ours); strings.Join(ours, " ") != theirs[i] {
+		slices.Sort(ours)
+		if strings.Join(ours, " ") != theirs[i] {
 			t.Fatalf("%q gives %q, and in Java %s", text, last, theirs[i])
 		}
 	}

@@ -65,7 +65,8 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 	defer c.reading.Unlock()
 
 	spec, d := newWaitSpec(matcher, encoded, c.cfg.ReplaceMatcher), logDeadline{consumer: c, at: at}
-	if err = checkArgs(ctx, matcher, encoded); err == nil {
+	err = checkArgs(ctx, matcher, encoded)
+	if err == nil {
 		err = c.waitGuard.admit(ctx, spec)
 	}
 	for err == nil {
@@ -73,7 +74,8 @@ func (c *Consumer) AwaitUntil(ctx context.Context, at time.Time, matcher matcher
 			match      *Match
 			registered bool
 		)
-		if registered, err = c.ensureRegistered(ctx, spec); err == nil {
+		registered, err = c.ensureRegistered(ctx, spec)
+		if err == nil {
 			err = d.check(ctx, registered)
 		}
 		switch seg := c.buffer.front(); {

@@ -98,7 +98,8 @@ func TestEmptySegmentsAreMergedAndPassNoMessage(t *testing.T) {
 		t.Fatal(len(b), held.commitOffset, idle.commitOffset)
 	}
 	taken := b.front().take(1)
-	if held.finish(taken.offsetRange().span); held.commitOffset != 1001 {
+	held.finish(taken.offsetRange().span)
+	if held.commitOffset != 1001 {
 		t.Fatal(held.commitOffset)
 	}
 }

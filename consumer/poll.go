@@ -151,7 +151,8 @@ func (c *Consumer) refreshAssignment(ctx context.Context, budget time.Duration) 
 	}
 	bounded, cancel := context.WithTimeout(ctx, min(budget, responseTimeout))
 	defer cancel()
-	if _, err = c.refreshBounds(bounded); err == nil {
+	_, err = c.refreshBounds(bounded)
+	if err == nil {
 		fetched, err := c.fetch(ctx, 0)
 		return len(fetched.Granted) > 0, err
 	}

@@ -93,7 +93,8 @@ func (r *triggerRunner) prepare(t Trigger) (err error) {
 			return err
 		}
 	}
-	if r.args, err = matchargs.Encode(r.Args, r.Matcher != nil); err != nil || r.Matcher == nil {
+	r.args, err = matchargs.Encode(r.Args, r.Matcher != nil)
+	if err != nil || r.Matcher == nil {
 		return err
 	}
 	return checkArgs(r.runCtx, r.Matcher, r.args)

@@ -151,7 +151,8 @@ func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error
 		})
 		if rpc.OutOfGroup(err) {
 			// A rebalance is running. After it the leases are either still valid or revoked, so try again.
-			if err = wait.Sleep(ctx, rpc.Backoff(try)); err == nil {
+			err = wait.Sleep(ctx, rpc.Backoff(try))
+			if err == nil {
 				continue
 			}
 		}

@@ -107,7 +107,8 @@ func (t *Transactions) Begin(ctx context.Context) (*Tx, error) {
 		t.release(s, nil)
 		return nil, fmt.Errorf("begin: %w", err)
 	}
-	if err = t.connect(ctx, s); err == nil {
+	err = t.connect(ctx, s)
+	if err == nil {
 		err = s.producer.Begin()
 	}
 	if err != nil {

@@ -157,7 +157,8 @@ func TestHugeRowsTakeLittleMemory(t *testing.T) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		expect.Says(t, c.read(endless(c.start, c.unit)), c.says)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 80<<20 {
+		runtime.ReadMemStats(&after)
+		if after.TotalAlloc-before.TotalAlloc > 80<<20 {
 			t.Errorf("%q and %q without end took %d MiB", c.start, c.unit, (after.TotalAlloc-before.TotalAlloc)>>20)
 		}
 	}

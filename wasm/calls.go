@@ -74,7 +74,8 @@ func (in *instance) judgeFrom(from int) (status abi.Status, output []byte, err e
 		return 0, nil, in.markBroken(fmt.Errorf("the module left its cursor at %d, where %d was expected", cursor, want))
 	}
 	if address, length := abi.Output(in.head()); status != abi.Done && length != abi.Nil {
-		if output, err = in.read(address, length); err == nil {
+		output, err = in.read(address, length)
+		if err == nil {
 			err = in.countOutput(len(output))
 		}
 	}

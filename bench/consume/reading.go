@@ -104,7 +104,8 @@ func (l log) watermill() ratio.Side {
 		}, watermill.NopLogger{}))
 		for m := range rig.Must(subscriber.Subscribe(ctx, l.topic)) {
 			last := t.add(m.Payload)
-			if m.Ack(); last {
+			m.Ack()
+			if last {
 				ns = t.perMessage()
 				break
 			}

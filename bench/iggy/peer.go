@@ -96,7 +96,8 @@ func (p *peer) sendBatches(name string, l load) error {
 	batch := make([]iggcon.IggyMessage, 0, size)
 	for i := range l.n {
 		_, value := l.at(i)
-		if batch = append(batch, rig.Must(iggcon.NewIggyMessage(value))); len(batch) < size && i < l.n-1 {
+		batch = append(batch, rig.Must(iggcon.NewIggyMessage(value)))
+		if len(batch) < size && i < l.n-1 {
 			continue
 		}
 		partition := uint32(i / size % rig.Partitions)
@@ -127,7 +128,8 @@ func (p *peer) consume(name string, l load, joined func()) (bytes int, err error
 			for i := range polled.Messages {
 				bytes += len(polled.Messages[i].Payload)
 			}
-			if next, end = next+uint64(len(polled.Messages)), polled.CurrentOffset+1; next == end {
+			next, end = next+uint64(len(polled.Messages)), polled.CurrentOffset+1
+			if next == end {
 				rig.OK(p.client.StoreConsumerOffset(member, p.stream, topic, next-1, &partition))
 			}
 		}

@@ -99,7 +99,8 @@ func consuming(b broker.Broker, name, topic string, l load, read drain) ratio.Si
 		var start time.Time
 		group, seen, size := rig.Name(), 0, 0
 		err = read(topic, group, func(value []byte) bool {
-			switch seen, size = seen+1, size+len(value); seen {
+			seen, size = seen+1, size+len(value)
+			switch seen {
 			case 1:
 				start = time.Now()
 			case l.n:

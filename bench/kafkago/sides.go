@@ -86,7 +86,8 @@ func reader(fetchBytes, queue int) drain {
 		for n, more := 1, true; more; n++ {
 			m := rig.Must(r.FetchMessage(ctx))
 			newest[m.Partition] = m
-			if more = see(m.Value); !more || n%perCommit == 0 {
+			more = see(m.Value)
+			if !more || n%perCommit == 0 {
 				rig.OK(r.CommitMessages(ctx, slices.Collect(maps.Values(newest))...))
 			}
 		}

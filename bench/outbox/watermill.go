@@ -51,7 +51,8 @@ func (l load) watermill(cfg sql.SubscriberConfig) opener {
 			return func(m *message.Message) ([]*message.Message, error) {
 				out, err := next(m)
 				rig.OK(err)
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					close(done)
 				}
 				return out, nil

@@ -52,7 +52,8 @@ func checkOrder(b broker.Broker, topic string, want int) error {
 	next := map[string]int{}
 	for seen := 0; seen < want; {
 		batch := rig.Must(c.Poll(ctx))
-		if seen += len(batch.Messages); len(batch.Messages) == 0 {
+		seen += len(batch.Messages)
+		if len(batch.Messages) == 0 {
 			return fmt.Errorf("%d of %d messages are committed", seen, want)
 		}
 		for _, m := range batch.Messages {

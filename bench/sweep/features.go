@@ -110,7 +110,8 @@ func (c *cell) realtime() (seen int) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	rig.OK(c.consumer(rig.Name()).Realtime(running, consumer.Trigger{}, func(context.Context, consumer.Delivery) error {
-		if seen++; seen == c.count {
+		seen++
+		if seen == c.count {
 			stop()
 		}
 		return nil

@@ -136,7 +136,8 @@ func TestJSONLinesGoOutAndBackUnchanged(t *testing.T) {
 	s.ok("send --topic $T --create --partitions 1 --format jsonl rows.jsonl")
 	copies := s.stored()
 	for i := range original {
-		if original[i].Topic = s.topic; !s.broker.Caps().ClientTime {
+		original[i].Topic = s.topic
+		if !s.broker.Caps().ClientTime {
 			original[i].Time = copies[i].Time
 		}
 	}

@@ -13,7 +13,8 @@ type pair struct{ name, value string }
 
 func (p *pair) UnmarshalText(text []byte) error {
 	var found bool
-	if p.name, p.value, found = strings.Cut(string(text), "="); !found {
+	p.name, p.value, found = strings.Cut(string(text), "=")
+	if !found {
 		return usage("want name=value, and there is no =") // don't quote the text: it may be a secret header
 	}
 	return nil

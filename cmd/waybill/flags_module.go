@@ -28,7 +28,8 @@ func (f wasmFlags) load(a *app) (*wasm.Module, error) {
 	cfg := wasm.Config{SHA256: f.SHA256, Logger: a.log}
 	if dir, err := os.UserCacheDir(); err == nil && !f.NoCache {
 		// A read-only home only makes loading slower.
-		if dir = filepath.Join(dir, "waybill"); os.MkdirAll(dir, 0o700) == nil {
+		dir = filepath.Join(dir, "waybill")
+		if os.MkdirAll(dir, 0o700) == nil {
 			cfg.CacheDir = dir
 		}
 	}

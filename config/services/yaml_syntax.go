@@ -39,7 +39,8 @@ const maxReparse = 8 << 20
 // text from there to where the parser stopped, and the parser's error.
 func findSyntaxError(text string) (line int, suspect string, err error) {
 	in := lines.NewReader(strings.NewReader(text))
-	if _, err = decodeAll(in); err == nil {
+	_, err = decodeAll(in)
+	if err == nil {
 		return 0, "", nil
 	}
 	// The parser may have read past the fault, as after a quote that isn't closed, so go back line by line.

@@ -71,7 +71,8 @@ func Format(f fmt.State, v slog.LogValuer) {
 }
 
 func text(v slog.Value) string {
-	if v = v.Resolve(); v.Kind() != slog.KindGroup {
+	v = v.Resolve()
+	if v.Kind() != slog.KindGroup {
 		return v.String()
 	}
 	var fields []string

@@ -97,7 +97,8 @@ func withResolver(dial dialFunc, lookup func(ctx context.Context, host string, p
 		}
 		for _, found := range hosts {
 			found, _, _ = net.SplitHostPort(withPort(found))
-			if conn, err = dial(ctx, network, net.JoinHostPort(found, port)); err == nil {
+			conn, err = dial(ctx, network, net.JoinHostPort(found, port))
+			if err == nil {
 				break
 			}
 		}

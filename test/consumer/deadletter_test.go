@@ -29,7 +29,8 @@ func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
 
 	letters := testbed.ReadAll(t, b.broker, dead)
 	letter, original := expect.Must(consumer.ParseDeadLetter(letters[0]))(t), testbed.ReadAll(t, b.broker, b.topic)[0]
-	if original.Time = original.Time.UTC(); !letter.Original.Time.Equal(original.Time) {
+	original.Time = original.Time.UTC()
+	if !letter.Original.Time.Equal(original.Time) {
 		t.Fatal("the time changed")
 	}
 	letter.Original.Time = original.Time

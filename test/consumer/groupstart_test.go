@@ -142,7 +142,8 @@ func TestAPollThatFailsFinishesNothing(t *testing.T) {
 		shutdown, cancel := context.WithCancel(b.ctx)
 		cancel()
 		expect.Is(t, goOn(shutdown, c), context.Canceled)
-		if b.close(c); b.committed(0) != 0 {
+		b.close(c)
+		if b.committed(0) != 0 {
 			t.Fatal(name, "has finished a batch that was cut short")
 		}
 	}

@@ -105,7 +105,8 @@ func TestRealtimeKeepsOrderWithinItsBound(t *testing.T) {
 				time.Sleep(200 * time.Microsecond) // the work, during which other handlers overlap
 				mu.Lock()
 				defer mu.Unlock()
-				if busy--; n < last[stream] {
+				busy--
+				if n < last[stream] {
 					return consumer.Permanent(fmt.Errorf("%d after %d", n, last[stream]))
 				}
 				last[stream] = n
@@ -150,7 +151,8 @@ func TestFailuresAndPanicsAreRetriedThenStop(t *testing.T) {
 	b.put(0, "flaky", "panics", "never reached")
 	calls := 0
 	run := b.realtime(consumer.Config{}, consumer.Trigger{Retry: quickRetry}, func(_ context.Context, d consumer.Delivery) error {
-		if calls++; string(d.Value) == "panics" {
+		calls++
+		if string(d.Value) == "panics" {
 			panic("boom")
 		}
 		return errIf(calls < 3, errPoison)

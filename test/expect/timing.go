@@ -78,14 +78,3 @@ func Sooner(t testing.TB, limit time.Duration, f func()) {
 		t.Fatalf("took %v, and the limit is %v", took, limit)
 	}
 }
-
-// Promptly ends the test if f takes so long that it can't have kept a deadline of
-// a second or less. The margin is for a loaded machine.
-func Promptly(t testing.TB, f func()) {
-	t.Helper()
-	start := time.Now()
-	f()
-	if time.Since(start) > 4*time.Second {
-		t.Fatalf("took %v", time.Since(start))
-	}
-}

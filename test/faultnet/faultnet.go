@@ -45,7 +45,8 @@ func (n *Net) Close() {
 // Dial is a dialer that goes through the Net.
 func (n *Net) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	var down bool
-	if n.set(func() { down = n.down }); down {
+	n.set(func() { down = n.down })
+	if down {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	}
 	front, err := n.Front(address)

@@ -96,7 +96,8 @@ type fixture struct {
 func newFixture(t *testing.T, d database) *fixture {
 	f := &fixture{T: t, database: d, ctx: expect.Context(t), db: d.connect(t)}
 	f.box = expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect, MaxMessageBytes: 1 << 30}))(t)
-	if f.url = os.Getenv(backends.Env); f.url == "" {
+	f.url = os.Getenv(backends.Env)
+	if f.url == "" {
 		f.url = testbed.KafkaURL(t)
 	}
 	f.use(testbed.Open(t, f.url))

@@ -92,7 +92,8 @@ type hookedProducer struct {
 }
 
 func (p *hookedProducer) Produce(m *broker.Message, route broker.Route, done func(error)) {
-	if p.messages = true; p.hook.passes(m, done) {
+	p.messages = true
+	if p.hook.passes(m, done) {
 		p.TxProducer.Produce(m, route, done)
 	}
 }

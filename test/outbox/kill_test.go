@@ -91,7 +91,8 @@ func TestARelayKilled50TimesLosesAndDoublesNothing(t *testing.T) {
 				key := fmt.Appendf(nil, "%d%c", writer, k)
 				messages = append(messages, sender.Message{Key: key, Value: fmt.Appendf(nil, "%s %d", key, n)})
 			}
-			if f.send(messages...); n%10 == 0 {
+			f.send(messages...)
+			if n%10 == 0 {
 				for i := range messages {
 					messages[i].Value = []byte("rolled back")
 				}

@@ -116,7 +116,8 @@ func TestReplicasThatKeepTakingOverKeepOrder(t *testing.T) {
 			writers.Go(func() {
 				for i, m := range keyed(sequence(string(key), each)...) {
 					f.send(m)
-					if time.Sleep(20 * time.Millisecond); key == 'a' && i%4 == 0 {
+					time.Sleep(20 * time.Millisecond)
+					if key == 'a' && i%4 == 0 {
 						f.exec(`UPDATE waybill_outbox_relays SET turn_ends = 0`)
 					}
 				}

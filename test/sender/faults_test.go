@@ -191,7 +191,8 @@ func TestEachMessageHasOneResultHoweverEarlyItsAnswer(t *testing.T) {
 	for _, value := range []string{"small", "large", "small", "large"} {
 		senders.Go(func() {
 			check := func(_ sender.Receipt, err error) {
-				if results.Add(1); errors.Is(err, broker.ErrTooLarge) != (value == "large") {
+				results.Add(1)
+				if errors.Is(err, broker.ErrTooLarge) != (value == "large") {
 					t.Errorf("%s: %v", value, err)
 				}
 			}

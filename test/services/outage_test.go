@@ -117,7 +117,8 @@ func TestAClustersOutageAndKillsLoseNothingAndDelayNoOtherCluster(t *testing.T) 
 	take := func(upTo int, drained ...string) {
 		for ; allowed < upTo; allowed += 100 {
 			expect.Must(db.ExecContext(ctx, `UPDATE shop SET allowed = $1`, allowed+100))(t)
-			if time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond)))); allowed%10_000 == 5000 {
+			time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
+			if allowed%10_000 == 5000 {
 				kill()
 				start()
 			}

@@ -93,7 +93,8 @@ func TestATraceRunsFromEachKindOfSendToTheHandler(t *testing.T) {
 			if trace.SpanContextFromContext(ctx).TraceID() != request.SpanContext().TraceID() || d.Headers[0].Key != "own" {
 				t.Errorf("message %d, with headers %s, is in another trace", d.Offset, d.Headers)
 			}
-			if calls++; calls == 1 {
+			calls++
+			if calls == 1 {
 				panic("once")
 			} else if calls == 4 {
 				stop()

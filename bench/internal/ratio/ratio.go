@@ -111,7 +111,8 @@ func medians(work string, sides []Side) []float64 {
 	}
 	times := make([]float64, len(sides))
 	for i := range sides {
-		if times[i] = Median(samples[i]); *verbose {
+		times[i] = Median(samples[i])
+		if *verbose {
 			fmt.Printf("  %-30s %.0f ns\n", sides[i].Name, samples[i])
 		}
 	}

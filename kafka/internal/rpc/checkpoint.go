@@ -79,7 +79,8 @@ func fetchOffsets(ctx context.Context, t Transport, group string, partitions Lea
 // Checkpoint implements broker.Locator.
 func (c *Client) Checkpoint(ctx context.Context, group string, topics ...string) (stored broker.Checkpoint, err error) {
 	err = c.withLeaders(ctx, topics, func(leaders Leaders) (err error) {
-		if stored, err = GroupOffsets(ctx, c.transport, group, leaders); err == nil {
+		stored, err = GroupOffsets(ctx, c.transport, group, leaders)
+		if err == nil {
 			stored.Positions, err = Locate(ctx, c.transport, leaders, stored.Positions)
 		}
 		return err

@@ -154,7 +154,8 @@ func (c *Cluster) connect(ctx context.Context, address string) (*conn, error) {
 	}
 	conn := newConn(c.ctx, socket, c.cfg.ClientID)
 	c.mu.Lock()
-	if err = c.ctx.Err(); err == nil {
+	err = c.ctx.Err()
+	if err == nil {
 		c.readers.Go(func() { conn.read(c.cfg.MaxReplyBytes) })
 	}
 	c.mu.Unlock()

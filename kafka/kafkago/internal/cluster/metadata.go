@@ -79,7 +79,8 @@ func callAny[Reply any](ctx context.Context, c *Cluster, request protocol.Messag
 	servers := c.servers
 	c.mu.Unlock()
 	for _, server := range servers {
-		if reply, err = Call[Reply](ctx, c, server, request, 0); err == nil {
+		reply, err = Call[Reply](ctx, c, server, request, 0)
+		if err == nil {
 			break
 		}
 		c.mu.Lock()
