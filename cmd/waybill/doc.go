@@ -16,6 +16,7 @@
 //	flags_filter.go  --key, --header, --json-path and --xpath, which select messages
 //	flags_start.go   --from and --last
 //	flags_module.go  --wasm and --args
+//	flags_service.go --services and --service
 //	input.go         reading files and standard input
 //	output.go        printing JSON lines and tables
 //	progress.go      the message count on a terminal

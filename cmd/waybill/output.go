@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/waybill-go/waybill/internal/jsonline"
+	"github.com/waybill-go/waybill/sender"
 )
 
 // printJSON writes v as one line of JSON.
@@ -76,4 +77,9 @@ func newLogger(out io.Writer, debug bool) *slog.Logger {
 		options.Level = slog.LevelDebug
 	}
 	return slog.New(slog.NewTextHandler(out, options))
+}
+
+func writeReceipt(line *jsonline.Encoder, r sender.Receipt) {
+	line.Place(r.Topic, r.Partition, r.Offset, r.Time)
+	line.Bytes("key", r.Key)
 }

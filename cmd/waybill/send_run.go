@@ -68,11 +68,6 @@ func (o origin) appendReceipt(out *bytes.Buffer, r sender.Receipt) {
 	})
 }
 
-func writeReceipt(line *jsonline.Encoder, r sender.Receipt) {
-	line.Place(r.Topic, r.Partition, r.Offset, r.Time)
-	line.Bytes("key", r.Key)
-}
-
 // A pendingReceipt is a queued message whose result is yet to be printed. They are printed in the input's order.
 type pendingReceipt struct {
 	origin
