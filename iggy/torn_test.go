@@ -1,6 +1,7 @@
 package iggy_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -150,37 +151,39 @@ func TestAllThatIsStoredIsReadAfterACrashInAWrite(t *testing.T) {
 }
 
 func (s *tornTopic) readInEveryWay(t *testing.T, b broker.Broker) {
-	ctx, p := expect.Context(t), broker.Partition{Topic: s.name}
+	// Each call gets its own deadline, because a search by time over HTTP can take thousands of requests.
+	ctx := func() context.Context { return expect.Context(t) }
+	p := broker.Partition{Topic: s.name}
 	s.expect(subscribe(t, b, oneByOne(withoutGroup(s.name))))
 	all := testbed.ReadAll(t, b, s.name)
 	expect.Equal(t, withoutUnindexed(testbed.Values(all)), s.stored)
 	for value, at := range s.times {
-		offset := expect.Must(b.OffsetsAt(ctx, at, s.name))(t)[p]
+		offset := expect.Must(b.OffsetsAt(ctx(), at, s.name))(t)[p]
 		expect.Equal(t, string(all[slices.IndexFunc(all, func(m broker.Message) bool { return m.Offset >= offset })].Value), value)
 	}
 	hub := s.hub(t, b)
 	for _, value := range s.stored[3:7] {
-		reply := expect.Must(expect.Must(hub.Register(await.Wait{Key: value, From: s.cursor}))(t).Wait(ctx))(t)
+		reply := expect.Must(expect.Must(hub.Register(await.Wait{Key: value, From: s.cursor}))(t).Wait(ctx()))(t)
 		expect.Equal(t, string(reply.Value), value)
 	}
-	expect.OK(t, hub.Close(ctx))
+	expect.OK(t, hub.Close(ctx()))
 
 	// Runs of a group that each take a few messages stop at every kind of place.
 	group := "runs-" + fmt.Sprint(b.Caps().Balanced)
 	for i := range 7 {
-		c := expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group, Batch: consumer.Limits{MaxMessages: 1}}))(t)
-		batch := expect.Must(c.Poll(ctx))(t)
+		c := expect.Must(consumer.Open(ctx(), b, consumer.Config{Topics: []string{s.name}, Group: group, Batch: consumer.Limits{MaxMessages: 1}}))(t)
+		batch := expect.Must(c.Poll(ctx()))(t)
 		expect.Equal(t, batch.Messages[0].Offset, all[i].Offset)
-		expect.OK(t, batch.Commit(ctx))
-		expect.OK(t, c.Close(ctx))
+		expect.OK(t, batch.Commit(ctx()))
+		expect.OK(t, c.Close(ctx()))
 	}
-	lag := expect.Must(consumer.Lag(ctx, b, consumer.Config{Topics: []string{s.name}, Group: group}))(t)[0]
+	lag := expect.Must(consumer.Lag(ctx(), b, consumer.Config{Topics: []string{s.name}, Group: group}))(t)[0]
 	expect.Equal(t, [2]int64{lag.Lag, lag.Gone}, [2]int64{all[len(all)-1].Offset - all[6].Offset, 0})
 
 	n := len(s.stored) - 4
-	c := expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{s.name}, From: consumer.FromLast(int64(n))}))(t)
-	expect.Equal(t, string(expect.Must(c.Poll(ctx))(t).Messages[0].Value), s.stored[4])
-	expect.OK(t, c.Close(ctx))
+	c := expect.Must(consumer.Open(ctx(), b, consumer.Config{Topics: []string{s.name}, From: consumer.FromLast(int64(n))}))(t)
+	expect.Equal(t, string(expect.Must(c.Poll(ctx()))(t).Messages[0].Value), s.stored[4])
+	expect.OK(t, c.Close(ctx()))
 }
 
 // The senders' first messages race for the torn place, and the readers see them while they are only in memory.

@@ -47,6 +47,9 @@ const (
 	codeNotMember       = 5006
 )
 
+// codeNameBusy is the value of an HTTP reply's "code" field when the server is overloaded.
+const codeNameBusy = "server_busy"
+
 // codesBySentinel maps our errors to the codes with which the server refuses a request before it acts
 // on it.
 var codesBySentinel = map[error][]int{
@@ -155,9 +158,7 @@ func httpError(status int, body []byte) *serverError {
 		e.sentinel, e.notApplied = broker.ErrAuth, true
 	case status == http.StatusRequestEntityTooLarge:
 		e.sentinel, e.notApplied = broker.ErrTooLarge, true
-	case status == http.StatusTooManyRequests:
-		e.sentinel, e.notApplied = broker.ErrUnavailable, true
-	case reply.Code == "server_busy" || reply.ID == codeNotAccepted:
+	case status == http.StatusTooManyRequests, reply.Code == codeNameBusy, reply.ID == codeNotAccepted:
 		e.sentinel, e.notApplied = broker.ErrUnavailable, true
 	case status >= 500:
 		e.sentinel, e.notApplied = broker.ErrUnavailable, false
