@@ -157,7 +157,8 @@ func (r *reader) storeVerified(ctx context.Context, store *groupStore, c *cursor
 			return failure
 		}
 	case err == nil && time.Since(c.verifiedAt) > verifyMaxAge:
-		if err = r.verifyCursor(ctx, store.conn, c); c.truncated && c.truncatedAt < next {
+		err = r.verifyCursor(ctx, store.conn, c)
+		if c.truncated && c.truncatedAt < next {
 			return store.storeOffset(ctx, id, c.truncatedAt)
 		}
 	}

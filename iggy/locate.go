@@ -65,10 +65,12 @@ func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id str
 		return beginning, 0, nil
 	}
 
-	if at.Offset, err = searchByTime(ctx, conn, p, end, at.Log.Epoch+1); err != nil || at.Offset == 0 {
+	at.Offset, err = searchByTime(ctx, conn, p, end, at.Log.Epoch+1)
+	if err != nil || at.Offset == 0 {
 		return at, 0, err
 	}
-	if before, err = peek(ctx, conn, p, at.Offset-1); before == nil || before.Offset >= at.Offset {
+	before, err = peek(ctx, conn, p, at.Offset-1)
+	if before == nil || before.Offset >= at.Offset {
 		at.Offset = 0 // the deleted messages may have been new ones too
 		return at, 0, err
 	}
@@ -81,7 +83,8 @@ func locate(ctx context.Context, conn transport.Conn, p broker.Partition, id str
 // messageBefore returns the message before an offset, or the oldest message if that one has been
 // deleted. end is the lower of the offset and the partition's end.
 func messageBefore(ctx context.Context, conn transport.Conn, p broker.Partition, offset int64) (m *transport.OffsetAndTime, end int64, err error) {
-	if m, err = peek(ctx, conn, p, offset-1); m != nil || err != nil {
+	m, err = peek(ctx, conn, p, offset-1)
+	if m != nil || err != nil {
 		return m, offset, err
 	}
 	bounds, err := transport.BoundsOf(ctx, conn, p)
@@ -89,7 +92,8 @@ func messageBefore(ctx context.Context, conn transport.Conn, p broker.Partition,
 		return nil, bounds.End, err
 	}
 	// The message may have arrived between the two requests.
-	if m, err = peek(ctx, conn, p, offset-1); m == nil && err == nil && bounds.First < offset {
+	m, err = peek(ctx, conn, p, offset-1)
+	if m == nil && err == nil && bounds.First < offset {
 		err = fmt.Errorf("%w: offset %d can't be read yet", broker.ErrUnavailable, offset-1)
 	}
 	return m, offset, err

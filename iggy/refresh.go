@@ -140,7 +140,8 @@ func (r *reader) assignmentOf(ctx context.Context, store *groupStore, topic topi
 		return r.memberAssignment(ctx, store.topic, topic.id)
 	}
 	if r.inSingleGroup() {
-		if a.lock, err = r.tryLock(ctx, store.conn, store.topic, topic); err != nil || !a.lock.held() {
+		a.lock, err = r.tryLock(ctx, store.conn, store.topic, topic)
+		if err != nil || !a.lock.held() {
 			a.pending = !a.lock.holderAlive
 			return a, err
 		}

@@ -126,7 +126,8 @@ func (r *recoveryReader) confirmUnindexed(ctx context.Context, message OffsetAnd
 		return false, err
 	}
 	if next := offsetAndTimeOf(&page.Messages[len(page.Messages)-1]); next.Offset == message.Offset+1 && next.Time > message.Time {
-		if page, err = r.firstEntryAt(ctx, next.Time-1); err != nil || again(page) {
+		page, err = r.firstEntryAt(ctx, next.Time-1)
+		if err != nil || again(page) {
 			return false, err
 		}
 		page, err = r.firstEntryAt(ctx, message.Time+1) // the next message is in another segment, or has just been written
