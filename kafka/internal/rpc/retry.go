@@ -22,8 +22,8 @@ func CodeError(code int16) error {
 	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code:
 		return fmt.Errorf("%w: %w", broker.ErrAuth, err)
 	}
-	// That includes "unknown topic". We name only topics that metadata has shown, so the server is out of
-	// date.
+	// That includes "unknown topic". Describe handles it first, and other requests name only topics that
+	// metadata has shown, so there it means that the server is out of date.
 	if kerr.IsRetriable(err) {
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
@@ -33,10 +33,10 @@ func CodeError(code int16) error {
 // FromServer reports whether err came from a server, rather than from failing to reach one.
 func FromServer(err error) bool {
 	var (
-		franz     *kerr.Error
-		segmentio interface{ Title() string }
+		franz   *kerr.Error
+		kafkaGo interface{ Title() string } // matches kafka-go's Error without importing it
 	)
-	return errors.As(err, &franz) || errors.As(err, &segmentio)
+	return errors.As(err, &franz) || errors.As(err, &kafkaGo)
 }
 
 // CertificateRefused reports whether we refused the server's certificate, or the server refused ours.
@@ -67,7 +67,8 @@ func Backoff(failures int) time.Duration {
 const RetryTimeout = 30 * time.Second
 
 // Retry repeats step while it fails with broker.ErrUnavailable: for up to RetryTimeout while a server answers,
-// but only a few times if none does. step must be safe to repeat.
+// but only a few times in a row if none does. A group's offsets that are in an open transaction are waited
+// for until ctx ends, since that transaction has its own time-out. step must be safe to repeat.
 func Retry(ctx context.Context, backoff time.Duration, step func() error) error {
 	return retry(ctx, backoff, func() (bool, error) {
 		err := step()
@@ -76,17 +77,22 @@ func Retry(ctx context.Context, backoff time.Duration, step func() error) error 
 }
 
 func retry(ctx context.Context, backoff time.Duration, step func() (answered bool, err error)) error {
-	const unansweredTries = 3
+	const maxUnanswered = 4
+	unanswered := 0 // tries in a row
 	for try, start := 0, time.Now(); ; try++ {
 		answered, err := step()
-		pause, unstable := max(Backoff(try), backoff), errors.Is(err, kerr.UnstableOffsetCommit)
-		if unstable {
+		unanswered++
+		if answered {
+			unanswered = 0
+		}
+		pause, inOpenTransaction := max(Backoff(try), backoff), errors.Is(err, kerr.UnstableOffsetCommit)
+		if inOpenTransaction {
 			pause = min(time.Millisecond<<min(try, 8), pause) // a transaction mostly ends in a millisecond or two
 		}
 		switch {
 		case !errors.Is(err, broker.ErrUnavailable),
-			try >= unansweredTries && !answered,
-			time.Since(start) > RetryTimeout && !unstable:
+			unanswered >= maxUnanswered,
+			time.Since(start) > RetryTimeout && !inOpenTransaction:
 			return err
 		case wait.Sleep(ctx, pause) != nil:
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
