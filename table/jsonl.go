@@ -48,9 +48,9 @@ func ReadJSONL(r io.Reader, use func(line int, m broker.Message) error) error {
 func (r *jsonReader) message() (broker.Message, error) {
 	m := broker.Message{Partition: Absent, Offset: Absent}
 	var (
-		p       keyValue
-		payload keyValue // what waybill await found, or kcat's name for the value
-		kcat    bool
+		p        keyValue
+		payload  keyValue // the value in kcat's rows; in those of waybill await, a matcher's result
+		fromKcat bool     // the row has "ts", which only kcat writes
 	)
 	err := r.fields(func(name string) error {
 		switch name {
@@ -59,11 +59,11 @@ func (r *jsonReader) message() (broker.Message, error) {
 				return errors.New("the topic isn't a string")
 			}
 			text, err := r.text(name)
-			kcat = kcat || name == "ts"
+			fromKcat = fromKcat || name == "ts"
 			if err != nil || text == "" {
 				return err
 			}
-			return setPositionField(&m, name, text)
+			return setMetadataField(&m, name, text)
 		case "headers":
 			return r.headers(&m)
 		case "payload":
@@ -73,14 +73,14 @@ func (r *jsonReader) message() (broker.Message, error) {
 		}
 		return p.read(r, name)
 	})
-	if kcat && !p.hasValue {
+	if fromKcat && !p.hasValue {
 		p.value, p.hasValue = payload.value, payload.hasValue
 	}
 	m.Key, m.Value = p.key, p.value
 	return m, cmp.Or(err, p.check())
 }
 
-func setPositionField(m *broker.Message, name, text string) (err error) {
+func setMetadataField(m *broker.Message, name, text string) (err error) {
 	switch name {
 	case "topic":
 		m.Topic = text
@@ -89,7 +89,7 @@ func setPositionField(m *broker.Message, name, text string) (err error) {
 		id, err = wholeNumber(name, text, 31)
 		m.Partition = int32(id)
 	case "offset":
-		if text[0] != '-' { // some backends report none
+		if n, notNumber := strconv.ParseInt(text, 10, 64); notNumber != nil || n >= 0 { // some backends report none as a negative number
 			m.Offset, err = wholeNumber(name, text, 63)
 		}
 	default:

@@ -77,6 +77,14 @@ func TestARowOfKcat(t *testing.T) {
 	expect.Equal(t, expect.Must(table.LastRows(strings.NewReader(row)))(t), map[broker.Partition]table.LastRow{{Topic: "t", ID: 1}: {Offset: 4, Time: noon}})
 }
 
+func TestOnlyANegativeNumberStandsForNoOffset(t *testing.T) {
+	rows, _, err := readRows(strings.NewReader(`{"offset":-1001,"value":"v"}`))
+	expect.OK(t, err)
+	expect.Equal(t, rows[0].Offset, table.Absent)
+	_, _, err = readRows(strings.NewReader(`{"offset":"-x","value":"v"}`))
+	expect.Says(t, err, "the offset")
+}
+
 func TestTimesAsOtherProgramsWriteThem(t *testing.T) {
 	for _, stamp := range []string{"2026-03-01 12:00:00.005000+00:00", "2026-03-01T13:00:00.005+0100", "2026-03-01 13:00:00.005+01", "1772366400005"} {
 		last := expect.Must(table.LastRows(strings.NewReader("topic,partition,offset,timestamp\nt,0,1," + stamp)))(t)
