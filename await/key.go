@@ -18,7 +18,7 @@ type Key interface {
 	compile() (extractor, error)
 }
 
-// An extractor returns m's key, or nil with an error. It may build the key in scratch.
+// An extractor returns m's key, which is nil if m has none or with an error. It may build the key in scratch.
 type extractor func(scratch *[]byte, m *broker.Message) ([]byte, error)
 
 // A keyCompiler is a Key. Compiling is put off until Open, so that the By functions needn't return an error.
@@ -65,6 +65,8 @@ func ByJSONPath(expr string) Key {
 // ByFunc is the key that f returns, so a sender and a hub can share one function. For a
 // message that is no reply, f returns nil and no error. If it fails or panics, the
 // message is unreadable, as [Key] describes, and the hub goes on.
+//
+// Here f sees the value as it is stored, while a sender's sees it before its Encoder.
 //
 // It runs on the hub's one goroutine, so a slow f delays every wait.
 func ByFunc(f broker.KeyFunc) Key {

@@ -63,16 +63,18 @@ type jaasToken struct {
 func scanJAAS(text string) (tokens []jaasToken, unterminated bool) {
 	matches := jaasLexeme.FindAllStringSubmatch(text, maxJAASTokens+1)
 	if len(matches) > maxJAASTokens {
-		return nil, true
+		return nil, false // parseJAAS's error for too few tokens also gives the limit
 	}
 	for _, match := range matches {
+		// The groups are the text and the closing quote, of a double-quoted or else a single-quoted value.
+		quotedText, closingQuote := match[1]+match[3], match[2]+match[4]
 		unterminated = false
 		switch match[0][0] {
 		case '/':
 			unterminated = true
 		case '"', '\'':
-			tokens = append(tokens, jaasToken{text: jaasEscape.ReplaceAllStringFunc(match[1]+match[3], unescapeJAAS), quoted: true})
-			unterminated = match[2]+match[4] == ""
+			tokens = append(tokens, jaasToken{text: jaasEscape.ReplaceAllStringFunc(quotedText, unescapeJAAS), quoted: true})
+			unterminated = closingQuote == ""
 		default:
 			tokens = append(tokens, jaasToken{text: match[0], sign: match[0] == "=" || match[0] == ";"})
 		}

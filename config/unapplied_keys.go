@@ -26,11 +26,13 @@ type rule struct {
 	refuses func(value string) bool
 }
 
-func never(string) bool { return false }
+func ignored(string) bool { return false }
 
-// unless returns a rule's refuses function, which accepts only an empty value or one that matches
+func refusedIfSet(value string) bool { return value != "" }
+
+// refusedUnless returns a rule's refuses function, which accepts only an empty value or one that matches
 // harmless.
-func unless(harmless string) func(string) bool {
+func refusedUnless(harmless string) func(string) bool {
 	pattern := regexp.MustCompile(`(?i)^(` + harmless + `|)$`)
 	return func(value string) bool { return !pattern.MatchString(value) }
 }
@@ -54,68 +56,68 @@ const (
 var rules = []rule{
 	{"key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class",
 		"keys and values are sent and read as they are, as by Kafka's String and ByteArray classes; " +
-			"for another class, do its work in your program and remove the line", unless(plainSerializers)},
+			"for another class, do its work in your program and remove the line", refusedUnless(plainSerializers)},
 	{"interceptor.classes plugin.library.paths", "interceptors can't be loaded; for one that does more than monitor, do its work in your program and remove the line",
-		unless(monitors)},
+		refusedUnless(monitors)},
 	{"key.serializer.encoding value.serializer.encoding serializer.encoding key.deserializer.encoding value.deserializer.encoding deserializer.encoding",
-		"keys and values are bytes, and text is UTF-8", unless(`UTF-?8`)},
-	{"isolation.level", "only committed messages are read", unless("read_committed")},
-	{"allow.auto.create.topics", "topics are created only on request", never},
-	{"exclude.internal.topics", "patterns never match internal topics", unless("true")},
-	{"topic.blacklist", "a consumer names its topics, or a pattern", unless("")},
-	{"partitioner.class", "keys are placed by the hash that the key partitioner names", unless(`.*\.DefaultPartitioner`)},
-	{"partitioner.ignore.keys", "a key always decides the partition", unless("false")},
-	{"group.protocol group.remote.assignor share.*", "members use the classic protocol, which a group of the newer one admits too", never},
-	{"group.protocol.type", "groups are of the type consumer", unless("consumer")},
-	{"offset.store.method", "offsets are stored on the broker", unless("broker")},
-	{"offset.store.path offset.store.sync.interval.ms", "offsets are stored on the broker", never},
-	{"queuing.strategy", "messages are sent in order", unless("fifo")},
-	{"enable.gapless.guarantee", "a failed message doesn't stop later ones; a transaction does", unless("false")},
-	{"transaction.two.phase.commit.enable", "a SQL transaction sends through the outbox", unless("false")},
+		"keys and values are bytes, and text is UTF-8", refusedUnless(`UTF-?8`)},
+	{"isolation.level", "only committed messages are read", refusedUnless("read_committed")},
+	{"allow.auto.create.topics", "topics are created only on request", ignored},
+	{"exclude.internal.topics", "patterns never match internal topics", refusedUnless("true")},
+	{"topic.blacklist", "a consumer names its topics, or a pattern", refusedIfSet},
+	{"partitioner.class", "keys are placed by the hash that the key partitioner names", refusedUnless(`.*\.DefaultPartitioner`)},
+	{"partitioner.ignore.keys", "a key always decides the partition", refusedUnless("false")},
+	{"group.protocol group.remote.assignor share.*", "members use the classic protocol, which a group of the newer one admits too", ignored},
+	{"group.protocol.type", "groups are of the type consumer", refusedUnless("consumer")},
+	{"offset.store.method", "offsets are stored on the broker", refusedUnless("broker")},
+	{"offset.store.path offset.store.sync.interval.ms", "offsets are stored on the broker", ignored},
+	{"queuing.strategy", "messages are sent in order", refusedUnless("fifo")},
+	{"enable.gapless.guarantee", "a failed message doesn't stop later ones; a transaction does", refusedUnless("false")},
+	{"transaction.two.phase.commit.enable", "a SQL transaction sends through the outbox", refusedUnless("false")},
 	{"security.providers ssl.engine.factory.class ssl.engine.location sasl.login.class sasl.client.callback.handler.class",
-		"Java classes and C plug-ins can't be loaded", unless("")},
-	{"sasl.login.callback.handler.class", "tokens come from " + tokenURLKey, unless(`org\.apache\.kafka\..*\.OAuthBearerLoginCallbackHandler`)},
-	{"sasl.oauthbearer.method", "tokens come from " + tokenURLKey, unless("oidc|default")},
+		"Java classes and C plug-ins can't be loaded", refusedIfSet},
+	{"sasl.login.callback.handler.class", "tokens come from " + tokenURLKey, refusedUnless(`org\.apache\.kafka\..*\.OAuthBearerLoginCallbackHandler`)},
+	{"sasl.oauthbearer.method", "tokens come from " + tokenURLKey, refusedUnless("oidc|default")},
 	{"sasl.oauthbearer.grant.type sasl.oauthbearer.metadata.authentication.type", "tokens come from " + tokenURLKey + ", for a client id and secret",
-		unless("client_credentials|none")},
-	{"sasl.oauthbearer.jwt.retriever.class", "tokens come from " + tokenURLKey, unless(`.*\.(Default|ClientCredentials|File)JwtRetriever`)},
+		refusedUnless("client_credentials|none")},
+	{"sasl.oauthbearer.jwt.retriever.class", "tokens come from " + tokenURLKey, refusedUnless(`.*\.(Default|ClientCredentials|File)JwtRetriever`)},
 	{"sasl.oauthbearer.config enable.sasl.oauthbearer.unsecure.jwt sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.private.key.*",
-		"tokens come from " + tokenURLKey + ", for a client id and secret", unless("false")},
-	{"sasl.oauthbearer.assertion.*", "it concerns only a signed assertion", never},
-	{"ssl.crl.location ssl.curves.list ssl.sigalgs.list", "Go's TLS chooses curves and signatures, and reads no revocation list", unless("")},
-	{"broker.address.family", "both IPv4 and IPv6 are tried", never},
-	{"client.dns.lookup", "every address of a name is tried", never},
-	{"config.providers config.providers.*", "${NAME} and ${env:NAME} work without a provider", never},
+		"tokens come from " + tokenURLKey + ", for a client id and secret", refusedUnless("false")},
+	{"sasl.oauthbearer.assertion.*", "it concerns only a signed assertion", ignored},
+	{"ssl.crl.location ssl.curves.list ssl.sigalgs.list", "Go's TLS chooses curves and signatures, and reads no revocation list", refusedIfSet},
+	{"broker.address.family", "both IPv4 and IPv6 are tried", ignored},
+	{"client.dns.lookup", "every address of a name is tried", ignored},
+	{"config.providers config.providers.*", "${NAME} and ${env:NAME} work without a provider", ignored},
 
 	{"batch.size batch.num.messages sticky.partitioning.linger.ms queue.buffering.backpressure.threshold buffer.memory.allocation.strategy " +
 		"partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms partitioner.rack.aware message.copy.max.bytes",
-		"a batch is what is waiting, up to max.request.size", never},
-	{"max.in.flight.requests.per.connection max.in.flight", "as many requests are in flight as keeps the order", never},
-	{"compression.level compression.gzip.level compression.lz4.level compression.zstd.level", "each codec runs at its default level", never},
-	{"max.block.ms default.api.timeout.ms socket.timeout.ms metadata.request.timeout.ms bootstrap.resolve.timeout.ms", "each call's context bounds its wait", never},
-	{"max.poll.interval.ms", "a member keeps its place however long it works", never},
-	{"check.crcs", "checksums are always checked", never},
-	{"delivery.report.only.error produce.offset.report enable.partition.eof", "every send has a result, and batches can report the end", never},
+		"a batch is what is waiting, up to max.request.size", ignored},
+	{"max.in.flight.requests.per.connection max.in.flight", "as many requests are in flight as keeps the order", ignored},
+	{"compression.level compression.gzip.level compression.lz4.level compression.zstd.level", "each codec runs at its default level", ignored},
+	{"max.block.ms default.api.timeout.ms socket.timeout.ms metadata.request.timeout.ms bootstrap.resolve.timeout.ms", "each call's context bounds its wait", ignored},
+	{"max.poll.interval.ms", "a member keeps its place however long it works", ignored},
+	{"check.crcs", "checksums are always checked", ignored},
+	{"delivery.report.only.error produce.offset.report enable.partition.eof", "every send has a result, and batches can report the end", ignored},
 	{"queued.min.messages queued.max.messages.kbytes receive.message.max.bytes consume.callback.max.messages",
-		"fetch.max.bytes bounds what is read ahead", never},
+		"fetch.max.bytes bounds what is read ahead", ignored},
 	{"connections.max.idle.ms reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms retry.backoff.max.ms " +
 		"fetch.error.backoff.ms fetch.queue.backoff.ms send.buffer.bytes receive.buffer.bytes socket.send.buffer.bytes socket.receive.buffer.bytes " +
 		"socket.keepalive.enable socket.nagle.disable socket.max.fails socket.blocking.max.ms socket.connection.setup.timeout.max.ms " +
 		"broker.address.ttl coordinator.query.interval.ms metadata.max.idle.ms metadata.recovery.* metadata.cluster.check.enable " +
 		"topic.metadata.refresh.fast.* topic.metadata.refresh.sparse topic.metadata.propagation.max.ms enable.sparse.connections",
-		"the client manages its connections itself", never},
-	{"api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback", "versions are always negotiated", never},
+		"the client manages its connections itself", ignored},
+	{"api.version.request api.version.request.timeout.ms api.version.fallback.ms broker.version.fallback", "versions are always negotiated", ignored},
 	{"metric.reporters metrics.* enable.metrics.push auto.include.jmx.reporter statistics.interval.ms debug log_level log.* " +
 		"internal.throw.on.fetch.stable.offset.unsupported internal.termination.signal enable.random.seed builtin.features enabled_events client.software.*",
-		"it concerns another client's logs, metrics or runtime", never},
+		"it concerns another client's logs, metrics or runtime", ignored},
 	{"ssl.provider ssl.providers ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.ca.certificate.stores ssl.engine.id",
-		"TLS is Go's own", never},
+		"TLS is Go's own", ignored},
 	{"ssl.client.auth ssl.principal.mapping.rules security.inter.broker.protocol sasl.enabled.mechanisms sasl.mechanism.inter.broker.protocol " +
-		"sasl.mechanism.controller.protocol sasl.server.*", "it is a broker's key", never},
-	{"sasl.kerberos.*", "it concerns only the mechanism GSSAPI", never},
+		"sasl.mechanism.controller.protocol sasl.server.*", "it is a broker's key", ignored},
+	{"sasl.kerberos.*", "it concerns only the mechanism GSSAPI", ignored},
 	{"sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms sasl.login.read.timeout.ms " +
 		"sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.jwks.* " +
-		"sasl.oauthbearer.expected.* sasl.oauthbearer.allow.unverified.* sasl.oauthbearer.jwt.validator.class", "a token is fetched when one is needed, and the server checks it", never},
+		"sasl.oauthbearer.expected.* sasl.oauthbearer.allow.unverified.* sasl.oauthbearer.jwt.validator.class", "a token is fetched when one is needed, and the server checks it", ignored},
 }
 
 func ruleFor(key string) (rule, bool) {

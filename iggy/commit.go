@@ -130,7 +130,7 @@ func (r *reader) storeCommits(ctx context.Context, store *groupStore, topic topi
 		case err != nil:
 			return refused, fmt.Errorf("%s: %w", c.lease.Partition, err)
 		default:
-			c.committed, c.note, c.hasStartMark, c.exact = commit.next, commit.note, c.hasStartMark || commit.next == 0, true
+			c.committed, c.note, c.hasStartMark, c.reportGaps = commit.next, commit.note, c.hasStartMark || commit.next == 0, true
 		}
 	}
 	return refused, nil

@@ -15,11 +15,11 @@ import (
 // After a purge, or a crash that loses messages, the server reuses offsets. This package calls that a
 // truncation. To notice one, a cursor keeps the time of the message before it.
 type cursor struct {
-	lease    *broker.Lease
-	next     int64
-	exact    bool  // false while next only stands for "the oldest message"
-	prevTime int64 // the time of the message at next-1; 0 if there is none
-	knownEnd int64 // the highest end offset seen; messages before it have been flushed
+	lease      *broker.Lease
+	next       int64
+	reportGaps bool  // false while next only stands for "the oldest message", so that deleted ones are no gap
+	prevTime   int64 // the time of the message at next-1; 0 if there is none
+	knownEnd   int64 // the highest end offset seen; messages before it have been flushed
 	// delivered is the offset after the last message that Fetch has returned. reader.deliverMu guards
 	// it.
 	delivered int64
@@ -29,20 +29,21 @@ type cursor struct {
 	truncated   bool      // whether the log was truncated or replaced
 	truncatedAt int64     // if so, the first offset that was lost
 
-	firstEndGeneration, firstEnd int64 // the end that the first poll of a generation showed
+	// firstEnd is the end that the first poll showed after the server may have restarted. mustReadAgain uses it.
+	firstEndGeneration, firstEnd int64
 
 	sizer pollSizer
 
 	committed     int64  // the group's offset, as last read or written
 	note          string // the note that is stored with it
-	hasStartMark  bool   // whether a start mark is known to cover the partition
+	hasStartMark  bool   // whether the group has stored offset 0 here, as a mark; see groupstore_offsets.go
 	lockID        lockID // the lock under which the lease was granted, in a Single group
 	heldForCommit bool   // whether the server waits for a commit before it reassigns the partition
 }
 
-// matches reports whether m, the first message at or after next-1, belongs to the log that c has been
+// isSameLog reports whether m, the first message at or after next-1, belongs to the log that c has been
 // reading.
-func (c *cursor) matches(m *transport.OffsetAndTime) bool {
+func (c *cursor) isSameLog(m *transport.OffsetAndTime) bool {
 	return m != nil && (m.Offset >= c.next || m.Missing || m.Time == c.prevTime)
 }
 
@@ -81,7 +82,7 @@ func (r *reader) verifyCursor(ctx context.Context, conn transport.Conn, c *curso
 	generation := r.broker.server.Generation()
 	if c.next > 0 {
 		m, err := peek(ctx, conn, c.lease.Partition, c.next-1)
-		if err == nil && !c.matches(m) || partitionGone(err) {
+		if err == nil && !c.isSameLog(m) || partitionGone(err) {
 			_, err = r.checkLog(ctx, conn, c)
 		}
 		if err != nil {
@@ -134,8 +135,8 @@ func (r *reader) checkTruncation(ctx context.Context, conn transport.Conn, c *cu
 // refreshBounds grants a new lease.
 func (r *reader) revokeTruncated(c *cursor, truncatedAt int64) {
 	p := c.lease.Partition
-	if before, again := r.truncatedAt[p]; !again || truncatedAt < before {
-		r.truncatedAt[p] = truncatedAt
+	if before, again := r.lowestReused[p]; !again || truncatedAt < before {
+		r.lowestReused[p] = truncatedAt
 	}
 	c.truncated, c.truncatedAt = true, truncatedAt
 
@@ -153,7 +154,7 @@ func (r *reader) revokeTruncated(c *cursor, truncatedAt int64) {
 func (r *reader) skipGap(c *cursor, to int64) {
 	r.deliverMu.Lock()
 	defer r.deliverMu.Unlock()
-	if c.exact {
+	if c.reportGaps {
 		r.leases.Report(broker.Gap{Lease: c.lease, From: c.next, To: to}, c.next)
 	}
 	c.next, c.delivered, c.prevTime, c.knownEnd = to, to, 0, max(c.knownEnd, to)

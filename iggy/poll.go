@@ -99,7 +99,7 @@ func (r *reader) pollPartition(ctx context.Context, conn transport.Conn, c *curs
 		c.sizer.recordFailure()
 		return polledChunk{}, err
 	}
-	if !c.matches(page.First) {
+	if !c.isSameLog(page.First) {
 		return r.handleMismatch(ctx, conn, c)
 	}
 	c.generation, c.verifiedAt, c.heldForCommit = generation, time.Now(), consumer.Group
@@ -134,7 +134,7 @@ func (r *reader) pollPartition(ctx context.Context, conn transport.Conn, c *curs
 		log.Epoch = max(log.Epoch, messages[i].Time.UnixMicro())
 	}
 	c.lease.SetLog(log)
-	c.next, c.prevTime, c.exact = last.Offset+1, last.Time.UnixMicro(), true
+	c.next, c.prevTime, c.reportGaps = last.Offset+1, last.Time.UnixMicro(), true
 	c.sizer.recordReply(len(messages), size, last.Size()+messageOverhead, page.Full)
 	return polledChunk{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.knownEnd)}, c, size}, nil
 }
@@ -154,7 +154,7 @@ func (r *reader) mustReadAgain(c *cursor, messages []broker.Message, visibleEnd 
 // skipHole moves c past offsets at which a crash has left nothing to read, and reports a gap if they
 // may have held messages.
 func (r *reader) skipHole(c *cursor, hole *transport.Hole, end int64) polledChunk {
-	c.exact = true
+	c.reportGaps = true
 	if hole.Lost {
 		r.skipGap(c, hole.To)
 	}

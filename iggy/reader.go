@@ -61,7 +61,7 @@ type reader struct {
 
 	stateMu         wait.Mutex // held by the running task; guards the fields below
 	cursors         map[broker.Partition]*cursor
-	truncatedAt     broker.Offsets    // the lowest offset that each partition has reused
+	lowestReused    broker.Offsets    // the lowest offset that each partition has reused
 	lockedTopicIDs  map[string]string // topic name to the ID that it had when its lock was last checked
 	topics          []string
 	topicsListed    time.Time
@@ -77,7 +77,7 @@ func newReader(b *Broker, sub broker.Subscription) (_ *reader, err error) {
 	}
 	r := &reader{
 		broker: b, sub: sub, stateMu: wait.NewMutex(),
-		cursors: map[broker.Partition]*cursor{}, truncatedAt: broker.Offsets{}, lockedTopicIDs: map[string]string{},
+		cursors: map[broker.Partition]*cursor{}, lowestReused: broker.Offsets{}, lockedTopicIDs: map[string]string{},
 	}
 	r.leases.Granted = sub.Granted
 	if sub.Group != "" {

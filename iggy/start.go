@@ -16,7 +16,7 @@ func (r *reader) grantLease(ctx context.Context, store *groupStore, topic topicI
 	if err != nil {
 		return err
 	}
-	if !c.exact {
+	if !c.reportGaps {
 		if start.Offset, err = r.broker.oldestOffset(ctx, conn, p, topic.Partitions[id]); err != nil {
 			return err
 		}
@@ -55,12 +55,12 @@ func (r *reader) startPosition(ctx context.Context, store *groupStore, c *cursor
 		previous = nil // another reader has had the partition since
 	}
 	if previous == nil {
-		start, c.exact = r.subscriptionStart(p, topic)
+		start, c.reportGaps = r.subscriptionStart(p, topic)
 	} else {
 		if err := r.verifyCursor(ctx, store.conn, previous); err != nil {
 			return start, err
 		}
-		start, c.exact = r.resumePosition(previous), previous.exact || previous.truncated
+		start, c.reportGaps = r.resumePosition(previous), previous.reportGaps || previous.truncated
 	}
 	if r.sub.Group == "" {
 		return start, nil
@@ -72,7 +72,7 @@ func (r *reader) startPosition(ctx context.Context, store *groupStore, c *cursor
 	if err := store.loadMarks(ctx); err != nil {
 		return start, err
 	}
-	c.note, c.hasStartMark, c.exact = store.noteOf(p.ID), store.hasStartMark(p.ID), c.exact || c.lease.Stored
+	c.note, c.hasStartMark, c.reportGaps = store.noteOf(p.ID), store.hasStartMark(p.ID), c.reportGaps || c.lease.Stored
 	// The stored offset wins over the previous lease if it is lower. A higher one wins only if another
 	// reader stored it, in a log that hasn't been truncated.
 	if c.lease.Stored && (previous == nil || c.committed < start.Offset || !previous.truncated && c.committed != previous.committed) {
@@ -85,7 +85,7 @@ func (r *reader) startPosition(ctx context.Context, store *groupStore, c *cursor
 // truncated, if it was.
 func (r *reader) subscriptionStart(p broker.Partition, topic topicInfo) (start broker.Position, exact bool) {
 	start, exact = r.sub.StartOf(p)
-	if truncatedAt, ok := r.truncatedAt[p]; ok && (start.Log.ID == "" || start.Log.ID == topic.id) {
+	if truncatedAt, ok := r.lowestReused[p]; ok && (start.Log.ID == "" || start.Log.ID == topic.id) {
 		start.Offset = min(start.Offset, truncatedAt)
 	}
 	return start, exact

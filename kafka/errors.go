@@ -7,13 +7,11 @@ import (
 	"io"
 	"net"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
@@ -51,20 +49,6 @@ func kindOf(err error) error {
 		return broker.ErrUnavailable
 	}
 	return nil
-}
-
-// retry calls try until it succeeds, again rejects its error, or ctx ends. The first pauses are short, because
-// a transaction's coordinator is mostly ready within a millisecond or two.
-func retry(ctx context.Context, try func() error, again func(error) bool) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err := try()
-		if err == nil || !again(err) {
-			return err
-		}
-		if late := wait.Sleep(ctx, pause); late != nil {
-			return fmt.Errorf("%w: %w", late, err)
-		}
-	}
 }
 
 func isAny(err error, targets ...error) bool {

@@ -3,12 +3,14 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // txLinger is the least linger in a transaction. Each request that reaches new partitions must first wait for
@@ -37,7 +39,7 @@ func openTxClients(ctx context.Context, cfg Config, id string, timeout time.Dura
 		return nil, errors.Join(err, p.close(ctx))
 	}
 	// On a new cluster this fails until the server has created its topic for transactions.
-	if err := retry(ctx, func() error { _, _, err := p.client.ProducerID(ctx); return err }, kerr.IsRetriable); err != nil {
+	if err := retryCoordinator(ctx, func() error { _, _, err := p.client.ProducerID(ctx); return err }, kerr.IsRetriable); err != nil {
 		return nil, errors.Join(classify(err), c.close(ctx))
 	}
 	return c, nil
@@ -76,4 +78,18 @@ func (c *txClients) close(ctx context.Context) error {
 	err := c.producer.close(ctx)
 	c.raw.close(ctx)
 	return err
+}
+
+// retryCoordinator calls try until it succeeds, again rejects its error, or ctx ends. The first pauses are short, because
+// a transaction's coordinator is mostly ready within a millisecond or two.
+func retryCoordinator(ctx context.Context, try func() error, again func(error) bool) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		err := try()
+		if err == nil || !again(err) {
+			return err
+		}
+		if late := wait.Sleep(ctx, pause); late != nil {
+			return fmt.Errorf("%w: %w", late, err)
+		}
+	}
 }

@@ -105,7 +105,7 @@ func (c *txClients) request(ctx context.Context, send func(id int64, epoch int16
 	if err != nil {
 		return err
 	}
-	return retry(ctx, func() error { return send(id, epoch) }, func(err error) bool {
+	return retryCoordinator(ctx, func() error { return send(id, epoch) }, func(err error) bool {
 		return isAny(err, kerr.ConcurrentTransactions) || rpc.OutOfGroup(err) || kerr.IsRetriable(err) && !isAny(err, kerr.UnknownTopicOrPartition)
 	})
 }

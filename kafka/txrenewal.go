@@ -102,7 +102,7 @@ func (t *txProducer) reopen(ctx context.Context, old *txClients) (*txClients, er
 	if err := old.flush(ctx); err != nil {
 		return nil, err
 	}
-	err := retry(ctx, func() error { return old.refreshOwner(ctx, t.id) }, func(err error) bool {
+	err := retryCoordinator(ctx, func() error { return old.refreshOwner(ctx, t.id) }, func(err error) bool {
 		return errors.Is(classify(err), broker.ErrUnavailable)
 	})
 	id, epoch, _ := old.client.ProducerID(ctx) // its error is that the id has expired

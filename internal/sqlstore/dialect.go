@@ -8,9 +8,15 @@ import (
 // A Dialect does the things that differ between kinds of database. No other code asks
 // which database it is on.
 //
-// To add a database, write a file like sqlite.go. The compiler lists the methods that
-// are missing. Then give it a constant in each component's Dialect type, and add it to
-// the databases that the tests in test/sqlstore and test/outbox run on.
+// To add a database:
+//
+//  1. Write a file like sqlite.go, and let the compiler list the missing methods. Embed
+//     standardSQL only if the database has double-quoted names and partial indexes.
+//  2. Check that it takes each component's column constraints, such as a default on text.
+//     createTable and addColumn can translate those that it doesn't.
+//  3. In sender/outbox/outbox.go, add a constant and an entry in the map dialects.
+//  4. Add it to the databases that test/sqlstore and test/outbox run on. The tests of
+//     upgrades in test/outbox need its tables in testdata, and a query for its catalog.
 type Dialect interface {
 	connectionOps
 	schemaOps

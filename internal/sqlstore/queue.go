@@ -82,7 +82,8 @@ func (q *queueTables) insertStatement(now string) string {
 
 // batchQuery returns the query for queueOps.poll, whose columns are the fields of a PendingRow.
 // heads selects the id and size of each destination's first rows, and isPolled is the
-// test that a destination is one of the Poller's.
+// test that a destination is one of the Poller's. isPolled is used twice, so a dialect whose
+// placeholders have no numbers must pass its arguments twice.
 //
 // A poll can't go on after the last id that it saw, because ids become visible out of order.
 func (q *queueTables) batchQuery(heads, isPolled string) Statement {

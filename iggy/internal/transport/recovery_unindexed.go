@@ -21,17 +21,19 @@ func (r *recoveryReader) endsInUnindexed(ctx context.Context, page *Page, q Quer
 	if generation := r.conn.generation(); generation > r.generation {
 		r.generation, r.firstEnd = generation, page.End
 	}
-	safe := page.First.Offset > r.firstEnd || last == r.lastIndexed
+	cannotBeTorn := page.First.Offset > r.firstEnd || last == r.lastIndexed
 	r.mu.Unlock()
-	if safe {
+	if cannotBeTorn {
 		return false, nil
 	}
-	// To save a request for each page of a backlog, a long page just leaves its last message to the
-	// next poll. Unindexed messages then get through only if there are several, the page ends with the
-	// last of them, and as many real messages are smaller than the partial one. The next poll then
-	// finds that the log has changed.
-	const long = 12
-	if n := len(page.Messages); n >= long && !page.Full && page.lastOffset < page.End-1 {
+	// The check below costs a request, which is too much for each page of a backlog. So a long page
+	// just leaves its last message to the next poll.
+	//
+	// That misses one layout, which needs all three: several unindexed messages, a page that ends with
+	// exactly the last of them, and as many real messages that are smaller than the partial one. The
+	// next poll then finds that the log has changed.
+	const longPage = 12 // a shorter page is checked, since dropping one message would cost it more
+	if n := len(page.Messages); n >= longPage && !page.Full && page.lastOffset < page.End-1 {
 		page.trim(0, n-1)
 		return false, nil
 	}
@@ -69,24 +71,27 @@ func (p *Page) dropUnindexed() {
 }
 
 // findUnindexed reports whether a message is an unindexed one whose offset another message has reused,
-// and the offset at which those unindexed messages begin. checked says that the server has found the
+// and the offset at which those unindexed messages begin. knownWhole says that the server has found the
 // message whole.
 //
 // An unindexed message is older than the index entry that spans it. So unlike an indexed one, it shows
 // up in a poll for later messages.
-func (r *recoveryReader) findUnindexed(ctx context.Context, message OffsetAndTime, checked bool) (from int64, unindexed bool, err error) {
+func (r *recoveryReader) findUnindexed(ctx context.Context, message OffsetAndTime, knownWhole bool) (from int64, unindexed bool, err error) {
 	page, err := r.conn.rawPoll(ctx, Anonymous, r.partition, Query{Count: 1, fromTime: message.Time + 1})
-	switch first := page.First; {
-	case isLogDamage(err):
-	case err != nil || first == nil && !page.hasIndexEntries || first != nil && first.Offset > message.Offset && first.canFollow(OffsetAndTime{}):
-		return 0, false, err
+	// A reply that shows damage proves nothing, so the slower search below must decide.
+	if !isLogDamage(err) {
+		nothingLater := page.First == nil && !page.hasIndexEntries
+		onlyLater := page.First != nil && page.First.Offset > message.Offset && page.First.canFollow(OffsetAndTime{})
+		if err != nil || nothingLater || onlyLater {
+			return 0, false, err
+		}
 	}
 	if page, err = r.firstEntryAt(ctx, message.Time+1); err != nil {
 		return 0, false, err
 	}
 	if len(page.Messages) == 0 || page.resynced {
 		// The entry begins with a partial message, which may be this one.
-		if checked && !page.resynced {
+		if knownWhole && !page.resynced {
 			return 0, false, nil
 		}
 		if page.resynced && page.Messages[0].Offset > message.Offset+1 {
@@ -104,8 +109,10 @@ func (r *recoveryReader) findUnindexed(ctx context.Context, message OffsetAndTim
 		return 0, false, nil
 	}
 	newest := offsetAndTimeOf(&page.Messages[len(page.Messages)-1])
+	startsEntry := offsetAndTimeOf(&page.Messages[0]) == message && from == message.Offset
+	followedByOneNewer := newest.Offset == from+1 && newest.Time > message.Time
 	switch {
-	case from == message.Offset && newest.Offset == from+1 && newest.Time > message.Time && offsetAndTimeOf(&page.Messages[0]) == message:
+	case startsEntry && followedByOneNewer:
 		// The message may be at an offset that the server skipped, which nothing has reused. The next
 		// message decides.
 		_, unindexed, err = r.findUnindexed(ctx, newest, false)
@@ -120,17 +127,17 @@ func (r *recoveryReader) findUnindexed(ctx context.Context, message OffsetAndTim
 // confirmUnindexed rules out the other reason why a poll for later messages can show this one: while
 // the server has messages in memory, a poll begins at the last index entry if no entry is later.
 func (r *recoveryReader) confirmUnindexed(ctx context.Context, message OffsetAndTime) (bool, error) {
-	again := func(page Page) bool { return len(page.Messages) > 0 && page.Messages[0].Offset <= message.Offset }
+	stillShowsMessage := func(page Page) bool { return len(page.Messages) > 0 && page.Messages[0].Offset <= message.Offset }
 	page, err := r.pollByTime(ctx, Query{fromTime: message.Time + 1, Count: 2})
-	if !again(page) {
+	if !stillShowsMessage(page) {
 		return false, err
 	}
 	if next := offsetAndTimeOf(&page.Messages[len(page.Messages)-1]); next.Offset == message.Offset+1 && next.Time > message.Time {
 		page, err = r.firstEntryAt(ctx, next.Time-1)
-		if err != nil || again(page) {
+		if err != nil || stillShowsMessage(page) {
 			return false, err
 		}
 		page, err = r.firstEntryAt(ctx, message.Time+1) // the next message is in another segment, or has just been written
 	}
-	return again(page), err
+	return stillShowsMessage(page), err
 }

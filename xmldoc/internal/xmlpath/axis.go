@@ -6,13 +6,13 @@ import "github.com/waybill-go/waybill/xmldoc/internal/xmltree"
 type axis struct {
 	// walk calls s.offer for each node along the axis, nearest first.
 	walk func(s *step, from xmltree.ID)
-	// unknown returns an error if an entity of the external DTD could add nodes to
+	// checkEntities returns an error if an entity of the external DTD could add nodes to
 	// the walk. It is nil for an axis where that can't happen.
-	unknown      func(t *xmltree.Tree, from xmltree.ID) *xmltree.Error
-	inSubtree    bool // it stays within the context node's subtree
-	reverse      bool // it goes against document order
-	overlaps     bool // two context nodes can reach the same node
-	lastSuffices bool // the last context node reaches every node that the others reach
+	checkEntities func(t *xmltree.Tree, from xmltree.ID) *xmltree.Error
+	inSubtree     bool // it stays within the context node's subtree
+	reverse       bool // it goes against document order
+	overlaps      bool // two context nodes can reach the same node
+	lastSuffices  bool // the last context node reaches every node that the others reach
 }
 
 // These axes read the tree's array directly. The engine's own allocate at each move, and can't
@@ -20,16 +20,16 @@ type axis struct {
 var axes = map[string]axis{
 	"self":               {walk: func(s *step, n xmltree.ID) { s.offer(n) }, inSubtree: true},
 	"attribute":          {walk: attributes, inSubtree: true},
-	"child":              {walk: children, unknown: (*xmltree.Tree).UnknownChild, inSubtree: true},
-	"descendant":         {walk: descendants, unknown: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
-	"descendant-or-self": {walk: orSelf(descendants), unknown: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
-	"following":          {walk: following, unknown: unknownNode, overlaps: true},
-	"following-sibling":  {walk: followingSiblings, unknown: unknownSibling, overlaps: true},
+	"child":              {walk: children, checkEntities: (*xmltree.Tree).UnknownChild, inSubtree: true},
+	"descendant":         {walk: descendants, checkEntities: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
+	"descendant-or-self": {walk: orSelf(descendants), checkEntities: (*xmltree.Tree).UnknownValue, inSubtree: true, overlaps: true},
+	"following":          {walk: following, checkEntities: unknownNode, overlaps: true},
+	"following-sibling":  {walk: followingSiblings, checkEntities: unknownSibling, overlaps: true},
 	"parent":             {walk: parent, reverse: true, overlaps: true},
 	"ancestor":           {walk: ancestors, reverse: true, overlaps: true},
 	"ancestor-or-self":   {walk: orSelf(ancestors), reverse: true, overlaps: true},
-	"preceding":          {walk: preceding, unknown: unknownNode, reverse: true, overlaps: true, lastSuffices: true},
-	"preceding-sibling":  {walk: precedingSiblings, unknown: unknownSibling, reverse: true, overlaps: true},
+	"preceding":          {walk: preceding, checkEntities: unknownNode, reverse: true, overlaps: true, lastSuffices: true},
+	"preceding-sibling":  {walk: precedingSiblings, checkEntities: unknownSibling, reverse: true, overlaps: true},
 }
 
 func unknownNode(t *xmltree.Tree, _ xmltree.ID) *xmltree.Error { return t.UnknownValue(0) }

@@ -35,8 +35,8 @@ func (s *step) apply(ec evalContext, contexts []xmltree.ID) []xmltree.ID {
 	}
 	s.tree, s.nodes, s.prune = tree, s.nodes[:0], overlap && !s.positional
 	for _, context := range contexts {
-		if tree.NeedsDTD() && s.axis.unknown != nil {
-			abortIfUnknown(s.axis.unknown(tree, context))
+		if tree.NeedsDTD() && s.axis.checkEntities != nil {
+			abortIfUnknown(s.axis.checkEntities(tree, context))
 		}
 		start := len(s.nodes)
 		s.remaining = s.limit
