@@ -18,6 +18,9 @@ import (
 // What doesn't fit in a batch waits for the next tick, so Config.Batch must allow
 // more than arrives in one period. The defaults allow 10 messages a minute.
 func (c *Consumer) Interval(ctx context.Context, t Trigger, handle BatchHandler) error {
+	if handle == nil {
+		return errNilHandler
+	}
 	return c.runTrigger(ctx, t, func(r *triggerRunner) {
 		ticker := time.NewTicker(r.Every)
 		defer ticker.Stop()
@@ -48,7 +51,7 @@ func (r *triggerRunner) handleOneBatch(handle BatchHandler) error {
 		stillOwned := func() bool {
 			return slices.ContainsFunc(batch.ranges, func(r offsetRange) bool { return !r.partition.revoked() })
 		}
-		finished := r.callWithRetries(batch.Messages, stillOwned, func() error { return handle(r.handlerCtx, batch) })
+		finished := r.callWithRetries(batch.Messages, stillOwned, func() error { return handle(r.handlerCtx, batch.forAttempt()) })
 		if !finished || r.handlerCtx.Err() != nil {
 			return nil
 		}

@@ -13,6 +13,9 @@ import (
 // an empty batch, and commits the batch if that succeeds. With Transactional
 // commits, that is left to handle's transaction.
 func Once(ctx context.Context, b broker.Broker, cfg Config, handle BatchHandler) (err error) {
+	if handle == nil {
+		return errNilHandler
+	}
 	c, err := Open(ctx, b, cfg)
 	if err != nil {
 		return err

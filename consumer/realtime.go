@@ -17,6 +17,9 @@ import (
 // lets running handlers drain, commits, and closes the Consumer. After a clean
 // shutdown it returns nil.
 func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) error {
+	if handle == nil {
+		return errNilHandler
+	}
 	return c.runTrigger(ctx, t, func(r *triggerRunner) {
 		d := dispatcher{
 			triggerRunner: r, queues: make([]chan segment, r.Concurrency),
@@ -142,7 +145,7 @@ func (d *dispatcher) enqueue(worker int, seg segment) {
 func (r *triggerRunner) handleSegment(seg *segment, handle Handler) {
 	var d Delivery
 	stillOwned := func() bool { return !seg.partition.revoked() }
-	call := func() error { return handle(r.handlerCtx, d) }
+	call := func() error { return handle(r.handlerCtx, d.forAttempt()) }
 	for i := range seg.messages {
 		if r.runCtx.Err() != nil || !stillOwned() {
 			return

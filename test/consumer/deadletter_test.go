@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +51,56 @@ func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
 	testbed.PutValues(t, b.broker, dead, 0, "stray")
 	_, err := consumer.Redrive(b.ctx, b.broker, cfg)
 	expect.Says(t, err, "@4 is no dead letter")
+}
+
+func TestWhatAHandlerEditsReachesNeitherItsRetryNorTheDeadLetter(t *testing.T) {
+	for _, trigger := range []string{"Realtime", "Interval"} {
+		t.Run(trigger, func(t *testing.T) {
+			b := newFixture(t, 1)
+			originals := testbed.Messages(b.topic, 0, "a", "b")
+			for i := range originals {
+				originals[i].Headers = []broker.Header{{Key: "h", Value: []byte("1")}}
+			}
+			testbed.Put(t, b.broker, originals...)
+			edit := func(m *broker.Message) error {
+				if len(m.Value) != 1 || m.Headers[0].Key != "h" {
+					t.Errorf("an attempt got %q with the headers %s", m.Value, m.Headers)
+				}
+				m.Value, m.Headers[0] = []byte("edited"), broker.Header{Key: "edited"}
+				return errPoison
+			}
+
+			c, dead := b.member(consumer.Config{}), testbed.Topic(t, b.broker, 1)
+			settings := consumer.Trigger{DeadLetterTopic: dead, Retry: quickRetry}
+			ctx, stop := context.WithCancel(b.ctx)
+			ended := expect.Go(func() error {
+				if trigger == "Realtime" {
+					return c.Realtime(ctx, settings, func(_ context.Context, d consumer.Delivery) error { return edit(&d.Message) })
+				}
+				settings.Every = 10 * time.Millisecond
+				return c.Interval(ctx, settings, func(_ context.Context, batch *consumer.Batch) error {
+					err := edit(&batch.Messages[0])
+					batch.Messages = slices.Delete(batch.Messages, 0, 1)
+					return err
+				})
+			})
+			expect.Eventually(t, "both are committed", func() bool { return b.committed(0) == 2 })
+			stop()
+			expect.OK(t, expect.Receive(t, ended))
+
+			letters := testbed.ReadAll(t, b.broker, dead)
+			expect.Equal(t, testbed.Values(letters), []string{"a", "b"})
+			expect.Equal(t, letters[0].Headers[0], originals[0].Headers[0])
+		})
+	}
+}
+
+func TestANilHandlerIsRefused(t *testing.T) {
+	b := newFixture(t, 1)
+	c := b.member(consumer.Config{})
+	expect.Says(t, c.Realtime(b.ctx, consumer.Trigger{}, nil), "the handler is nil")
+	expect.Says(t, c.Interval(b.ctx, consumer.Trigger{}, nil), "the handler is nil")
+	expect.Says(t, consumer.Once(b.ctx, b.broker, consumer.Config{Topics: []string{b.topic}}, nil), "the handler is nil")
 }
 
 // refusingBroker refuses what is sent to one topic.
