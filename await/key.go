@@ -6,6 +6,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonpath"
+	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -102,3 +103,12 @@ func valueExtractor(appendKey func(dst, value []byte) ([]byte, error)) extractor
 		}
 	}
 }
+
+// A keyError is about a message whose key couldn't be read. It wraps a *matchers.Error,
+// which gives callers the message, and has its own text, since no matcher has run.
+type keyError struct{ cause *matchers.Error }
+
+func (e keyError) Error() string {
+	return fmt.Sprintf("key of %s: %v", e.cause.Message.Place(), e.cause.Err)
+}
+func (e keyError) Unwrap() error { return e.cause }

@@ -45,7 +45,7 @@ func (s *scanner) findAwaited(messages []broker.Message) []int {
 	for i := range messages {
 		var err error
 		if s.keys[i], err = s.extract(&s.scratch[i], &messages[i]); err != nil {
-			s.recordKeyError(&matchers.Error{Message: footprint.Detach(messages[i]), Err: err})
+			s.recordKeyError(keyError{&matchers.Error{Message: footprint.Detach(messages[i]), Err: err}})
 		}
 	}
 	s.awaited = s.awaited[:0]

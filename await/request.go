@@ -1,6 +1,7 @@
 package await
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -10,29 +11,24 @@ import (
 )
 
 // Request registers the wait, sends m, and returns the reply. An empty w.Key is
-// m's key. With an error, broker.OutcomeOf tells whether m is stored; if it is,
+// the key that m is stored under. With an error, broker.OutcomeOf tells whether m is stored; if it is,
 // the error wraps ErrNoReply.
 func (h *Hub) Request(ctx context.Context, s *sender.Sender, m sender.Message, w Wait) (Reply, error) {
-	if w.Key == "" {
-		key, err := s.Key(m)
-		if err != nil {
-			return Reply{}, fmt.Errorf("request: %w", err)
+	var waiter *Waiter
+	// Only the sender knows the key, once its middleware has run.
+	_, err := s.SendIf(ctx, m, func(key []byte) (err error) {
+		w.Key = cmp.Or(w.Key, string(key))
+		waiter, err = h.Register(w)
+		if err == nil && w.Matcher != nil {
+			// Arguments that don't fit the matcher must fail before the request is sent.
+			_, err = w.Matcher.Match(ctx, matchers.Request{Args: waiter.args})
 		}
-		m.Key, w.Key = key, string(key)
-	}
-	waiter, err := h.Register(w)
+		return err
+	})
 	if err != nil {
-		return Reply{}, err
-	}
-	if w.Matcher != nil {
-		// Arguments that don't fit the matcher must fail before the request is sent.
-		_, err = w.Matcher.Match(ctx, matchers.Request{Args: waiter.args})
-	}
-	if err == nil {
-		_, err = s.Send(ctx, m)
-	}
-	if err != nil {
-		waiter.Cancel()
+		if waiter != nil {
+			waiter.Cancel()
+		}
 		return Reply{}, fmt.Errorf("request: %w", err)
 	}
 	reply, err := waiter.Wait(ctx)

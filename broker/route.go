@@ -38,7 +38,7 @@ type Destination struct {
 }
 
 // A KeyFunc takes a key from a message: the one that a sender partitions by, or that
-// a hub finds its waiters by. A nil key means that the message has none.
+// a hub finds its waiters by. A nil or empty key means that the message has none.
 //
 // It may be called from several goroutines at once. It must not change m or keep any
 // of it, but may return a part of it.

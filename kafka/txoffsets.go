@@ -34,7 +34,8 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 	case len(c.Offsets) == 0:
 		return nil
 	case c.Reader != nil && !ours:
-		return fmt.Errorf("offsets of another backend's reader: %w", errors.ErrUnsupported)
+		return fmt.Errorf("the offsets are of a %T: another backend's reader, or a wrapper that needs a method Unwrap() broker.Reader: %w",
+			c.Reader, errors.ErrUnsupported)
 	}
 	if err := t.withRenewal(ctx, func(clients *txClients) error { return t.addGroup(ctx, clients, c.Group) }); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/xmldoc"
@@ -96,8 +95,6 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("a static key, an XPath key, a JSON-path key and a key function exclude each other")
 	case len(c.Namespaces) > 0 && c.KeyXPath == "":
 		return c, errors.New("namespaces are given, but no XPath key")
-	case slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }):
-		return c, errors.New("a middleware is nil")
 	case c.Partition != nil && *c.Partition < 0:
 		return c, fmt.Errorf("partition %d is negative", *c.Partition)
 	case c.MaxQueuedMessages < 0 || c.MaxQueuedBytes < 0:

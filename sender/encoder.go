@@ -13,7 +13,7 @@ import (
 type Encoder interface {
 	// Encode returns the bytes to store, or an error that refuses the message. It isn't
 	// called for a tombstone, and must not return nil. It may return value or a part of
-	// it, but must not change or keep value, nor reuse the bytes that it returns.
+	// it, but must not change or keep value. The sender copies the result at once.
 	Encode(ctx context.Context, topic string, value []byte) ([]byte, error)
 }
 
@@ -43,7 +43,10 @@ func (x *xmlToJSON) Encode(_ context.Context, _ string, value []byte) ([]byte, e
 // encoderOf returns the Encoder that cfg asks for, or nil.
 func encoderOf(cfg Config) (Encoder, error) {
 	_, takesXML := cfg.Encoder.(*xmlToJSON)
+	function, isFunction := cfg.Encoder.(EncoderFunc)
 	switch {
+	case isFunction && function == nil:
+		return nil, errors.New("the EncoderFunc is nil")
 	case cfg.JSON != nil && cfg.Encoder != nil:
 		return nil, errors.New("JSON output and an Encoder exclude each other")
 	case (takesXML || cfg.JSON != nil) && cfg.KeyJSONPath != "":

@@ -40,6 +40,9 @@ func newKeySource(cfg Config) (k keySource, err error) {
 		k.expression = "function"
 		k.function = func(m Message) ([]byte, error) {
 			key, err := cfg.KeyFunc(&broker.Message{Topic: cfg.Topic, Value: m.Value, Headers: slices.Concat(cfg.Headers, m.Headers), Time: m.Time})
+			if len(key) == 0 { // like a path that finds an empty text
+				return nil, err
+			}
 			return bytes.Clone(key), err
 		}
 	case cfg.Key != "":

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -30,7 +31,7 @@ type SendFunc func(ctx context.Context, m Outgoing) error
 type Middleware func(next SendFunc) SendFunc
 
 // An Outgoing is a Message as middleware sees it, before its key is taken and its
-// value encoded. Middleware may set its fields and edit the Headers slice, and may
+// value encoded. A Document has become its Value by then. Middleware may set its fields and edit the Headers slice, and may
 // reuse its own buffers once next has returned. It must not write to the caller's bytes.
 type Outgoing struct {
 	Message
@@ -44,8 +45,11 @@ func (m Outgoing) Topic() string { return m.call.topic }
 // After SendIn the result says only whether the message was staged, and its Partition is -1.
 //
 // f runs before the caller's callback, often on the backend's goroutine, so it must not
-// block or send. Several functions run in the reverse of the order in which they were added.
+// block, send or panic. Several functions run in the reverse of the order in which they were added.
 func (m Outgoing) OnResult(f func(Receipt, error)) {
+	if f == nil {
+		return
+	}
 	c := m.call
 	c.mu.Lock()
 	result := c.result
@@ -61,6 +65,7 @@ func (m Outgoing) OnResult(f func(Receipt, error)) {
 var (
 	errNotPassedOn = errors.New("a middleware returned without passing the message on")
 	errPassedTwice = errors.New("a middleware passed a message on twice, or after it had returned")
+	errPanicked    = errors.New("a middleware, the key function or the encoder panicked")
 	errNewOutgoing = errors.New("a middleware passed on a new Outgoing in place of the one that it was given")
 )
 
@@ -79,25 +84,38 @@ type middlewareCall struct {
 }
 
 // chainMiddleware returns nil if there is no middleware and no Tracer.
-func (s *Sender) chainMiddleware() SendFunc {
+func (s *Sender) chainMiddleware() (SendFunc, error) {
 	if len(s.cfg.Middleware) == 0 && s.cfg.Tracer == nil {
-		return nil
+		return nil, nil
 	}
 	send := SendFunc(s.accept)
 	if s.cfg.Tracer != nil {
 		send = traced(s.cfg.Tracer, send)
 	}
-	for _, wrap := range slices.Backward(s.cfg.Middleware) {
+	for i, wrap := range slices.Backward(s.cfg.Middleware) {
+		if wrap == nil {
+			return nil, fmt.Errorf("middleware %d is nil", i)
+		}
 		send = wrap(send)
+		if send == nil {
+			return nil, fmt.Errorf("middleware %d returned a nil SendFunc", i)
+		}
 	}
-	return send
+	return send, nil
 }
 
 // runMiddleware returns the message that reached accept. The result's onResult is set even with an error.
 func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error) {
 	c := &middlewareCall{topic: s.cfg.Topic, callerValue: m.Value}
 	m.Headers = slices.Clone(m.Headers)
+	panicked := true
+	defer func() {
+		if panicked { // the caller may recover, and a tracer must still end its span
+			c.report(s.queue.failure(m.Key, errPanicked).split())
+		}
+	}()
 	err := s.middleware(ctx, Outgoing{m, c})
+	panicked = false
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -67,8 +67,19 @@ func (s *Sender) checkParent(parent Parent) error {
 		return errClosed
 	case parent == nil || onBroker && tx == nil:
 		return ErrNoParent
-	case onBroker && tx.pool.broker != s.broker:
+	case onBroker && innermost(tx.pool.broker) != innermost(s.broker):
 		return errors.New("the transaction is on another Broker than the sender")
 	}
 	return nil
+}
+
+// innermost returns the backend inside b's wrappers. Wrappers themselves may not be comparable.
+func innermost(b broker.Broker) broker.Broker {
+	for {
+		wrapper, wraps := b.(interface{ Unwrap() broker.Broker })
+		if !wraps {
+			return b
+		}
+		b = wrapper.Unwrap()
+	}
 }

@@ -1,10 +1,12 @@
 package sender
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -19,11 +21,28 @@ type prepared struct {
 // prepare runs the middleware, finds the key and encodes the value. It has no effect on the queue.
 func (s *Sender) prepare(ctx context.Context, p *prepared) (err error) {
 	if s.middleware == nil {
-		return s.keyAndEncode(ctx, &p.Message)
+		return asRefusal(s.keyAndEncode(ctx, &p.Message))
+	}
+	if err := p.marshalDocument(); err != nil { // so that middleware sees the value
+		return err
 	}
 	*p, err = s.runMiddleware(ctx, p.Message)
-	return err
+	return asRefusal(err)
 }
+
+// asRefusal makes the outcome of an error from the user's code "not stored". That error
+// may wrap the outcome of another send, such as one that a middleware has made.
+func asRefusal(err error) error {
+	if err == nil || broker.OutcomeOf(err) == broker.NotStored {
+		return err
+	}
+	return refusal{err}
+}
+
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error         { return r.error }
+func (refusal) Outcome() broker.Outcome { return broker.NotStored }
 
 // keyAndEncode sets m's final Key and Value. The key is taken from the value before that is encoded.
 func (s *Sender) keyAndEncode(ctx context.Context, m *Message) error {
@@ -46,7 +65,8 @@ func (s *Sender) keyAndEncode(ctx context.Context, m *Message) error {
 	case value == nil: // it would be stored as a tombstone, which deletes its key
 		return errors.New("encode: the encoder returned a nil value")
 	}
-	m.Value = value
+	// A batch is encoded whole before any of it is queued, and the encoder may reuse its buffer.
+	m.Value, m.Immutable = bytes.Clone(value), true
 	return nil
 }
 

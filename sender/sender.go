@@ -39,7 +39,9 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 	if s.encoder, err = encoderOf(cfg); err != nil {
 		return nil, fmt.Errorf("sender: %w", err)
 	}
-	s.middleware = s.chainMiddleware()
+	if s.middleware, err = s.chainMiddleware(); err != nil {
+		return nil, fmt.Errorf("sender: %w", err)
+	}
 	closed, stopWaiting := context.WithCancel(context.Background())
 	s.stopWaiting = stopWaiting
 	s.queue.init(closed, b, cfg, s.keys.expression)
@@ -49,9 +51,20 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 // Send returns when the broker has stored m. If ctx ends after m was queued,
 // the outcome is unknown: m stays queued, and may still be stored.
 func (s *Sender) Send(ctx context.Context, m Message) (Receipt, error) {
+	return s.SendIf(ctx, m, nil)
+}
+
+// SendIf is Send that first calls approve with the key that m will be stored under, as
+// middleware has left it. An error refuses the message. It lets a caller get ready for
+// the reply to a key before the request can be answered. approve may be nil.
+func (s *Sender) SendIf(ctx context.Context, m Message, approve func(key []byte) error) (Receipt, error) {
 	startedAt := s.queue.failures.now()
 	p := prepared{Message: m}
-	if err := s.prepare(ctx, &p); err != nil {
+	err := s.prepare(ctx, &p)
+	if err == nil && approve != nil {
+		err = asRefusal(approve(p.Key))
+	}
+	if err != nil {
 		return s.refuse(&p, err).split()
 	}
 	result := make(chan Result, 1)

@@ -229,6 +229,22 @@ func TestRequestCatchesAReplyWrittenBeforeSendReturns(t *testing.T) {
 	expect.Equal(t, []any{broker.OutcomeOf(err), h.Waiting()}, []any{broker.NotStored, 0})
 }
 
+func TestRequestSendsAndWaitsUnderTheKeyThatMiddlewareLeaves(t *testing.T) {
+	t.Parallel()
+	b := newFixture(t)
+	h := b.open(nil)
+	warehouse := replyingBroker{broker.Wrapper{Broker: b.broker}, func(m *broker.Message) { b.put(string(m.Key), "confirmed") }}
+	addRegion := func(next sender.SendFunc) sender.SendFunc {
+		return func(ctx context.Context, m sender.Outgoing) error {
+			m.Value = []byte(`<Order No="eu-Y1"/>`)
+			return next(ctx, m)
+		}
+	}
+	s := expect.Must(sender.New(warehouse, sender.Config{Topic: "orders", KeyXPath: "/Order/@No", Middleware: []sender.Middleware{addRegion}}))(t)
+	reply := expect.Must(h.Request(b.ctx, s, sender.Message{Value: []byte(`<Order No="Y1"/>`)}, await.Wait{}))(t)
+	expect.Equal(t, string(reply.Key), "eu-Y1")
+}
+
 func TestManyWaitersUnderOneKeyCostNothingOnceAnswered(t *testing.T) {
 	const n = 50_000
 	b := newFixture(t)

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"github.com/antchfx/xmlquery"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
@@ -233,6 +236,81 @@ func TestNoMiddlewareCanDoubleOrSilentlyLoseAMessage(t *testing.T) {
 			}
 		})
 	}
+}
+
+// around returns middleware that calls before and then passes the message on.
+func around(before func(*sender.Outgoing) error) []sender.Middleware {
+	return []sender.Middleware{func(next sender.SendFunc) sender.SendFunc {
+		return func(ctx context.Context, m sender.Outgoing) error {
+			if err := before(&m); err != nil {
+				return err
+			}
+			return next(ctx, m)
+		}
+	}}
+}
+
+func TestANilPartIsRefusedAtOnce(t *testing.T) {
+	for want, cfg := range map[string]sender.Config{
+		"middleware 0 is nil":                  {Middleware: []sender.Middleware{nil}},
+		"middleware 0 returned a nil SendFunc": {Middleware: []sender.Middleware{func(sender.SendFunc) sender.SendFunc { return nil }}},
+		"the EncoderFunc is nil":               {Encoder: sender.EncoderFunc(nil)},
+	} {
+		cfg.Topic = "t"
+		_, err := sender.New(new(recorder), cfg)
+		expect.Says(t, err, want)
+	}
+}
+
+func TestMiddlewareSeesADocumentAsItsValue(t *testing.T) {
+	inEveryWay(t, func(t *testing.T, open func(sender.Config) *sender.Sender, r *recorder, send func(sender.Message) error) {
+		open(sender.Config{Middleware: around(func(m *sender.Outgoing) error {
+			m.OnResult(nil)
+			m.Value = bytes.ReplaceAll(m.Value, []byte("4111"), []byte("hidden"))
+			return nil
+		})})
+		expect.OK(t, send(sender.Message{Document: expect.Must(xmlquery.Parse(strings.NewReader("<Card>4111</Card>")))(t)}))
+		if !strings.Contains(r.messages[0], "<Card>hidden</Card>") {
+			t.Fatal("stored", r.messages[0])
+		}
+	})
+}
+
+func TestARefusalIsNotStoredWhateverItWraps(t *testing.T) {
+	inEveryWay(t, func(t *testing.T, open func(sender.Config) *sender.Sender, _ *recorder, send func(sender.Message) error) {
+		open(sender.Config{Middleware: around(func(*sender.Outgoing) error { return fmt.Errorf("audit: %w", broker.ErrOutcomeUnknown) })})
+		expect.Equal(t, broker.OutcomeOf(send(text("a"))), broker.NotStored)
+	})
+}
+
+func TestAnEmptyKeyFromAFunctionIsNoKey(t *testing.T) {
+	s := expect.Must(sender.New(new(recorder), sender.Config{Topic: "t", KeyFunc: valueAsKey, RequireKey: true}))(t)
+	_, err := s.Send(t.Context(), sender.Message{Value: []byte{}})
+	expect.Is(t, err, sender.ErrNoKey)
+}
+
+func TestMiddlewareThatPanicsStillGetsItsResult(t *testing.T) {
+	var results []error
+	s := expect.Must(sender.New(new(recorder), sender.Config{Topic: "t", Middleware: around(func(m *sender.Outgoing) error {
+		m.OnResult(func(_ sender.Receipt, err error) { results = append(results, err) })
+		panic("a bug")
+	})}))(t)
+	defer func() {
+		expect.Equal(t, []any{recover(), len(results)}, []any{"a bug", 1})
+		expect.Says(t, results[0], "panicked")
+	}()
+	_, _ = s.Send(t.Context(), text("a"))
+}
+
+func TestAnEncoderMayReuseItsBufferInABatch(t *testing.T) {
+	var buffer []byte
+	r, encode := new(recorder), func(_ context.Context, _ string, value []byte) ([]byte, error) {
+		buffer = append(buffer[:0], value...)
+		return buffer, nil
+	}
+	s := expect.Must(sender.New(r, sender.Config{Topic: "t", Encoder: sender.EncoderFunc(encode)}))(t)
+	expect.Must(s.SendBatch(t.Context(), []sender.Message{text("a"), text("b")}))(t)
+	expect.Equal(t, r.messages, []string{"=a[]", "=b[]"})
 }
 
 func TestARefusalInABatchComesBeforeAnyIsSent(t *testing.T) {

@@ -80,7 +80,6 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"a key function":     {Topic: "t", KeyJSONPath: "id", KeyFunc: valueAsKey},
 		"and an Encoder":     {Topic: "t", JSON: &xmldoc.JSONOptions{}, Encoder: upper},
 		"takes XML":          {Topic: "t", KeyJSONPath: "id", Encoder: expect.Must(sender.XMLToJSON(xmldoc.JSONOptions{}))(t)},
-		"middleware is nil":  {Topic: "t", Middleware: []sender.Middleware{nil}},
 		"needs an XPath":     {Topic: "t", KeyJSONPath: "id", JSON: &xmldoc.JSONOptions{}},
 	} {
 		_, err := sender.New(nil, cfg)

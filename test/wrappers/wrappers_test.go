@@ -89,3 +89,21 @@ func TestATransactionCommitsTheOffsetsOfAWrappedReader(t *testing.T) {
 	expect.Eventually(t, "the copy is there", func() bool { return len(testbed.ReadAll(t, bare, out)) == 1 })
 	expect.Equal(t, fetched.Load(), 2)
 }
+
+// A taggedBroker can't be compared with ==.
+type taggedBroker struct {
+	broker.Wrapper
+	tags []string
+}
+
+func TestASenderAndATransactionMayHaveDifferentWrappers(t *testing.T) {
+	t.Parallel()
+	ctx, bare := expect.Context(t), testbed.Open(t, testbed.KafkaURL(t))
+	tagged, topic := taggedBroker{broker.Wrapper{Broker: bare}, []string{"eu"}}, testbed.Topic(t, bare, 1)
+	pool := testbed.Closing(t, expect.Must(sender.NewTransactions(ctx, tagged, sender.TxConfig{ID: topic, Concurrency: 1}))(t))
+	for _, b := range []broker.Broker{bare, tagged} {
+		s := testbed.Closing(t, expect.Must(sender.New(b, sender.Config{Topic: topic}))(t))
+		expect.OK(t, pool.Do(ctx, func(tx *sender.Tx) error { return s.SendIn(ctx, tx, sender.Message{Value: []byte("a")}) }))
+	}
+	expect.Eventually(t, "both are stored", func() bool { return len(testbed.ReadAll(t, bare, topic)) == 2 })
+}
