@@ -27,6 +27,7 @@ var (
 
 // Iggy's error codes.
 const (
+	codeDisconnected    = 8
 	codeNoResource      = 20
 	codeStaleClient     = 30
 	codeUnauthenticated = 40
@@ -45,6 +46,7 @@ const (
 	codeNoGroupName     = 5003
 	codeGroupExists     = 5004
 	codeNotMember       = 5006
+	codeShardGone       = 11001
 )
 
 // codeNameBusy is the value of an HTTP reply's "code" field when the server is overloaded.
@@ -79,6 +81,9 @@ func newServerError(code int, text string) *serverError {
 		}
 	}
 	e.notApplied = e.sentinel != nil || code == codeTopicFull
+	if code == codeDisconnected || code == codeShardGone { // the server is shutting down, perhaps in mid-request
+		e.sentinel = broker.ErrUnavailable
+	}
 	return e
 }
 
