@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -75,6 +77,9 @@ func (d *logDeadline) check(ctx context.Context, registered bool) error {
 		return cmp.Or(c.checkOtherMembersWaiting(ctx), context.DeadlineExceeded)
 	case stalled > responseTimeout && c.fetcher.Outage() != nil:
 		return fmt.Errorf("%w, and the log couldn't be read: %w", context.DeadlineExceeded, c.fetcher.Outage())
+	case stalled > stallTimeout && len(c.newPartitions) > 0:
+		return fmt.Errorf("%w, and the log couldn't be read: %w: the group's leader hasn't assigned the new partitions %v",
+			context.DeadlineExceeded, broker.ErrUnavailable, slices.SortedFunc(maps.Keys(c.newPartitions), broker.Partition.Compare))
 	case stalled > stallTimeout:
 		return fmt.Errorf("%w, and the log couldn't be read: %w: a transaction is still open, or the group has assigned no partitions",
 			context.DeadlineExceeded, broker.ErrUnavailable)

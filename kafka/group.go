@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,14 +26,17 @@ type membership struct {
 	watching sync.WaitGroup
 	// committing allows one commit at a time, so that an older one can't overwrite a newer one.
 	committing wait.Mutex
+	// checkStaticJoin is true until a static member has seen who owns its topics' partitions.
+	checkStaticJoin atomic.Bool
 
 	mu sync.Mutex
-	// stopConfirming ends a running confirmEmptyAssignment, and waits for it. It may be nil.
+	// stopConfirming ends a running confirmAssignment, and waits for it. It may be nil.
 	stopConfirming func()
 }
 
 func (r *reader) groupOptions() []kgo.Opt {
 	r.group.committing, r.group.ready = wait.NewMutex(), make(chan struct{})
+	r.group.checkStaticJoin.Store(r.broker.cfg.InstanceID != "")
 	opts := append(r.broker.cfg.memberOptions(),
 		kgo.ConsumerGroup(r.sub.Group),
 		kgo.DisableAutoCommit(),
@@ -90,15 +94,15 @@ func flatten(byTopic map[string][]int32) (partitions []broker.Partition) {
 func (r *reader) onAssigned(ctx context.Context, _ *kgo.Client, added map[string][]int32) {
 	<-r.group.ready
 	r.group.setConfirmation(nil)
-	owned := r.fetcher.Assign(flatten(added))
-	if owned > 0 || r.broker.cfg.Assignor != CooperativeSticky {
+	empty := r.fetcher.Assign(flatten(added)) == 0 && r.broker.cfg.Assignor == CooperativeSticky
+	if !empty && !r.group.checkStaticJoin.Load() {
 		r.fetcher.SetAssignmentFinal(true)
 		return
 	}
 	// On a goroutine of its own, since the next rebalance waits for this callback.
 	ctx, cancel := context.WithCancel(ctx)
 	var confirming sync.WaitGroup
-	confirming.Go(func() { r.confirmEmptyAssignment(ctx) })
+	confirming.Go(func() { r.confirmAssignment(ctx, empty) })
 	r.group.setConfirmation(func() {
 		cancel()
 		confirming.Wait()

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -57,4 +58,33 @@ func TestASpareMemberIsAssignedWhenTheGroupCannotBeDescribed(t *testing.T) {
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeGroups}, Err: kerr.GroupAuthorizationFailed, Count: -1})
 	b, sub := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0]), broker.Subscription{Topics: []string{"orders"}, Group: "packers"}
 	expect.Equal(t, []int{join(t, b, sub), join(t, b, sub)}, []int{1, 0})
+}
+
+func TestAStaticMemberThatReturnsGetsWhatHasNoOwner(t *testing.T) {
+	url := expect.Env(t, testbed.KafkaEnv)
+	for _, assignor := range []string{"cooperative-sticky", "range"} {
+		for _, returning := range []string{"leader", "follower"} {
+			t.Run(assignor+"/"+returning, func(t *testing.T) {
+				t.Parallel()
+				ctx := expect.Context(t)
+				open := func(id string) broker.Broker { return testbed.Open(t, url+"?assignor="+assignor+"&instance_id="+id) }
+				brokers := map[string]broker.Broker{"leader": open("leader"), "follower": open("follower")}
+				first, added := testbed.Topic(t, brokers["leader"], 2), testbed.Topic(t, brokers["leader"], 1)
+				sub := broker.Subscription{Topics: []string{first}, Group: testbed.Name()}
+				expect.Equal(t, []int{join(t, brokers["leader"], sub), join(t, brokers["follower"], sub)}, []int{2, 1})
+				expect.OK(t, brokers[returning].Close(ctx))
+
+				sub.Topics = []string{first, added}
+				r := testbed.Closing(t, expect.Must(open(returning).Subscribe(ctx, sub))(t))
+				for hasAdded, assigned := false, false; !assigned; {
+					fetched := expect.Must(r.Fetch(ctx, time.Second))(t)
+					hasAdded = hasAdded || slices.ContainsFunc(fetched.Granted, func(l *broker.Lease) bool { return l.Partition.Topic == added })
+					assigned = fetched.Assigned
+					if assigned && !hasAdded {
+						t.Fatal("the member is assigned, and nobody reads the topic that it has added")
+					}
+				}
+			})
+		}
+	}
 }

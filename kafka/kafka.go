@@ -14,7 +14,7 @@
 //     If it fails, partitionqueue.go decides whether to send it again. partitioner.go picks its partition,
 //     and replacement.go has the producers for recreated topics.
 //   - Transactions: transaction.go, with txclients.go, txoffsets.go and txrenewal.go.
-//   - Reading: reader.go, group.go and emptyassignment.go. franz-go keeps the reader in its group, and
+//   - Reading: reader.go, group.go and assignment.go. franz-go keeps the reader in its group, and
 //     internal/fetch fetches. outage.go notices when no server can be reached.
 //   - errors.go maps franz-go's errors to those of package broker, and admin.go creates and lists topics.
 //   - internal/rpc has the requests about metadata and offsets. It sends them through transport.go. It and

@@ -67,7 +67,8 @@ func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Parti
 	if g == nil { // the first join is still running
 		return false, nil
 	}
-	return rpc.AssignedToOthers(ctx, r.cluster, g.Member, partitions)
+	owners, err := rpc.DescribeOwners(ctx, r.cluster, g.Member)
+	return owners.AllOthers(g.Member, partitions), err
 }
 
 // Close implements broker.Reader.

@@ -12,34 +12,42 @@ import (
 	"github.com/waybill-go/waybill/broker"
 )
 
-// AssignedToOthers reports whether self's group has given each of the partitions to another
-// member. It is false during a rebalance. The right to read a group includes that to describe it.
-func AssignedToOthers(ctx context.Context, t Transport, self Member, partitions []broker.Partition) (bool, error) {
+// Owners has, for each partition that a group has assigned, the id of its member.
+type Owners map[broker.Partition]string
+
+// AllOthers reports whether each of the partitions belongs to another member than self.
+func (o Owners) AllOthers(self Member, partitions []broker.Partition) bool {
+	return o != nil && !slices.ContainsFunc(partitions, func(p broker.Partition) bool { return o[p] == "" || o[p] == self.ID })
+}
+
+// DescribeOwners asks self's group who has which partition. The result is nil during a
+// rebalance. The right to read a group includes that to describe it.
+func DescribeOwners(ctx context.Context, t Transport, self Member) (Owners, error) {
 	group, err := describeGroup(ctx, t, self.Group)
 	if err != nil {
-		return false, fmt.Errorf("describe group %q: %w", self.Group, err)
+		return nil, fmt.Errorf("describe group %q: %w", self.Group, err)
 	}
 	// While self is rejoining, the server may still list its partitions under its earlier id.
 	isSelf := func(m kmsg.DescribeGroupsResponseGroupMember) bool { return m.MemberID == self.ID }
 	if group.State != "Stable" || !slices.ContainsFunc(group.Members, isSelf) {
-		return false, nil
+		return nil, nil
 	}
-	theirs := map[broker.Partition]bool{}
+	owners := Owners{}
 	for _, member := range group.Members {
-		if isSelf(member) || len(member.MemberAssignment) == 0 {
+		if len(member.MemberAssignment) == 0 {
 			continue
 		}
 		var assignment kmsg.ConsumerMemberAssignment
 		if err := assignment.ReadFrom(member.MemberAssignment); err != nil {
-			return false, fmt.Errorf("assignment of member %q: %w", member.MemberID, err)
+			return nil, fmt.Errorf("assignment of member %q: %w", member.MemberID, err)
 		}
 		for _, topic := range assignment.Topics {
 			for _, id := range topic.Partitions {
-				theirs[broker.Partition{Topic: topic.Topic, ID: id}] = true
+				owners[broker.Partition{Topic: topic.Topic, ID: id}] = member.MemberID
 			}
 		}
 	}
-	return !slices.ContainsFunc(partitions, func(p broker.Partition) bool { return !theirs[p] }), nil
+	return owners, nil
 }
 
 func describeGroup(ctx context.Context, t Transport, name string) (group kmsg.DescribeGroupsResponseGroup, err error) {
