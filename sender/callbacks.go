@@ -44,25 +44,34 @@ func (c *callbacks) run() {
 		if len(batch) == 0 {
 			return
 		}
-		for i := range batch {
-			c.call(&batch[i])
-		}
+		c.runBatch(batch)
 		clear(batch)
 	}
 }
 
-func (c *callbacks) call(r *completion) {
-	e, f := r.entry, r.keyFailure
-	c.started.Add(1)
-	c.dropPending()
-	defer e.queue.remove(e)
-	if f != nil && !f.reported.Load() {
-		// The hold starts first, so that no message gets in between it and the key's reopening.
-		f.hold.start(e.ctx, f.err)
-		defer f.hold.end()
-		e.queue.markReported(f)
+// runBatch pauses at the first new failure, and until the batch ends. The messages that
+// failed behind it are mostly in the same batch, and so can be sent again in order.
+func (c *callbacks) runBatch(batch []completion) {
+	var p *pause
+	for i := range batch {
+		r := &batch[i]
+		e, q := r.entry, r.entry.queue
+		if p == nil && r.keyFailure != nil && !r.keyFailure.reported.Load() {
+			p = q.startPause()
+			defer q.endPause(p)
+		}
+		if p != nil && r.Err != nil && !r.abandoned {
+			p.running.Store(e)
+		}
+		c.started.Add(1)
+		c.dropPending()
+		q.markReported(r.keyFailure)
+		e.done(r.split())
+		if p != nil {
+			p.running.Store(nil)
+		}
+		q.remove(e)
 	}
-	e.done(r.split())
 }
 
 // dropPending notes that a callback has started, or will never run.
@@ -86,13 +95,14 @@ const (
 // of callbacks are pending, a send with one more waits until half of them have run.
 //
 // It waits only for as long as callbacks keep starting, because the running one may be
-// waiting for this very send. So while a callback is stuck, sending slows to a message a
-// millisecond and doesn't stop. The timers set only that pace: no result depends on them.
+// waiting for this very send. So while a callback is stuck, one more queue's worth gets in
+// at a message a millisecond. For each further one, a message waits a second longer.
 func (c *callbacks) throttle(ctx context.Context) error {
 	if (c.pending.Load()-c.excess.Load())/2 < c.limit {
 		return nil
 	}
-	for stallLimit := firstStallLimit; ; stallLimit = laterStallLimit {
+	overdrawn := time.Duration(c.excess.Load()/c.limit) * laterStallLimit
+	for stallLimit := firstStallLimit + overdrawn; ; stallLimit = max(overdrawn, laterStallLimit) {
 		started := c.started.Load()
 		c.caughtUp.CompareAndSwap(nil, new(make(chan struct{})))
 		caughtUp := c.caughtUp.Load()

@@ -17,7 +17,7 @@
 //	limiter.go            waits while the queue is full
 //	queue.go, entry.go    keep a copy (arena.go, buffer.go) until its result is reported
 //	failedkeys.go         fails the messages that follow a failed one of their key
-//	hold.go               delays a key's new messages while its failure's callback runs
+//	pause.go              keeps a sending loop waiting while a failure's callback runs
 //	serial.go             keeps a key's order on a backend without guards
 //	callbacks.go          runs SendAsync's callbacks
 //	flush.go              waits for the queue to empty, or gives up on it

@@ -1,8 +1,6 @@
 package sender
 
 import (
-	"context"
-
 	"github.com/waybill-go/waybill/broker"
 )
 
@@ -16,16 +14,15 @@ type entry struct {
 	permit     permit
 	tooLarge   tooLargeCatcher
 
-	done     func(Receipt, error) // takes the result; if nil, Flush reports a failure
-	onResult func(Receipt, error) // the middleware's, or nil
-	ctx      context.Context      // that of SendAsync, kept for the hold if there is a callback
+	done      func(Receipt, error) // takes the result; if nil, Flush reports a failure
+	onResult  func(Receipt, error) // the middleware's, or nil
+	valueHash uint64               // set when a message with a callback fails; see pause
 
 	// Guarded by queue.mu.
 	seq        uint64      // counts from 1, in the order of queueing
 	stoppedBy  *keyFailure // set when it is queued, if its key has failed
 	prev, next *entry
 	completed  bool // it has its result
-	held       bool // its permit is from the hold limiter
 
 	mode      sendMode
 	partition int32 // what the route's Partition points to

@@ -39,7 +39,6 @@ type keyFailure struct {
 	firstSeq uint64      // the message that failed
 	lastSeq  uint64      // the newest message in the queue at the report, and unbounded before it
 	earlier  *keyFailure // of the same key
-	hold     *hold       // shared with the earlier ones
 
 	reported     atomic.Bool
 	reportedTick uint64
@@ -67,11 +66,6 @@ func (q *queue) noteFailure(e *entry, err error) *keyFailure {
 		return f
 	}
 	f := &keyFailure{key: string(e.message.Key), err: keyorder.Behind(err), firstSeq: e.seq, lastSeq: math.MaxUint64, earlier: latest}
-	if latest != nil {
-		f.hold = latest.hold
-	} else {
-		f.hold = new(hold)
-	}
 	if keys.byKey == nil {
 		keys.byKey = map[string]*keyFailure{}
 	}
@@ -83,21 +77,18 @@ func (q *queue) noteFailure(e *entry, err error) *keyFailure {
 	return f
 }
 
-// checkNewMessage sets e.stoppedBy if a failure stops e, and returns the key's hold if it has one.
+// checkNewMessage sets e.stoppedBy if a failure stops e.
 // A stopped message is still queued, and fails in its turn, so that the key's results stay in
 // order. Only one that has nobody to take its result is refused here. The caller holds the lock.
-func (q *queue) checkNewMessage(e *entry, startedAt uint64) (h *hold, err error) {
+func (q *queue) checkNewMessage(e *entry, startedAt uint64) (err error) {
 	keys := &q.failures
 	if e.message.Key == nil {
-		return nil, nil
+		return nil
 	}
 	if keys.nonEmpty.Load() {
 		q.forgetOldFailures()
-		if f := keys.byKey[string(e.message.Key)]; f != nil {
-			h = f.hold
-			if !f.reported.Load() || startedAt < f.reportedTick {
-				e.stoppedBy = f
-			}
+		if f := keys.byKey[string(e.message.Key)]; f != nil && (!f.reported.Load() || startedAt < f.reportedTick) {
+			e.stoppedBy = f
 		}
 	}
 	if f := keys.lastForgotten; e.stoppedBy == nil && f != nil && startedAt < f.reportedTick {
@@ -111,7 +102,14 @@ func (q *queue) checkNewMessage(e *entry, startedAt uint64) (h *hold, err error)
 		err = e.stoppedBy.err
 		q.markReportedLocked(e.stoppedBy)
 	}
-	return h, err
+	return err
+}
+
+// failedLately reports whether a failure of the key is still remembered.
+func (q *queue) failedLately(key []byte) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return key != nil && q.failures.byKey[string(key)] != nil
 }
 
 // checkGuard answers the backend's question whether e may still be sent.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -17,9 +18,9 @@ type queue struct {
 	keyExpression string
 	log           *slog.Logger
 	limiter       limiter
-	holdLimiter   limiter // as large again, for the messages in a hold
 	serial        serialProducer
 	callbacks     callbacks
+	pause         atomic.Pointer[pause] // nil unless a failure's callback is about to run, or is running
 
 	mu         sync.Mutex
 	arena      arena
@@ -37,22 +38,20 @@ type queue struct {
 func (q *queue) init(closed context.Context, b broker.Broker, cfg Config, keyExpression string) {
 	q.topic, q.keyExpression, q.log = cfg.Topic, keyExpression, cfg.Logger
 	q.limiter = newLimiter(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes)
-	q.holdLimiter = newLimiter(closed, cfg.MaxQueuedMessages, cfg.MaxQueuedBytes)
 	q.serial.broker, q.serial.waiting = b, map[string][]func(){}
 	q.callbacks.limit, q.callbacks.closed = int64(cfg.MaxQueuedMessages), closed.Done()
 	q.arena.limit = cfg.MaxQueuedBytes + cfg.MaxQueuedBytes/4
 }
 
-// add appends e. It returns the memory for e's copy, and the hold that e must
-// pass through if its key has failed lately.
-func (q *queue) add(e *entry, copySize int, startedAt uint64) (buf buffer, h *hold, err error) {
+// add appends e. It returns the memory for e's copy.
+func (q *queue) add(e *entry, copySize int, startedAt uint64) (buf buffer, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return nil, nil, errClosed
+		return nil, errClosed
 	}
-	if h, err = q.checkNewMessage(e, startedAt); err != nil {
-		return nil, nil, err
+	if err := q.checkNewMessage(e, startedAt); err != nil {
+		return nil, err
 	}
 	e.allocation, buf = q.arena.allocate(copySize)
 	q.lastSeq++
@@ -68,7 +67,7 @@ func (q *queue) add(e *entry, copySize int, startedAt uint64) (buf buffer, h *ho
 		q.tail.next = e
 	}
 	q.tail = e
-	return buf, h, nil
+	return buf, nil
 }
 
 // withdraw takes back a message that the backend doesn't have, and returns cause for its
@@ -81,7 +80,7 @@ func (q *queue) withdraw(e *entry, cause error) error {
 		return nil
 	}
 	e.completed = true
-	q.releasePermit(e)
+	q.permits.giveBack(&q.limiter, e.permit)
 	if e.hasCallback() {
 		q.callbacks.dropPending()
 	}
@@ -98,6 +97,9 @@ func (q *queue) complete(e *entry, err error) {
 		c.Receipt = Receipt{q.topic, m.Partition, m.Offset, m.Time, m.Key}
 	}
 	if e.hasCallback() {
+		if err != nil {
+			e.valueHash = hashValue(m.Value)
+		}
 		m.Value, m.Headers = nil, nil // the limiter doesn't count what waits for its callback
 	}
 	needsReport := e.done != nil || e.onResult != nil || q.log.Enabled(context.Background(), slog.LevelDebug)
@@ -126,7 +128,7 @@ func (q *queue) record(c *completion) (first bool) {
 		return false
 	}
 	e.completed = true
-	q.releasePermit(e)
+	q.permits.giveBack(&q.limiter, e.permit)
 	q.stats.count(c.Err)
 	if c.Err == nil {
 		return true
@@ -136,15 +138,6 @@ func (q *queue) record(c *completion) (first bool) {
 		q.unreported.add(int(e.seq), c.Err)
 	}
 	return true
-}
-
-// releasePermit needs the lock.
-func (q *queue) releasePermit(e *entry) {
-	if e.held {
-		q.holdLimiter.release(e.permit)
-	} else {
-		q.permits.giveBack(&q.limiter, e.permit)
-	}
 }
 
 // report gives a result to the log, the middleware and the caller.

@@ -87,9 +87,9 @@ func (s *Sender) SendIf(ctx context.Context, m Message, approve func(key []byte)
 // A Sender's callbacks run one at a time, in order per key. They may send, but
 // must not call Flush or Close on their own Sender, which would wait for them.
 //
-// To stop a loop at its first failure, send all its messages with one context, and
-// cancel that in the callback. Nothing of the failed message's key is then stored
-// after it, not even what the loop queued while the callback ran.
+// To stop a loop at its first failure, cancel its context in the callback, before any
+// slow work. A call for the failed key waits up to 100 ms for that callback, and so
+// nothing of the key is stored after the failed message.
 func (s *Sender) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
 	startedAt := s.queue.failures.now()
 	p := prepared{Message: m}
@@ -100,6 +100,7 @@ func (s *Sender) SendAsync(ctx context.Context, m Message, done func(Receipt, er
 	if err == nil {
 		err = s.enqueue(ctx, &p, startedAt, async, done)
 	}
+	s.queue.waitBeforeReturning(ctx, startedAt)
 	if err != nil {
 		return s.refuse(&p, err).Err
 	}
@@ -170,6 +171,7 @@ func (s *Sender) enqueue(ctx context.Context, p *prepared, startedAt uint64, mod
 		return ErrNoParent
 	}
 	q := &s.queue
+	q.waitBeforeQueueing(ctx, &p.Message, startedAt)
 	copySize := (&broker.Message{Value: p.Value, Headers: p.Headers}).Size()
 	permit, err := q.limiter.acquire(ctx, len(p.Key)+copySize)
 	if err != nil {
@@ -177,9 +179,6 @@ func (s *Sender) enqueue(ctx context.Context, p *prepared, startedAt uint64, mod
 	}
 	e := &entry{queue: q, mode: mode, done: done, onResult: p.onResult, permit: permit}
 	e.message = broker.Message{Topic: s.cfg.Topic, Key: p.Key, Value: p.Value, Time: p.Time}
-	if e.hasCallback() {
-		e.ctx = ctx
-	}
 	if p.Immutable {
 		copySize -= len(p.Value)
 	}
@@ -188,7 +187,7 @@ func (s *Sender) enqueue(ctx context.Context, p *prepared, startedAt uint64, mod
 		e.partition = *p.Partition
 		route.Partition = &e.partition
 	}
-	buf, keyHold, err := q.add(e, copySize, startedAt)
+	buf, err := q.add(e, copySize, startedAt)
 	if err != nil {
 		q.limiter.release(permit)
 		return err
@@ -197,9 +196,6 @@ func (s *Sender) enqueue(ctx context.Context, p *prepared, startedAt uint64, mod
 		e.message.Value = buf.copy(p.Value)
 	}
 	e.message.Headers = buf.copyHeaders(s.cfg.Headers, p.Headers)
-	if keyHold != nil {
-		return keyHold.produce(ctx, e, route)
-	}
 	return e.produce(route)
 }
 

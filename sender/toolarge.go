@@ -27,6 +27,3 @@ func (c *tooLargeCatcher) collect() error {
 	}
 	return nil
 }
-
-// stop comes before Produce, if nobody is there to take a caught error.
-func (c *tooLargeCatcher) stop() { c.caught.Store(&noLongerCatching) }

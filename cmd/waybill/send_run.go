@@ -19,6 +19,8 @@ type sendRun struct {
 	settings sendSettings
 	broker   broker.Broker
 	senders  map[string]*sender.Sender
+	// onResult, if set, learns each result while a failed message's key is still stopped.
+	onResult func(sender.Receipt, error)
 }
 
 // senderFor returns the topic's sender, and on first use creates the topic if asked to.
@@ -38,10 +40,18 @@ func (s *sendRun) senderFor(topic string) (*sender.Sender, error) {
 		}
 	}
 	cfg := s.settings.sender
-	cfg.Topic = topic
+	cfg.Topic, cfg.Middleware = topic, []sender.Middleware{s.watchResults}
 	created, err := sender.New(s.broker, cfg)
 	s.senders[topic] = created
 	return created, err
+}
+
+// watchResults is the middleware that calls s.onResult.
+func (s *sendRun) watchResults(next sender.SendFunc) sender.SendFunc {
+	return func(ctx context.Context, m sender.Outgoing) error {
+		m.OnResult(s.onResult)
+		return next(ctx, m)
+	}
 }
 
 // An origin is where in the input a message was.
@@ -79,6 +89,11 @@ type pendingReceipt struct {
 func (s *sendRun) sendEach() error {
 	sending, stop := context.WithCancel(s.ctx)
 	defer stop()
+	s.onResult = func(_ sender.Receipt, err error) {
+		if err != nil {
+			stop()
+		}
+	}
 	reading := *s.app
 	reading.ctx = sending
 
@@ -94,12 +109,7 @@ func (s *sendRun) sendEach() error {
 			return err
 		}
 		result := make(chan sender.Result, 1)
-		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) {
-			if err != nil {
-				stop() // here and not in printReceipts: only a cancellation in the callback leaves no hole in the key
-			}
-			result <- sender.Result{Receipt: r, Err: err}
-		})
+		err = to.SendAsync(sending, it.Message, func(r sender.Receipt, err error) { result <- sender.Result{Receipt: r, Err: err} })
 		if err != nil {
 			return fmt.Errorf("%w (%s)", err, broker.NotStored)
 		}

@@ -121,18 +121,18 @@ func TestSlowCallbacksSlowSending(t *testing.T) {
 	}
 }
 
-func TestAStuckCallbackLetsInAMessageAMillisecond(t *testing.T) {
+func TestAStuckCallbackAlmostStopsSending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, stuck := expect.Must(sender.New(answering(nil), sender.Config{Topic: "t", MaxQueuedMessages: 10}))(t), make(chan struct{})
 		expect.OK(t, s.SendAsync(t.Context(), text("x"), func(sender.Receipt, error) { <-stuck }))
 		synctest.Wait()
-		ctx := expect.Within(t, 100*time.Millisecond+time.Microsecond)
+		ctx := expect.Within(t, time.Minute)
 		var err error
 		for err == nil {
 			err = s.SendAsync(ctx, text("x"), ignore)
 		}
 		expect.Is(t, err, sender.ErrQueueFull, context.DeadlineExceeded)
-		expect.Equal(t, s.Stats().Queued, 1+2*10+100)
+		expect.Equal(t, s.Stats().Queued, 1+2*10+10+(10+10+9)) // after the first ten, ten wait 1 s each, ten 2 s, and nine 3 s
 		close(stuck)
 		expect.OK(t, s.Close(t.Context()))
 	})

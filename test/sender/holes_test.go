@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -169,67 +170,103 @@ func TestAKeyWorksAfterItsFailuresAreForgotten(t *testing.T) {
 	})
 }
 
-func TestALoopThatItsCallbackCancelsLeavesNoHoleHoweverSlowTheCallback(t *testing.T) {
-	for name, limit := range map[string]int{"with space to hold them": 1000, "with more than can be held": 3} {
-		t.Run(name, func(t *testing.T) {
-			withUnguarded(t, sender.Config{MaxQueuedMessages: limit}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
-				loop, stop := context.WithCancel(ctx)
-				defer stop()
-				called, sent := make(chan struct{}), make(chan struct{})
-				expect.OK(t, s.SendAsync(loop, keyed("k", "bad"), func(sender.Receipt, error) {
-					close(called)
-					<-sent
-					time.Sleep(10 * time.Second)
-					if _, err := s.Send(ctx, keyed("alerts", "alert")); err != nil { // the held messages leave it space
-						t.Error(err)
-					}
-					stop()
-				}))
-				<-called
-				results := make(chan error, 20)
-				for range cap(results) {
-					expect.OK(t, s.SendAsync(loop, keyed("k", "past the hole"), func(_ sender.Receipt, err error) { results <- err }))
-				}
-				close(sent)
-				for range cap(results) {
-					expect.Is(t, <-results, broker.ErrEarlierFailed)
-				}
-				expect.Is(t, s.SendAsync(loop, keyed("k", "past the hole"), nil), context.Canceled)
-				expect.Must(s.Send(ctx, keyed("k", "again")))(t)
-				expect.Equal(t, p.stored, []string{"alert", "again"})
-			})
-		})
-	}
+// failSlowly sends "bad" under the key k. It returns once the callback has started, which runs then 50 ms later.
+func failSlowly(ctx context.Context, t *testing.T, s *sender.Sender, then func()) {
+	called := make(chan struct{})
+	expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), func(sender.Receipt, error) {
+		close(called)
+		time.Sleep(50 * time.Millisecond)
+		then()
+	}))
+	<-called
 }
 
-// unnoticed is a context that has ended, but whose first Err still misses that.
-type unnoticed struct {
-	context.Context
-	asked bool
-}
-
-func (u *unnoticed) Err() error {
-	if u.asked {
-		return u.Context.Err()
-	}
-	u.asked = true
-	return nil
-}
-
-func TestASendIsStoppedByACancellationThatCameAfterItsFirstLookAtTheContext(t *testing.T) {
+func TestASendDuringAFailuresCallbackSeesItsCancellation(t *testing.T) {
 	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
 		loop, stop := context.WithCancel(ctx)
 		defer stop()
-		expect.OK(t, s.SendAsync(loop, keyed("k", "bad"), func(sender.Receipt, error) { stop() }))
+		failSlowly(loop, t, s, func() {
+			stop()
+			if _, err := s.Send(ctx, keyed("k", "amended")); err != nil {
+				t.Error(err)
+			}
+		})
+		start := time.Now()
+		expect.OK(t, s.SendAsync(loop, keyed("other", "not delayed"), nil))
+		expect.Equal(t, time.Since(start), 0)
+
+		own, cancel := context.WithTimeout(loop, time.Second)
+		defer cancel()
+		expect.Is(t, s.SendAsync(own, keyed("k", "past the hole"), ignore), context.Canceled)
 		expect.OK(t, s.Flush(ctx))
-		expect.Is(t, s.SendAsync(&unnoticed{Context: loop}, keyed("k", "past the hole"), ignore), context.Canceled)
-		expect.Equal(t, []any{s.Stats(), p.log()}, []any{sender.Stats{NotStored: 2}, ""})
+		expect.Equal(t, p.log(), "amended not delayed")
+
+		loop, stop = context.WithCancel(ctx)
+		defer stop()
+		failSlowly(loop, t, s, stop)
+		_, err := s.Send(loop, keyed("k", "past the hole"))
+		expect.Is(t, err, context.Canceled)
+		expect.Equal(t, broker.OutcomeOf(err), broker.NotStored)
+	})
+}
+
+func TestACallbacksRepeatGoesBeforeTheLoopsNextMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var tried []string
+		ctx := t.Context()
+		s := expect.Must(sender.New(answering(func(value string) error {
+			tried = append(tried, value)
+			if len(tried) == 1 {
+				return errBad
+			}
+			return nil
+		}), sender.Config{Topic: "t"}))(t)
+		failSlowly(ctx, t, s, func() {
+			if err := s.SendAsync(ctx, keyed("k", "bad"), nil); err != nil {
+				t.Error(err)
+			}
+		})
+		expect.OK(t, s.SendAsync(ctx, keyed("k", "next"), nil))
+		expect.OK(t, s.Close(ctx))
+		expect.Equal(t, tried, []string{"bad", "bad", "next"})
+	})
+}
+
+func TestABusyLoopSeesTheFlagThatACallbackSets(t *testing.T) {
+	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		var failed atomic.Bool
+		done := func(sender.Receipt, error) {
+			time.Sleep(10 * time.Millisecond)
+			failed.Store(true)
+		}
+		for value := "bad"; !failed.Load(); value = "past the hole" {
+			time.Sleep(time.Millisecond) // between its look at the flag and its send
+			expect.OK(t, s.SendAsync(ctx, keyed("k", value), done))
+		}
+		expect.OK(t, s.Flush(ctx))
+		expect.Equal(t, p.log(), "")
+	})
+}
+
+func TestOnResultStopsALoopHoweverSlowTheCallback(t *testing.T) {
+	var stop context.CancelFunc
+	stopping := around(func(m *sender.Outgoing) error {
+		m.OnResult(func(sender.Receipt, error) { stop() })
+		return nil
+	})
+	withUnguarded(t, sender.Config{Middleware: stopping}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
+		var loop context.Context
+		loop, stop = context.WithCancel(ctx)
+		defer stop()
+		failSlowly(loop, t, s, func() { time.Sleep(time.Second) })
+		expect.Is(t, s.SendAsync(loop, keyed("k", "past the hole"), ignore), context.Canceled)
+		expect.Equal(t, p.log(), "")
 	})
 }
 
 func TestAFailuresCallbackSendsInOrderInEveryWayAndWithAnyContext(t *testing.T) {
 	withUnguarded(t, sender.Config{}, func(t *testing.T, ctx context.Context, p *unguarded, s *sender.Sender) {
-		result := make(chan error, 1)
+		result, start := make(chan error, 1), time.Now()
 		expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), func(sender.Receipt, error) {
 			own, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()
@@ -240,20 +277,8 @@ func TestAFailuresCallbackSendsInOrderInEveryWayAndWithAnyContext(t *testing.T) 
 		expect.OK(t, <-result)
 		expect.OK(t, s.Flush(ctx))
 		expect.Equal(t, p.stored, []string{"a", "b", "c", "d", "e"})
+		expect.Equal(t, time.Since(start), 105*time.Millisecond) // only the first has waited
 	})
-}
-
-func TestAHeldMessageThatIsTooLargeFailsInItsCallback(t *testing.T) {
-	ctx, results := expect.Context(t), make(chan error, 2)
-	s := expect.Must(sender.New(answering(func(value string) error {
-		return map[string]error{"bad": errBad, "large": broker.ErrTooLarge}[value]
-	}), sender.Config{Topic: "t"}))(t)
-	expect.OK(t, s.SendAsync(ctx, keyed("k", "bad"), func(sender.Receipt, error) {
-		results <- s.SendAsync(ctx, keyed("k", "large"), func(_ sender.Receipt, err error) { results <- err })
-	}))
-	expect.OK(t, expect.Receive(t, results))
-	expect.Is(t, expect.Receive(t, results), broker.ErrTooLarge)
-	expect.OK(t, s.Close(ctx))
 }
 
 // connecting has guards once it is connected.
