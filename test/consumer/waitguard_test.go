@@ -265,7 +265,7 @@ func TestAWaitThatFoundNothingLetsNothingCommitPastIt(t *testing.T) {
 	expect.OK(t, c.Commit(b.ctx))
 	_, err := c.Poll(b.ctx)
 	expect.Is(t, err, consumer.ErrOtherWait)
-	expect.Is(t, c.Realtime(b.ctx, consumer.Trigger{}, nil), consumer.ErrOtherWait)
+	expect.Is(t, c.Realtime(b.ctx, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return nil }), consumer.ErrOtherWait)
 	b.finds(prefixed, "Y1", "Y1")
 }
 
