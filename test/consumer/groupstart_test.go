@@ -133,7 +133,7 @@ func TestAPollThatFailsFinishesNothing(t *testing.T) {
 			return err
 		},
 		"Realtime": func(ctx context.Context, c *consumer.Consumer) error {
-			_ = c.Realtime(ctx, consumer.Trigger{}, nil) // a shutdown is no error
+			expect.OK(t, c.Realtime(ctx, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return nil })) // a shutdown is no error
 			return ctx.Err()
 		},
 	} {
