@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,7 +23,7 @@ func startKafka(ctx context.Context, dir string, _ bool) (*servers, error) {
 	}
 	s := &servers{admin: kafkaAdmin{cluster}}
 	for _, n := range cluster {
-		s.nodes = append(s.nodes, &node{newTarget(filepath.Base(n.Dir)), n})
+		s.nodes = append(s.nodes, &node{newTarget(filepath.Base(n.Dir)), kafkaNode{n, cluster}})
 	}
 	url := cluster.URL() + "?session_timeout=3s&request_timeout=2s&dial_timeout=2s&delivery_timeout=4s"
 	s.backends = []*backend{
@@ -30,6 +31,23 @@ func startKafka(ctx context.Context, dir string, _ bool) (*servers, error) {
 		{servers: s, scheme: "kafkago", url: strings.Replace(url, "kafka", "kafkago", 1)},
 	}
 	return s, nil
+}
+
+// A kafkaNode restarts only after the cluster has moved its leaderships. Kafka can tear a
+// transaction otherwise, whatever the client does: see docs/transactions.md.
+type kafkaNode struct {
+	*kafkaserver.Node
+	cluster kafkaserver.Cluster
+}
+
+func (n kafkaNode) Resume(ctx context.Context) error {
+	// With a second node away there is no quorum, and nobody to fence this one.
+	fencing, cancel := context.WithTimeout(ctx, 8*time.Second)
+	defer cancel()
+	if err := n.cluster.AwaitFenced(fencing, n.Node); err != nil && fencing.Err() == nil {
+		return err
+	}
+	return n.Node.Resume(ctx)
 }
 
 type kafkaAdmin struct{ cluster kafkaserver.Cluster }

@@ -105,6 +105,29 @@ func (c Cluster) AwaitPartitions(ctx context.Context, topic string, partitions i
 	return nil
 }
 
+// AwaitFenced returns once a live node no longer lists the killed one as a broker, or when ctx ends.
+func (c Cluster) AwaitFenced(ctx context.Context, killed *Node) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addresses()...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	isKilled := func(b kmsg.MetadataResponseBroker) bool { return int(b.NodeID) == killed.ID }
+	for {
+		for _, node := range client.SeedBrokers() {
+			attempt, cancel := context.WithTimeout(ctx, 500*time.Millisecond) // the node may be paused
+			response, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(attempt, node)
+			cancel()
+			if err == nil && !slices.ContainsFunc(response.Brokers, isKilled) {
+				return nil
+			}
+		}
+		if err := wait.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
 // Truncate makes every replica of a partition lose the batches that begin at or after the
 // offset, and returns its new end. The nodes must be killed, so that they recover their logs.
 func (c Cluster) Truncate(topic string, partition int32, offset int64) (end int64, err error) {
