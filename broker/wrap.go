@@ -18,9 +18,10 @@ func (w ReaderWrapper) Unwrap() Reader { return w.Reader }
 // Unwrap() Broker or Unwrap() Reader. Calls on the result pass the wrappers by, so
 // a wrapper that must see them implements T itself.
 func As[T any](brokerOrReader any) (T, bool) {
+	if found, ok := brokerOrReader.(T); ok {
+		return found, true
+	}
 	switch v := brokerOrReader.(type) {
-	case T:
-		return v, true
 	case interface{ Unwrap() Broker }:
 		return As[T](v.Unwrap())
 	case interface{ Unwrap() Reader }:

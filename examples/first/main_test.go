@@ -16,8 +16,8 @@ import (
 func read(t *testing.T, path string) string { return string(expect.Must(os.ReadFile(path))(t)) }
 
 func TestTheREADMEShowsThisProgram(t *testing.T) {
-	source := read(t, "main.go")
-	if body := source[strings.Index(source, "func main"):]; !strings.Contains(read(t, "../../README.md"), body) {
+	_, body, found := strings.Cut(read(t, "main.go"), "func main")
+	if !found || !strings.Contains(read(t, "../../README.md"), body) {
 		t.Fatal("the README's first program differs from main.go")
 	}
 }

@@ -94,9 +94,10 @@ func TestATraceRunsFromEachKindOfSendToTheHandler(t *testing.T) {
 				t.Errorf("message %d, with headers %s, is in another trace", d.Offset, d.Headers)
 			}
 			calls++
-			if calls == 1 {
+			switch calls {
+			case 1:
 				panic("once")
-			} else if calls == 4 {
+			case 4:
 				stop()
 			}
 			return nil
