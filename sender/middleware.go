@@ -52,13 +52,13 @@ func (m Outgoing) OnResult(f func(Receipt, error)) {
 	}
 	c := m.call
 	c.mu.Lock()
-	result := c.result
-	if result == nil {
+	reported := c.reported
+	if !reported {
 		c.observers = append(c.observers, f)
 	}
 	c.mu.Unlock()
-	if result != nil {
-		f(result.split())
+	if reported {
+		f(c.result.split())
 	}
 }
 
@@ -75,12 +75,15 @@ type middlewareCall struct {
 	topic       string
 	callerValue []byte
 
-	mu        sync.Mutex
-	accepted  *Message // with its final key and value
-	refusal   error    // the innermost SendFunc's latest error
-	returned  bool     // the outermost SendFunc has returned
-	observers []func(Receipt, error)
-	result    *Result
+	mu            sync.Mutex
+	accepted      bool    // the innermost SendFunc has set message
+	returned      bool    // the outermost SendFunc has returned
+	reported      bool    // result is set
+	message       Message // with its final key and value
+	refusal       error   // the innermost SendFunc's latest error
+	result        Result
+	observers     []func(Receipt, error)
+	firstObserver [1]func(Receipt, error) // saves observers an allocation
 }
 
 // chainMiddleware returns nil if there is no middleware and no Tracer.
@@ -107,6 +110,7 @@ func (s *Sender) chainMiddleware() (SendFunc, error) {
 // runMiddleware returns the message that reached accept. The result's onResult is set even with an error.
 func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error) {
 	c := &middlewareCall{topic: s.cfg.Topic, callerValue: m.Value}
+	c.observers = c.firstObserver[:0]
 	m.Headers = slices.Clone(m.Headers)
 	panicked := true
 	defer func() {
@@ -120,11 +124,11 @@ func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.returned, c.callerValue = true, nil
-	if c.accepted == nil {
+	if !c.accepted {
 		return prepared{onResult: c.report}, cmp.Or(err, c.refusal, errNotPassedOn)
 	}
-	p := prepared{*c.accepted, c.report}
-	c.accepted = nil // c lives until the result is reported, and must not keep the value that long
+	p := prepared{c.message, c.report}
+	c.message = Message{} // c lives until the result is reported, and must not keep the value that long
 	return p, err
 }
 
@@ -152,13 +156,13 @@ func (s *Sender) accept(ctx context.Context, out Outgoing) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.returned || c.accepted != nil:
+	case c.returned || c.accepted:
 		return errPassedTwice
 	case err != nil:
 		c.refusal = err
 		return err
 	}
-	c.accepted = &m
+	c.message, c.accepted = m, true
 	return nil
 }
 
@@ -166,7 +170,7 @@ func sameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a
 
 func (c *middlewareCall) report(r Receipt, err error) {
 	c.mu.Lock()
-	c.result = &Result{r, err}
+	c.result, c.reported = Result{r, err}, true
 	observers := c.observers
 	c.mu.Unlock()
 	for _, f := range slices.Backward(observers) {
