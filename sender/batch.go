@@ -87,11 +87,5 @@ func batchError(results []Result) error {
 	case len(results):
 		return &failures
 	}
-	return partlyStored{&failures}
+	return outcomeError{&failures, broker.Unknown} // some are stored, so the batch isn't safe to send again
 }
-
-// partlyStored keeps broker.OutcomeOf from calling a whole batch safe to send again.
-type partlyStored struct{ error }
-
-func (p partlyStored) Unwrap() error         { return p.error }
-func (partlyStored) Outcome() broker.Outcome { return broker.Unknown }

@@ -31,8 +31,9 @@ type SendFunc func(ctx context.Context, m Outgoing) error
 type Middleware func(next SendFunc) SendFunc
 
 // An Outgoing is a Message as middleware sees it, before its key is taken and its
-// value encoded. A Document has become its Value by then. Middleware may set its fields and edit the Headers slice, and may
-// reuse its own buffers once next has returned. It must not write to the caller's bytes.
+// value encoded. A Document has become its Value by then. Middleware may set its
+// fields and edit the Headers slice, and may reuse its own buffers once next has
+// returned. It must not write to the caller's bytes.
 type Outgoing struct {
 	Message
 	call *middlewareCall
@@ -192,9 +193,7 @@ func traced(tracer Tracer, next SendFunc) SendFunc {
 		}
 		headers, end := tracer.StartSend(ctx, m.Topic(), m.Headers)
 		m.Headers = headers
-		if end != nil {
-			m.OnResult(end)
-		}
+		m.OnResult(end)
 		return next(ctx, m)
 	}
 }

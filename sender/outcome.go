@@ -38,6 +38,15 @@ func (e *UndeliveredError) Error() string {
 
 func (e *UndeliveredError) Unwrap() []error { return e.causes }
 
+// An outcomeError states its outcome to broker.OutcomeOf, whatever it wraps.
+type outcomeError struct {
+	error
+	outcome broker.Outcome
+}
+
+func (e outcomeError) Unwrap() error           { return e.error }
+func (e outcomeError) Outcome() broker.Outcome { return e.outcome }
+
 // Stats counts a Sender's messages since it was made.
 type Stats struct {
 	// Stored, NotStored and Unknown count messages by outcome, and Staged those

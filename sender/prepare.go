@@ -36,13 +36,8 @@ func asRefusal(err error) error {
 	if err == nil || broker.OutcomeOf(err) == broker.NotStored {
 		return err
 	}
-	return refusal{err}
+	return outcomeError{err, broker.NotStored}
 }
-
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error         { return r.error }
-func (refusal) Outcome() broker.Outcome { return broker.NotStored }
 
 // keyAndEncode sets m's final Key and Value. The key is taken from the value before that is encoded.
 func (s *Sender) keyAndEncode(ctx context.Context, m *Message) error {
