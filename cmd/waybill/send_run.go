@@ -19,7 +19,7 @@ type sendRun struct {
 	settings sendSettings
 	broker   broker.Broker
 	senders  map[string]*sender.Sender
-	// onResult, if set, learns each result while a failed message's key is still stopped.
+	// onResult learns each of sendEach's results while a failed message's key is still stopped.
 	onResult func(sender.Receipt, error)
 }
 
@@ -40,7 +40,10 @@ func (s *sendRun) senderFor(topic string) (*sender.Sender, error) {
 		}
 	}
 	cfg := s.settings.sender
-	cfg.Topic, cfg.Middleware = topic, []sender.Middleware{s.watchResults}
+	cfg.Topic = topic
+	if !s.settings.transactional {
+		cfg.Middleware = []sender.Middleware{s.watchResults}
+	}
 	created, err := sender.New(s.broker, cfg)
 	s.senders[topic] = created
 	return created, err
