@@ -19,6 +19,30 @@ type Health struct {
 	// there or went on. LastGap is the latest such range, or nil.
 	Missed  int64
 	LastGap *GapError
+
+	// Handled counts the messages that a trigger or an inbox has handled, Retried the handler's
+	// failures that were to be tried again, and SetAside the messages that were dead-lettered or parked.
+	Handled, Retried, SetAside int64
+	// Stuck has the keys or partitions whose handler is failing or hasn't returned for long,
+	// oldest first. It lists at most 100, and StuckCount counts them all.
+	Stuck      []Stuck
+	StuckCount int
+	// Paused has the partitions that aren't being fetched, because too much of them is waiting.
+	Paused []Partition
+}
+
+// Stuck is a message that holds up the later ones of its key or partition.
+type Stuck struct {
+	Partition Partition
+	Offset    int64
+	Key       []byte
+	// Since is when its first attempt began.
+	Since    time.Time
+	Attempts int
+	// Err is the handler's last error, or nil if the first attempt is still running.
+	Err error
+	// Waiting counts the messages in memory behind it.
+	Waiting int
 }
 
 // Err returns nil if the reader is ready: it has its assignment, and has polled

@@ -1,6 +1,9 @@
 package broker
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A Lease is the right to read and commit one partition. Every assignment creates a
 // new one, so work begun before a rebalance can't commit after it. A lease is also
@@ -15,10 +18,25 @@ type Lease struct {
 	revoked atomic.Bool
 	log     atomic.Pointer[Log]
 	note    atomic.Pointer[string]
+
+	makeDone sync.Once
+	done     chan struct{}
 }
 
 // Revoke ends the lease for good. Backends call it.
-func (l *Lease) Revoke() { l.revoked.Store(true) }
+func (l *Lease) Revoke() {
+	if !l.revoked.Swap(true) {
+		close(l.doneChannel())
+	}
+}
+
+// Done returns a channel that is closed when the lease ends.
+func (l *Lease) Done() <-chan struct{} { return l.doneChannel() }
+
+func (l *Lease) doneChannel() chan struct{} {
+	l.makeDone.Do(func() { l.done = make(chan struct{}) })
+	return l.done
+}
 
 // Revoked reports whether the lease has ended.
 func (l *Lease) Revoked() bool { return l.revoked.Load() }

@@ -90,6 +90,16 @@ type GroupMember interface {
 	AssignedToOthers(ctx context.Context, partitions []Partition) (bool, error)
 }
 
+// A Pauser is a Reader that can stop fetching some partitions while it goes on with the
+// others. Without it, a caller that has no room for one partition must stop calling Fetch.
+type Pauser interface {
+	// SetPaused pauses or resumes the lease's partition. A Fetch that begins while it is paused
+	// returns none of its messages, and the reader holds no memory for them. After it is resumed
+	// they follow without a hole, also in a Fetch that is already waiting. A new lease isn't
+	// paused. SetPaused doesn't block, and may overlap with any call.
+	SetPaused(lease *Lease, paused bool)
+}
+
 // Fetched is the result of one Fetch.
 type Fetched struct {
 	// Granted has the leases created since the last Fetch. A lease comes no later

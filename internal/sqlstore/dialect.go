@@ -3,7 +3,20 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"time"
 )
+
+// A Kind is a kind of database. The components export it as their type Dialect.
+type Kind int
+
+// The kinds of database.
+const (
+	PostgreSQL Kind = iota
+	SQLite
+	MySQL
+)
+
+var dialects = map[Kind]Dialect{PostgreSQL: postgres{}, SQLite: sqlite{}}
 
 // A Dialect does the things that differ between kinds of database. No other code asks
 // which database it is on.
@@ -14,17 +27,17 @@ import (
 //     standardSQL only if the database has double-quoted names and partial indexes.
 //  2. Check that it takes each component's column constraints, such as a default on text.
 //     createTable and addColumn can translate those that it doesn't.
-//  3. In sender/outbox/outbox.go, add a constant and an entry in the map dialects.
+//  3. Add a Kind and an entry in the map dialects, and export the Kind from the outbox and the inbox.
 //  4. Add it to the databases that test/sqlstore and test/outbox run on. The tests of
 //     upgrades in test/outbox need its tables in testdata, and a query for its catalog.
 type Dialect interface {
 	connectionOps
+	sharedOps
 	schemaOps
 	// queueOps returns the operations on one Queue's table.
 	queueOps(q *queueTables) queueOps
-	// Explain adds the likely cause and the fix to an error, if it knows them. A component
-	// calls it on each error that it returns or logs.
-	Explain(err error) error
+	// explain adds the likely cause and the fix to an error, if it knows them.
+	explain(err error) error
 }
 
 // connectionOps is the part of a Dialect that runs statements.
@@ -40,11 +53,29 @@ type connectionOps interface {
 	// whereIn limits a statement, which has no WHERE yet, to the rows whose integer column
 	// is in a JSONList. The list is one more ? argument. The caller may add "AND ...".
 	whereIn(statement, column string) string
+	// pairs is a table for a FROM clause, with the integer columns a and b. Its rows are
+	// in one ? argument, as JSON: [[1,2],[3,4]].
+	pairs() string
 	// now returns the database's time, in milliseconds since 1970.
 	now(tx Tx) (int64, error)
 	// versionLocker returns a function that locks the state table's one row until the
 	// transaction ends, and returns the row's version.
 	versionLocker(state string) func(Tx) (int, error)
+}
+
+// sharedOps is the part of a Dialect for a Shared transaction, in which the application's
+// statements run too. Its settings must not change how those run, or outlast the transaction.
+type sharedOps interface {
+	// beginShared is called first. It calls forceIndexes, and has the server end the transaction
+	// if the client is silent for maxIdle, so that a frozen replica's locks are freed.
+	beginShared(tx Tx, maxIdle time.Duration) error
+	// endShared is called after the transaction, and before conn goes back to its pool.
+	endShared(ctx context.Context, conn *sql.Conn)
+	// forceIndexes turns on or off what keeps the planner from scanning a table that it takes to be small.
+	forceIndexes(tx Tx, on bool) error
+	// isConflict reports whether err, which a statement of tx has just returned, is a deadlock or the
+	// like, so that the same transaction may succeed next time. tx hasn't been rolled back yet.
+	isConflict(tx Tx, err error) bool
 }
 
 // schemaOps is the part of a Dialect that creates and upgrades tables. Table and index

@@ -19,7 +19,11 @@ type Names struct {
 
 // NewNames checks the user's choices. An empty schema leaves that to the connection.
 // longestSuffix is the longest that the component will pass to Table or Index.
-func NewNames(d Dialect, schema, base, longestSuffix string) (Names, error) {
+func NewNames(kind Kind, schema, base, longestSuffix string) (Names, error) {
+	d, known := dialects[kind]
+	if !known {
+		return Names{}, fmt.Errorf("unknown dialect %d", kind)
+	}
 	if !IsValidText(base) || !IsValidText(schema) {
 		return Names{}, errors.New("the name of the table or schema has a NUL or isn't UTF-8")
 	}
@@ -44,6 +48,10 @@ func (n Names) Table(suffix string) string {
 
 // Index returns an index's name. It has no schema, since an index is in that of its table.
 func (n Names) Index(suffix string) string { return n.dialect.quote(n.base + suffix) }
+
+// Explain adds the likely cause and the fix to an error, if the dialect knows them. A
+// component calls it on each error that it returns or logs.
+func (n Names) Explain(err error) error { return n.dialect.explain(err) }
 
 // IsValidText reports whether every database stores s unchanged in a text column.
 func IsValidText(s string) bool { return s == ToValidText(s) }

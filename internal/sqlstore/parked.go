@@ -21,7 +21,7 @@ var ErrNotParked = errors.New("no such parked row")
 func (q *Queue[P]) Park(tx Tx, ids, reason string) error {
 	t := &q.tables
 	copyRows := fmt.Sprintf(`INSERT INTO %s (%s, reason) SELECT %[2]s, ? FROM %s`, t.Held, t.columns(), t.Pending)
-	if err := tx.Exec(q.whereIn(copyRows, "id", ""), reason, ids); err != nil {
+	if err := tx.Exec(q.store.WhereIn(copyRows, "id", ""), reason, ids); err != nil {
 		return err
 	}
 	return q.Delete(tx, ids)
@@ -40,12 +40,12 @@ func (q *Queue[P]) Hold(tx Tx, ids string, destinations []string) error {
 	}
 	stillBlocked := fmt.Sprintf(` AND EXISTS (SELECT 1 FROM %s AS h WHERE h.lane = p.lane AND h.destination IN (?%s))`,
 		t.Held, strings.Repeat(", ?", len(destinations)-1))
-	blocked, err := QueryColumn[int64](tx, q.whereIn(`SELECT id FROM `+t.Pending+` AS p`, "id", stillBlocked), args...)
+	blocked, err := QueryColumn[int64](tx, q.store.WhereIn(`SELECT id FROM `+t.Pending+` AS p`, "id", stillBlocked), args...)
 	if err != nil {
 		return err
 	}
 	ids = JSONList(blocked)
-	if err := tx.Exec(q.whereIn(t.copyRows(t.Pending, t.Held), "id", ""), ids); err != nil {
+	if err := tx.Exec(q.store.WhereIn(t.copyRows(t.Pending, t.Held), "id", ""), ids); err != nil {
 		return err
 	}
 	return q.Delete(tx, ids)
@@ -128,14 +128,14 @@ func (q *Queue[P]) release(tx Tx, unpark string, ids []int64) error {
 	t := &q.tables
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	idList := JSONList(ids)
-	keys, err := QueryColumn[int64](tx, q.whereIn(`SELECT lane FROM `+t.Held, "id", ` AND reason IS NOT NULL`), idList)
+	keys, err := QueryColumn[int64](tx, q.store.WhereIn(`SELECT lane FROM `+t.Held, "id", ` AND reason IS NOT NULL`), idList)
 	if err != nil {
 		return err
 	}
 	if len(keys) < len(ids) {
 		return fmt.Errorf("%w: found %d of %d", ErrNotParked, len(keys), len(ids))
 	}
-	if err := tx.Exec(q.whereIn(unpark, "id", ""), idList); err != nil {
+	if err := tx.Exec(q.store.WhereIn(unpark, "id", ""), idList); err != nil {
 		return err
 	}
 	// The rows come back below the Pollers' watermarks. This count makes those void.
@@ -145,8 +145,8 @@ func (q *Queue[P]) release(tx Tx, unpark string, ids []int64) error {
 	// Another Poller's destinations can have the same ordering key. Its parked row stays,
 	// and it holds the others again.
 	keyList := JSONList(keys)
-	if err := tx.Exec(q.whereIn(t.copyRows(t.Held, t.Pending), "lane", ` AND reason IS NULL`), keyList); err != nil {
+	if err := tx.Exec(q.store.WhereIn(t.copyRows(t.Held, t.Pending), "lane", ` AND reason IS NULL`), keyList); err != nil {
 		return err
 	}
-	return tx.Exec(q.whereIn(`DELETE FROM `+t.Held, "lane", ` AND reason IS NULL`), keyList)
+	return tx.Exec(q.store.WhereIn(`DELETE FROM `+t.Held, "lane", ` AND reason IS NULL`), keyList)
 }

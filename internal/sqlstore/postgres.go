@@ -5,13 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+	"time"
 )
 
-// PostgreSQL returns the Dialect of PostgreSQL 13 and later.
-func PostgreSQL() Dialect { return postgres{} }
-
+// postgres is the Dialect of PostgreSQL 13 and later.
 type postgres struct{ standardSQL }
 
 // postgresNow is the time in milliseconds since 1970.
@@ -34,6 +34,29 @@ func (postgres) configure(tx Tx) error {
 	return tx.Exec(`SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 		set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
 		set_config('idle_in_transaction_session_timeout', '10s', true), set_config('synchronous_commit', 'on', true)`)
+}
+
+// beginShared frees the locks of a frozen replica, as configure does.
+func (postgres) beginShared(tx Tx, maxIdle time.Duration) error {
+	return tx.Exec(`SELECT set_config('enable_seqscan', 'off', true), set_config('idle_in_transaction_session_timeout', $1, true)`,
+		strconv.FormatInt(min(maxIdle.Milliseconds(), math.MaxInt32), 10))
+}
+
+func (postgres) endShared(context.Context, *sql.Conn) {}
+
+func (postgres) forceIndexes(tx Tx, on bool) error {
+	if on {
+		return tx.Exec(`SET LOCAL enable_seqscan = off`)
+	}
+	return tx.Exec(`SET LOCAL enable_seqscan TO DEFAULT`)
+}
+
+func (postgres) isConflict(_ Tx, err error) bool {
+	return hasSQLState(err, deadlockDetected, serializationFailure)
+}
+
+func (postgres) pairs() string {
+	return `(SELECT (value->>0)::bigint AS a, (value->>1)::bigint AS b FROM jsonb_array_elements(?::text::jsonb)) AS pairs`
 }
 
 func (postgres) bind(query string) Statement {
@@ -73,6 +96,7 @@ func (postgres) versionLocker(state string) func(Tx) (int, error) {
 
 // PostgreSQL's error codes.
 const (
+	serializationFailure       = "40001"
 	deadlockDetected           = "40P01"
 	lockNotAvailable           = "55P03"
 	unknownPreparedStatement   = "26000"
@@ -93,7 +117,7 @@ func (postgres) isLockTimeout(err error) bool {
 	return hasSQLState(err, lockNotAvailable, deadlockDetected)
 }
 
-func (postgres) Explain(err error) error {
+func (postgres) explain(err error) error {
 	if !isPoolerError(err) {
 		return err
 	}

@@ -7,6 +7,6 @@ import (
 )
 
 func TestPlaceholdersAreNumberedOutsideQuotesOnly(t *testing.T) {
-	got := PostgreSQL().bind(`UPDATE "it's ""?"" größe" SET a = ?, b = 'isn''t "?' WHERE c IN (?,?)`)
+	got := postgres{}.bind(`UPDATE "it's ""?"" größe" SET a = ?, b = 'isn''t "?' WHERE c IN (?,?)`)
 	expect.Equal(t, got, `UPDATE "it's ""?"" größe" SET a = $1, b = 'isn''t "?' WHERE c IN ($2,$3)`)
 }

@@ -44,13 +44,8 @@ type Queue[P any] struct {
 func NewQueue[P any](s *Store, tables QueueTables, fields func(*P) []any) *Queue[P] {
 	q := &Queue[P]{store: s, tables: queueTables{tables, s.layout.State.Name}, fields: fields}
 	q.ops = s.dialect.queueOps(&q.tables)
-	q.deleteRows = q.whereIn(`DELETE FROM `+tables.Pending, "id", "")
+	q.deleteRows = s.WhereIn(`DELETE FROM `+tables.Pending, "id", "")
 	return q
-}
-
-// whereIn limits a statement to the rows whose column is in a JSONList. rest follows that condition.
-func (q *Queue[P]) whereIn(statement, column, rest string) Statement {
-	return q.store.Statement(q.store.dialect.whereIn(statement, column) + rest)
 }
 
 // Insert adds a pending row in the application's transaction, with one statement.

@@ -5,11 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 )
 
-// SQLite returns the Dialect of SQLite.
-func SQLite() Dialect { return sqlite{} }
-
+// sqlite is the Dialect of SQLite.
 type sqlite struct{ standardSQL }
 
 // sqliteNow is the time in milliseconds since 1970.
@@ -30,7 +29,18 @@ func (sqlite) checkDatabase(ctx context.Context, db *sql.DB) error {
 func (sqlite) isolation() sql.IsolationLevel { return sql.LevelDefault }
 func (sqlite) configure(Tx) error            { return nil }
 func (sqlite) bind(query string) Statement   { return Statement(query) }
-func (sqlite) Explain(err error) error       { return err }
+func (sqlite) explain(err error) error       { return err }
+
+func (sqlite) beginShared(Tx, time.Duration) error  { return nil }
+func (sqlite) endShared(context.Context, *sql.Conn) {}
+func (sqlite) forceIndexes(Tx, bool) error          { return nil }
+
+// isConflict is never true, since a shared transaction has the only write lock from its first statement on.
+func (sqlite) isConflict(Tx, error) bool { return false }
+
+func (sqlite) pairs() string {
+	return `(SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?)) AS pairs`
+}
 
 func (sqlite) whereIn(statement, column string) string {
 	return statement + " WHERE " + column + " IN (SELECT value FROM json_each(?))"

@@ -7,6 +7,8 @@
 //
 //	store.go       Store, and the transactions that it begins
 //	tx.go          Tx for those, and AppTx for the application's
+//	shared.go      a transaction in which the application's handler runs too
+//	message.go     how a message is stored
 //	names.go       table names
 //	layout.go      descriptions of tables and migrations, and their DDL
 //	migrate.go     creating and upgrading tables
@@ -76,6 +78,16 @@ type Statement string
 
 // Statement converts SQL that has a ? for each argument. Call it once, and keep the result.
 func (s *Store) Statement(query string) Statement { return s.dialect.bind(query) }
+
+// WhereIn is Statement for the rows whose integer column is in a JSONList. query has no
+// WHERE yet, the list is one more argument, and rest follows that condition.
+func (s *Store) WhereIn(query, column, rest string) Statement {
+	return s.Statement(s.dialect.whereIn(query, column) + rest)
+}
+
+// Pairs returns a table for a FROM clause, with the integer columns a and b. Its rows are
+// one argument, a JSONList of pairs.
+func (s *Store) Pairs() string { return s.dialect.pairs() }
 
 // Read runs f in a read-only transaction. It takes no lock and doesn't check the version.
 func (s *Store) Read(ctx context.Context, f func(Tx) error) error {

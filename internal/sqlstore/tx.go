@@ -38,7 +38,7 @@ func (t pgxTx[Tag]) Exec(ctx context.Context, statement Statement, args ...any) 
 	return err
 }
 
-// A Tx is a transaction that Store.Read or Store.Write began. Its statements use that call's context.
+// A Tx is a transaction that a Store began. Its statements use that call's context.
 type Tx struct {
 	ctx context.Context
 	tx  *sql.Tx
@@ -47,6 +47,16 @@ type Tx struct {
 // Exec runs a statement that returns no rows.
 func (t Tx) Exec(statement Statement, args ...any) error {
 	return sqlTx{t.tx}.Exec(t.ctx, statement, args...)
+}
+
+// Change runs a statement, and returns how many rows it has changed. Some databases don't
+// count a row that an UPDATE leaves as it was.
+func (t Tx) Change(statement Statement, args ...any) (rows int64, err error) {
+	result, err := t.tx.ExecContext(t.ctx, string(statement), args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 // QueryRow runs a query that returns one row.
@@ -79,7 +89,7 @@ func QueryColumn[T any](tx Tx, query Statement, args ...any) (values []T, err er
 
 // JSONList returns values as a JSON array. Lists are passed and stored in this form,
 // because every driver can pass a string.
-func JSONList[T int64 | string](values []T) string {
+func JSONList[T int64 | string | [2]int64](values []T) string {
 	if values == nil {
 		return "[]"
 	}

@@ -10,7 +10,6 @@
 //
 //	tables.go         the tables, which internal/sqlstore creates and upgrades
 //	stage.go          the insert in the application's transaction
-//	encoding.go       how a message is stored
 //	relay.go          the relay's settings and its outer loop
 //	target.go         which rows go to which broker
 //	lease.go          the leases that elect one replica as leader
@@ -39,18 +38,15 @@ import (
 )
 
 // A Dialect is a kind of database.
-type Dialect int
+type Dialect = sqlstore.Kind
 
 // The dialects.
 const (
-	PostgreSQL Dialect = iota
-	SQLite
+	PostgreSQL Dialect = sqlstore.PostgreSQL
+	SQLite     Dialect = sqlstore.SQLite
+	// MySQL is for MariaDB too.
+	MySQL Dialect = sqlstore.MySQL
 )
-
-var dialects = map[Dialect]sqlstore.Dialect{
-	PostgreSQL: sqlstore.PostgreSQL(),
-	SQLite:     sqlstore.SQLite(),
-}
 
 // Config says where the outbox is. The zero Config is the table waybill_outbox on PostgreSQL.
 type Config struct {
@@ -123,4 +119,4 @@ func (o *Outbox) wrapError(action string, err error) error {
 	return fmt.Errorf("outbox %q: %s: %w", o.cfg.table(), action, o.explain(err))
 }
 
-func (o *Outbox) explain(err error) error { return dialects[o.cfg.Dialect].Explain(err) }
+func (o *Outbox) explain(err error) error { return o.tables.names.Explain(err) }

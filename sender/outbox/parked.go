@@ -32,7 +32,7 @@ func (o *Outbox) Parked(ctx context.Context) iter.Seq2[Row, error] {
 				return
 			}
 			r := Row{ID: parked.ID, Destination: parked.Destination, Reason: parked.Reason}
-			r.Message, r.Route, _ = decode(parked.Payload.topic, parked.Payload.message) // Reason says so if it is damaged
+			r.Message, r.Route, _ = sqlstore.DecodeMessage(parked.Payload.topic, parked.Payload.message) // Reason says so if it is damaged
 			if !yield(r, nil) {
 				return
 			}

@@ -54,7 +54,7 @@ func (p sqlParent) Stage(ctx context.Context, m *broker.Message, route broker.Ro
 	if err := o.checkMessage(&staged, route, to); err != nil {
 		return o.wrapError("insert", err)
 	}
-	if err := o.queue.Insert(ctx, p.tx, orderingKey(m, route), to.Name, m.Topic, encode(&staged, route)); err != nil {
+	if err := o.queue.Insert(ctx, p.tx, sqlstore.OrderingKey(m, route), to.Name, m.Topic, sqlstore.EncodeMessage(&staged, route)); err != nil {
 		return o.wrapError("insert", err)
 	}
 	o.wakeRelay(to.Name)

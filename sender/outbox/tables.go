@@ -39,11 +39,7 @@ type tables struct {
 }
 
 func newTables(cfg Config) (tables, error) {
-	dialect, known := dialects[cfg.Dialect]
-	if !known {
-		return tables{}, fmt.Errorf("outbox: unknown dialect %d", cfg.Dialect)
-	}
-	n, err := sqlstore.NewNames(dialect, cfg.Schema, cfg.table(), "_held_parked")
+	n, err := sqlstore.NewNames(cfg.Dialect, cfg.Schema, cfg.table(), "_held_parked")
 	if err != nil {
 		return tables{}, fmt.Errorf("outbox: %w", err)
 	}
@@ -53,7 +49,7 @@ func newTables(cfg Config) (tables, error) {
 // A payload is the columns of a row that hold its message.
 type payload struct {
 	topic   string
-	message []byte // see encode
+	message []byte // see sqlstore.EncodeMessage
 }
 
 // A batch ends with the row that reaches either limit.

@@ -30,7 +30,7 @@ type database struct {
 // baseName has what a careless dialect would take for a quote or a placeholder.
 const baseName = `it's "jobs"?`
 
-func newDatabase(t *testing.T, dialect sqlstore.Dialect, db *sql.DB, base string) database {
+func newDatabase(t *testing.T, dialect sqlstore.Kind, db *sql.DB, base string) database {
 	t.Cleanup(func() { db.Close() })
 	d := database{t, expect.Context(t), db, expect.Must(sqlstore.NewNames(dialect, "", base, "_held_parked"))(t)}
 	expect.OK(t, db.PingContext(d.ctx))
@@ -40,10 +40,10 @@ func newDatabase(t *testing.T, dialect sqlstore.Dialect, db *sql.DB, base string
 func onEachDatabase(t *testing.T, test func(database)) {
 	t.Run("SQLite", func(t *testing.T) {
 		source := filepath.Join(t.TempDir(), "jobs.db") + "?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"
-		test(newDatabase(t, sqlstore.SQLite(), expect.Must(sql.Open("sqlite", source))(t), baseName))
+		test(newDatabase(t, sqlstore.SQLite, expect.Must(sql.Open("sqlite", source))(t), baseName))
 	})
 	t.Run("PostgreSQL", func(t *testing.T) {
-		test(newDatabase(t, sqlstore.PostgreSQL(), expect.Must(sql.Open("pgx", pgserver.Schema(t)))(t), baseName))
+		test(newDatabase(t, sqlstore.PostgreSQL, expect.Must(sql.Open("pgx", pgserver.Schema(t)))(t), baseName))
 	})
 }
 

@@ -26,7 +26,7 @@ type tracedQueue struct {
 func newTracedQueue(t *testing.T) *tracedQueue {
 	q := &tracedQueue{config: expect.Must(pgx.ParseConfig(pgserver.Schema(t)))(t)}
 	q.config.Tracer = q
-	q.printQueue = newDatabase(t, sqlstore.PostgreSQL(), stdlib.OpenDB(*q.config), "jobs").queue()
+	q.printQueue = newDatabase(t, sqlstore.PostgreSQL, stdlib.OpenDB(*q.config), "jobs").queue()
 	q.poller = q.NewPoller([]string{"ours"})
 	return q
 }

@@ -1,4 +1,4 @@
-package outbox
+package sqlstore
 
 import (
 	"testing"
@@ -18,18 +18,18 @@ func TestTheFormatsStayAsTheyAre(t *testing.T) {
 		Headers: []broker.Header{{Key: "h", Value: []byte{}}, {Key: "h", Value: []byte("v")}},
 	}
 	route := broker.Route{Partition: new(int32), Hash: broker.CRC32}
-	expect.Equal(t, string(encode(&m, route)), "\x02"+formatOne[1:])
-	got, gotRoute, err := decode("orders", []byte(formatOne))
+	expect.Equal(t, string(EncodeMessage(&m, route)), "\x02"+formatOne[1:])
+	got, gotRoute, err := DecodeMessage("orders", []byte(formatOne))
 	expect.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
-	expect.Equal(t, orderingKey(&m, route), -8919117472635917110)
+	expect.Equal(t, OrderingKey(&m, route), -8919117472635917110)
 	m.Key = nil
-	expect.Equal(t, orderingKey(&m, route), -6540737148909564415)
+	expect.Equal(t, OrderingKey(&m, route), -6540737148909564415)
 
 	for n := range len(formatOne) {
-		_, _, err := decode("orders", []byte(formatOne[:n]))
+		_, _, err := DecodeMessage("orders", []byte(formatOne[:n]))
 		expect.Is(t, err, errDamaged)
 	}
-	_, _, err = decode("orders", []byte("\x03"+formatOne[1:]))
+	_, _, err = DecodeMessage("orders", []byte("\x03"+formatOne[1:]))
 	expect.Says(t, err, "newer format")
 }
 
@@ -47,7 +47,7 @@ func TestEveryMessageSurvivesStorage(t *testing.T) {
 			Partition: rapid.Ptr(rapid.Int32Min(0), true).Draw(r, "partition"),
 			Hash:      rapid.SampledFrom([]broker.KeyHash{"", broker.Murmur2, broker.FNV1a}).Draw(r, "hash"),
 		}
-		got, gotRoute, err := decode("", encode(&m, route))
+		got, gotRoute, err := DecodeMessage("", EncodeMessage(&m, route))
 		expect.Equal(t, []any{got, gotRoute, err}, []any{m, route, nil})
 	})
 }
@@ -55,11 +55,11 @@ func TestEveryMessageSurvivesStorage(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(formatOne))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		m, route, err := decode("", data)
+		m, route, err := DecodeMessage("", data)
 		if err != nil {
 			return
 		}
-		again, againRoute, err := decode("", encode(&m, route))
+		again, againRoute, err := DecodeMessage("", EncodeMessage(&m, route))
 		expect.Equal(t, []any{again, againRoute, err}, []any{m, route, nil})
 	})
 }

@@ -1,4 +1,4 @@
-package outbox
+package sqlstore
 
 import (
 	"crypto/sha256"
@@ -18,15 +18,16 @@ import (
 // is its length, or -1 for nil, and its bytes.
 //
 // Format 1 has the same layout, but a message without a time got that of its insert. The
-// number went up so that a relay of version 1, which can't see destinations, sends no newer row.
-const format = 2
+// number went up so that an outbox relay of version 1, which can't see destinations, sends no newer row.
+const messageFormat = 2
 
-func encode(m *broker.Message, route broker.Route) []byte {
+// EncodeMessage returns what is stored for m. The topic is no part of it.
+func EncodeMessage(m *broker.Message, route broker.Route) []byte {
 	partition := int64(-1)
 	if route.Partition != nil {
 		partition = int64(*route.Partition)
 	}
-	data := append(make([]byte, 0, m.Size()+messageFraming+headerFraming*len(m.Headers)), format)
+	data := append(make([]byte, 0, m.Size()+64+2*binary.MaxVarintLen32*len(m.Headers)), messageFormat)
 	data = binary.AppendVarint(data, m.Time.Unix())
 	data = binary.AppendVarint(data, int64(m.Time.Nanosecond()))
 	data = binary.AppendVarint(data, partition)
@@ -52,11 +53,11 @@ func appendField(data, field []byte) []byte {
 
 var errDamaged = errors.New("the stored message is damaged")
 
-// decode returns a message that shares its bytes with data. After an error it has only its topic.
-func decode(topic string, data []byte) (broker.Message, broker.Route, error) {
+// DecodeMessage returns a message that shares its bytes with data. After an error it has only its topic.
+func DecodeMessage(topic string, data []byte) (broker.Message, broker.Route, error) {
 	m, route := broker.Message{Topic: topic}, broker.Route{}
-	if len(data) == 0 || data[0] < 1 || data[0] > format {
-		return m, route, fmt.Errorf("%w, or in a newer format than %d", errDamaged, format)
+	if len(data) == 0 || data[0] < 1 || data[0] > messageFormat {
+		return m, route, fmt.Errorf("%w, or in a newer format than %d", errDamaged, messageFormat)
 	}
 	d := decoder{rest: data[1:]}
 	m.Time = time.Unix(d.varint(math.MinInt64, math.MaxInt64), d.varint(0, 999_999_999))
@@ -103,10 +104,10 @@ func (d *decoder) field() (field []byte) {
 	return field
 }
 
-// orderingKey is the same for messages that must stay in order: those with one topic and
+// OrderingKey is the same for messages that must stay in order: those with one topic and
 // key, or without a key those that name one partition. It is a hash, as keys can be too
 // long for an index. It is stored in the column lane, so it must never change.
-func orderingKey(m *broker.Message, route broker.Route) int64 {
+func OrderingKey(m *broker.Message, route broker.Route) int64 {
 	name := appendField(appendText(nil, m.Topic), m.Key)
 	if m.Key == nil {
 		if route.Partition == nil {

@@ -1,0 +1,84 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Errors of Store.Share, which say nothing about the work in the transaction.
+var (
+	// ErrConflict is a deadlock or a serialization failure.
+	ErrConflict = errors.New("the transaction conflicted with another")
+	// ErrDisconnected is a transaction whose connection was lost.
+	ErrDisconnected = errors.New("the connection to the database was lost")
+)
+
+// A Shared is a transaction in which a component runs its own statements, and between
+// them the application's handler. It has the database's default isolation.
+type Shared struct {
+	Tx
+	store *Store
+	conn  *sql.Conn
+}
+
+// Share commits what f does. It takes no lock, so f's first statement must be a write. The
+// server ends the transaction if the client is silent for maxIdle.
+//
+// If the commit's reply is lost, the error is ErrDisconnected, and it may have succeeded.
+func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared) error) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	sqlTx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer s.dialect.endShared(ctx, conn)
+	defer func() { _ = sqlTx.Rollback() }() // for a panic in f
+	tx := Shared{Tx{ctx, sqlTx}, s, conn}
+	if err = s.dialect.beginShared(tx.Tx, maxIdle); err == nil {
+		err = f(tx)
+	}
+	if err == nil {
+		if err = sqlTx.Commit(); err == nil {
+			return nil
+		}
+	}
+	if s.dialect.isConflict(tx.Tx, err) {
+		return fmt.Errorf("%w: %w", ErrConflict, err)
+	}
+	// The error can't tell whose connection was lost: a handler may have others of its own.
+	_ = sqlTx.Rollback()
+	if ctx.Err() == nil && conn.PingContext(ctx) != nil {
+		return fmt.Errorf("%w: %w", ErrDisconnected, err)
+	}
+	return err
+}
+
+// HandOver prepares the transaction for the application's statements, and returns it. The
+// context is ctx, with the connection for ConnOf.
+func (t Shared) HandOver(ctx context.Context) (context.Context, *sql.Tx, error) {
+	return context.WithValue(ctx, connKey{}, t.conn), t.tx, t.store.dialect.forceIndexes(t.Tx, false)
+}
+
+// TakeBack undoes HandOver. Only statements that search a large table need it.
+func (t Shared) TakeBack() error { return t.store.dialect.forceIndexes(t.Tx, true) }
+
+// Ended reports whether the transaction has been committed or rolled back.
+func (t Shared) Ended() bool {
+	// Tx.Stmt is the one method that tells without asking the server.
+	return errors.Is(t.tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone)
+}
+
+type connKey struct{}
+
+// ConnOf returns the connection of the transaction that was handed over with ctx, or nil.
+func ConnOf(ctx context.Context) *sql.Conn {
+	conn, _ := ctx.Value(connKey{}).(*sql.Conn)
+	return conn
+}
