@@ -9,6 +9,7 @@ require (
 	github.com/antchfx/xpath v1.4.1
 	github.com/apache/iggy/foreign/go v0.8.0
 	github.com/go-faster/jx v1.2.0
+	github.com/go-sql-driver/mysql v1.11.0
 	github.com/gofrs/flock v0.13.2
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/klauspost/compress v1.20.5
@@ -43,6 +44,7 @@ require (
 )
 
 require (
+	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/avast/retry-go/v5 v5.0.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect

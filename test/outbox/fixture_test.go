@@ -7,23 +7,18 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 	"time"
-
-	_ "github.com/jackc/pgx/v5/stdlib"
-	"go.uber.org/goleak"
-	_ "modernc.org/sqlite"
 
 	"github.com/waybill-go/waybill/broker"
 	_ "github.com/waybill-go/waybill/kafka/kafkago"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
 	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/pgserver"
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
@@ -31,32 +26,12 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childDatabaseEnv) != "" {
 		runChild()
 	}
-	goleak.VerifyTestMain(pgserver.ThenClose(m))
+	databases.Main(m)
 }
 
-// A database is an empty one of the test's own.
-type database struct {
-	dialect        outbox.Dialect
-	driver, source string
-}
+type database = databases.DB
 
-func sqlite(t *testing.T) database {
-	return database{outbox.SQLite, "sqlite", filepath.Join(t.TempDir(), "shop.db") +
-		"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"}
-}
-
-func postgres(t *testing.T) database { return database{outbox.PostgreSQL, "pgx", pgserver.Schema(t)} }
-
-func (d database) connect(t *testing.T) *sql.DB {
-	db := expect.Must(sql.Open(d.driver, d.source))(t)
-	t.Cleanup(func() { db.Close() })
-	return db
-}
-
-func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
-	t.Run("SQLite", func(t *testing.T) { test(t, sqlite(t)) })
-	t.Run("PostgreSQL", func(t *testing.T) { test(t, postgres(t)) })
-}
+var sqlite, postgres, onEachDatabase = databases.SQLite, databases.PostgreSQL, databases.Each
 
 // inEachWay runs a test on each database, at least once and exactly once.
 func inEachWay(t *testing.T, test func(*fixture)) {
@@ -94,8 +69,8 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, d database) *fixture {
-	f := &fixture{T: t, database: d, ctx: expect.Context(t), db: d.connect(t)}
-	f.box = expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect, MaxMessageBytes: 1 << 30}))(t)
+	f := &fixture{T: t, database: d, ctx: expect.Context(t), db: d.Connect(t)}
+	f.box = expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.Dialect, MaxMessageBytes: 1 << 30}))(t)
 	f.url = os.Getenv(backends.Env)
 	if f.url == "" {
 		f.url = testbed.KafkaURL(t)

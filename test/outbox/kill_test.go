@@ -62,7 +62,7 @@ func runChild() {
 // killAfter starts a relay in a child process, and kills it after a step and then a wait.
 func (f *fixture) killAfter(at step, wait func()) {
 	child := exec.CommandContext(f.ctx, os.Args[0])
-	child.Env, child.Stderr = append(os.Environ(), childDatabaseEnv+"="+f.source, childBrokerEnv+"="+f.url), f.Output()
+	child.Env, child.Stderr = append(os.Environ(), childDatabaseEnv+"="+f.Source, childBrokerEnv+"="+f.url), f.Output()
 	expect.Must(child.StdinPipe())(f)
 	steps := bufio.NewScanner(expect.Must(child.StdoutPipe())(f))
 	expect.OK(f, child.Start())

@@ -33,11 +33,11 @@ func TestItLinksNoDriverAndNoBackend(t *testing.T) {
 
 func TestReplicasCanSetUpAtOnce(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
-		db, ctx := d.connect(t), expect.Context(t)
+		db, ctx := d.Connect(t), expect.Context(t)
 		expect.OK(t, db.PingContext(ctx))
 		db.SetMaxIdleConns(8)
 		for round := range 10 {
-			cfg := outbox.Config{Dialect: d.dialect, Table: fmt.Sprint("outbox", round)}
+			cfg := outbox.Config{Dialect: d.Dialect, Table: fmt.Sprint("outbox", round)}
 			_, err := outbox.Open(ctx, db, cfg)
 			expect.Says(t, err, "call Setup")
 			var results []<-chan error
@@ -56,7 +56,7 @@ func TestAMigrationCanCreateTablesOfAnyName(t *testing.T) {
 		f := newFixture(t, d)
 		f.exec(`CREATE TABLE orders (id integer)`)
 		for _, table := range []string{`x"; DROP TABLE orders; --`, `it's $1 ? {held} \`, "Shop.Größe"} {
-			cfg := outbox.Config{Dialect: d.dialect, Table: table}
+			cfg := outbox.Config{Dialect: d.Dialect, Table: table}
 			f.exec(expect.Must(outbox.DDL(cfg))(t))
 			f.box = expect.Must(outbox.Open(f.ctx, f.db, cfg))(t)
 			f.send(keyed("a")...)
@@ -88,11 +88,11 @@ func TestMistakenSettingsAreNamed(t *testing.T) {
 		"schema on SQLite":     {Dialect: outbox.SQLite, Schema: "shop"},
 		"negative":             {MaxMessageBytes: -1},
 	} {
-		_, err := outbox.Setup(expect.Context(t), d.connect(t), cfg)
+		_, err := outbox.Setup(expect.Context(t), d.Connect(t), cfg)
 		expect.Says(t, err, want)
 	}
-	d.source = filepath.Join(t.TempDir(), "impatient.db")
-	_, err := outbox.Setup(expect.Context(t), d.connect(t), outbox.Config{Dialect: outbox.SQLite})
+	d.Source = filepath.Join(t.TempDir(), "impatient.db")
+	_, err := outbox.Setup(expect.Context(t), d.Connect(t), outbox.Config{Dialect: outbox.SQLite})
 	expect.Says(t, err, "busy timeout")
 }
 
@@ -101,7 +101,7 @@ func TestANewerTableIsRefused(t *testing.T) {
 		f := newFixture(t, d)
 		f.send(keyed("a")...)
 		f.exec(`UPDATE waybill_outbox_state SET version = 3`)
-		_, err := outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect})
+		_, err := outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.Dialect})
 		expect.Is(t, err, outbox.ErrVersion)
 		expect.Says(t, err, "version 3")
 		expect.Is(t, f.box.Relay(f.ctx, f.broker, f.cfg), outbox.ErrVersion)
@@ -113,7 +113,7 @@ func TestANewerTableIsRefused(t *testing.T) {
 func TestKeyAndSizeAreCheckedAtInsert(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
-		box := expect.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: d.dialect, MaxMessageBytes: 1 << 20}))(t)
+		box := expect.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: d.Dialect, MaxMessageBytes: 1 << 20}))(t)
 		s := expect.Must(sender.New(f.broker, sender.Config{Topic: f.topic, KeyXPath: "/Order/@No", RequireKey: true}))(t)
 		tx := expect.Must(f.db.BeginTx(f.ctx, nil))(t)
 		send := func(m sender.Message) error { return s.SendIn(f.ctx, box.In(tx), m) }
@@ -140,7 +140,7 @@ func TestAPgxTransactionIsAParent(t *testing.T) {
 	f := newFixture(t, postgres(t))
 	// The later modes are for poolers that know no prepared statements.
 	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
-		pool := expect.Must(pgxpool.New(f.ctx, f.source+"&default_query_exec_mode="+mode))(t)
+		pool := expect.Must(pgxpool.New(f.ctx, f.Source+"&default_query_exec_mode="+mode))(t)
 		t.Cleanup(pool.Close)
 		db := stdlib.OpenDBFromPool(pool)
 		t.Cleanup(func() { db.Close() })
@@ -162,11 +162,11 @@ func TestBehindPgBouncerTheErrorNamesACureThatWorks(t *testing.T) {
 	d := postgres(t)
 	program, err := pgserver.FindPooler()
 	expect.Met(t, err)
-	pooled, stop, err := pgserver.StartPooler(expect.Context(t), program, d.source)
+	pooled, stop, err := pgserver.StartPooler(expect.Context(t), program, d.Source)
 	expect.OK(t, err)
 	t.Cleanup(stop)
 
-	d.source = pooled + "&default_query_exec_mode=exec"
+	d.Source = pooled + "&default_query_exec_mode=exec"
 	f := newFixture(t, d)
 	f.start(f.broker)
 	f.send(keyed("a0", "a1")...)
@@ -174,9 +174,9 @@ func TestBehindPgBouncerTheErrorNamesACureThatWorks(t *testing.T) {
 	f.holds("a0", "a1")
 
 	// With pgx's defaults it fails once a client meets a connection that another has used.
-	d.source = pooled
+	d.Source = pooled
 	for range 2 {
-		_, err = outbox.Open(f.ctx, d.connect(t), outbox.Config{})
+		_, err = outbox.Open(f.ctx, d.Connect(t), outbox.Config{})
 	}
 	expect.Says(t, err, "PgBouncer")
 	expect.Says(t, err, "default_query_exec_mode=exec")

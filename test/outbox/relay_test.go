@@ -207,7 +207,7 @@ func TestADatabaseCrashAfterTheBrokersCommitDoublesNothing(t *testing.T) {
 	server := expect.Must(pgserver.Start(expect.Context(t)))(t)
 	t.Cleanup(server.Close)
 	// The relay must make its own commits last.
-	f := newFixture(t, database{outbox.PostgreSQL, "pgx", server.URL() + "&synchronous_commit=off"})
+	f := newFixture(t, database{Dialect: outbox.PostgreSQL, Driver: "pgx", Source: server.URL() + "&synchronous_commit=off"})
 	f.use(testbed.Open(t, testbed.KafkaURL(t)))
 	f.exec(`ALTER SYSTEM SET wal_writer_delay = '10s'`)
 	f.exec(`SELECT pg_reload_conf()`)
@@ -226,7 +226,7 @@ func TestADatabaseCrashAfterTheBrokersCommitDoublesNothing(t *testing.T) {
 
 func TestOneConnectionIsEnough(t *testing.T) {
 	f := newFixture(t, sqlite(t))
-	f.db = expect.Must(sql.Open("sqlite", f.source))(t)
+	f.db = expect.Must(sql.Open("sqlite", f.Source))(t)
 	t.Cleanup(func() { f.db.Close() })
 	f.db.SetMaxOpenConns(1)
 	f.box = expect.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: outbox.SQLite}))(t)

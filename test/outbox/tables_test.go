@@ -25,19 +25,19 @@ var catalogQueries = map[string]string{
 
 func TestNewAndUpgradedTablesAreThoseOfVersionTwo(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
-		f := &fixture{T: t, database: d, ctx: expect.Context(t), db: d.connect(t)}
+		f := &fixture{T: t, database: d, ctx: expect.Context(t), db: d.Connect(t)}
 		catalog := func() (text string) {
-			expect.OK(t, f.db.QueryRowContext(f.ctx, catalogQueries[d.driver]).Scan(&text))
+			expect.OK(t, f.db.QueryRowContext(f.ctx, catalogQueries[d.Driver]).Scan(&text))
 			return text
 		}
-		expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect}))(t)
+		expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.Dialect}))(t)
 		created := catalog()
 		f.downgrade()
 		f.reopen()
 		upgraded := catalog()
 
 		f.exec(`DROP TABLE waybill_outbox; DROP TABLE waybill_outbox_held; DROP TABLE waybill_outbox_state; DROP TABLE waybill_outbox_relays`)
-		f.exec(string(expect.Must(os.ReadFile("testdata/v2-" + d.driver + ".sql"))(t)))
+		f.exec(string(expect.Must(os.ReadFile("testdata/v2-" + d.Driver + ".sql"))(t)))
 		f.reopen()
 		expect.Equal(t, created, catalog())
 		expect.Equal(t, upgraded, catalog())

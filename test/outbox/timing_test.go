@@ -33,8 +33,8 @@ func (b memoryBroker) Produce(m *broker.Message, _ broker.Route, done func(error
 func withFakeClock(t *testing.T, test func(f *fixture, stored <-chan string)) {
 	synctest.Test(t, func(t *testing.T) {
 		d, b := sqlite(t), memoryBroker{stored: make(chan string, 100)}
-		f := &fixture{T: t, database: d, ctx: t.Context(), db: d.connect(t), broker: b, topic: "orders"}
-		f.box = expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect}))(t)
+		f := &fixture{T: t, database: d, ctx: t.Context(), db: d.Connect(t), broker: b, topic: "orders"}
+		f.box = expect.Must(outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.Dialect}))(t)
 		f.cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 		test(f, b.stored)
 	})

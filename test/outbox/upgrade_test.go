@@ -17,11 +17,11 @@ import (
 // downgrade replaces the tables with empty ones of version 1.
 func (f *fixture) downgrade() {
 	f.exec(`DROP TABLE waybill_outbox; DROP TABLE waybill_outbox_held; DROP TABLE waybill_outbox_state; DROP TABLE waybill_outbox_relays`)
-	f.exec(string(expect.Must(os.ReadFile("testdata/v1-" + f.driver + ".sql"))(f)))
+	f.exec(string(expect.Must(os.ReadFile("testdata/v1-" + f.Driver + ".sql"))(f)))
 }
 
 func (f *fixture) reopen() {
-	f.box = expect.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: f.dialect}))(f)
+	f.box = expect.Must(outbox.Open(f.ctx, f.db, outbox.Config{Dialect: f.Dialect}))(f)
 }
 
 // insertV1 inserts as version 1 does. The value has two letters, and the first is the key.
@@ -92,7 +92,7 @@ func TestTheRelayOfVersionOneCanChangeNothing(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
 		f.downgrade()
-		f.exec(expect.Must(outbox.UpgradeDDL(outbox.Config{Dialect: d.dialect}))(t))
+		f.exec(expect.Must(outbox.UpgradeDDL(outbox.Config{Dialect: d.Dialect}))(t))
 		f.reopen()
 		guard := expect.Must(f.db.ExecContext(f.ctx, `UPDATE waybill_outbox_state SET turn = turn WHERE version = 1`))(t)
 		expect.Equal(t, expect.Must(guard.RowsAffected())(t), 0)
@@ -133,7 +133,7 @@ func TestReplicasCanUpgradeAtOnce(t *testing.T) {
 		f.downgrade()
 		var results []<-chan error
 		for range 6 {
-			results = append(results, expect.Go(func() error { _, err := outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.dialect}); return err }))
+			results = append(results, expect.Go(func() error { _, err := outbox.Setup(f.ctx, f.db, outbox.Config{Dialect: d.Dialect}); return err }))
 		}
 		for _, result := range results {
 			expect.OK(t, expect.Receive(t, result))

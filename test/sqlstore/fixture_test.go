@@ -5,19 +5,14 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
-	"path/filepath"
 	"testing"
 
-	_ "github.com/jackc/pgx/v5/stdlib"
-	"go.uber.org/goleak"
-	_ "modernc.org/sqlite"
-
 	"github.com/waybill-go/waybill/internal/sqlstore"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/pgserver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(pgserver.ThenClose(m)) }
+func TestMain(m *testing.M) { databases.Main(m) }
 
 // A database is an empty one of the test's own.
 type database struct {
@@ -38,13 +33,7 @@ func newDatabase(t *testing.T, dialect sqlstore.Kind, db *sql.DB, base string) d
 }
 
 func onEachDatabase(t *testing.T, test func(database)) {
-	t.Run("SQLite", func(t *testing.T) {
-		source := filepath.Join(t.TempDir(), "jobs.db") + "?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"
-		test(newDatabase(t, sqlstore.SQLite, expect.Must(sql.Open("sqlite", source))(t), baseName))
-	})
-	t.Run("PostgreSQL", func(t *testing.T) {
-		test(newDatabase(t, sqlstore.PostgreSQL, expect.Must(sql.Open("pgx", pgserver.Schema(t)))(t), baseName))
-	})
+	databases.Each(t, func(t *testing.T, d databases.DB) { test(newDatabase(t, d.Dialect, d.Connect(t), baseName)) })
 }
 
 func (d database) exec(statement string) {
