@@ -33,7 +33,7 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 			continue
 		}
 		ps.fetchedTo, ps.end, ps.truncated = chunk.Next, max(ps.end, chunk.End), false
-		c.addToBuffer(segment{partition: ps, messages: chunk.Messages, next: chunk.Next})
+		c.addToBuffer(segment{partition: ps, messages: c.dropOthersRedrives(chunk.Messages), next: chunk.Next})
 	}
 	if c.lifetime.Err() != nil {
 		return fetched, errClosed
