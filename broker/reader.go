@@ -96,7 +96,10 @@ type Pauser interface {
 	// SetPaused pauses or resumes the lease's partition. A Fetch that begins while it is paused
 	// returns none of its messages, and the reader holds no memory for them. After it is resumed
 	// they follow without a hole, also in a Fetch that is already waiting. A new lease isn't
-	// paused. SetPaused doesn't block, and may overlap with any call.
+	// paused. SetPaused doesn't block, and may overlap with any call. Gaps and new leases are still
+	// reported, a gap at the latest when the partition is resumed.
+	//
+	// Without Caps.LongPoll, a caller that sleeps between fetches must end its sleep when it resumes.
 	SetPaused(lease *Lease, paused bool)
 }
 

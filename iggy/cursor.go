@@ -23,6 +23,11 @@ type cursor struct {
 	// delivered is the offset after the last message that Fetch has returned. reader.deliverMu guards
 	// it.
 	delivered int64
+	// refused is set if Fetch has dropped the last chunk because the partition was paused. The next poll
+	// goes back there. reader.deliverMu guards it.
+	refused *chunkStart
+	// endWatched is when watchEnd last raised knownEnd.
+	endWatched time.Time
 
 	generation  int64     // the server's connection generation when prevTime was last verified
 	verifiedAt  time.Time // when prevTime was last verified

@@ -17,6 +17,7 @@
 //   - reader.go, fetch.go: the Reader and its goroutines.
 //   - refresh.go, start.go: which partitions a reader has, and where it starts on each.
 //   - poll.go, pollsize.go, flush.go: reading messages.
+//   - pause.go: paused partitions.
 //   - cursor.go: noticing that a log was purged or lost its tail.
 //   - commit.go: a reader's commits. checkpoint.go, commit_outside.go: the Broker's.
 //   - groupstore*.go: what a group keeps on the server. Iggy stores only an offset, so

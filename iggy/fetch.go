@@ -8,6 +8,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy/internal/transport"
+	"github.com/waybill-go/waybill/internal/lease"
 )
 
 // minFetchWait is how long Fetch waits for the server at least, however short a wait it is given.
@@ -16,6 +17,7 @@ const minFetchWait = 250 * time.Millisecond
 // A pollResult is what one call of pollPartitions found.
 type pollResult struct {
 	chunks []polledChunk
+	paused lease.Pauses // what the poll left out
 	more   bool
 	err    error
 }
@@ -27,7 +29,8 @@ func (r *reader) startPoll() {
 	r.spawn(func() {
 		var result pollResult
 		result.err = r.run(func(ctx context.Context, conn transport.Conn) (err error) {
-			result.chunks, err = r.pollPartitions(ctx, conn)
+			result.paused = r.leases.Paused()
+			result.chunks, err = r.pollPartitions(ctx, conn, result.paused)
 			result.more = len(r.backlog) > 0
 			return err
 		})
@@ -38,10 +41,31 @@ func (r *reader) startPoll() {
 // Fetch implements broker.Reader. If it returns before the running poll has ended, the next call gets
 // that poll's result.
 func (r *reader) Fetch(ctx context.Context, maxWait time.Duration) (broker.Fetched, error) {
+	deadline := time.Now().Add(maxWait)
+	result := r.awaitPoll(ctx, maxWait)
+	if len(result.chunks) == 0 && result.err == nil && len(result.paused) > 0 {
+		// An empty result would send the caller to sleep, although a resumed partition may have messages.
+		if result.paused.AnyResumed() || r.idleWhilePaused(ctx, time.Until(deadline)) {
+			result = r.awaitPoll(ctx, time.Until(deadline))
+		} else {
+			result.err = ctx.Err()
+		}
+	}
+	fetched, gap := r.deliver(result.chunks)
+	if r.openCtx.Err() != nil {
+		return fetched, errReaderClosed
+	}
+	if result.more {
+		r.startPoll() // prefetch while the caller works
+	}
+	return fetched, cmp.Or(gap, result.err) // a gap is reported only once, while a lasting failure recurs
+}
+
+// awaitPoll returns the result of the running poll, or of a new one.
+func (r *reader) awaitPoll(ctx context.Context, maxWait time.Duration) (result pollResult) {
 	if r.pendingPoll == nil {
 		r.startPoll()
 	}
-	var result pollResult
 	select {
 	case result = <-r.pendingPoll:
 		r.pendingPoll, r.lastPollErr = nil, nil
@@ -55,24 +79,22 @@ func (r *reader) Fetch(ctx context.Context, maxWait time.Duration) (broker.Fetch
 		result.err = ctx.Err()
 	case <-r.openCtx.Done():
 	}
-	fetched, gap := r.deliver(result.chunks)
-	if r.openCtx.Err() != nil {
-		return fetched, errReaderClosed
-	}
-	if result.more {
-		r.startPoll() // prefetch while the caller works
-	}
-	return fetched, cmp.Or(gap, result.err) // a gap is reported only once, while a lasting failure recurs
+	return result
 }
 
-// deliver returns the lease changes, and the chunks whose leases are still valid. The other chunks are
-// dropped, and the partition's next lease reads them again.
+// deliver returns the lease changes, and the chunks whose leases are still valid and not paused. The other
+// chunks are dropped, and are read again under the partition's next lease, or when it is resumed.
 func (r *reader) deliver(chunks []polledChunk) (broker.Fetched, error) {
 	r.deliverMu.Lock()
 	defer r.deliverMu.Unlock()
 	fetched, gap := r.leases.News()
+	paused := r.leases.Paused()
 	for _, chunk := range chunks {
-		if !chunk.Lease.Revoked() {
+		switch {
+		case chunk.Lease.Revoked():
+		case paused.Has(chunk.Lease) && len(chunk.Messages) > 0:
+			chunk.cursor.refused = new(chunk.start)
+		default:
 			fetched.Chunks = append(fetched.Chunks, chunk.Chunk)
 			chunk.cursor.delivered = chunk.Next
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy/internal/transport"
+	"github.com/waybill-go/waybill/internal/lease"
 )
 
 // A polledChunk is a chunk that has been read, and that Fetch hasn't returned yet.
@@ -18,6 +19,7 @@ type polledChunk struct {
 	broker.Chunk
 	cursor *cursor
 	size   int
+	start  chunkStart // set if it has messages
 }
 
 // maxFetchBytes is the most that a Fetch returns. The reader prefetches that much again, and over HTTP
@@ -28,7 +30,7 @@ func (r *reader) maxFetchBytes() int {
 
 // pollPartitions polls the partitions in the backlog, one after another, until it has enough for a
 // Fetch. The chunks that it returns are valid even with an error.
-func (r *reader) pollPartitions(ctx context.Context, conn transport.Conn) (chunks []polledChunk, err error) {
+func (r *reader) pollPartitions(ctx context.Context, conn transport.Conn, paused lease.Pauses) (chunks []polledChunk, err error) {
 	if len(r.backlog) == 0 || time.Since(r.boundsRefreshed) > boundsMaxAge {
 		if r.backlog, err = r.refreshBounds(ctx, conn); err != nil {
 			return nil, err
@@ -42,6 +44,14 @@ func (r *reader) pollPartitions(ctx context.Context, conn transport.Conn) (chunk
 			delete(r.backlog, p)
 			continue
 		}
+		if paused.Has(c.lease) {
+			delete(r.backlog, p)
+			if err := r.watchEnd(ctx, conn, c, end); err != nil && !partitionGone(err) {
+				return chunks, fmt.Errorf("%s: %w", p, err)
+			}
+			continue
+		}
+		r.rewindIfRefused(c)
 		count := c.sizer.nextCount(limit - total)
 		if total > 0 && count == 0 && end != c.next {
 			break // no room; it comes first next time, when a message of any size is read
@@ -134,9 +144,10 @@ func (r *reader) pollPartition(ctx context.Context, conn transport.Conn, c *curs
 		log.Epoch = max(log.Epoch, messages[i].Time.UnixMicro())
 	}
 	c.lease.SetLog(log)
+	start := chunkStart{c.next, c.prevTime}
 	c.next, c.prevTime, c.reportGaps = last.Offset+1, last.Time.UnixMicro(), true
 	c.sizer.recordReply(len(messages), size, last.Size()+messageOverhead, page.Full)
-	return polledChunk{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.knownEnd)}, c, size}, nil
+	return polledChunk{broker.Chunk{Lease: c.lease, Messages: messages, Next: c.next, End: max(end, c.knownEnd)}, c, size, start}, nil
 }
 
 // mustReadAgain reports whether messages must be read again after they are flushed.

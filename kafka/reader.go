@@ -61,6 +61,9 @@ func (r *reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched,
 	return r.fetcher.Fetch(ctx, wait)
 }
 
+// SetPaused implements broker.Pauser.
+func (r *reader) SetPaused(lease *broker.Lease, paused bool) { r.fetcher.SetPaused(lease, paused) }
+
 // Close implements broker.Reader.
 func (r *reader) Close(ctx context.Context) error {
 	r.closing.Do(func() {

@@ -14,6 +14,7 @@ type checkedReader struct {
 	broker.Reader
 	s        *suite
 	next     map[*broker.Lease]int64
+	paused   map[*broker.Lease]bool
 	assigned bool
 	messages []broker.Message
 	gaps     []broker.Gap
@@ -29,7 +30,7 @@ func (s *suite) subscribe(b broker.Broker, sub broker.Subscription) *checkedRead
 
 func (s *suite) checkReader(r broker.Reader) *checkedReader {
 	s.Cleanup(func() { s.ok(r.Close(s.ctx)) })
-	return &checkedReader{Reader: r, s: s, next: map[*broker.Lease]int64{}}
+	return &checkedReader{Reader: r, s: s, next: map[*broker.Lease]int64{}, paused: map[*broker.Lease]bool{}}
 }
 
 // read subscribes to the topic outside any group, and returns its first n messages.
@@ -60,6 +61,9 @@ func (w *checkedReader) fetch(ctx context.Context, wait time.Duration) error {
 		next, granted := w.next[chunk.Lease]
 		if !granted {
 			s.Fatalf("a chunk of %s came before its lease", chunk.Lease.Partition)
+		}
+		if w.paused[chunk.Lease] && len(chunk.Messages) > 0 {
+			s.Fatalf("got %s of a paused partition", chunk.Messages[0].Place())
 		}
 		for _, m := range chunk.Messages {
 			if (broker.Partition{Topic: m.Topic, ID: m.Partition}) != chunk.Lease.Partition || m.Offset < next {

@@ -1,5 +1,5 @@
-// Package lease keeps a reader's leases, and the events that its next Fetch must report: new leases, gaps,
-// errors, and whether it is assigned.
+// Package lease keeps a reader's leases, which of them are paused, and the events that its next Fetch must
+// report: new leases, gaps, errors, and whether it is assigned.
 package lease
 
 import (
@@ -18,6 +18,7 @@ type Table struct {
 
 	mu       sync.Mutex
 	held     map[broker.Partition]*broker.Lease
+	paused   Pauses // replaced with each change
 	assigned bool
 	closed   bool
 

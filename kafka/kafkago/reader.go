@@ -71,6 +71,9 @@ func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Parti
 	return owners.AllOthers(g.Member, partitions), err
 }
 
+// SetPaused implements broker.Pauser.
+func (r *reader) SetPaused(lease *broker.Lease, paused bool) { r.fetcher.SetPaused(lease, paused) }
+
 // Close implements broker.Reader.
 func (r *reader) Close(ctx context.Context) error {
 	r.closing.Do(func() {

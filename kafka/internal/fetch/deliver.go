@@ -3,11 +3,13 @@ package fetch
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/lease"
 	"github.com/waybill-go/waybill/kafka/internal/records"
 	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
@@ -50,7 +52,7 @@ func (w *worker) deliverAll(ctx context.Context, waiting []*partitionReply) (del
 			part.Close()
 		}
 	}()
-	for shuffled(waiting); len(waiting) > 0; {
+	for waiting = withoutPaused(shuffled(waiting), w.leases.Paused()); len(waiting) > 0; {
 		var d delivery
 		budget := w.memoryBudget(deliveryDivisor)
 		step := max(budget/len(waiting), minChunkBytes)
@@ -79,28 +81,44 @@ func (w *worker) deliverAll(ctx context.Context, waiting []*partitionReply) (del
 		if len(d.chunks) == 0 {
 			continue
 		}
-		if !w.deliver(ctx, d) {
+		refused, ok := w.deliver(ctx, d)
+		if !ok {
 			break
 		}
-		// The cursors move only over what Fetch has taken.
-		for i, c := range d.cursors {
-			c.position.Offset = d.chunks[i].Next
-		}
-		delivered = true
+		waiting, delivered = withoutPaused(waiting, refused), true
 	}
 	return delivered, failure
 }
 
-// deliver waits until a Fetch takes the delivery, and returns false if ctx ends first.
-func (w *worker) deliver(ctx context.Context, d delivery) bool {
+// withoutPaused drops what is unread of paused partitions. It is fetched again when they are resumed.
+func withoutPaused(parts []*partitionReply, paused lease.Pauses) []*partitionReply {
+	return slices.DeleteFunc(parts, func(part *partitionReply) bool {
+		if !paused.Has(part.cursor.lease) {
+			return false
+		}
+		part.Close()
+		return true
+	})
+}
+
+// deliver waits until a Fetch takes the delivery, and moves the cursors over what it has taken. It returns the
+// leases that Fetch found paused, or false if ctx ends first.
+func (w *worker) deliver(ctx context.Context, d delivery) (refused lease.Pauses, ok bool) {
 	w.awaitTurn(ctx)
+	d.refused = w.refused
 	select {
 	case w.deliveries <- d:
-		w.passTurn(ctx)
-		return true
 	case <-ctx.Done():
-		return false
+		return nil, false
 	}
+	refused = <-w.refused
+	for i, chunk := range d.chunks {
+		if !refused.Has(chunk.Lease) {
+			d.cursors[i].position.Offset = chunk.Next
+		}
+	}
+	w.passTurn(ctx)
+	return refused, true
 }
 
 // awaitTurn waits, the first time only, for the worker that was started before this one.

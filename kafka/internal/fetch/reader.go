@@ -9,6 +9,7 @@
 //   - refresh.go reloads metadata, and follows new leaders and deleted or recreated topics.
 //   - workers.go keeps one worker running for each server.
 //   - worker.go sends the fetch requests, and deliver.go decodes the replies and hands them to Fetch.
+//   - pause.go leaves paused partitions out of the requests, and brings them back promptly.
 //   - health.go decides when failures amount to an outage.
 package fetch
 
@@ -74,6 +75,8 @@ type delivery struct {
 	gaps    []broker.Gap
 	chunks  []broker.Chunk
 	cursors []*cursor // for each chunk
+	// refused gets Fetch's answer: the leases whose chunks it has left, because they are paused.
+	refused chan<- lease.Pauses
 }
 
 // New returns a Reader that does nothing before Start.
@@ -108,11 +111,7 @@ func (r *Reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched,
 	got, ready := r.tryReceive()
 	if !ready {
 		poll, done := r.leases.UntilNews(ctx, wait)
-		select {
-		case got = <-r.deliveries:
-		case <-poll.Done():
-			got, _ = r.tryReceive()
-		}
+		got = r.receive(poll)
 		done()
 	}
 	for _, gap := range got.gaps {
@@ -138,14 +137,50 @@ func (r *Reader) Fetch(ctx context.Context, wait time.Duration) (broker.Fetched,
 	return fetched, failure
 }
 
+// receive waits for a delivery until ctx ends.
+func (r *Reader) receive(ctx context.Context) delivery {
+	for {
+		select {
+		case offered := <-r.deliveries:
+			if got, ok := r.accept(offered); ok {
+				return got
+			}
+		case <-ctx.Done():
+			got, _ := r.tryReceive()
+			return got
+		}
+	}
+}
+
 // tryReceive takes a delivery if one is waiting.
 func (r *Reader) tryReceive() (got delivery, ok bool) {
 	select {
-	case got = <-r.deliveries:
-		return got, true
+	case offered := <-r.deliveries:
+		return r.accept(offered)
 	default:
 		return got, false
 	}
+}
+
+// accept returns a delivery without its paused partitions, and whether anything is left. Fetch must decide
+// that, because a partition may have been paused while the worker was waiting.
+func (r *Reader) accept(offered delivery) (got delivery, ok bool) {
+	paused := r.leases.Paused()
+	offered.refused <- paused
+	if len(paused) == 0 {
+		return offered, true
+	}
+	for i, chunk := range offered.chunks {
+		if !paused.Has(chunk.Lease) {
+			got.chunks, got.cursors = append(got.chunks, chunk), append(got.cursors, offered.cursors[i])
+		}
+	}
+	for _, gap := range offered.gaps {
+		if !paused.Has(gap.Lease) {
+			got.gaps = append(got.gaps, gap)
+		}
+	}
+	return got, len(got.chunks) > 0
 }
 
 // RecordHealth records the result of the latest step of one of the backend's background loops, so that Fetch

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/lease"
 	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
@@ -28,6 +30,9 @@ type worker struct {
 	// moved is set when the worker has ended because one of its partitions must be fetched from another
 	// server.
 	moved atomic.Bool
+	// refused is each delivery's channel of that name.
+	refused     chan lease.Pauses
+	endsWatched time.Time // when the ends of all its partitions were last known
 
 	// Workers that start together make their first deliveries in a random order. Otherwise a job that reads
 	// one batch and exits would always get the partitions of the nearest server.
@@ -36,7 +41,7 @@ type worker struct {
 }
 
 func (r *Reader) startWorker(node int32, cursors map[broker.Partition]*cursor, before *worker) *worker {
-	w := &worker{Reader: r, node: node, cursors: cursors, turnOver: make(chan struct{})}
+	w := &worker{Reader: r, node: node, cursors: cursors, turnOver: make(chan struct{}), refused: make(chan lease.Pauses, 1)}
 	if before != nil {
 		w.turn = before.turnOver
 	}
@@ -60,8 +65,14 @@ func (w *worker) run(ctx context.Context) {
 	// once.
 	for failures, maxWait := 0, time.Duration(0); ctx.Err() == nil; {
 		unlocated := w.locate(ctx)
-		delivered, err := w.fetch(ctx, maxWait)
-		err = rpc.WorseError(unlocated, err)
+		paused := w.paused()
+		unwatched := w.watchEnds(ctx, paused)
+		delivered, err := w.fetch(ctx, maxWait, paused)
+		if errors.Is(err, errResumed) {
+			maxWait = 0
+			continue
+		}
+		err = rpc.WorseError(rpc.WorseError(unlocated, unwatched), err)
 		w.passTurn(ctx)
 		if w.needsOtherServer(err) {
 			w.moved.Store(true)
@@ -71,6 +82,7 @@ func (w *worker) run(ctx context.Context) {
 		w.health.record(ctx, w, err)
 		if err == nil {
 			failures, maxWait = 0, w.sub.MaxWait
+			w.idleWhilePaused(ctx)
 			continue
 		}
 		if ctx.Err() == nil {
@@ -127,12 +139,12 @@ func (w *worker) locate(ctx context.Context) error {
 }
 
 // fetch makes one request, and delivers all of its reply.
-func (w *worker) fetch(ctx context.Context, maxWait time.Duration) (delivered bool, err error) {
-	request, names := w.request(maxWait)
+func (w *worker) fetch(ctx context.Context, maxWait time.Duration, paused lease.Pauses) (delivered bool, err error) {
+	request, names := w.request(maxWait, paused)
 	if len(request.Topics) == 0 {
 		return false, nil
 	}
-	response, err := w.cfg.Transport.ToNode(ctx, w.node, request)
+	response, err := w.send(ctx, request, paused)
 	if err != nil {
 		return false, err
 	}
@@ -176,14 +188,14 @@ func (w *worker) fetch(ctx context.Context, maxWait time.Duration) (delivered bo
 }
 
 // request builds a fetch. It also returns the topics' names by id, since newer replies have only ids.
-func (w *worker) request(maxWait time.Duration) (*kmsg.FetchRequest, map[[16]byte]string) {
+func (w *worker) request(maxWait time.Duration, paused lease.Pauses) (*kmsg.FetchRequest, map[[16]byte]string) {
 	request, names := kmsg.NewPtrFetchRequest(), map[[16]byte]string{}
 	size := max(min(w.cfg.MaxBytes, w.memoryBudget(replyDivisor)), 1)
 	request.IsolationLevel, request.Rack = rpc.ReadCommitted, w.cfg.Rack
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(min(maxWait.Milliseconds(), 1<<30)), int32(min(w.cfg.MinBytes, size)), int32(size)
 	topicIndex := map[string]int{}
 	for p, c := range w.cursors {
-		if !c.located() {
+		if !c.located() || paused.Has(c.lease) {
 			continue
 		}
 		i, seen := topicIndex[p.Topic]
@@ -224,9 +236,7 @@ func (w *worker) resetOutOfRange(ctx context.Context, outOfRange rpc.Leaders) er
 			if c.reportGaps && !rpc.StartMovedByCompaction(ctx, w.cfg.Transport, w.node, p.Topic) {
 				past.gaps = []broker.Gap{{Lease: c.lease, From: c.position.Offset, To: first}}
 			}
-			if w.deliver(ctx, past) {
-				c.position.Offset = first
-			}
+			w.deliver(ctx, past)
 		}
 	}
 	return nil

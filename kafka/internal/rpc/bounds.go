@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -30,6 +31,18 @@ var (
 // StartOffsets returns the offset of the oldest message that each partition still has.
 func StartOffsets(ctx context.Context, t Transport, leaders Leaders) (broker.Offsets, error) {
 	return listOffsets(ctx, t, leaders, logStartOffset)
+}
+
+// EndOffsets returns the last stable offset of each partition that still has its leader's log.
+func EndOffsets(ctx context.Context, t Transport, leaders Leaders) (broker.Offsets, error) {
+	ends, err := listOffsets(ctx, t, leaders, lastStableOffset)
+	if err != nil {
+		return nil, err
+	}
+	// The request names its topics, so the answer may be of one that was recreated.
+	now, err := Describe(ctx, t, TopicsOf(leaders))
+	maps.DeleteFunc(ends, func(p broker.Partition, _ int64) bool { return now[p].Log != leaders[p].Log })
+	return ends, err
 }
 
 func listOffsets(ctx context.Context, t Transport, leaders Leaders, q offsetQuery) (broker.Offsets, error) {
