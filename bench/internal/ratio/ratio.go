@@ -3,6 +3,7 @@
 package ratio
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
@@ -37,21 +38,50 @@ type Target struct {
 // Compare times ours and the peers in turns, and prints a row against the
 // fastest peer. A wrong result on any side ends the program.
 func Compare(work string, target Target, ours Side, peers ...Side) {
-	if !Wanted(work) {
+	CompareAll(Row{work, target, ours, peers})
+}
+
+// A Row is the arguments of one Compare.
+type Row struct {
+	Work   string
+	Target Target
+	Ours   Side
+	Peers  []Side
+}
+
+// CompareAll is Compare for rows that share sides, which it knows by their names
+// and times once. A profile is of the first row that -run selects.
+func CompareAll(rows ...Row) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return !Wanted(r.Work) })
+	if len(rows) == 0 {
 		return
 	}
-	times := medians(work, append([]Side{ours}, peers...))
-	best := slices.Index(times[1:], slices.Min(times[1:]))
-	our, their := times[0], times[1+best]
+	var sides []Side
+	for _, r := range rows {
+		for _, side := range append([]Side{r.Ours}, r.Peers...) {
+			if !slices.ContainsFunc(sides, func(s Side) bool { return s.Name == side.Name }) {
+				sides = append(sides, side)
+			}
+		}
+	}
+	times := medians(rows[0].Work, sides)
+	for _, r := range rows {
+		r.print(times)
+	}
+}
+
+func (r Row) print(times map[string]float64) {
+	best := slices.MinFunc(r.Peers, func(a, b Side) int { return cmp.Compare(times[a.Name], times[b.Name]) })
+	our, their := times[r.Ours.Name], times[best.Name]
 
 	result := fmt.Sprintf("%.2fx the speed", their/our)
-	switch {
+	switch target := r.Target; {
 	case target.Speed > 0:
 		result += fmt.Sprintf(", target %gx: %s", target.Speed, verdict(their/our >= target.Speed))
 	case target.Time > 0:
 		result = fmt.Sprintf("%.2fx the time, target at most %gx: %s", our/their, target.Time, verdict(our/their <= target.Time))
 	}
-	fmt.Printf("%-58s %10s | %-30s %10s | %s\n", work, format(our), peers[best].Name, format(their), result)
+	fmt.Printf("%-58s %10s | %-30s %10s | %s\n", r.Work, format(our), best.Name, format(their), result)
 }
 
 // AtMost prints a row for a figure that has a ceiling and no peer.
@@ -93,7 +123,7 @@ func Median(samples []float64) float64 {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 
-func medians(work string, sides []Side) []float64 {
+func medians(work string, sides []Side) map[string]float64 {
 	samples := make([][]float64, len(sides))
 	// Round 0 warms up. The first side rotates, so that none always follows another's garbage.
 	for round := range *rounds + 1 {
@@ -109,9 +139,9 @@ func medians(work string, sides []Side) []float64 {
 			}
 		}
 	}
-	times := make([]float64, len(sides))
+	times := map[string]float64{}
 	for i := range sides {
-		times[i] = Median(samples[i])
+		times[sides[i].Name] = Median(samples[i])
 		if *verbose {
 			fmt.Printf("  %-30s %.0f ns\n", sides[i].Name, samples[i])
 		}
