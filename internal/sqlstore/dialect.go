@@ -16,7 +16,7 @@ const (
 	MySQL
 )
 
-var dialects = map[Kind]Dialect{PostgreSQL: postgres{}, SQLite: sqlite{}}
+var dialects = map[Kind]Dialect{PostgreSQL: postgres{}, SQLite: sqlite{}, MySQL: mysql{}}
 
 // A Dialect does the things that differ between kinds of database. No other code asks
 // which database it is on.
@@ -28,8 +28,8 @@ var dialects = map[Kind]Dialect{PostgreSQL: postgres{}, SQLite: sqlite{}}
 //  2. Check that it takes each component's column constraints, such as a default on text.
 //     createTable and addColumn can translate those that it doesn't.
 //  3. Add a Kind and an entry in the map dialects, and export the Kind from the outbox and the inbox.
-//  4. Add it to the databases that test/sqlstore and test/outbox run on. The tests of
-//     upgrades in test/outbox need its tables in testdata, and a query for its catalog.
+//  4. Add it to test/databases. The test of the tables in test/outbox needs its tables
+//     in testdata, and a query for its catalog.
 type Dialect interface {
 	connectionOps
 	sharedOps
@@ -44,15 +44,19 @@ type Dialect interface {
 type connectionOps interface {
 	// checkDatabase returns an error if db is another kind of database, or has settings that won't work.
 	checkDatabase(ctx context.Context, db *sql.DB) error
+	// checkDurable returns ErrNotDurable if a crash can undo a Write, whatever configure does.
+	checkDurable(tx Tx) error
 	// isolation is the level at which each statement in a Write sees what earlier Writes committed.
 	isolation() sql.IsolationLevel
 	// configure is called first in each of the Store's own transactions.
-	configure(tx Tx) error
+	configure(tx Tx, readOnly bool) error
+	// endWrite is called after each that isn't read-only, and before conn goes back to its pool.
+	endWrite(ctx context.Context, conn *sql.Conn)
 	// bind converts a statement's ? placeholders to the database's own. It leaves quoted text alone.
 	bind(query string) Statement
 	// whereIn limits a statement, which has no WHERE yet, to the rows whose integer column
 	// is in a JSONList. The list is one more ? argument. The caller may add "AND ...".
-	whereIn(statement, column string) string
+	whereIn(l *Layout, statement, column string) string
 	// pairs is a table for a FROM clause, with the integer columns a and b. Its rows are
 	// in one ? argument, as JSON: [[1,2],[3,4]].
 	pairs() string
@@ -85,7 +89,8 @@ type schemaOps interface {
 	quote(name string) string
 	// checkSchema returns an error if tables can't be put in a schema of this name.
 	checkSchema(name string) error
-	tableExists(tx Tx, table string) (bool, error)
+	// hasTables reports whether a Layout's creation, which ends with the state table, is complete.
+	hasTables(tx Tx, state string) (bool, error)
 
 	createTable(t CreateTable) string
 	createIndex(i CreateIndex) string

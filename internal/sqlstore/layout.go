@@ -15,7 +15,7 @@ type Layout struct {
 	// State is a table with one row, which Store.Write locks. It gets the columns version
 	// and name in front of those that are given here, which need defaults.
 	State CreateTable
-	// Create makes the other tables and the indexes.
+	// Create makes the other tables and the indexes. Any SQL goes last.
 	Create []Change
 	// Migrations[0] leads from version 1 to 2, and so on. To change the tables, edit
 	// Create and add a Migration.
@@ -25,7 +25,9 @@ type Layout struct {
 // A Migration upgrades the tables by one version.
 type Migration struct {
 	// Lock has the tables that Changes alter. The state table is always locked.
-	Lock    []string
+	Lock []string
+	// Changes of rows go last. On MySQL any other commits what came before it, which
+	// an upgrade that is interrupted then does again.
 	Changes []Change
 }
 
@@ -50,6 +52,10 @@ type Column struct {
 	Constraints string
 }
 
+func (c Column) isPrimaryKey() bool {
+	return c.Type == SerialKey || strings.Contains(c.Constraints, "PRIMARY KEY")
+}
+
 // A Type is a column type. Each dialect has its own name for it.
 type Type string
 
@@ -60,11 +66,17 @@ const (
 	Boolean Type = "boolean"
 	Text    Type = "text"
 	Bytes   Type = "bytes"
-	// IndexedText is a short text that is compared byte by byte, and can be part of an index.
+	// SizedBytes is Bytes whose length can be found without reading them.
+	SizedBytes Type = "sized bytes"
+	// IndexedText is a text that is compared byte by byte, and can be part of an index.
+	// The component must keep it within MaxIndexedText.
 	IndexedText Type = "indexed text"
 	// SerialKey is a 64-bit primary key that the database counts up, and never uses twice.
 	SerialKey Type = "serial key"
 )
+
+// MaxIndexedText is the most bytes in an IndexedText. MySQL may cut a longer one short without an error.
+const MaxIndexedText = 512
 
 // CreateIndex is the Change that creates an index.
 type CreateIndex struct {
@@ -112,11 +124,14 @@ func (l Layout) version() int { return len(l.Migrations) + 1 }
 func (l Layout) canUpgrade(version int) bool { return version >= 1 && version < l.version() }
 
 // createStatements makes the state table last, since that says that all the tables exist.
+// The rows follow it, so that they commit together also where DDL commits.
 func (l Layout) createStatements() []string {
 	state := l.State
 	state.Columns = slices.Concat([]Column{{"version", Integer, "PRIMARY KEY"}, {"name", Text, "NOT NULL"}}, state.Columns)
 	d := l.Names.dialect
-	return append(l.statements(l.Create), state.statement(d), d.insertState(state.Name, l.version()))
+	changes := slices.Concat(l.Create, []Change{SQL(d.insertState(state.Name, l.version()))})
+	firstRows := slices.IndexFunc(changes, func(c Change) bool { _, is := c.(SQL); return is })
+	return l.statements(slices.Insert(changes, firstRows, Change(state)))
 }
 
 // upgradeStatements leads from one version to the next.

@@ -21,7 +21,7 @@ func (l Layout) checkVersion(found int) error {
 func (s *Store) ensureTables(ctx context.Context, create bool) error {
 	var exist bool
 	check := func(tx Tx) (err error) {
-		exist, err = s.dialect.tableExists(tx, s.layout.State.Name)
+		exist, err = s.dialect.hasTables(tx, s.layout.State.Name)
 		return err
 	}
 	if err := s.Read(ctx, check); err != nil || exist {

@@ -22,7 +22,7 @@ type QueueTables struct {
 	// Payload has the component's own columns.
 	Payload []string
 	// A batch ends with the row that reaches BatchRows, or with which the lengths
-	// of SizeColumn reach BatchBytes.
+	// of SizeColumn, which is SizedBytes in Pending, reach BatchBytes.
 	SizeColumn            string
 	BatchRows, BatchBytes int
 }
@@ -42,7 +42,7 @@ type Queue[P any] struct {
 // NewQueue returns the Queue in two of s's tables. fields returns pointers to a
 // payload's fields, in the order of tables.Payload.
 func NewQueue[P any](s *Store, tables QueueTables, fields func(*P) []any) *Queue[P] {
-	q := &Queue[P]{store: s, tables: queueTables{tables, s.layout.State.Name}, fields: fields}
+	q := &Queue[P]{store: s, tables: queueTables{tables, s.layout.State.Name, &s.layout}, fields: fields}
 	q.ops = s.dialect.queueOps(&q.tables)
 	q.deleteRows = s.WhereIn(`DELETE FROM `+tables.Pending, "id", "")
 	return q
@@ -61,7 +61,8 @@ func (q *Queue[P]) Delete(tx Tx, ids string) error { return tx.Exec(q.deleteRows
 // queueTables is what a dialect needs to write a Queue's statements.
 type queueTables struct {
 	QueueTables
-	state string
+	state  string
+	layout *Layout
 }
 
 // columns lists the columns that both tables have.

@@ -27,11 +27,13 @@ func (sqlite) checkDatabase(ctx context.Context, db *sql.DB) error {
 }
 
 func (sqlite) isolation() sql.IsolationLevel { return sql.LevelDefault }
-func (sqlite) configure(Tx) error            { return nil }
+func (sqlite) checkDurable(Tx) error         { return nil }
+func (sqlite) configure(Tx, bool) error      { return nil }
 func (sqlite) bind(query string) Statement   { return Statement(query) }
 func (sqlite) explain(err error) error       { return err }
 
 func (sqlite) beginShared(Tx, time.Duration) error  { return nil }
+func (sqlite) endWrite(context.Context, *sql.Conn)  {}
 func (sqlite) endShared(context.Context, *sql.Conn) {}
 func (sqlite) forceIndexes(Tx, bool) error          { return nil }
 
@@ -42,7 +44,7 @@ func (sqlite) pairs() string {
 	return `(SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?)) AS pairs`
 }
 
-func (sqlite) whereIn(statement, column string) string {
+func (sqlite) whereIn(_ *Layout, statement, column string) string {
 	return statement + " WHERE " + column + " IN (SELECT value FROM json_each(?))"
 }
 
@@ -60,14 +62,15 @@ func (sqlite) checkSchema(string) error {
 	return fmt.Errorf("a schema on SQLite: %w", errors.ErrUnsupported)
 }
 
-func (sqlite) tableExists(tx Tx, table string) (exists bool, err error) {
-	err = tx.QueryRow(`SELECT count(*) > 0 FROM sqlite_master WHERE '"' || replace(name, '"', '""') || '"' = ? COLLATE NOCASE`, table).Scan(&exists)
+func (sqlite) hasTables(tx Tx, state string) (exists bool, err error) {
+	err = tx.QueryRow(`SELECT count(*) > 0 FROM sqlite_master WHERE '"' || replace(name, '"', '""') || '"' = ? COLLATE NOCASE`, state).Scan(&exists)
 	return exists, err
 }
 
 var sqliteTypes = typeNames{
 	SerialKey:   "INTEGER PRIMARY KEY AUTOINCREMENT", // without AUTOINCREMENT, the ids of deleted rows are used again
 	Bytes:       "blob",
+	SizedBytes:  "blob",
 	IndexedText: "text",
 }
 

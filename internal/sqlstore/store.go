@@ -20,6 +20,7 @@
 //	standard.go    standard SQL that dialects share
 //	postgres.go    the PostgreSQL dialect
 //	sqlite.go      the SQLite dialect
+//	mysql*.go      the dialect of MySQL and MariaDB
 //
 // Tests that need a database are in test/sqlstore.
 package sqlstore
@@ -27,6 +28,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 )
 
@@ -80,9 +82,10 @@ type Statement string
 func (s *Store) Statement(query string) Statement { return s.dialect.bind(query) }
 
 // WhereIn is Statement for the rows whose integer column is in a JSONList. query has no
-// WHERE yet, the list is one more argument, and rest follows that condition.
+// WHERE yet, the list is one more argument, and rest follows that condition. query ends with its
+// one table and perhaps "AS alias", or is an UPDATE with no arguments. An index must have the column.
 func (s *Store) WhereIn(query, column, rest string) Statement {
-	return s.Statement(s.dialect.whereIn(query, column) + rest)
+	return s.Statement(s.dialect.whereIn(&s.layout, query, column) + rest)
 }
 
 // Pairs returns a table for a FROM clause, with the integer columns a and b. Its rows are
@@ -111,6 +114,12 @@ func (s *Store) Write(ctx context.Context, f func(Tx) error) error {
 	})
 }
 
+// ErrNotDurable is the error of CheckDurable.
+var ErrNotDurable = errors.New("a crash of the database can undo its commits")
+
+// CheckDurable returns ErrNotDurable, with the setting at fault, if a crash can undo a Write.
+func (s *Store) CheckDurable(ctx context.Context) error { return s.Read(ctx, s.dialect.checkDurable) }
+
 func (s *Store) transact(ctx context.Context, readOnly bool, f func(Tx) error) error {
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
@@ -121,9 +130,12 @@ func (s *Store) transact(ctx context.Context, readOnly bool, f func(Tx) error) e
 	if err != nil {
 		return err
 	}
+	if !readOnly {
+		defer s.dialect.endWrite(ctx, conn)
+	}
 	defer func() { _ = sqlTx.Rollback() }() // after Commit it does nothing
 	tx := Tx{ctx, sqlTx}
-	if err := s.dialect.configure(tx); err != nil {
+	if err := s.dialect.configure(tx, readOnly); err != nil {
 		return err
 	}
 	if err := f(tx); err != nil {

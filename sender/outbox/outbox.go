@@ -1,6 +1,6 @@
-// Package outbox makes a send part of a SQL transaction, on PostgreSQL and
-// SQLite. The message becomes a row, which commits or rolls back with the rest
-// of the transaction, and a relay takes committed rows to the broker.
+// Package outbox makes a send part of a SQL transaction, on PostgreSQL, MySQL,
+// MariaDB and SQLite. The message becomes a row, which commits or rolls back with the
+// rest of the transaction, and a relay takes committed rows to the broker.
 //
 // The package links no SQL driver and no backend.
 //
@@ -55,7 +55,7 @@ type Config struct {
 	// Table is taken as it is spelled, case and dots included. Three more tables have
 	// this name with _held, _state and _relays after it. Default "waybill_outbox".
 	Table string
-	// Schema is for PostgreSQL. By default the search path decides.
+	// Schema is PostgreSQL's schema or MySQL's database. By default the connection decides.
 	Schema string
 	// MaxMessageBytes is the size above which a send is refused, with
 	// broker.ErrTooLarge. The limit of the sender's Broker holds too. If neither

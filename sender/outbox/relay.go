@@ -74,7 +74,7 @@ type relay struct {
 //
 // After a failure of the broker or the database, it logs it and tries again. It gives up
 // only with ErrInDoubt, ErrVersion, broker.ErrClosed, or for a mistake in its
-// settings, such as ErrNoTransactions and ErrTwoClusters.
+// settings, such as ErrNoTransactions, ErrNotDurable and ErrTwoClusters.
 func (o *Outbox) Relay(ctx context.Context, b broker.Broker, cfg RelayConfig) error {
 	targets, err := targetsOf(b)
 	if err != nil {
@@ -118,7 +118,7 @@ func (r *relay) run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case isAny(err, ErrInDoubt, ErrVersion, ErrNoTransactions, ErrTwoClusters, broker.ErrClosed):
+		case isAny(err, ErrInDoubt, ErrVersion, ErrNoTransactions, ErrNotDurable, ErrTwoClusters, broker.ErrClosed):
 			return err
 		case errors.Is(err, errVersion1Unclaimed) && time.Since(began) > r.Takeover: // until then, the relay of those rows may still be starting
 			return err

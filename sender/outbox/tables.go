@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/waybill-go/waybill/internal/sqlstore"
@@ -24,6 +25,9 @@ func UpgradeDDL(cfg Config) (string, error) {
 	t, err := newTables(cfg)
 	if err != nil {
 		return "", err
+	}
+	if cfg.Dialect == MySQL {
+		return "", errors.New("outbox: MySQL never had tables of version 1: use DDL")
 	}
 	return t.layout().UpgradeDDL(1), nil
 }
@@ -74,7 +78,6 @@ var (
 	laneColumn        = column("lane", sqlstore.BigInt, "NOT NULL")
 	createdColumn     = column("created", sqlstore.BigInt, "NOT NULL")
 	topicColumn       = column("topic", sqlstore.Text, "NOT NULL")
-	messageColumn     = column("message", sqlstore.Bytes, "NOT NULL")
 	destinationColumn = column("destination", sqlstore.IndexedText, "NOT NULL DEFAULT ''")
 	turnColumn        = column("turn", sqlstore.BigInt, "NOT NULL DEFAULT 0")
 	editsColumn       = column("edits", sqlstore.BigInt, "NOT NULL DEFAULT 0")
@@ -94,7 +97,8 @@ func (t tables) layout() sqlstore.Layout {
 				Comment: "Messages that wait for their destination's relay. Those with one ordering key (lane) are sent in order.",
 				Name:    t.pending,
 				Columns: []sqlstore.Column{
-					column("id", sqlstore.SerialKey, ""), laneColumn, createdColumn, topicColumn, messageColumn, destinationColumn,
+					column("id", sqlstore.SerialKey, ""), laneColumn, createdColumn, topicColumn,
+					column("message", sqlstore.SizedBytes, "NOT NULL"), destinationColumn,
 				},
 				ShortLived: true,
 			},
@@ -104,7 +108,7 @@ func (t tables) layout() sqlstore.Layout {
 				Name:    t.held,
 				Columns: []sqlstore.Column{
 					column("id", sqlstore.BigInt, "PRIMARY KEY"), laneColumn, createdColumn, topicColumn,
-					column("reason", sqlstore.Text, ""), messageColumn, destinationColumn,
+					column("reason", sqlstore.Text, ""), column("message", sqlstore.Bytes, "NOT NULL"), destinationColumn,
 				},
 			},
 			sqlstore.CreateIndex{Name: t.names.Index("_held_lane"), Table: t.held, Columns: "lane"},

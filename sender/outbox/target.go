@@ -157,6 +157,19 @@ func (a *activeTarget) isExactlyOnce() bool {
 	return ok
 }
 
+// ErrNotDurable ends an exactly-once relay on a MySQL server that doesn't flush each commit.
+// A crash could make it forget that a batch was published.
+var ErrNotDurable = sqlstore.ErrNotDurable
+
+func (o *Outbox) checkDurable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, operationTimeout)
+	defer cancel()
+	if err := o.store.CheckDurable(ctx); err != nil {
+		return fmt.Errorf("check that commits last, which only AtLeastOnce can do without: %w", err)
+	}
+	return nil
+}
+
 // activate picks the target's publisher.
 func (t *leaderTerm) activate(termCtx context.Context, target Target) (*activeTarget, error) {
 	transactor, err := target.transactor()
@@ -167,6 +180,9 @@ func (t *leaderTerm) activate(termCtx context.Context, target Target) (*activeTa
 	if transactor == nil {
 		active.publisher = &atLeastOnce{term: t, broker: target.Broker, termCtx: termCtx}
 		return active, nil
+	}
+	if err := t.checkDurable(termCtx); err != nil {
+		return nil, err
 	}
 	// The first destination's lease keeps any other relay from using this id.
 	id := t.ID

@@ -72,6 +72,25 @@ func (d DB) Connect(t testing.TB) *sql.DB {
 	return db
 }
 
+// With returns d with more parameters, such as "a=1&b=2", in its Source.
+func (d DB) With(parameters string) DB {
+	if strings.Contains(d.Source, "?") {
+		d.Source += "&" + parameters
+	} else {
+		d.Source += "?" + parameters
+	}
+	return d
+}
+
+// RunScript runs statements that have semicolons between them, as a migration tool would.
+func (d DB) RunScript(t testing.TB, script string) {
+	t.Helper()
+	if d.Dialect == sqlstore.MySQL {
+		d = d.With("multiStatements=true")
+	}
+	expect.Must(d.Connect(t).ExecContext(expect.Context(t), script))(t)
+}
+
 // Bind converts every ? in query to the database's own placeholder.
 func (d DB) Bind(query string) string {
 	for n := 1; d.Dialect == sqlstore.PostgreSQL && strings.Contains(query, "?"); n++ {

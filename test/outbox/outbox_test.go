@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/pgserver"
 )
@@ -55,38 +56,45 @@ func TestAMigrationCanCreateTablesOfAnyName(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
 		f.exec(`CREATE TABLE orders (id integer)`)
-		for _, table := range []string{`x"; DROP TABLE orders; --`, `it's $1 ? {held} \`, "Shop.Größe"} {
+		for _, table := range []string{`x"; DROP TABLE orders; --`, `it's $1 ? {held} \`, "Shop.Größe", "a` FROM `b SET c"} {
 			cfg := outbox.Config{Dialect: d.Dialect, Table: table}
-			f.exec(expect.Must(outbox.DDL(cfg))(t))
+			f.RunScript(t, expect.Must(outbox.DDL(cfg))(t))
 			f.box = expect.Must(outbox.Open(f.ctx, f.db, cfg))(t)
 			f.send(keyed("a")...)
 			stop := f.start(f.broker)
 			f.settles(0, 0)
 			stop()
 		}
-		f.holds("a", "a", "a")
+		f.holds("a", "a", "a", "a")
 		f.exec(`SELECT * FROM orders`)
 	})
 }
 
 func TestTheTablesCanBeInAnotherSchema(t *testing.T) {
-	here, there := newFixture(t, postgres(t)), newFixture(t, postgres(t))
-	var schema string
-	expect.OK(t, there.db.QueryRowContext(there.ctx, `SELECT current_schema()`).Scan(&schema))
-	here.box = expect.Must(outbox.Open(here.ctx, here.db, outbox.Config{Schema: schema}))(t)
-	here.send(keyed("a")...)
-	expect.Equal(t, there.stats().Pending, 1)
+	for name, create := range map[string]func(testing.TB) database{"PostgreSQL": postgres, "MySQL": databases.MySQL, "MariaDB": databases.MariaDB} {
+		t.Run(name, func(t *testing.T) {
+			there, here := newFixture(t, create(t)), newFixture(t, create(t))
+			cfg, query := outbox.Config{Dialect: here.Dialect}, map[string]string{"pgx": `SELECT current_schema()`, "mysql": `SELECT database()`}
+			expect.OK(t, there.db.QueryRowContext(there.ctx, query[there.Driver]).Scan(&cfg.Schema))
+			here.box = expect.Must(outbox.Open(here.ctx, here.db, cfg))(t)
+			here.send(keyed("a")...)
+			expect.Equal(t, there.stats().Pending, 1)
+			here.start(here.broker)
+			there.settles(0, 0)
+		})
+	}
 }
 
 func TestMistakenSettingsAreNamed(t *testing.T) {
 	d := sqlite(t)
 	for want, cfg := range map[string]outbox.Config{
-		"check Config.Dialect": {},
-		"unknown dialect 7":    {Dialect: 7},
-		"longer than 51 bytes": {Table: strings.Repeat("x", 52)},
-		"NUL":                  {Table: "a\x00"},
-		"schema on SQLite":     {Dialect: outbox.SQLite, Schema: "shop"},
-		"negative":             {MaxMessageBytes: -1},
+		"check Config.Dialect":  {},
+		"as MySQL 8 or MariaDB": {Dialect: outbox.MySQL},
+		"unknown dialect 7":     {Dialect: 7},
+		"longer than 51 bytes":  {Table: strings.Repeat("x", 52)},
+		"NUL":                   {Table: "a\x00"},
+		"schema on SQLite":      {Dialect: outbox.SQLite, Schema: "shop"},
+		"negative":              {MaxMessageBytes: -1},
 	} {
 		_, err := outbox.Setup(expect.Context(t), d.Connect(t), cfg)
 		expect.Says(t, err, want)

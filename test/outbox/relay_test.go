@@ -3,7 +3,6 @@ package outbox_test
 import (
 	"database/sql"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/pgserver"
 	"github.com/waybill-go/waybill/test/testbed"
@@ -60,15 +60,17 @@ func TestAMessageArrivesAsItWasSent(t *testing.T) {
 }
 
 func TestARowThatCommitsLateIsNotSkipped(t *testing.T) {
-	f := newFixture(t, postgres(t)) // SQLite has one writer at a time
-	f.start(f.broker)
-	four := f.stage(sender.Config{}, keyed("4")...)
-	f.send(keyed("5")...)
-	f.settles(0, 0)
-	f.holds("5")
-	expect.OK(t, four.Commit())
-	f.settles(0, 0)
-	f.holds("4", "5")
+	databases.EachServer(t, func(t *testing.T, d database) {
+		f := newFixture(t, d)
+		f.start(f.broker)
+		four := f.stage(sender.Config{}, keyed("4")...)
+		f.send(keyed("5")...)
+		f.settles(0, 0)
+		f.holds("5")
+		expect.OK(t, four.Commit())
+		f.settles(0, 0)
+		f.holds("4", "5")
+	})
 }
 
 func TestBDoesNotOvertakeAWhenAFailsOnce(t *testing.T) {
@@ -201,10 +203,9 @@ func TestARelayStopsOnTimeWhenTheBrokerIsSilent(t *testing.T) {
 
 func TestADatabaseCrashAfterTheBrokersCommitDoublesNothing(t *testing.T) {
 	expect.Env(t, testbed.KafkaEnv)
-	if os.Getenv(pgserver.Env) != "" {
-		t.Skip("SKIPPED: needs a PostgreSQL of its own, so unset $" + pgserver.Env)
-	}
-	server := expect.Must(pgserver.Start(expect.Context(t)))(t)
+	expect.Long(t)
+	server, err := pgserver.Start(expect.Context(t))
+	expect.Met(t, err)
 	t.Cleanup(server.Close)
 	// The relay must make its own commits last.
 	f := newFixture(t, database{Dialect: outbox.PostgreSQL, Driver: "pgx", Source: server.URL() + "&synchronous_commit=off"})

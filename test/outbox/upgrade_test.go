@@ -14,10 +14,17 @@ import (
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
-// downgrade replaces the tables with empty ones of version 1.
+// replaceTables replaces the tables with empty ones of a version, as testdata has them.
+func (f *fixture) replaceTables(version string) {
+	f.RunScript(f, `DROP TABLE waybill_outbox; DROP TABLE waybill_outbox_held; DROP TABLE waybill_outbox_state; DROP TABLE waybill_outbox_relays`)
+	f.RunScript(f, string(expect.Must(os.ReadFile("testdata/"+version+"-"+f.Driver+".sql"))(f)))
+}
+
 func (f *fixture) downgrade() {
-	f.exec(`DROP TABLE waybill_outbox; DROP TABLE waybill_outbox_held; DROP TABLE waybill_outbox_state; DROP TABLE waybill_outbox_relays`)
-	f.exec(string(expect.Must(os.ReadFile("testdata/v1-" + f.Driver + ".sql"))(f)))
+	if f.Dialect == outbox.MySQL {
+		f.Skip("SKIPPED: MySQL never had tables of version 1")
+	}
+	f.replaceTables("v1")
 }
 
 func (f *fixture) reopen() {
@@ -92,7 +99,7 @@ func TestTheRelayOfVersionOneCanChangeNothing(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, d database) {
 		f := newFixture(t, d)
 		f.downgrade()
-		f.exec(expect.Must(outbox.UpgradeDDL(outbox.Config{Dialect: d.Dialect}))(t))
+		f.RunScript(t, expect.Must(outbox.UpgradeDDL(outbox.Config{Dialect: d.Dialect}))(t))
 		f.reopen()
 		guard := expect.Must(f.db.ExecContext(f.ctx, `UPDATE waybill_outbox_state SET turn = turn WHERE version = 1`))(t)
 		expect.Equal(t, expect.Must(guard.RowsAffected())(t), 0)

@@ -17,6 +17,7 @@ func TestMain(m *testing.M) { databases.Main(m) }
 // A database is an empty one of the test's own.
 type database struct {
 	*testing.T
+	databases.DB
 	ctx   context.Context
 	db    *sql.DB
 	names sqlstore.Names
@@ -25,15 +26,15 @@ type database struct {
 // baseName has what a careless dialect would take for a quote or a placeholder.
 const baseName = `it's "jobs"?`
 
-func newDatabase(t *testing.T, dialect sqlstore.Kind, db *sql.DB, base string) database {
+func newDatabase(t *testing.T, on databases.DB, db *sql.DB, base string) database {
 	t.Cleanup(func() { db.Close() })
-	d := database{t, expect.Context(t), db, expect.Must(sqlstore.NewNames(dialect, "", base, "_held_parked"))(t)}
+	d := database{t, on, expect.Context(t), db, expect.Must(sqlstore.NewNames(on.Dialect, "", base, "_held_parked"))(t)}
 	expect.OK(t, db.PingContext(d.ctx))
 	return d
 }
 
 func onEachDatabase(t *testing.T, test func(database)) {
-	databases.Each(t, func(t *testing.T, d databases.DB) { test(newDatabase(t, d.Dialect, d.Connect(t), baseName)) })
+	databases.Each(t, func(t *testing.T, d databases.DB) { test(newDatabase(t, d, d.Connect(t), baseName)) })
 }
 
 func (d database) exec(statement string) {
@@ -54,7 +55,7 @@ func (d database) layout(version int) sqlstore.Layout {
 	pages := sqlstore.Column{Name: "pages", Type: sqlstore.Integer, Constraints: "NOT NULL DEFAULT 1"}
 	shared := []sqlstore.Column{
 		{Name: "lane", Type: sqlstore.BigInt}, {Name: "created", Type: sqlstore.BigInt},
-		{Name: "destination", Type: sqlstore.IndexedText}, {Name: "document", Type: sqlstore.Bytes},
+		{Name: "destination", Type: sqlstore.IndexedText}, {Name: "document", Type: sqlstore.SizedBytes},
 	}
 	if version >= 2 {
 		shared = append(shared, pages)

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/waybill-go/waybill/internal/sqlstore"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/pgserver"
 )
 
 // A tracedQueue is on PostgreSQL, and records each statement that is sent.
@@ -24,9 +24,10 @@ type tracedQueue struct {
 }
 
 func newTracedQueue(t *testing.T) *tracedQueue {
-	q := &tracedQueue{config: expect.Must(pgx.ParseConfig(pgserver.Schema(t)))(t)}
+	d := databases.PostgreSQL(t)
+	q := &tracedQueue{config: expect.Must(pgx.ParseConfig(d.Source))(t)}
 	q.config.Tracer = q
-	q.printQueue = newDatabase(t, sqlstore.PostgreSQL, stdlib.OpenDB(*q.config), "jobs").queue()
+	q.printQueue = newDatabase(t, d, stdlib.OpenDB(*q.config), "jobs").queue()
 	q.poller = q.NewPoller([]string{"ours"})
 	return q
 }

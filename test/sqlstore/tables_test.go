@@ -100,9 +100,9 @@ func TestTheDDLDoesWhatSetupDoes(t *testing.T) {
 	for from := 1; from <= 3; from++ {
 		t.Run(fmt.Sprint("from version ", from), func(t *testing.T) {
 			onEachDatabase(t, func(d database) {
-				d.exec(d.layout(from).DDL())
+				d.RunScript(d, d.layout(from).DDL())
 				if from < 3 {
-					d.exec(d.layout(3).UpgradeDDL(from))
+					d.RunScript(d, d.layout(3).UpgradeDDL(from))
 				}
 				d.hasVersion3()
 				expect.Must(sqlstore.Open(d.ctx, d.db, d.layout(3)))(d)
