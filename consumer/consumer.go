@@ -22,6 +22,7 @@ type Consumer struct {
 	sub        broker.Subscription
 	fetcher    *fetcher.Fetcher
 	monitor    fetcher.Monitor
+	health     triggerHealth
 	committer  *committer
 	waitGuard  waitGuard
 	groupStart groupStart
@@ -36,6 +37,7 @@ type Consumer struct {
 	// reading is held by the running Poll, Await or trigger, and guards the fields below.
 	reading           sync.Mutex
 	buffer            buffer
+	feed              *feed                     // takes the place of the buffer while Realtime or Streams runs
 	lastBatch         *Batch                    // from the last Poll, until it is acknowledged
 	assigned          bool                      // the last fetch said that the assignment is complete
 	bounds            partitionBounds           // from the last refreshBounds
@@ -85,9 +87,6 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	c.fetcher, err = fetcher.Open(ctx, c.broker, c.sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: &c.monitor})
 	return err
 }
-
-// Health says how reading is going. It changes only while something reads.
-func (c *Consumer) Health() broker.Health { return c.monitor.Health() }
 
 // Group returns the group, or "" for none.
 func (c *Consumer) Group() string { return c.cfg.Group }

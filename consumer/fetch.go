@@ -44,6 +44,12 @@ func (c *Consumer) fetch(ctx context.Context, limit time.Duration) (broker.Fetch
 // handleGap stops reading at a gap, unless AcceptGap is set or all of it was already read.
 func (c *Consumer) handleGap(gap broker.Gap) {
 	ps, unread := c.committer.lookup(gap.Lease), gap.Lease.Start
+	if ps != nil && c.feed != nil {
+		if stream, ok := c.feed.sinkOf(ps).(*Stream); ok {
+			stream.addGap(gap)
+			return
+		}
+	}
 	if ps != nil {
 		unread = ps.firstUnread()
 	}
@@ -92,7 +98,11 @@ func (c *Consumer) addToBuffer(seg segment) {
 	if c.filter != nil {
 		c.fatalErr = c.filter(&seg)
 	}
-	c.buffer.add(seg)
+	if c.feed != nil {
+		c.feed.add(seg)
+	} else {
+		c.buffer.add(seg)
+	}
 }
 
 // onGranted is the Subscription.Granted hook, and may run on the backend's goroutine. It
@@ -115,6 +125,9 @@ func (c *Consumer) addLeases(ctx context.Context, leases []*broker.Lease) {
 		if ps := c.committer.lookup(lease); ps != nil {
 			ps.queuedForHandlers = c.queuedForHandlers
 			ps.seenByFetch.Store(true)
+			if c.feed != nil {
+				c.feed.sinkOf(ps)
+			}
 		}
 	}
 	// With every partition here, the next commit gives them all an offset. Record that in

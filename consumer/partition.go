@@ -20,8 +20,9 @@ const keepAliveInterval = 15 * time.Second
 type partitionState struct {
 	lease           *broker.Lease
 	mode            CommitMode
-	seenByFetch     atomic.Bool // a fetch has reported the lease, and not only the Granted hook
-	hasStoredOffset atomic.Bool // the group has an offset for the partition
+	seenByFetch     atomic.Bool  // a fetch has reported the lease, and not only the Granted hook
+	hasStoredOffset atomic.Bool  // the group has an offset for the partition
+	soughtTo        atomic.Int64 // where Stream.Seek last went
 
 	// Guarded by Consumer.reading.
 	fetchedTo         int64      // the offset after the last one fetched
@@ -35,11 +36,12 @@ type partitionState struct {
 
 	mu            sync.Mutex
 	ledger        ledger
-	commitOffset  int64     // what to commit: the ledger's position, unless commitsPaused
-	commitsPaused bool      // Await has skipped messages that must not be committed yet
-	pendingAck    []span    // the previous batch, while a Poll that will acknowledge it is running
-	committed     int64     // the last offset known to be stored
-	storedAt      time.Time // when that was; zero forces the next commit
+	progress      func() int64 // if set, a feed's sink has the messages, and this gives ledger.next
+	commitOffset  int64        // what to commit: the ledger's position, unless commitsPaused
+	commitsPaused bool         // Await has skipped messages that must not be committed yet
+	pendingAck    []span       // the previous batch, while a Poll that will acknowledge it is running
+	committed     int64        // the last offset known to be stored
+	storedAt      time.Time    // when that was; zero forces the next commit
 }
 
 func newPartitionState(lease *broker.Lease, mode CommitMode) *partitionState {
@@ -62,6 +64,14 @@ func (ps *partitionState) update(change func()) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	change()
+	ps.refresh()
+}
+
+// refresh brings commitOffset up to date. The caller holds the lock.
+func (ps *partitionState) refresh() {
+	if ps.progress != nil {
+		ps.ledger.next = ps.progress()
+	}
 	if !ps.commitsPaused {
 		ps.commitOffset = ps.ledger.position()
 	}
@@ -87,6 +97,7 @@ func (ps *partitionState) pauseCommits(paused bool) { ps.update(func() { ps.comm
 func (ps *partitionState) resumeOffset() int64 {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
+	ps.refresh()
 	return ps.commitOffset
 }
 
@@ -96,7 +107,7 @@ func (ps *partitionState) resumeOffset() int64 {
 func (ps *partitionState) firstUnread() int64 {
 	if ps.queuedForHandlers || ps.mode == Transactional {
 		s, _ := ps.unfinished()
-		return s.from
+		return max(s.from, ps.soughtTo.Load())
 	}
 	return ps.deliveredTo
 }
@@ -113,6 +124,7 @@ func (ps *partitionState) logChanged() bool {
 func (ps *partitionState) unfinished() (s span, ok bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
+	ps.refresh()
 	return span{ps.ledger.position(), ps.ledger.next}, len(ps.ledger.unfinished) > 0 || !ps.revoked()
 }
 
@@ -132,7 +144,8 @@ func (ps *partitionState) pendingCommit() (commit offsetCommit, ok bool) {
 	if ps.mode == None || ps.mode == Transactional && len(ps.ledger.unfinished) > 0 {
 		return commit, false
 	}
-	commit = offsetCommit{ps.commitOffset, ps.lease.Note(), ps.commitOffset > ps.committed}
+	ps.refresh()
+	commit = offsetCommit{ps.commitOffset, ps.lease.Note(), ps.commitOffset != ps.committed}
 	return commit, commit.moved || time.Since(ps.storedAt) >= keepAliveInterval
 }
 
@@ -157,7 +170,7 @@ func (ps *partitionState) finalCommit() (next int64, ok bool) {
 func (ps *partitionState) markCommitted(commit offsetCommit) {
 	ps.hasStoredOffset.Store(true)
 	ps.update(func() {
-		ps.committed = max(ps.committed, commit.next)
+		ps.committed = commit.next
 		// Metadata that was edited during the commit still needs another.
 		if commit.metadata == ps.lease.Note() {
 			ps.storedAt = time.Now()

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
 const (
@@ -32,6 +31,7 @@ type Fetcher struct {
 	longPoll bool          // the server holds a fetch until there is a message
 	maxWait  time.Duration // the longest that it may do so
 	maxSleep time.Duration // the longest sleep on a backend without a long poll
+	woken    chan struct{}
 
 	sleep  time.Duration // the last such sleep, which doubles while nothing arrives
 	outage error         // why the last fetch got no answer
@@ -53,7 +53,7 @@ func Open(ctx context.Context, b broker.Broker, sub broker.Subscription, options
 	}
 	return &Fetcher{
 		Reader: reader, log: options.Log, monitor: options.Monitor, longPoll: b.Caps().LongPoll,
-		maxWait: sub.MaxWait, maxSleep: cmp.Or(options.MaxIdleSleep, defaultMaxIdleSleep),
+		maxWait: sub.MaxWait, maxSleep: cmp.Or(options.MaxIdleSleep, defaultMaxIdleSleep), woken: make(chan struct{}, 1),
 	}, nil
 }
 
@@ -93,9 +93,23 @@ func (f *Fetcher) Fetch(ctx context.Context, limit time.Duration) (broker.Fetche
 		pause = max(pause, f.sleep)
 	}
 	if pause > 0 {
-		return fetched, wait.Sleep(ctx, min(pause, limit))
+		select {
+		case <-time.After(min(pause, limit)):
+		case <-f.woken:
+			f.sleep = 0
+		case <-ctx.Done():
+			return fetched, ctx.Err()
+		}
 	}
 	return fetched, nil
+}
+
+// Wake ends the sleep of the running or the next Fetch. It may overlap with any call.
+func (f *Fetcher) Wake() {
+	select {
+	case f.woken <- struct{}{}:
+	default:
+	}
 }
 
 // Outage returns why the last fetch got no answer, or nil if it got one.

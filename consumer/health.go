@@ -1,0 +1,51 @@
+package consumer
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+)
+
+const (
+	// slowHandler is how long a first attempt may run before Health calls it stuck.
+	slowHandler = 5 * time.Second
+	// maxStuck is how many entries Health.Stuck has at most.
+	maxStuck = 100
+)
+
+// triggerHealth is a trigger's part of Health.
+type triggerHealth struct {
+	handled, retried, setAside atomic.Int64
+	// describe adds what only the running trigger knows.
+	describe atomic.Pointer[func(*broker.Health)]
+}
+
+func (t *triggerHealth) describeWith(describe func(*broker.Health)) { t.describe.Store(&describe) }
+
+// Health says how reading is going. It changes only while something reads.
+func (c *Consumer) Health() broker.Health {
+	h, t := c.monitor.Health(), &c.health
+	h.Handled, h.Retried, h.SetAside = t.handled.Load(), t.retried.Load(), t.setAside.Load()
+	if describe := t.describe.Load(); describe != nil {
+		(*describe)(&h)
+	}
+	slices.SortFunc(h.Paused, broker.Partition.Compare)
+	slices.SortFunc(h.Stuck, func(a, b broker.Stuck) int {
+		return cmp.Or(a.Since.Compare(b.Since), a.Partition.Compare(b.Partition), cmp.Compare(a.Offset, b.Offset))
+	})
+	h.StuckCount = len(h.Stuck)
+	h.Stuck = slices.Clone(h.Stuck[:min(len(h.Stuck), maxStuck)])
+	for i := range h.Stuck {
+		h.Stuck[i].Key = bytes.Clone(h.Stuck[i].Key) // or it would keep its fetch in memory
+	}
+	return h
+}
+
+// stuckAt returns the entry of Health.Stuck for a message whose first attempt is running.
+func stuckAt(m *broker.Message, since time.Time) broker.Stuck {
+	return broker.Stuck{Partition: broker.Partition{Topic: m.Topic, ID: m.Partition}, Offset: m.Offset, Key: m.Key, Since: since, Attempts: 1}
+}

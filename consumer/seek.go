@@ -1,0 +1,171 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/fetcher"
+	"github.com/waybill-go/waybill/internal/wait"
+)
+
+// Seek makes the next Read begin at a position, earlier or later, and gives up what was read and
+// not finished. If the group's offset is later, it goes back there too. Seek keeps trying through
+// outages, until ctx ends or the stream is stopping.
+//
+// Position may differ from to afterwards. It is 0 if the topic has been recreated, the first
+// replaced offset if the log has been truncated, and the oldest message kept if to has no log and
+// lies past the end.
+func (s *Stream) Seek(ctx context.Context, to broker.Position) error {
+	if to.Offset < 0 {
+		return fmt.Errorf("seek %s: offset %d is negative", s.Partition(), to.Offset)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stopping, cancel)()
+	var at broker.Position
+	err := s.throughOutages(ctx, func() (err error) {
+		at, err = s.locate(ctx, to)
+		return err
+	})
+	if err = cmp.Or(s.stopped(), err); err != nil {
+		return fmt.Errorf("seek %s: %w", s.Partition(), err)
+	}
+
+	s.endCatchUp()
+	s.flow.partition.soughtTo.Store(at.Offset)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	release(&s.earlier, &s.unfinished)
+	s.position = at
+	s.finished.Store(min(at.Offset, s.finished.Load()))
+	s.dropPassed()
+	if at.Offset < s.queueStart {
+		s.startCatchUp(at, s.queueStart)
+	}
+	return nil
+}
+
+// locate returns where a position lies in the lease's log.
+func (s *Stream) locate(ctx context.Context, to broker.Position) (broker.Position, error) {
+	b, p := s.runner.consumer.broker, s.Partition()
+	located, err := checkpoint.Locate(ctx, b, broker.Positions{p: to})
+	if err != nil {
+		return to, err
+	}
+	at, exists := located[p]
+	if !exists || checkpoint.Remade(at.Log, s.flow.partition.lease.Log()) {
+		return to, errLogGone
+	}
+	if to.Log.Epoch != 0 || to.Offset == 0 {
+		return at, nil
+	}
+	// Without an epoch, only the end can show that the offset is from another log.
+	all, err := b.Bounds(ctx, p.Topic)
+	switch bounds, exists := all[p]; {
+	case err != nil:
+		return to, err
+	case !exists:
+		return to, errLogGone
+	case to.Offset > bounds.End+bounds.Held:
+		at.Offset = bounds.First
+	}
+	return at, nil
+}
+
+// errLogGone is transient, since the group's reader is about to revoke the lease.
+var errLogGone = fmt.Errorf("%w: the topic has been deleted", broker.ErrUnavailable)
+
+// throughOutages calls try until it succeeds, fails for good, or ctx ends.
+func (s *Stream) throughOutages(ctx context.Context, try func() error) error {
+	for {
+		err := try()
+		if !isTransient(err) && !errors.Is(err, broker.ErrUnknownTopic) {
+			return err
+		}
+		s.runner.consumer.monitor.RecordError(err)
+		if ended := wait.Sleep(ctx, recheckInterval); ended != nil {
+			return fmt.Errorf("%w: %w", ended, err)
+		}
+	}
+}
+
+// startCatchUp reads the offsets that the group's reader has already passed into s.earlier,
+// through a reader of the stream's own. That works on any backend, and disturbs no group.
+func (s *Stream) startCatchUp(from broker.Position, until int64) {
+	ctx, cancel := context.WithCancel(s.stopping)
+	done := make(chan struct{})
+	s.endCatchUp = func() {
+		cancel()
+		<-done
+	}
+	go func() {
+		defer close(done)
+		defer cancel()
+		if err := s.catchUp(ctx, from, until); err != nil && ctx.Err() == nil {
+			s.push(&s.earlier, &piece{err: err})
+		}
+	}()
+}
+
+func (s *Stream) catchUp(ctx context.Context, from broker.Position, until int64) error {
+	c := s.runner.consumer
+	// Even if every partition catches up at once, their readers take only an eighth of the memory.
+	share := max(c.cfg.MaxBufferedBytes/8/max(len(c.committer.live()), 1), 1)
+	defer s.flow.account.charge(share/2, nil).release()
+	sub := broker.Subscription{Partitions: []broker.Partition{s.Partition()}, MaxWait: c.cfg.PollTimeout, MaxBufferedBytes: share}
+	checkpoint.StartAt(&sub, broker.Positions{s.Partition(): from})
+	var own *fetcher.Fetcher
+	err := s.throughOutages(ctx, func() (err error) {
+		own, err = fetcher.Open(ctx, c.broker, sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: new(fetcher.Monitor)})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = runWithGrace(ctx, own.Close) }() // it has nothing to commit
+
+	for next := from.Offset; next < until && err == nil; {
+		if err := s.waitForCaller(ctx, share/2); err != nil {
+			return err
+		}
+		var fetched broker.Fetched
+		fetched, err = own.Fetch(ctx, fetcher.Forever)
+		if slices.ContainsFunc(fetched.Granted, func(l *broker.Lease) bool { return l.Start < next || checkpoint.Remade(l.Log(), from.Log) }) {
+			return nil // the log has lost what the group's reader had, which will revoke the lease and say so
+		}
+		for _, gap := range fetched.Gaps {
+			if !gap.Lease.Revoked() { // otherwise it is the end of the log that is gone
+				s.push(&s.earlier, &piece{gap: &gap, next: gap.To, lease: gap.Lease})
+				next = max(next, gap.To)
+			}
+		}
+		for _, chunk := range fetched.Chunks {
+			s.push(&s.earlier, s.newPiece(chunk.Lease, c.dropOthersRedrives(chunk.Messages), chunk.Next, nil))
+			next = chunk.Next
+		}
+	}
+	return err
+}
+
+// waitForCaller waits until the stream's own reader is at most bytes ahead of Finish.
+func (s *Stream) waitForCaller(ctx context.Context, bytes int) error {
+	for {
+		s.mu.Lock()
+		ahead := 0
+		for _, p := range slices.Concat(s.unfinished, s.earlier) {
+			ahead += p.bytes
+		}
+		s.mu.Unlock()
+		if ahead <= bytes {
+			return ctx.Err()
+		}
+		if _, err := wait.For(ctx, s.progressed); err != nil {
+			return err
+		}
+	}
+}

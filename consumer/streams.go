@@ -1,0 +1,102 @@
+package consumer
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+)
+
+// Streams is the trigger for callers that store their positions themselves. It calls handle, on
+// a goroutine of its own, for each partition as it is assigned. Calls for different partitions
+// run at once, and one for a partition that is assigned again starts when the earlier one has
+// returned. It ends, drains, commits and closes c as [Consumer.Realtime] does.
+//
+// handle's context ends with the cause [broker.ErrRevoked] when the partition is revoked, or
+// drainTimeout (default 10 s) after the shutdown began. An error from handle stops the trigger,
+// unless the stream was already stopping. After nil, the partition rests until it is assigned again.
+func (c *Consumer) Streams(ctx context.Context, drainTimeout time.Duration, handle func(ctx context.Context, s *Stream) error) error {
+	if handle == nil {
+		return errNilHandler
+	}
+	return c.runTrigger(ctx, Trigger{DrainTimeout: drainTimeout}, func(r *triggerRunner) {
+		var handlers sync.WaitGroup
+		returned := map[broker.Partition]chan struct{}{} // of each partition's latest call
+		f := newFeed(r, func(fl *flow) sink {
+			s := newStream(r, fl)
+			previous, done := returned[s.Partition()], make(chan struct{})
+			returned[s.Partition()] = done
+			handlers.Go(func() {
+				defer close(done)
+				if previous != nil {
+					<-previous
+				}
+				s.run(handle)
+			})
+			return s
+		})
+		c.health.describeWith(func(h *broker.Health) {
+			f.describe(h)
+			for _, fl := range f.allFlows() {
+				fl.sink.(*Stream).describe(h)
+			}
+		})
+		r.stop(f.run())
+		handlers.Wait()
+	})
+}
+
+// run calls handle, unless the stream has ended while it waited for its turn.
+func (s *Stream) run(handle func(context.Context, *Stream) error) {
+	if s.stopped() != nil {
+		return
+	}
+	defer s.endCatchUp()
+	err := s.runner.callRecovering(func() error { return handle(s.flow.ctx, s) })
+	if err != nil && s.stopped() == nil {
+		s.runner.stop(err)
+	}
+}
+
+// Count adds to the counts in Health. It may be called from any goroutine, also after the
+// stream has ended.
+func (s *Stream) Count(handled, retried, setAside int) {
+	h := &s.runner.consumer.health
+	h.handled.Add(int64(handled))
+	h.retried.Add(int64(retried))
+	h.setAside.Add(int64(setAside))
+}
+
+// SetStuck lists m in Health.Stuck with err. Since is the time of the first call for m's offset,
+// and Attempts the number of such calls. A nil m clears the entry.
+func (s *Stream) SetStuck(m *broker.Message, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case m == nil:
+		s.stuck = nil
+	case s.stuck != nil && s.stuck.Offset == m.Offset:
+		s.stuck.Attempts++
+		s.stuck.Err = err
+	default:
+		s.stuck = new(stuckAt(m, time.Now()))
+		s.stuck.Key, s.stuck.Err = bytes.Clone(m.Key), err
+	}
+}
+
+func (s *Stream) describe(h *broker.Health) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stuck == nil {
+		return
+	}
+	stuck := *s.stuck
+	for _, pieces := range [][]*piece{s.unfinished, s.earlier, s.queue} {
+		for _, p := range pieces {
+			stuck.Waiting += int(min(max(p.next-stuck.Offset-1, 0), int64(p.count)))
+		}
+	}
+	h.Stuck = append(h.Stuck, stuck)
+}
