@@ -27,8 +27,12 @@ type Match struct {
 }
 
 // Commit commits the match, and the messages that were skipped before it. Until then,
-// the group's next reader gets the match again. Without a group it does nothing.
+// the group's next reader gets the match again. It does nothing without a group, or for
+// a Match that a unit test has built.
 func (m *Match) Commit(ctx context.Context) error {
+	if m.consumer == nil {
+		return nil
+	}
 	return m.consumer.commit(ctx, m.offsets)
 }
 

@@ -11,6 +11,8 @@ import (
 
 // A Batch is the result of one Poll. Messages of one partition are in order,
 // and the caller may keep them.
+//
+// A unit test can build a Batch for a handler. Committing, storing or enlisting such a batch does nothing.
 type Batch struct {
 	Messages []broker.Message
 	// Payloads has the matcher's payload for each message, in an Interval with a matcher.
@@ -59,12 +61,18 @@ const (
 // several batches at once, use Consumer.Commit. If a partition has gone to another
 // member, the other partitions are committed, and the error is broker.ErrRevoked.
 func (b *Batch) Commit(ctx context.Context) error {
+	if b.consumer == nil {
+		return nil
+	}
 	return b.consumer.commit(ctx, b.ranges...)
 }
 
 // CommitThrough finishes m, which is one of the batch, and everything before it
 // in its partition, and commits that.
 func (b *Batch) CommitThrough(ctx context.Context, m broker.Message) error {
+	if b.consumer == nil {
+		return nil
+	}
 	r, err := b.rangeThrough(m)
 	if err != nil {
 		return err
@@ -74,6 +82,9 @@ func (b *Batch) CommitThrough(ctx context.Context, m broker.Message) error {
 
 // Store is CommitThrough without the round trip: the timer, or Close, commits.
 func (b *Batch) Store(m broker.Message) error {
+	if b.consumer == nil {
+		return nil
+	}
 	r, err := b.rangeThrough(m)
 	if err != nil {
 		return err

@@ -28,6 +28,9 @@ type batchTx struct {
 // The consumer's commit mode must be Transactional.
 func (b *Batch) Enlist() (broker.Consumed, func(error), error) {
 	c, tx := b.consumer, b.tx
+	if c == nil {
+		return broker.Consumed{}, func(error) {}, nil // a batch that a unit test has built
+	}
 	consumed := broker.Consumed{Group: c.cfg.Group, Offsets: broker.Offsets{}}
 	if c.cfg.Commit != Transactional {
 		return consumed, nil, fmt.Errorf("the consumer's commit mode is %s, and must be %s", c.cfg.Commit, Transactional)
