@@ -210,6 +210,9 @@ func TestContainmentLeavesTheHostRunning(t *testing.T) {
 			if _, err := m.Match(brief, matchers.Request{Messages: messagesFrom("match")}); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("a call beyond MaxInstances gave %v", err)
 			}
+			if err := m.Close(brief); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("Close gave %v while a call was running", err)
+			}
 			for range 2 {
 				if err := m.Close(t.Context()); err != nil {
 					t.Error(err)

@@ -17,6 +17,7 @@ package wasm
 //	compile.go   compiles it with wazero
 //	link.go      checks its exports, and provides its imports
 //	module.go    the Module that users hold
+//	swappable.go replaces a Module that is in use
 //	match.go     cuts a request into batches, and collects the hits
 //	pool.go      lends instances to calls
 //	instance.go  one running copy of a module; its memory comes from internal/guestmem

@@ -33,8 +33,8 @@ func (in *instance) followCursor() {
 	}
 }
 
-// abortIfStopped aborts the guest if the message is out of time, the caller has given up, or
-// the Module is closing.
+// abortIfStopped aborts the guest if the message is out of time, or the caller or Close has
+// given up waiting.
 func (in *instance) abortIfStopped() {
 	in.followCursor()
 	if err := in.Err(); err != nil {
@@ -70,7 +70,7 @@ func (in *instance) sleep(d time.Duration) {
 	select {
 	case <-timer.C:
 	case <-in.caller.Done():
-	case <-in.module.pool.closing:
+	case <-in.module.pool.stopping:
 	}
 	in.abortIfStopped()
 }

@@ -45,6 +45,10 @@ func (m *Module) start(ctx context.Context) error {
 //
 // A request without messages checks that the module accepts its arguments.
 func (m *Module) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
+	if err := m.pool.enter(); err != nil {
+		return nil, err
+	}
+	defer m.pool.leave()
 	r := matchRun{module: m, req: req}
 	if err := r.run(ctx); err != nil {
 		return nil, err
@@ -56,9 +60,11 @@ func (m *Module) Match(ctx context.Context, req matchers.Request) ([]matchers.Hi
 // of it: a limit can make a message fail, and can't change whether it matches.
 func (m *Module) Describe() (text string, complete bool) { return "wasm " + m.sha256, true }
 
-// Close stops the calls in progress, which return [ErrClosed], and frees the
-// module's code and memory. If ctx ends first, the last call to stop frees
-// them. Close may be called more than once.
+// Close refuses new calls with [ErrClosed], waits for those in progress, and frees
+// the module's code and memory. If ctx ends first, those calls are stopped with
+// ErrClosed, and the last one frees them. Close may be called more than once.
+//
+// To replace a module that a trigger or a wait is using, see [Swappable].
 func (m *Module) Close(ctx context.Context) error { return m.pool.close(ctx) }
 
 // acquire waits for an instance, which the caller must give back with pool.release. If fresh
@@ -81,10 +87,10 @@ func (m *Module) acquire(ctx context.Context, fresh bool) (*instance, error) {
 	return in, err
 }
 
-// interrupted returns an error if the Module is closing or ctx has ended. Such an error fails
+// interrupted returns an error if Close is stopping the calls, or ctx has ended. Such an error fails
 // the whole call, and is blamed on no message.
 func (m *Module) interrupted(ctx context.Context) error {
-	if isDone(m.pool.closing) {
+	if isDone(m.pool.stopping) {
 		return ErrClosed
 	}
 	return ctx.Err()

@@ -8,34 +8,54 @@ import (
 // A pool limits how many instances of a Module run at once, and keeps idle ones for the next
 // call. Once it is closed and the last call has ended, it frees them all.
 type pool struct {
-	slots    chan struct{} // a semaphore with a token for each running call; waiters are served in order
-	closing  chan struct{} // closed when Close is called
+	slots    chan struct{} // a semaphore with a token for each running batch; waiters are served in order
+	stopping chan struct{} // closed when Close gives up waiting for the calls in progress
 	closed   chan struct{} // closed when everything has been freed
 	teardown func()        // frees the compiled code
 
-	mu   sync.Mutex
-	idle []*instance // a stack, so that a lone caller keeps one warm instance
-	busy int         // running calls
+	mu      sync.Mutex
+	idle    []*instance // a stack, so that a lone caller keeps one warm instance
+	calls   int         // in progress, whether they have an instance or wait for one
+	closing bool
 }
 
 func newPool(size int, teardown func()) *pool {
 	return &pool{
 		slots:    make(chan struct{}, size),
-		closing:  make(chan struct{}),
+		stopping: make(chan struct{}),
 		closed:   make(chan struct{}),
 		teardown: teardown,
 	}
 }
 
+// enter begins a call, which leave ends. A call gives its instance back after each batch, so
+// the slots don't tell whether one is in progress.
+func (p *pool) enter() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closing {
+		return ErrClosed
+	}
+	p.calls++
+	return nil
+}
+
+func (p *pool) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.calls--
+	p.freeIfUnused()
+}
+
 // acquire waits for a free slot, which release gives back. The instance is nil if none is
-// idle.
+// idle. The caller has entered, or is loading the module.
 func (p *pool) acquire(ctx context.Context) (in *instance, err error) {
 	select {
 	case p.slots <- struct{}{}: // the usual case, which skips the slower select below
 	default:
 		select {
 		case p.slots <- struct{}{}:
-		case <-p.closing:
+		case <-p.stopping:
 			return nil, ErrClosed
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -43,11 +63,6 @@ func (p *pool) acquire(ctx context.Context) (in *instance, err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isDone(p.closing) {
-		<-p.slots
-		return nil, ErrClosed
-	}
-	p.busy++
 	if last := len(p.idle) - 1; last >= 0 {
 		in, p.idle[last] = p.idle[last], nil
 		p.idle = p.idle[:last]
@@ -69,15 +84,13 @@ func (p *pool) release(in *instance) {
 	if in != nil {
 		p.idle = append(p.idle, in)
 	}
-	p.busy--
 	<-p.slots
-	p.freeIfUnused()
 }
 
 func (p *pool) close(ctx context.Context) error {
 	p.mu.Lock()
-	if !isDone(p.closing) {
-		close(p.closing)
+	if !p.closing {
+		p.closing = true
 		p.freeIfUnused()
 	}
 	p.mu.Unlock()
@@ -88,14 +101,19 @@ func (p *pool) close(ctx context.Context) error {
 	case <-p.closed:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !isDone(p.stopping) {
+		close(p.stopping)
+	}
+	return ctx.Err()
 }
 
 // freeIfUnused frees everything if the pool is closing and no call is running. Freeing it
 // sooner would unmap the code and memory of a running guest. The caller holds p.mu.
 func (p *pool) freeIfUnused() {
-	if p.busy > 0 || !isDone(p.closing) {
+	if p.calls > 0 || !p.closing {
 		return
 	}
 	for _, in := range p.idle {
