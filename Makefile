@@ -37,13 +37,14 @@ test:
 	@$(if $(RACE),,echo "*** no C compiler: testing WITHOUT the race detector ***")
 	@scripts/go-test $(GOTEST) ./...
 
-## test-real: the tests on Apache Kafka, PostgreSQL and Iggy; see docs/development.md
+## test-real: the tests on Apache Kafka, Iggy, PostgreSQL, MySQL and MariaDB; see docs/development.md
 test-real: $(KAFKA_LIBS)
 	$(WITH_SERVERS) $(MAKE) --no-print-directory real-suites
 
+# The dialect doesn't depend on the backend, so MySQL and MariaDB run with the first one only.
 real-suites: confirmed.wasm
 	@WAYBILL_TEST_BROKER="$$WAYBILL_TEST_KAFKA" scripts/go-test $(GOTEST) -count=1 $(REAL)
-	@set -e; for url in $$WAYBILL_TEST_BROKERS; do \
+	@set -e; unset WAYBILL_TEST_MYSQL WAYBILL_TEST_MARIADB; for url in $$WAYBILL_TEST_BROKERS; do \
 		echo "== $${url%%:*}"; \
 		WAYBILL_BROKER="$$url" go run ./examples/demo confirmed.wasm; \
 		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -count=1 -short $(ABOVE); \

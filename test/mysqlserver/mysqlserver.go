@@ -32,19 +32,18 @@ var (
 	MariaDB = Product{"MariaDB", "WAYBILL_TEST_MARIADB"}
 )
 
-// Find returns the path of the server's program.
-func (p Product) Find() (string, error) {
+func (p Product) findProgram() (string, error) {
 	if p == MySQL {
 		path, err := exec.LookPath(os.Getenv(ProgramEnv))
 		if err != nil {
-			return "", fmt.Errorf("$%s doesn't name MySQL's mysqld, and there is no address in $%s", ProgramEnv, p.Env)
+			return "", fmt.Errorf("name MySQL's mysqld in $%s, or set $%s: %w", ProgramEnv, p.Env, exec.ErrNotFound)
 		}
 		return path, nil
 	}
 	onPath, _ := exec.LookPath("mariadbd")
 	path, err := exec.LookPath(cmp.Or(onPath, "/usr/sbin/mariadbd")) // Debian keeps it off a user's path
 	if err != nil {
-		return "", fmt.Errorf("there is no mariadbd on PATH, and no address in $%s", p.Env)
+		return "", fmt.Errorf("install the packages mariadb-server-core and mariadb-client-core, or set $%s: %w", p.Env, exec.ErrNotFound)
 	}
 	return path, nil
 }
@@ -57,10 +56,10 @@ type Server struct {
 	process           *process.Process
 }
 
-// Start returns once the server answers.
+// Start returns once the server answers. If that isn't installed, the error is exec.ErrNotFound.
 func (p Product) Start(ctx context.Context) (_ *Server, err error) {
 	s := &Server{password: rand.Text()}
-	if s.program, err = p.Find(); err != nil {
+	if s.program, err = p.findProgram(); err != nil {
 		return nil, err
 	}
 	addresses, err := process.FreeAddresses(1)

@@ -1,6 +1,7 @@
 package outbox_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"sync"
@@ -214,15 +215,23 @@ func TestADatabaseCrashAfterTheBrokersCommitDoublesNothing(t *testing.T) {
 	f.exec(`SELECT pg_reload_conf()`)
 	f.send(keyed("a0", "a1")...)
 	f.exec(`CHECKPOINT`)
+	f.crashAfterTheBrokersCommit(server)
+	f.holds("a0", "a1")
+}
+
+// crashAfterTheBrokersCommit starts a relay, and returns when it has sent every row.
+func (f *fixture) crashAfterTheBrokersCommit(server interface {
+	Stop()
+	Resume(context.Context) error
+}) {
 	crashed := make(chan struct{})
 	f.start(withHook(f.broker, onceAt(afterCommit, func() error { server.Stop(); close(crashed); return nil })))
-	expect.Receive(t, crashed)
-	expect.OK(t, server.Resume(f.ctx))
-	expect.Eventually(t, "the pool has recovered", func() bool {
+	expect.Receive(f, crashed)
+	expect.OK(f, server.Resume(f.ctx))
+	expect.Eventually(f, "the pool has recovered", func() bool {
 		stats, err := f.box.Stats(f.ctx)
 		return err == nil && stats.Pending == 0
 	})
-	f.holds("a0", "a1")
 }
 
 func TestOneConnectionIsEnough(t *testing.T) {

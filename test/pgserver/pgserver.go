@@ -4,7 +4,6 @@ package pgserver
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,7 +19,8 @@ import (
 // Env is the variable that holds the URL of a server to use in place of a new one.
 const Env = "WAYBILL_TEST_POSTGRES"
 
-// A Server is a PostgreSQL for tests and benchmarks. It has one superuser, and the default settings.
+// A Server is a PostgreSQL for tests and benchmarks. It has one superuser, and the default
+// settings but for room for more connections.
 type Server struct {
 	bin, dir          string
 	address, password string
@@ -71,13 +71,13 @@ func findPrograms() (dir string, err error) {
 			return filepath.Dir(path), nil
 		}
 	}
-	return "", errors.New("PostgreSQL's initdb isn't on the path: install the package postgresql, or set $" + Env)
+	return "", fmt.Errorf("install the package postgresql for its initdb, or set $%s: %w", Env, exec.ErrNotFound)
 }
 
 // Resume starts the server again after Stop.
 func (s *Server) Resume(ctx context.Context) (err error) {
 	host, port, _ := net.SplitHostPort(s.address) // it came from a listener
-	cmd := s.command("postgres", "-h", host, "-p", port, "-c", "unix_socket_directories=")
+	cmd := s.command("postgres", "-h", host, "-p", port, "-c", "unix_socket_directories=", "-c", "max_connections=300")
 	if s.process, err = process.Start(cmd, filepath.Join(s.dir, "server.log")); err != nil {
 		return err
 	}

@@ -64,6 +64,13 @@ func run(args []string) error {
 	}
 	env = append(env, "WAYBILL_TEST_BROKERS="+strings.Join(brokers, " "))
 
+	databases, stopDatabases, err := startDatabases(ctx)
+	defer stopDatabases()
+	if err != nil {
+		return err
+	}
+	env = append(env, databases...)
+
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, os.Stdout, os.Stderr
 	return cmd.Run()
