@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 )
@@ -13,7 +12,7 @@ import (
 // key are held, so that they don't overtake it. Both kinds move to the Held table, where
 // polls don't scan them, and only the reason tells them apart.
 
-// ErrNotParked is the error of Retry and Discard for an id that no parked row has.
+// ErrNotParked is the error for an id that no parked row has.
 var ErrNotParked = errors.New("no such parked row")
 
 // Park parks the pending rows whose ids are in a JSONList. tx must be from Store.Write,
@@ -55,48 +54,6 @@ func (q *queueTables) copyRows(from, to string) string {
 	return fmt.Sprintf(`INSERT INTO %s (%s) SELECT %[2]s FROM %s`, to, q.columns(), from)
 }
 
-// A ParkedRow is a row that Parked lists.
-type ParkedRow[P any] struct {
-	ID          int64
-	Destination string
-	Reason      string
-	Payload     P
-}
-
-// Parked lists the parked rows, oldest first, and ends after an error. It reads them a page
-// at a time and keeps no transaction open, so the loop's body may call Retry and Discard.
-func (q *Queue[P]) Parked(ctx context.Context) iter.Seq2[ParkedRow[P], error] {
-	return func(yield func(ParkedRow[P], error) bool) {
-		for after := int64(0); ; {
-			page, err := q.parkedAfter(ctx, after)
-			if err != nil {
-				yield(ParkedRow[P]{}, err)
-				return
-			}
-			if len(page) == 0 {
-				return
-			}
-			for _, row := range page {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			after = page[len(page)-1].ID
-		}
-	}
-}
-
-func (q *Queue[P]) parkedAfter(ctx context.Context, id int64) (page []ParkedRow[P], err error) {
-	query := q.store.Statement(fmt.Sprintf(`SELECT id, destination, reason, %s FROM %s WHERE reason IS NOT NULL AND id > ? ORDER BY id LIMIT 64`,
-		strings.Join(q.tables.Payload, ", "), q.tables.Held))
-	var row ParkedRow[P]
-	dest := append([]any{&row.ID, &row.Destination, &row.Reason}, q.fields(&row.Payload)...)
-	err = q.store.Read(ctx, func(tx Tx) error {
-		return tx.ForEachRow(dest, func() { page = append(page, row) }, query, id)
-	})
-	return page, err
-}
-
 // Retry makes parked rows pending again, each ahead of the rows that it held.
 // If an id isn't parked, nothing changes.
 func (q *Queue[P]) Retry(ctx context.Context, ids []int64) error {
@@ -118,6 +75,33 @@ func (q *Queue[P]) RetryAll(ctx context.Context) error {
 // If an id isn't parked, nothing changes.
 func (q *Queue[P]) Discard(ctx context.Context, ids []int64) error {
 	return q.store.Write(ctx, func(tx Tx) error { return q.release(tx, `DELETE FROM `+q.tables.Held, ids) })
+}
+
+// Replace retries a parked row with another ordering key and payload, which edit returns.
+// edit also gets the first row that it holds, or nil. The payload's values are in the
+// order of QueueTables.Payload.
+func (q *Queue[P]) Replace(ctx context.Context, id int64, edit func(row ParkedRow[P], next *ParkedRow[P]) (orderingKey int64, payload []any, err error)) error {
+	t := &q.tables
+	return q.store.Write(ctx, func(tx Tx) error {
+		row, err := q.parkedRow(tx, id)
+		if err != nil {
+			return err
+		}
+		next, err := q.firstHeld(tx, row)
+		if err != nil {
+			return err
+		}
+		orderingKey, payload, err := edit(row, next)
+		if err != nil {
+			return err
+		}
+		// The release comes first, since it finds the held rows by the old ordering key.
+		if err := q.release(tx, q.clearReason(), []int64{id}); err != nil {
+			return err
+		}
+		update := fmt.Sprintf(`UPDATE %s SET %s = ?, lane = ? WHERE id = ?`, t.Pending, strings.Join(t.Payload, " = ?, "))
+		return tx.Exec(q.store.Statement(update), append(payload, orderingKey, id)...)
+	})
 }
 
 func (q *Queue[P]) clearReason() string { return `UPDATE ` + q.tables.Held + ` SET reason = NULL` }

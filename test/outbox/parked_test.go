@@ -80,7 +80,7 @@ func TestAMissingPartitionAndADamagedRowAreParked(t *testing.T) {
 		messages := keyed("a0", "a1", "a2", "b0", "b1", "c0")
 		messages[1].Partition = new(int32(3))
 		f.send(messages...)
-		expect.Must(f.db.ExecContext(f.ctx, `UPDATE waybill_outbox SET message = $1 WHERE id = 4`, []byte{1, 2}))(f)
+		expect.Must(f.db.ExecContext(f.ctx, f.Bind(`UPDATE waybill_outbox SET message = ? WHERE id = 4`), []byte{1, 2}))(f)
 		f.start(f.broker)
 		f.settles(2, 2)
 		f.holds("a0", "c0")
