@@ -17,6 +17,7 @@
 //   - Reading: reader.go, group.go and assignment.go. franz-go keeps the reader in its group, and
 //     internal/fetch fetches. outage.go notices when no server can be reached.
 //   - errors.go maps franz-go's errors to those of package broker, and admin.go creates and lists topics.
+//   - compaction.go tells whether a topic is compacted.
 //   - internal/rpc has the requests about metadata and offsets. It sends them through transport.go. It and
 //     internal/fetch also serve package kafkago.
 package kafka

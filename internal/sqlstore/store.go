@@ -16,6 +16,8 @@
 //	poller.go      reading that table in batches
 //	watermark.go   the id from which a poll may start
 //	parked.go      rows that failed, and the rows that they hold back
+//	parked_list.go reading those rows
+//	inspect.go     looking at tables without opening them
 //	dialect.go     what a database must supply
 //	standard.go    standard SQL that dialects share
 //	postgres.go    the PostgreSQL dialect

@@ -12,8 +12,8 @@ import (
 
 // ErrInDoubt ends a relay that can't tell whether a batch was published. It
 // takes a crash during a commit, and then a broker that has lost the batch's
-// number, as Kafka does after 7 days. Call Resolve to go on.
-var ErrInDoubt = errors.New("a batch may or may not have been published")
+// number, as Kafka does after 7 days. Call Settle to go on.
+var ErrInDoubt = errors.New(`a batch may or may not have been published (run "waybill parked settle", or call Settle)`)
 
 // A batchRecord is what the database knows of a batch while exactlyOnce commits it to the
 // broker. After a crash, the next leader of any of its destinations uses it to find out
@@ -25,6 +25,7 @@ type batchRecord struct {
 	number       int64
 	group, topic string // where the broker keeps the number, as an offset
 	inDoubt      bool
+	places       batchPlaces
 }
 
 // A batchTable reads and writes the batchRecords in the relays table.
@@ -32,31 +33,32 @@ type batchTable struct{ selectAll, update, clear, setInDoubt sqlstore.Statement 
 
 func newBatchTable(s *sqlstore.Store, t tables) batchTable {
 	return batchTable{
-		selectAll: s.Statement(`SELECT destination, coalesce(batch_rows, ''), batch_destinations, batch_number, batch_group, batch_topic, in_doubt
-			FROM ` + t.relays),
-		update: s.Statement(`UPDATE ` + t.relays + ` SET batch_rows = ?, batch_destinations = ?, batch_number = ?, batch_group = ?, batch_topic = ?
-			WHERE destination = ?`),
-		clear:      s.Statement(`UPDATE ` + t.relays + ` SET batch_rows = NULL, in_doubt = FALSE WHERE destination = ? AND batch_number = ?`),
+		selectAll: s.Statement(`SELECT destination, coalesce(batch_rows, ''), batch_destinations, batch_number, batch_group, batch_topic, in_doubt,
+			coalesce(batch_places, '{}') FROM ` + t.relays),
+		update: s.Statement(`UPDATE ` + t.relays + ` SET batch_rows = ?, batch_destinations = ?, batch_number = ?, batch_group = ?, batch_topic = ?,
+			batch_places = ? WHERE destination = ?`),
+		clear:      s.Statement(`UPDATE ` + t.relays + ` SET batch_rows = NULL, batch_places = NULL, in_doubt = FALSE WHERE destination = ? AND batch_number = ?`),
 		setInDoubt: s.Statement(`UPDATE ` + t.relays + ` SET in_doubt = TRUE WHERE destination = ?`),
 	}
 }
 
 func (b batchTable) read(tx sqlstore.Tx) (records []batchRecord, err error) {
 	var (
-		r            batchRecord
-		destinations []byte
-		damaged      error
+		r                    batchRecord
+		destinations, places []byte
+		damaged              error
 	)
-	err = tx.ForEachRow([]any{&r.owner, &r.rowIDs, &destinations, &r.number, &r.group, &r.topic, &r.inDoubt}, func() {
-		r.destinations = nil // or Unmarshal would overwrite those of the record before
-		damaged = errors.Join(damaged, json.Unmarshal(destinations, &r.destinations))
+	err = tx.ForEachRow([]any{&r.owner, &r.rowIDs, &destinations, &r.number, &r.group, &r.topic, &r.inDoubt, &places}, func() {
+		r.destinations, r.places = nil, batchPlaces{} // or Unmarshal would overwrite those of the record before
+		damaged = errors.Join(damaged, json.Unmarshal(destinations, &r.destinations), json.Unmarshal(places, &r.places))
 		records = append(records, r)
 	}, b.selectAll)
 	return records, errors.Join(err, damaged)
 }
 
 func (b batchTable) save(tx sqlstore.Tx, r batchRecord) error {
-	return tx.Exec(b.update, r.rowIDs, sqlstore.JSONList(r.destinations), r.number, r.group, r.topic, r.owner)
+	places, _ := json.Marshal(r.places) // numbers and strings can't fail
+	return tx.Exec(b.update, r.rowIDs, sqlstore.JSONList(r.destinations), r.number, r.group, r.topic, string(places), r.owner)
 }
 
 // recoverBatches finds out what became of the batches that earlier terms left unfinished.
@@ -122,34 +124,5 @@ func (t *leaderTerm) markInDoubt(ctx context.Context, record batchRecord) error 
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("%w: group %q has lost its number for topic %q; see whether the rows in batch_rows of %s for destination %q arrived, and call Resolve",
-		ErrInDoubt, record.group, record.topic, t.tables.relays, record.owner)
-}
-
-// Resolve ends ErrInDoubt. If published is true the batch's rows are deleted,
-// and otherwise the next relay sends them again. If several batches are in
-// doubt, it changes nothing: use ResolveFor.
-func (o *Outbox) Resolve(ctx context.Context, published bool) error {
-	return o.resolve(ctx, published, func(batchRecord) bool { return true })
-}
-
-// ResolveFor is Resolve for the batch of the destination that ErrInDoubt has named.
-func (o *Outbox) ResolveFor(ctx context.Context, destination string, published bool) error {
-	return o.resolve(ctx, published, func(r batchRecord) bool { return r.owner == destination })
-}
-
-func (o *Outbox) resolve(ctx context.Context, published bool, matches func(batchRecord) bool) error {
-	return o.wrapError("resolve", o.store.Write(ctx, func(tx sqlstore.Tx) error {
-		records, err := o.batches.read(tx)
-		records = slices.DeleteFunc(records, func(r batchRecord) bool { return !r.inDoubt || !matches(r) })
-		switch {
-		case err != nil:
-			return err
-		case len(records) == 0:
-			return errors.New("no batch is in doubt")
-		case len(records) > 1:
-			return fmt.Errorf("the batches of %q and %q are both in doubt: use ResolveFor", records[0].owner, records[1].owner)
-		}
-		return o.finishBatchIn(tx, records[0], published)
-	}))
+	return fmt.Errorf("%w: it is for destination %q, and group %q has lost its number for topic %q", ErrInDoubt, record.owner, record.group, record.topic)
 }

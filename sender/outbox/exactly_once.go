@@ -37,6 +37,8 @@ type exactlyOnce struct {
 	number      int64
 	numberTopic string
 	numberTime  time.Time
+
+	topicIDs map[string]string // by name, for placesOf
 }
 
 // connect takes the transactional id. A relay whose term is over can fence the
@@ -106,6 +108,7 @@ func (p *exactlyOnce) publish(ctx context.Context, rows []*row) error {
 	}
 	err := p.produce(ctx, rows)
 	if err == nil && firstError(rows) == nil {
+		record.places = p.placesOf(ctx, rows)
 		err = p.term.writeAsLeader(ctx, "record the batch", func(tx sqlstore.Tx) error { return p.term.batches.save(tx, record) })
 		if err == nil {
 			return p.commitBatch(ctx, rows, record)

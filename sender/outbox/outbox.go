@@ -19,6 +19,9 @@
 //	exactly_once.go   publishing in broker transactions
 //	at_least_once.go  publishing without them
 //	batch_record.go   recovery from a crash during a broker transaction's commit
+//	batch_places.go   where in the log a batch was written
+//	batch_search.go   the search for a batch in doubt
+//	doubt.go          an operator's calls for a batch in doubt
 //	parked.go         an operator's calls for parked rows
 //	stats.go          counts for monitoring
 //

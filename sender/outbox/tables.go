@@ -137,6 +137,7 @@ func (t tables) createRelays() sqlstore.Change {
 			column("batch_group", sqlstore.Text, "NOT NULL DEFAULT ''"),
 			column("batch_topic", sqlstore.Text, "NOT NULL DEFAULT ''"),
 			column("in_doubt", sqlstore.Boolean, "NOT NULL DEFAULT FALSE"),
+			column("batch_places", sqlstore.Text, ""),
 		},
 	}
 }

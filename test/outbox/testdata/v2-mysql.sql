@@ -35,7 +35,8 @@ CREATE TABLE `waybill_outbox_relays` (
     batch_number       bigint NOT NULL DEFAULT 0,
     batch_group        longblob NOT NULL DEFAULT (''),
     batch_topic        longblob NOT NULL DEFAULT (''),
-    in_doubt           boolean NOT NULL DEFAULT FALSE
+    in_doubt           boolean NOT NULL DEFAULT FALSE,
+    batch_places       longblob
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 -- One row: the version, the latest term (turn) of any relay, and the count of an operator's edits.

@@ -42,6 +42,7 @@ CREATE TABLE "waybill_outbox_relays" (
     batch_number       bigint NOT NULL DEFAULT 0,
     batch_group        text NOT NULL DEFAULT '',
     batch_topic        text NOT NULL DEFAULT '',
-    in_doubt           boolean NOT NULL DEFAULT FALSE
+    in_doubt           boolean NOT NULL DEFAULT FALSE,
+    batch_places       text
 );
 CREATE INDEX "waybill_outbox_queue" ON "waybill_outbox" (destination, id);
