@@ -27,7 +27,7 @@ const (
 var imports = []struct{ packages, notLinked, notInGoSum string }{
 	{"broker broker/brokertest wasm/guest", nonStd, anyHeavy},
 	{"matchers xmldoc table", `franz-go`, anyHeavy},
-	{"sender sender/outbox consumer await", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
+	{"sender sender/outbox consumer consumer/inbox await", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
 	{"kafka sender config config/services", `kfake`, anyHeavy},
 	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
 	{"iggy", `franz-go`, kafkaGo + "|" + sandbox + "|" + unasked},
@@ -81,14 +81,11 @@ func TestInternalIsSharedAndLiesBelowThePackages(t *testing.T) {
 		}
 	}
 	for _, p := range list(t, `{{.ImportPath}}`, "./internal/...") {
-		if name := strings.TrimPrefix(p, module); len(users[name]) < 2 && !nextUsersToCome[name] {
+		if name := strings.TrimPrefix(p, module); len(users[name]) < 2 {
 			t.Errorf("only %v uses %s: move it there", users[name], name)
 		}
 	}
 }
-
-// nextUsersToCome has the packages that are written to be shared, and have one user.
-var nextUsersToCome = map[string]bool{"internal/sqlstore": true}
 
 func list(t *testing.T, format string, args ...string) []string {
 	t.Helper()

@@ -29,6 +29,9 @@ type Shared struct {
 //
 // If the commit's reply is lost, the error is ErrDisconnected, and it may have succeeded.
 func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared) error) error {
+	if s.OneWriter() {
+		defer leaveGap(time.Now())
+	}
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
 		return err
@@ -58,6 +61,25 @@ func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared)
 		return fmt.Errorf("%w: %w", ErrDisconnected, err)
 	}
 	return err
+}
+
+// A oneWriter is a Dialect whose database lets one transaction at a time write.
+type oneWriter interface{ locksAll() }
+
+func (sqlite) locksAll() {}
+
+// OneWriter reports whether a transaction that writes keeps all others out. Run one Share at a time then.
+func (s *Store) OneWriter() bool {
+	_, is := s.dialect.(oneWriter)
+	return is
+}
+
+// leaveGap pauses after a long transaction. Writers that wait for a oneWriter's lock only
+// try for it now and then, and would never get it during a backlog.
+func leaveGap(began time.Time) {
+	if took := time.Since(began); took > 2*time.Millisecond {
+		time.Sleep(min(took/4, 100*time.Millisecond))
+	}
 }
 
 // HandOver prepares the transaction for the application's statements, and returns it. The

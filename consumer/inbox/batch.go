@@ -1,0 +1,124 @@
+package inbox
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/sqlstore"
+)
+
+// A batch is the job for a partition's next messages. It drops a relay's repeats, holds the
+// messages of blocked keys, parks those with a verdict, and has the rest handled.
+type batch struct {
+	*Inbox
+	from     source
+	messages []broker.Message
+	end      broker.Position   // the position after them
+	verdicts map[int64]verdict // by offset
+
+	// Set by prepare.
+	lanes    []int64
+	toHandle []int // indexes of messages, as are the next two
+	toHold   []int
+	withID   []int
+	digests  []digest // of withID
+
+	// Set by record.
+	done   int   // how many of the messages it covers
+	parked []Row // those that it has parked
+	due    bool  // it has held a message whose key was unblocked meanwhile
+}
+
+func (b *batch) prepare(tx sqlstore.Tx) ([]*broker.Message, error) {
+	if len(b.messages) == 0 {
+		return nil, nil
+	}
+	b.lanes = make([]int64, len(b.messages))
+	var (
+		withID  []int
+		digests []digest
+	)
+	for i := range b.messages {
+		b.lanes[i] = b.from.lane(&b.messages[i])
+		if d, ok := b.from.digest(&b.messages[i]); ok {
+			withID, digests = append(withID, i), append(digests, d)
+		}
+	}
+	blocked, err := b.keys.blocked(tx, b.lanes)
+	if err != nil {
+		return nil, err
+	}
+	known, err := b.ids.known(tx, digests)
+	if err != nil {
+		return nil, err
+	}
+
+	messages := make([]*broker.Message, 0, len(b.messages))
+	for i := range b.messages {
+		if len(withID) > 0 && withID[0] == i {
+			d := digests[0]
+			withID, digests = withID[1:], digests[1:]
+			if low, taken := known[d[0]]; !taken {
+				known[d[0]], b.withID, b.digests = d[1], append(b.withID, i), append(b.digests, d)
+			} else if low == d[1] {
+				continue
+			}
+		}
+		if _, convicted := b.verdicts[b.messages[i].Offset]; convicted || blocked[b.lanes[i]] {
+			blocked[b.lanes[i]], b.toHold = true, append(b.toHold, i)
+		} else {
+			messages, b.toHandle = append(messages, &b.messages[i]), append(b.toHandle, i)
+		}
+	}
+	return messages, nil
+}
+
+func (b *batch) record(tx sqlstore.Shared, claimed *revision, handled int) error {
+	b.done = len(b.messages)
+	if handled < len(b.toHandle) {
+		b.done = b.toHandle[handled]
+		b.end.Offset = b.messages[b.done].Offset
+	}
+	if err := b.positions.move(tx.Tx, claimed, b.end); err != nil {
+		return err
+	}
+	if err := b.ids.add(tx.Tx, claimed.row, b.digests[:len(below(b.withID, b.done))]); err != nil {
+		return err
+	}
+	if toHold := below(b.toHold, b.done); len(toHold) > 0 {
+		return b.hold(tx, toHold)
+	}
+	return nil
+}
+
+// below returns those of the sorted indexes that are less than end.
+func below(indexes []int, end int) []int {
+	n, _ := slices.BinarySearch(indexes, end)
+	return indexes[:n]
+}
+
+func (b *batch) hold(tx sqlstore.Shared, indexes []int) error {
+	if err := tx.TakeBack(); err != nil {
+		return err
+	}
+	byLane := map[int64][]*broker.Message{}
+	for _, i := range indexes {
+		byLane[b.lanes[i]] = append(byLane[b.lanes[i]], &b.messages[i])
+	}
+	for _, lane := range slices.Sorted(maps.Keys(byLane)) {
+		messages := byLane[lane]
+		v, convicted := b.verdicts[messages[0].Offset]
+		head, err := b.keys.hold(tx.Tx, b.from, lane, messages, v)
+		switch {
+		case err != nil:
+			return err
+		case head != 0 && convicted:
+			b.parked = append(b.parked, newRow(head, b.from, *messages[0], v, time.Now().UnixMilli(), len(messages)))
+		case head != 0:
+			b.due = true
+		}
+	}
+	return nil
+}

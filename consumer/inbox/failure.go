@@ -1,0 +1,86 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/sqlstore"
+)
+
+// A failure is the error of a transaction in which the handler had run.
+type failure struct {
+	err error
+	// The suspects are the handler's messages from from to to-1. After a failed call they are
+	// that call's. After a failed commit, as by a deferred constraint, they are all.
+	from, to int
+	timedOut bool
+}
+
+func (f *failure) Error() string {
+	if f.timedOut {
+		return "the handler timed out: " + f.err.Error()
+	}
+	return f.err.Error()
+}
+
+func (f *failure) Unwrap() error { return f.err }
+
+// excused reports whether it is a deadlock or a lost connection, which is nobody's fault.
+// A driver also closes its connection when a statement runs out of time.
+func (f *failure) excused() bool {
+	lost := errors.Is(f.err, sqlstore.ErrDisconnected) && !errors.Is(f.err, context.DeadlineExceeded)
+	return !f.timedOut && (lost || errors.Is(f.err, sqlstore.ErrConflict))
+}
+
+// maxExcuses is how many deadlocks or lost connections in a row a message can have by
+// itself. One that causes them would otherwise hold up its partition for ever.
+const maxExcuses = 10
+
+// A suspect is the last message that a failure was narrowed down to.
+type suspect struct {
+	id                int64
+	attempts, excuses int
+}
+
+// convict notes a failure whose only suspect is the message with this id, and reports whether
+// that is to blame. It must have been the first in its transaction, since an earlier one may
+// have spoiled that, and have failed at least minAttempts times.
+func (s *suspect) convict(id int64, f *failure, minAttempts int) bool {
+	if s.id != id {
+		*s = suspect{id: id}
+	}
+	if f.excused() {
+		s.excuses++
+		return f.from == 0 && s.excuses >= maxExcuses
+	}
+	s.attempts++
+	// A second time-out would hold up the partition as long again.
+	return f.timedOut || f.from == 0 && (s.attempts >= minAttempts || consumer.IsPermanent(f.err))
+}
+
+const maxReasonLength = 1000
+
+// verdictOn schedules the next retry of a message that has failed attempts times.
+func (c *Config) verdictOn(f *failure, attempts int) verdict {
+	v := verdict{sqlstore.ToValidText(fmt.Sprintf("%.*s", maxReasonLength, f.Error())), max(attempts, 1), never}
+	if !consumer.IsPermanent(f.err) {
+		pause := doubled(c.Backoff, v.attempts-firstAttempts, c.MaxBackoff)
+		v.due = time.Now().Add(pause - rand.N(pause/5+1)).UnixMilli()
+	}
+	return v
+}
+
+// doubled returns a pause that has doubled some times, up to a limit.
+func doubled(pause time.Duration, times int, limit time.Duration) time.Duration {
+	for ; times > 0; times-- {
+		if pause > limit/2 {
+			return limit
+		}
+		pause *= 2
+	}
+	return min(pause, limit)
+}

@@ -1,0 +1,146 @@
+package inbox
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/matchargs"
+	"github.com/waybill-go/waybill/internal/wait"
+	"github.com/waybill-go/waybill/matchers"
+)
+
+// A Handler applies one message in tx, which other messages may share. It must return
+// every error of tx, and leave the commit and the rollback to the inbox.
+//
+// What it does in tx takes effect once. It can be called several times for a message, also
+// after it has succeeded, so anything else that it does must be safe to repeat. To send a
+// message, use an outbox with tx. The rules of [consumer.Handler] for changing d hold too.
+type Handler = func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error
+
+// A BatchHandler is a Handler for several messages of one topic, in order. A key can occur
+// more than once. If it fails, it gets smaller batches, until one message is alone.
+type BatchHandler = func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error
+
+// Run calls handle for each message of c, which needs a group. It keeps trying through outages
+// of the broker and the database, and retries the parked messages of c's topics. When ctx
+// ends, it lets running handlers drain, closes c and returns nil. It fails if reading does,
+// as with broker.ErrGap. Any number of replicas can run at once.
+func (in *Inbox) Run(ctx context.Context, c *consumer.Consumer, handle Handler) error {
+	if handle == nil {
+		return in.run(ctx, c, nil, 1)
+	}
+	return in.run(ctx, c, func(ctx context.Context, tx *sql.Tx, one []consumer.Delivery) error { return handle(ctx, tx, one[0]) }, 1)
+}
+
+// RunBatch is Run with one call for each transaction, which can save round trips to the database.
+func (in *Inbox) RunBatch(ctx context.Context, c *consumer.Consumer, handle BatchHandler) error {
+	return in.run(ctx, c, handle, in.cfg.MaxBatch)
+}
+
+// A runner is what the partitions and the retrier of one Run share.
+type runner struct {
+	*Inbox
+	group    string
+	handle   BatchHandler
+	callSize int           // the most messages in one call of handle
+	slots    chan struct{} // has an element for each partition's open transaction
+	commits  atomic.Int64  // counts the partitions' transactions
+	outage   outageRule
+	retrier  *retrier
+}
+
+func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHandler, callSize int) error {
+	r := &runner{
+		Inbox: in, group: c.Group(), handle: handle, callSize: callSize,
+		slots: make(chan struct{}, in.cfg.Concurrency), outage: outageRule{off: in.cfg.NoOutageRule},
+	}
+	if err := r.prepare(ctx); err != nil {
+		return in.wrapError("run", errors.Join(err, c.Close(ctx)))
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	handlerCtx, cancelHandlers := wait.Outlast(running, in.cfg.DrainTimeout)
+	defer cancelHandlers()
+
+	r.retrier = newRetrier(r, running.Done())
+	retried := make(chan error, 1)
+	go func() {
+		defer stop()
+		retried <- r.retrier.run(handlerCtx)
+	}()
+	err := c.Streams(running, in.cfg.DrainTimeout, r.readPartition)
+	stop()
+	retryErr, late := wait.For(handlerCtx, retried)
+	if late != nil {
+		retryErr = fmt.Errorf("a retry was still running after the drain time-out of %v; its message stays parked", in.cfg.DrainTimeout)
+	}
+	return in.wrapError("run", errors.Join(err, retryErr))
+}
+
+// prepare checks the arguments, and puts the matcher in front of the handler.
+func (r *runner) prepare(ctx context.Context) error {
+	switch {
+	case r.handle == nil:
+		return errors.New("the handler is nil")
+	case r.group == "":
+		return errors.New("the consumer needs a group, under which its positions are stored")
+	}
+	matcher, handle := r.cfg.Matcher, r.handle
+	args, err := matchargs.Encode(r.cfg.Args, matcher != nil)
+	if err != nil || matcher == nil {
+		return err
+	}
+	r.handle = func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
+		messages := make([]broker.Message, len(batch))
+		for i := range batch {
+			messages[i] = batch[i].Message
+		}
+		hits, err := matcher.Match(ctx, matchers.Request{Messages: messages, Args: args})
+		if err != nil || len(hits) == 0 {
+			return err
+		}
+		for i, hit := range hits {
+			if hit.Err != nil {
+				return &matchers.Error{Message: messages[hit.Index], Err: hit.Err}
+			}
+			batch[i] = consumer.Delivery{Message: messages[hit.Index], Payload: hit.Payload}
+		}
+		return handle(ctx, tx, batch[:len(hits)])
+	}
+	_, err = matcher.Match(ctx, matchers.Request{Args: args}) // without messages, it checks the arguments
+	return err
+}
+
+func (r *runner) reportParked(row Row) {
+	r.cfg.Logger.Warn("message parked", "id", row.ID, "group", row.Group, "message", row.Message.Place(), "reason", row.Reason)
+	if r.cfg.OnParked != nil {
+		r.cfg.OnParked(row)
+	}
+}
+
+// setbackPause is how long to wait after this many failures in a row that no message is to blame for.
+func setbackPause(failures int) time.Duration {
+	return doubled(10*time.Millisecond, failures-1, 5*time.Second)
+}
+
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}
+
+func sleep(unless <-chan struct{}, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-unless:
+	}
+}
