@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -10,25 +9,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/waybill-go/waybill/await"
-	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
-
-// WatchConsumer reports c's lag and the messages that were deleted unread, until stop is called. It
-// asks the broker for the end offsets, so the lag grows even while a handler is stuck.
-func (t *Telemetry) WatchConsumer(c *consumer.Consumer) (stop func()) {
-	return t.watch(func(ctx context.Context, o metric.Observer) error {
-		o.ObserveInt64(t.consumerMissed, c.Health().Missed, metric.WithAttributes(groupKey.String(c.Group())))
-		lags, err := c.Lag(ctx)
-		for _, l := range lags {
-			partition := metric.WithAttributes(
-				groupKey.String(c.Group()), topicKey.String(l.Partition.Topic), partitionKey.String(strconv.Itoa(int(l.Partition.ID))))
-			o.ObserveInt64(t.lag, l.Lag, partition)
-			o.ObserveInt64(t.held, l.Held, partition)
-		}
-		return err
-	}, t.lag, t.held, t.consumerMissed)
-}
 
 // WatchHub reports the number of h's waiters, and the messages that were deleted unread.
 func (t *Telemetry) WatchHub(name string, h *await.Hub) (stop func()) {

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -50,12 +51,15 @@ type Telemetry struct {
 	propagator propagation.TextMapPropagator
 	meter      metric.Meter
 	senders    senderCounts
+	consumers  consumerCounts
 
 	consumerMissed, hubMissed      metric.Int64ObservableCounter
 	sends, unresolvedKeys          metric.Int64ObservableCounter
 	queued                         metric.Int64ObservableUpDownCounter
 	lag, held, waiters, outboxRows metric.Int64ObservableGauge
-	outboxAge                      metric.Float64ObservableGauge
+	deliveries                     metric.Int64ObservableCounter
+	stuck, paused                  metric.Int64ObservableGauge
+	outboxAge, stuckAge            metric.Float64ObservableGauge
 	matcherTime                    metric.Float64Histogram
 	matcherCount, matcherFailure   metric.Int64Counter
 }
@@ -74,9 +78,10 @@ func New(cfg Config) (*Telemetry, error) {
 	m := cfg.MeterProvider.Meter(scope)
 	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, meter: m}
 	t.senders = senderCounts{stopped: map[*sender.Sender]bool{}, released: statsByTopic{}}
+	t.consumers = consumerCounts{watched: map[*consumer.Consumer]bool{}, released: countsByGroup{}}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
-	var errs [13]error
+	var errs [17]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -91,10 +96,16 @@ func New(cfg Config) (*Telemetry, error) {
 	t.held, errs[10] = m.Int64ObservableGauge("waybill.consumer.held", messages, about("The part of the lag that lies behind an open transaction."))
 	t.consumerMissed, errs[11] = m.Int64ObservableCounter("waybill.consumer.missed", messages, about("Offsets that left the log unread."))
 	t.hubMissed, errs[12] = m.Int64ObservableCounter("waybill.hub.missed", messages, about("Offsets that left the log unread."))
+	t.deliveries, errs[13] = m.Int64ObservableCounter("waybill.consumer.messages", messages, about("Messages handled or set aside, and failures that were retried."))
+	t.stuck, errs[14] = m.Int64ObservableGauge("waybill.consumer.stuck", messages, about("Messages whose handler is failing or hasn't returned for long."))
+	t.stuckAge, errs[15] = m.Float64ObservableGauge("waybill.consumer.stuck_age", seconds, about("Time since the first attempt at a partition's oldest stuck message."))
+	t.paused, errs[16] = m.Int64ObservableGauge("waybill.consumer.paused", metric.WithUnit("{partition}"), about("1 if a partition isn't fetched because too much of it is waiting."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
-	if _, err := m.RegisterCallback(t.observeSenders, t.sends, t.queued, t.unresolvedKeys); err != nil {
+	_, sendersErr := m.RegisterCallback(t.observeSenders, t.sends, t.queued, t.unresolvedKeys)
+	_, consumersErr := m.RegisterCallback(t.observeConsumerCounts, t.deliveries, t.consumerMissed)
+	if err := errors.Join(sendersErr, consumersErr); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
 	return t, nil

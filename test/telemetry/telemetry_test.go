@@ -116,12 +116,16 @@ func TestATraceRunsFromEachKindOfSendToTheHandler(t *testing.T) {
 	expect.Equal(t, len(b.ended("process batch")[0].Links()), 3)
 }
 
-// collect returns each metric's value, under its name and its outcome or state.
-func (b *bed) collect() map[string]float64 {
+func (b *bed) collectAll() []metricdata.Metrics {
 	var all metricdata.ResourceMetrics
 	expect.OK(b.T, b.metrics.Collect(b.ctx, &all))
+	return all.ScopeMetrics[0].Metrics
+}
+
+// collect returns each metric's value, under its name and its outcome or state.
+func (b *bed) collect() map[string]float64 {
 	values := map[string]float64{}
-	for _, m := range all.ScopeMetrics[0].Metrics {
+	for _, m := range b.collectAll() {
 		var points []metricdata.DataPoint[int64]
 		switch data := m.Data.(type) {
 		case metricdata.Sum[int64]:
@@ -176,6 +180,8 @@ func TestMetrics(t *testing.T) {
 		"waybill.sender.messages staged": 1, "waybill.sender.queued": 0, "waybill.sender.unresolved_keys": 1,
 		"waybill.consumer.lag": 2, "waybill.hub.waiters": 1, "waybill.matcher.messages": 2, "waybill.matcher.failures": 1,
 		"waybill.consumer.held": 0, "waybill.consumer.missed": 0, "waybill.hub.missed": 0,
+		"waybill.consumer.messages handled": 0, "waybill.consumer.messages retried": 0, "waybill.consumer.messages set aside": 0,
+		"waybill.consumer.stuck": 0, "waybill.consumer.paused": 0,
 		"waybill.outbox.rows pending": 1, "waybill.outbox.rows parked": 0, "waybill.outbox.rows held": 0,
 	})
 	for _, stop := range stops {
