@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -51,7 +52,7 @@ type prober struct {
 func (p *partition) waitOutOutage(ctx context.Context, failed int, f *failure) error {
 	p.pause(ctx, "nearly every message fails, so no more are parked", f)
 	p.read(ctx, 0)
-	sample := p.sample(failed)
+	sample := p.sample(ctx, failed)
 	succeeded, tried := 0, 0
 	for _, i := range sample {
 		switch _, err := p.apply(ctx, probe{p.newBatch(i, i+1)}); {
@@ -75,27 +76,34 @@ func (p *partition) waitOutOutage(ctx context.Context, failed int, f *failure) e
 	return nil
 }
 
-// sample picks waiting messages to probe, each the first of its key: the newest of those
+// sample picks waiting messages to probe, each the next of its key: the newest of those
 // that have arrived since the last time, or else any.
-func (p *partition) sample(failed int) []int {
-	var all, fresh []int
-	seen := map[int64]bool{}
-	for i := range p.waiting {
-		if lane := p.from.lane(&p.waiting[i]); !seen[lane] {
-			seen[lane] = true
-			if i > failed {
-				all = append(all, i)
-			}
+func (p *partition) sample(ctx context.Context, failed int) (indexes []int) {
+	firstOf := map[int64]int{}
+	for i := range slices.Backward(p.waiting) {
+		firstOf[p.from.lane(&p.waiting[i])] = i
+	}
+	var blocked map[int64]bool
+	err := p.query(ctx, func(tx sqlstore.Tx) (err error) {
+		blocked, err = p.keys.blocked(tx, slices.Collect(maps.Keys(firstOf)))
+		return err
+	})
+	if err != nil {
+		return nil // the next transaction reports it
+	}
+	for lane, i := range firstOf {
+		if i > failed && !blocked[lane] {
+			indexes = append(indexes, i)
 		}
 	}
-	if at := slices.IndexFunc(all, func(i int) bool { return p.waiting[i].Offset >= p.prober.probedTo }); at >= 0 {
-		fresh = all[at:]
+	slices.Sort(indexes)
+	if fresh := slices.IndexFunc(indexes, func(i int) bool { return p.waiting[i].Offset >= p.prober.probedTo }); fresh >= 0 {
+		indexes = indexes[fresh:]
 	} else {
-		rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-		fresh = all
+		rand.Shuffle(len(indexes), func(i, j int) { indexes[i], indexes[j] = indexes[j], indexes[i] })
 	}
 	p.prober.probedTo = p.waiting[len(p.waiting)-1].Offset + 1
-	return fresh[max(len(fresh)-outageWindow, 0):]
+	return indexes[max(len(indexes)-outageWindow, 0):]
 }
 
 // A probe is the job that handles one message and rolls back.
@@ -103,7 +111,7 @@ type probe struct{ *batch }
 
 var (
 	errProbePassed = errors.New("the probe has passed")
-	errNotProbed   = errors.New("the message isn't for the handler yet")
+	errNotProbed   = errors.New("the message is a repeat, or its key is blocked")
 )
 
 func (probe) record(_ sqlstore.Shared, _ *revision, handled int) error {

@@ -104,11 +104,9 @@ func (r *retrier) dueKeys(ctx context.Context, query sqlstore.Statement) (keys [
 	r.mu.Lock()
 	sources := maps.Clone(r.sources)
 	r.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, r.maxIdle())
-	defer cancel()
 	for from, stream := range sources {
 		k := dueKey{Inbox: r.Inbox, from: from, stream: stream}
-		err = errors.Join(err, r.store.Read(ctx, func(tx sqlstore.Tx) error {
+		err = errors.Join(err, r.query(ctx, func(tx sqlstore.Tx) error {
 			return tx.ForEachRow([]any{&k.lane, &k.head, &k.attempts, &k.due}, func() { keys = append(keys, new(k)) }, query, from.id, time.Now().UnixMilli())
 		}))
 	}
@@ -178,12 +176,10 @@ func (r *retrier) retryKey(ctx context.Context, k *dueKey) error {
 func (r *retrier) drain(ctx context.Context, k *dueKey, turnEnds time.Time) error {
 	sizer, suspect := newSizer(r.cfg.MaxBatch), suspect{}
 	for !k.unblocked && !isClosed(r.stopping) && (suspect.id != 0 || time.Now().Before(turnEnds)) {
-		readCtx, cancel := context.WithTimeout(ctx, r.maxIdle())
-		err := r.store.Read(readCtx, func(tx sqlstore.Tx) (err error) {
+		err := r.query(ctx, func(tx sqlstore.Tx) (err error) {
 			k.page, err = r.keys.read(tx, k.from.topic, k.lane, 0, sizer.next())
 			return err
 		})
-		cancel()
 		if err != nil || len(k.page) == 0 {
 			return err
 		}

@@ -65,6 +65,13 @@ const batchTime = 100 * time.Millisecond
 // maxIdle is how long the database waits for a silent replica, before it frees its locks.
 func (r *runner) maxIdle() time.Duration { return r.cfg.Timeout + 5*time.Second }
 
+// query runs f in a read-only transaction, which a connection that hangs can't keep open.
+func (r *runner) query(ctx context.Context, f func(sqlstore.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, r.maxIdle())
+	defer cancel()
+	return r.store.Read(ctx, f)
+}
+
 // transact runs a job in a transaction that claims row. If that commits, it updates row and
 // returns how many messages were handled. If a handler had run, an error is a *failure.
 func (r *runner) transact(ctx context.Context, row *revision, j job) (handled int, err error) {
