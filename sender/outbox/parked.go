@@ -100,7 +100,7 @@ func (o *Outbox) Discard(ctx context.Context, ids ...int64) error {
 var errOtherKey = errors.New("the message has another key than the parked row, and would leave that key's order")
 
 // Replace gives a parked row m's Value, Headers and Time, and retries it. It checks m as a
-// send does, and refuses another Key. The row keeps its Route, and the value of its
+// send does. m.Key must be the same or nil. The row keeps its Route, and the value of its
 // IDHeader, so that a consumer which got the original after all drops the replacement.
 //
 // If m has another Topic, this row alone goes there. A damaged row gets a new IDHeader.
@@ -110,14 +110,14 @@ func (o *Outbox) Replace(ctx context.Context, id int64, m broker.Message) error 
 		if damaged != nil {
 			old, route = remainsOf(row, next, m.Key)
 		}
-		if !bytes.Equal(m.Key, old.Key) || (m.Key == nil) != (old.Key == nil) {
+		if m.Key != nil && (old.Key == nil || !bytes.Equal(m.Key, old.Key)) {
 			return 0, nil, errOtherKey
 		}
 		outboxID, ok := old.Header(IDHeader)
 		if !ok {
 			outboxID = []byte(rand.Text())
 		}
-		m.Topic = cmp.Or(m.Topic, old.Topic)
+		m.Topic, m.Key = cmp.Or(m.Topic, old.Topic), old.Key
 		m.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h broker.Header) bool { return h.Key == IDHeader })
 		m.Headers = append(m.Headers, broker.Header{Key: IDHeader, Value: outboxID})
 		if err := o.checkMessage(&m, route, &broker.Destination{Name: row.Destination}); err != nil {

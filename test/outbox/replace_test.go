@@ -53,11 +53,10 @@ func TestAReplacedRowKeepsItsPlaceAndItsID(t *testing.T) {
 		}
 		expect.Is(f, f.box.Replace(f.ctx, heldID, message("a", "a1")), outbox.ErrNotParked)
 		expect.Says(f, f.box.Replace(f.ctx, row.ID, message("b", "a1")), "another key")
-		expect.Says(f, f.box.Replace(f.ctx, row.ID, broker.Message{Value: []byte("a1")}), "another key")
 		expect.Is(f, f.box.Replace(f.ctx, row.ID, message("a", strings.Repeat("-", 1000))), broker.ErrTooLarge)
 		expect.Equal(f, f.parked(), []outbox.Row{row})
 
-		mended := message("a", "a1")
+		mended := broker.Message{Value: []byte("a1")}
 		mended.Headers = []broker.Header{{Key: outbox.IDHeader, Value: []byte("another row's")}, {Key: "by", Value: []byte("hand")}}
 		expect.OK(f, f.box.Replace(f.ctx, row.ID, mended))
 		f.settles(0, 0)
@@ -97,10 +96,9 @@ func TestADamagedRowIsReplacedOnlyUnderItsKey(t *testing.T) {
 		expect.Must(f.db.ExecContext(f.ctx, f.Bind(`UPDATE waybill_outbox SET message = ? WHERE id <> 2`), []byte{1, 2}))(f)
 		f.start(f.broker)
 		f.settles(2, 1)
-		expect.Says(f, f.box.Replace(f.ctx, 1, broker.Message{Value: []byte("-")}), "another key")
 		expect.Says(f, f.box.Replace(f.ctx, 1, message("z", "-")), "another key")
 		expect.Says(f, f.box.Replace(f.ctx, 3, message(key, "-")), "another key")
-		expect.OK(f, f.box.Replace(f.ctx, 1, message(key, key+"0")))
+		expect.OK(f, f.box.Replace(f.ctx, 1, broker.Message{Value: []byte(key + "0")}))
 		expect.OK(f, f.box.Replace(f.ctx, 3, message("z", "z0")))
 		f.settles(0, 0)
 		f.holds(key+"0", key+"1", "z0")
