@@ -12,6 +12,7 @@
 //	main.go          the list of commands, the app that each runs with, and the exit codes
 //	settings.go      the global flags, and the broker and settings that they select
 //	connect.go       opening and closing a broker or a consumer, and time-outs for requests
+//	database.go      --db, and the SQL drivers, which only the command links
 //	flags.go         small groups of flags, such as --topic, --pattern and --group
 //	flags_filter.go  --key, --header, --json-path and --xpath, which select messages
 //	flags_start.go   --from and --last

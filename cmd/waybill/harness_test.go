@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/test/backends"
 	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/pgserver"
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	m.Run()
+	pgserver.ThenClose(m).Run()
 }
 
 // A shell runs the command in a folder of its own, on a broker with a new topic.
@@ -32,6 +33,7 @@ type shell struct {
 	*testing.T
 	dir, url, topic string
 	broker          broker.Broker
+	db              string // for $WAYBILL_DB
 	stdin           string // for the next command
 	stderr          string // of the last one
 }
@@ -59,7 +61,7 @@ func (s *shell) command(line string, more ...string) *exec.Cmd {
 	args := append(strings.Fields(strings.ReplaceAll(line, "$T", s.topic)), more...)
 	cmd := exec.CommandContext(expect.Within(s.T, 2*expect.Patience), expect.Must(os.Executable())(s.T), args...)
 	cache := filepath.Join(s.dir, "cache")
-	cmd.Env = append(os.Environ(), asCommandEnv+"=1", "WAYBILL_BROKER="+s.url, "XDG_CACHE_HOME="+cache, "HOME="+cache, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asCommandEnv+"=1", "WAYBILL_BROKER="+s.url, "WAYBILL_DB="+s.db, "XDG_CACHE_HOME="+cache, "HOME="+cache, "GORACE=atexit_sleep_ms=0")
 	cmd.Dir, cmd.Stdin, s.stdin = s.dir, strings.NewReader(s.stdin), ""
 	return cmd
 }

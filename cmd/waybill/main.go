@@ -36,6 +36,7 @@ type commands struct {
 	Commit  commitCmd  `cmd:"" help:"Commit the rows that consume wrote with --commit manual."`
 	Lag     lagCmd     `cmd:"" help:"Show how far a group is behind."`
 	Redrive redriveCmd `cmd:"" help:"Send dead letters back to where they came from."`
+	Parked  parkedCmd  `cmd:"" help:"List, mend, retry or discard what the inbox and the outbox have parked."`
 	Key     keyCmd     `cmd:"" help:"Print each XML file's key."`
 	Convert convertCmd `cmd:"" help:"Print XML files as JSON."`
 	Matcher matcherCmd `cmd:"" help:"Create and try Wasm matchers."`

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/waybill-go/waybill/internal/jsonline"
+)
+
+// parkedListCmd is "waybill parked list".
+type parkedListCmd struct {
+	parkedFilter
+	formatFlag
+}
+
+// tablePage is how many rows are aligned with each other, and so held in memory.
+const tablePage = 1000
+
+func (c *parkedListCmd) Run(a *app, p *parkedCmd) error {
+	names, err := c.boxes()
+	if err != nil {
+		return err
+	}
+	return p.withBoxes(a, names, func(boxes []*box) error {
+		// This comes first, since a closed pipe ends the list early.
+		if err := mentionDoubts(a, boxes); err != nil {
+			return err
+		}
+		var parked, held int64
+		err := a.buffered(func(a *app) error {
+			page := [][]any{parkedHeader}
+			err := c.each(a, boxes, func(r *parkedRow) error {
+				parked, held = parked+1, held+r.held
+				if c.Format == "jsonl" {
+					return a.printObject(r.writeSummary)
+				}
+				if page = append(page, r.cells()); len(page) < tablePage {
+					return nil
+				}
+				defer func() { page = page[:0] }()
+				return a.printTable(page)
+			})
+			if c.Format == "jsonl" || parked == 0 {
+				return err
+			}
+			return cmp.Or(err, a.printTable(page))
+		})
+		if err == nil {
+			fmt.Fprintf(a.stderr, "%d parked, and %d held behind them.\n", parked, held)
+		}
+		return ignoreClosedPipe(err)
+	})
+}
+
+// buffered calls write with an app whose standard output has a buffer.
+func (a *app) buffered(write func(*app) error) error {
+	out, buffered := bufio.NewWriterSize(a.stdout, 64<<10), *a
+	buffered.stdout = out
+	return cmp.Or(write(&buffered), out.Flush())
+}
+
+// ignoreClosedPipe is for a command that only reads, where "| head" is no failure.
+func ignoreClosedPipe(err error) error {
+	if _, isOutput := errors.AsType[*fs.PathError](err); isOutput && errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}
+
+var parkedHeader = []any{"ID", "AGE", "ATTEMPTS", "HELD", "GROUP/DESTINATION", "TOPIC", "KEY", "REASON"}
+
+func (r *parkedRow) cells() []any {
+	attempts := "-"
+	if r.attempts > 0 {
+		attempts = strconv.Itoa(r.attempts)
+	}
+	reason, _, _ := strings.Cut(r.reason, "\n") // a stack trace may follow
+	return []any{r.id(), age(r.since), attempts, r.held, cmp.Or(r.owner, "-"), shorten(r.message.Topic, 60), keyCell(r.message.Key), shorten(reason, 120)}
+}
+
+// keyCell quotes a key that could be mistaken for another, or for none.
+func keyCell(key []byte) string {
+	if key == nil {
+		return "-"
+	}
+	text := shorten(string(key), 48)
+	if quoted := strconv.Quote(text); text == "" || text == "-" || strings.Contains(text, " ") || len(quoted) != len(text)+2 {
+		return quoted
+	}
+	return text
+}
+
+// shorten cuts text after about limit bytes.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	end := limit
+	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "..."
+}
+
+func age(since time.Time) string {
+	switch d := max(time.Since(since), 0); { // the database's clock may be ahead
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
+}
+
+// writeSummary writes a line of the list, which has all but the message's headers and value.
+func (r *parkedRow) writeSummary(line *jsonline.Encoder) {
+	line.Text("id", r.id().String())
+	line.Text("topic", r.message.Topic)
+	line.Bytes("key", r.message.Key)
+	line.Time("since", r.since)
+	line.Number("held", r.held)
+	line.Text("reason", r.reason)
+	if r.box.outbox != nil {
+		line.Text("destination", r.owner)
+		return
+	}
+	line.Text("group", r.owner)
+	line.Number("partition", int64(r.message.Partition))
+	line.Number("offset", r.message.Offset)
+	line.Number("attempts", int64(r.attempts))
+	line.Time("next_retry", r.nextRetry)
+}
+
+// parkedShowCmd is "waybill parked show". Standard output gets only what replace takes.
+type parkedShowCmd struct {
+	ID    parkedID `arg:"" help:"Such as inbox:12 or outbox:7."`
+	Value bool     `xor:"part" help:"Print only the value, byte for byte."`
+	Held  bool     `xor:"part" help:"Print the messages that wait behind it, in order."`
+}
+
+func (c *parkedShowCmd) Run(a *app, p *parkedCmd) error {
+	return p.withRow(a, c.ID, func(r parkedRow) error {
+		fmt.Fprintln(a.stderr, printable(r.describe()))
+		return ignoreClosedPipe(c.print(a, &r))
+	})
+}
+
+func (c *parkedShowCmd) print(a *app, r *parkedRow) (err error) {
+	switch {
+	case c.Held:
+		return a.buffered(func(a *app) error {
+			for m, err := range r.box.Held(a.ctx, r.number) {
+				if err == nil {
+					err = r.printMessage(a, &m)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	case !c.Value:
+		return r.printMessage(a, &r.message)
+	case r.message.Value == nil:
+		return fmt.Errorf("%s has no value: leave out --value", r.id())
+	case isTerminal(a.stdout):
+		_, err = fmt.Fprintln(a.stdout, printable(string(r.message.Value)))
+	default:
+		_, err = a.stdout.Write(r.message.Value)
+	}
+	return err
+}
+
+func (r *parkedRow) describe() string {
+	text := fmt.Sprintf("%s has waited for %s, and holds %d more.", r.id(), age(r.since), r.held)
+	switch {
+	case r.box.outbox == nil && r.nextRetry.IsZero():
+		text += fmt.Sprintf(" Group %q has tried it %d times, and won't again by itself.", r.owner, r.attempts)
+	case r.box.outbox == nil:
+		text += fmt.Sprintf(" Group %q has tried it %d times, and will again at %s.", r.owner, r.attempts, r.nextRetry.UTC().Format(time.RFC3339))
+	case r.owner != "":
+		text += fmt.Sprintf(" Its destination is %q.", r.owner)
+	}
+	return text + "\nReason: " + strings.ReplaceAll(r.reason, "\n", "\n  ")
+}
