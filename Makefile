@@ -10,12 +10,12 @@ KAFKA_LIBS := $(or $(WAYBILL_TEST_KAFKA_LIBS),$(CURDIR)/.cache/kafka)
 test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
-ABOVE := $(addprefix ./test/,sender outbox consumer await telemetry) ./cmd/... ./examples/...
+ABOVE := $(addprefix ./test/,sender outbox inbox consumer await telemetry) ./cmd/... ./examples/...
 REAL := ./kafka/... ./test/kafka ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 CRATES := wasm/rust wasm/testdata/suite-rust bench/internal/guests/rust
-BENCHES ?= xml wasm send consume outbox kafkago iggy sweep
+BENCHES ?= xml wasm send consume outbox inbox kafkago iggy sweep
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
