@@ -60,6 +60,8 @@ type connectionOps interface {
 	// pairs is a table for a FROM clause, with the integer columns a and b. Its rows are
 	// in one ? argument, as JSON: [[1,2],[3,4]].
 	pairs() string
+	// size is an expression for the length of a SizedBytes column.
+	size(column string) string
 	// now returns the database's time, in milliseconds since 1970.
 	now(tx Tx) (int64, error)
 	// versionLocker returns a function that locks the state table's one row until the

@@ -29,8 +29,8 @@ func (q *mysqlQueue) poll(tx Tx, destinations string, _ *watermark, dest []any, 
 	}
 	for i, name := range names {
 		names[i] = fmt.Sprintf("X'%x'", name)
-		heads = append(heads, fmt.Sprintf(`(SELECT id, %s_size AS size FROM %s%s WHERE destination = %s ORDER BY id LIMIT %d)`,
-			q.SizeColumn, q.Pending, forceIndex(q.layout, q.Pending, "destination"), names[i], q.BatchRows))
+		heads = append(heads, fmt.Sprintf(`(SELECT id, %s AS size FROM %s%s WHERE destination = %s ORDER BY id LIMIT %d)`,
+			mysql{}.size(q.SizeColumn), q.Pending, forceIndex(q.layout, q.Pending, "destination"), names[i], q.BatchRows))
 	}
 	// Only the ids are sorted. MariaDB would turn an EXISTS into a scan of the Held table.
 	return tx.ForEachRow(dest, f, Statement(fmt.Sprintf(`SELECT %[1]s,

@@ -31,13 +31,15 @@ var mysqlTypes = typeNames{
 
 var textDefault = regexp.MustCompile(`DEFAULT ('[^']*')`)
 
+func (mysql) size(column string) string { return column + "_size" }
+
 // mysqlColumns returns the columns that stand for c.
 func mysqlColumns(c Column) []Column {
 	if c.Type == Text { // a blob's default must be an expression
 		c.Constraints = textDefault.ReplaceAllString(c.Constraints, "DEFAULT ($1)")
 	}
 	if c.Type == SizedBytes { // the server reads a whole blob to find its length
-		return []Column{c, {c.Name + "_size", BigInt, "AS (length(" + c.Name + ")) STORED"}}
+		return []Column{c, {mysql{}.size(c.Name), BigInt, "AS (length(" + c.Name + ")) STORED"}}
 	}
 	return []Column{c}
 }

@@ -12,6 +12,8 @@ func (standardSQL) quote(name string) string {
 	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 }
 
+func (standardSQL) size(column string) string { return "length(" + column + ")" }
+
 func (standardSQL) createIndex(i CreateIndex) string {
 	statement := fmt.Sprintf("CREATE INDEX %s ON %s (%s)", i.Name, i.Table, i.Columns)
 	if i.Where != "" {

@@ -94,6 +94,9 @@ func (s *Store) WhereIn(query, column, rest string) Statement {
 // one argument, a JSONList of pairs.
 func (s *Store) Pairs() string { return s.dialect.pairs() }
 
+// Size returns an expression for the length of a SizedBytes column.
+func (s *Store) Size(column string) string { return s.dialect.size(column) }
+
 // Read runs f in a read-only transaction. It takes no lock and doesn't check the version.
 func (s *Store) Read(ctx context.Context, f func(Tx) error) error {
 	return s.transact(ctx, true, f)

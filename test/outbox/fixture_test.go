@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 	databases.Main(m)
 }
 
+// Short names for what most tests use.
 type database = databases.DB
 
 var sqlite, postgres, onEachDatabase = databases.SQLite, databases.PostgreSQL, databases.Each
