@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,15 +8,21 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/discovery"
-	"github.com/waybill-go/waybill/sender"
 )
 
-const (
-	// deadLetterHeader is the one header that a dead letter gains. It comes last.
-	deadLetterHeader  = "waybill-dead-letter"
-	deadLetterVersion = 1
-	maxReasonLength   = 1000
+// deadLetterHeader is on all that we write to a dead-letter topic, and comes last. Its value
+// is JSON with a version: deadLetterInfo for 1, and recordInfo for 2. docs/deadletters.md specifies both.
+const deadLetterHeader = "waybill-dead-letter"
+
+var (
+	// ErrNoLetter means that a message of a dead-letter topic is foreign or damaged.
+	ErrNoLetter = errors.New("no dead letter")
+	// ErrAuxiliary means that a message of a dead-letter topic is a part of a large letter, or
+	// Redrive's record of what it has sent. A reader of letters passes over it.
+	ErrAuxiliary = errors.New("an auxiliary record, and no letter by itself")
+
+	errInParts     = errors.New("stored in parts, which ReadDeadLetter reads")
+	errNewerFormat = errors.New("this release reads versions 1 and 2")
 )
 
 // A DeadLetter is a message that a trigger gave up on.
@@ -30,7 +35,7 @@ type DeadLetter struct {
 	Reason string
 }
 
-// deadLetterInfo is the JSON in the dead-letter header. docs/consuming.md specifies it.
+// deadLetterInfo is the header of an ordinary letter, which has the original's key, value and headers.
 type deadLetterInfo struct {
 	Version   int       `json:"version"`
 	Topic     string    `json:"topic"`
@@ -42,63 +47,67 @@ type deadLetterInfo struct {
 	Reason    string    `json:"reason"`
 }
 
-// ParseDeadLetter unpacks a message read from a dead-letter topic.
+// recordInfo is the header of any other record. One of its pointers is set.
+type recordInfo struct {
+	Version int       `json:"version"`
+	Part    *partInfo `json:"part,omitempty"`
+	Head    *headInfo `json:"head,omitempty"`
+	Done    *doneInfo `json:"done,omitempty"`
+}
+
+func headerOf[T deadLetterInfo | recordInfo](info T) (broker.Header, error) {
+	value, err := json.Marshal(info)
+	return broker.Header{Key: deadLetterHeader, Value: value}, err
+}
+
+// parseRecord returns m's header. For an ordinary letter it has only the version.
+func parseRecord(m *broker.Message) (info recordInfo, err error) {
+	header, found := m.Header(deadLetterHeader)
+	if !found {
+		return info, noLetter(m, "it has no %s header", deadLetterHeader)
+	}
+	err = json.Unmarshal(header, &info)
+	switch {
+	case info.Version > 2:
+		return recordInfo{}, fmt.Errorf("dead letter %s has format version %d, and %w", m.Place(), info.Version, errNewerFormat)
+	case err != nil:
+		return recordInfo{}, noLetter(m, "its header is damaged: %v", err)
+	case info.Version == 1:
+		return recordInfo{Version: 1}, nil
+	case info.Version != 2 || info == recordInfo{Version: 2}:
+		return recordInfo{}, noLetter(m, "its header lacks the fields of version %d", info.Version)
+	}
+	return info, nil
+}
+
+func noLetter(m *broker.Message, format string, args ...any) error {
+	return fmt.Errorf("%s is %w: %s", m.Place(), ErrNoLetter, fmt.Sprintf(format, args...))
+}
+
+// ParseDeadLetter unpacks an ordinary letter. One that didn't fit in the dead-letter topic as
+// it was is an error here, and needs [ReadDeadLetter].
 func ParseDeadLetter(m broker.Message) (DeadLetter, error) {
+	switch info, err := parseRecord(&m); {
+	case err != nil:
+		return DeadLetter{}, err
+	case info.Head != nil:
+		return DeadLetter{}, fmt.Errorf("dead letter %s is %w", m.Place(), errInParts)
+	case info.Version != 1:
+		return DeadLetter{}, fmt.Errorf("%s is %w", m.Place(), ErrAuxiliary)
+	}
 	// A message that was dead-lettered twice has two such headers, and the last is the newest.
 	i := len(m.Headers) - 1
-	for i >= 0 && m.Headers[i].Key != deadLetterHeader {
+	for m.Headers[i].Key != deadLetterHeader {
 		i--
-	}
-	if i < 0 {
-		return DeadLetter{}, fmt.Errorf("%s is no dead letter: it has no %s header", m.Place(), deadLetterHeader)
 	}
 	var o deadLetterInfo
 	if err := json.Unmarshal(m.Headers[i].Value, &o); err != nil {
-		return DeadLetter{}, fmt.Errorf("dead letter %s: %w", m.Place(), err)
+		return DeadLetter{}, noLetter(&m, "its header is damaged: %v", err)
 	}
-	if o.Version != deadLetterVersion {
-		return DeadLetter{}, fmt.Errorf("dead letter %s has format version %d, and this release reads %d", m.Place(), o.Version, deadLetterVersion)
+	if o.Topic == "" {
+		return DeadLetter{}, noLetter(&m, "its header names no topic")
 	}
 	m.Topic, m.Partition, m.Offset, m.Time = o.Topic, o.Partition, o.Offset, o.Timestamp
 	m.Headers = slices.Concat(m.Headers[:i], m.Headers[i+1:])
 	return DeadLetter{m, o.Group, o.Attempts, o.Reason}, nil
-}
-
-// A deadLetterWriter sends the messages that a trigger gives up on to its dead-letter topic.
-type deadLetterWriter struct {
-	consumer *Consumer
-	sender   *sender.Sender
-}
-
-func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLetterWriter, error) {
-	if slices.Contains(c.cfg.Topics, topic) || c.sub.Pattern != nil && c.sub.Pattern.MatchString(topic) {
-		return nil, fmt.Errorf("dead-letter topic %q is also being read, so its messages would fail again for ever", topic)
-	}
-	if _, err := discovery.Require(ctx, c.broker, topic); err != nil {
-		return nil, fmt.Errorf("dead-letter topic: %w", err)
-	}
-	s, err := sender.New(c.broker, sender.Config{Topic: topic, Logger: c.cfg.Logger})
-	return &deadLetterWriter{c, s}, err
-}
-
-// write returns once the dead letters are stored. They get a new timestamp, because with
-// the old one retention could delete them at once.
-func (d *deadLetterWriter) write(ctx context.Context, messages []broker.Message, cause error, attempts int) error {
-	reason := fmt.Sprintf("%.*s", maxReasonLength, errors.Unwrap(cause))
-	letters := make([]sender.Message, len(messages))
-	for i, m := range messages {
-		header, err := json.Marshal(deadLetterInfo{
-			deadLetterVersion, m.Topic, m.Partition, m.Offset, m.Time.UTC(), d.consumer.cfg.Group, attempts, reason,
-		})
-		if err != nil {
-			return fmt.Errorf("dead letter: %w", err)
-		}
-		headers := append(slices.Clip(m.Headers), broker.Header{Key: deadLetterHeader, Value: header})
-		letters[i] = sender.Message{Key: m.Key, Value: m.Value, Headers: headers}
-	}
-	if _, err := d.sender.SendBatch(ctx, letters); err != nil {
-		return fmt.Errorf("dead letter: %w", err)
-	}
-	d.consumer.cfg.Logger.Warn("sent to the dead-letter topic", "error", cause)
-	return nil
 }

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -20,16 +23,59 @@ type RedriveConfig struct {
 	Group string
 	// AcceptGap goes on if letters have left the topic unread, as in Config.
 	AcceptGap bool
+
+	// Select, if set, is asked about each letter that is waiting. Those that it
+	// rejects are left for a later run.
+	Select func(Letter) bool
+	// Edits, if not nil, selects only the letters at these places, and replaces their values and
+	// headers. An edit must have its letter's key, and if it names a topic, its original's place.
+	Edits map[string]broker.Message
+	// OutOfOrder sends a letter although an earlier one of its key isn't selected.
+	// By default it is left, with ErrOutOfOrder.
+	OutOfOrder bool
+	// AllGroups sends the letters unmarked, so that every group of their topic gets them.
+	AllGroups bool
+	// Discard gives the selected letters up: neither this run nor a later one sends them.
+	Discard bool
+	// DryRun, if set, gets each selected letter, and nothing is sent or stored. Its error ends the run.
+	DryRun func(Letter) error
+
 	// Sent, if set, is called for each letter that is stored again.
 	Sent func(DeadLetter, sender.Receipt)
+	// Skipped is called for each selected letter that is left for a later run, and with
+	// ErrNoLetter for each foreign or damaged message. By default they are logged.
+	Skipped func(error)
 }
 
-// Redrive sends dead letters back to the topic and partition that they came
-// from, with their key, value and headers, at least once each. It stops at the
-// end of the topic as it first finds it, so a letter that fails again waits for
-// the next run. It returns how many it has sent.
+// A Letter is a DeadLetter with its place in the dead-letter topic.
+type Letter struct {
+	DeadLetter
+	// Place is "topic/partition@offset".
+	Place string
+	// SetAside is when it was stored there.
+	SetAside time.Time
+
+	offset int64
+}
+
+// ErrOutOfOrder means that a letter wasn't sent back, since it would overtake another.
+var ErrOutOfOrder = errors.New("an earlier letter of its key is still waiting")
+
+// Redrive sends dead letters back to the topic and partition that they came from, at least
+// once each, in order per key, and marked for the group that failed on them. It stops at the
+// end of the topic as it first finds it, so a letter that fails again waits for the next run.
+//
+// It returns how many it has sent, or discarded. A selected letter that can't be sent holds up
+// only the later ones of its key. They are left for a later run, and the error wraps the first cause.
 func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int, err error) {
-	r := redrive{broker: b, cfg: cfg, senders: map[string]*sender.Sender{}}
+	cfg.Group = cmp.Or(cfg.Group, "waybill-redrive")
+	if cfg.Skipped == nil {
+		cfg.Skipped = func(err error) { slog.Warn("not redriven", "error", err) }
+	}
+	r := redrive{
+		broker: b, cfg: cfg, unusedEdits: maps.Clone(cfg.Edits),
+		progress: map[*partitionState]*redriveProgress{}, targets: map[orderKey]*redriveTarget{},
+	}
 	if err := r.run(ctx); err != nil {
 		return r.sent, fmt.Errorf("redrive %q: %w", cfg.Topic, err)
 	}
@@ -38,69 +84,157 @@ func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int,
 
 // A redrive is the state of one call of Redrive.
 type redrive struct {
-	broker  broker.Broker
-	cfg     RedriveConfig
-	senders map[string]*sender.Sender
-	sent    int
+	broker      broker.Broker
+	cfg         RedriveConfig
+	bounds      partitionBounds                      // of the dead-letter topic, at the start
+	progress    map[*partitionState]*redriveProgress // by lease, since another run may have the partition in between
+	targets     map[orderKey]*redriveTarget          // by topic and group alone
+	unusedEdits map[string]broker.Message
+
+	sent, failed int
+	firstFailure error
 }
 
 func (r *redrive) run(ctx context.Context) (err error) {
-	bounds, err := discovery.Require(ctx, r.broker, r.cfg.Topic)
-	if err != nil {
+	if r.bounds, err = discovery.Require(ctx, r.broker, r.cfg.Topic); err != nil {
 		return err
 	}
-	c, err := Open(ctx, r.broker, Config{
-		Topics: []string{r.cfg.Topic}, Group: cmp.Or(r.cfg.Group, "waybill-redrive"), Commit: Manual, AcceptGap: r.cfg.AcceptGap,
-		Batch: Limits{MaxMessages: 1000, Timeout: new(time.Duration(0))},
-	})
-	if err != nil {
-		return err
+	cfg := Config{Topics: []string{r.cfg.Topic}, Group: r.cfg.Group, Commit: Manual, AcceptGap: r.cfg.AcceptGap}
+	if r.cfg.DryRun != nil {
+		cfg.Group, cfg.From = "", groupOffsets(r.cfg.Group)
 	}
-	defer func() { err = errors.Join(err, runWithGrace(ctx, c.Close)) }()
-	for {
-		batch, err := c.Poll(ctx)
-		if err != nil {
-			return err
-		}
+	err = readToEnd(ctx, r.broker, cfg, func(batch *Batch) (bool, error) {
+		byPartition := map[int32][]broker.Message{}
 		for _, m := range batch.Messages {
-			if m.Offset >= bounds[broker.Partition{Topic: m.Topic, ID: m.Partition}].End {
-				continue
-			}
-			// Send one at a time, so that a later letter can't overtake one that fails.
-			if err := r.send(ctx, m); err != nil {
-				return err
-			}
-			if err := batch.Store(m); err != nil {
-				return err
+			if m.Offset < r.bounds[broker.Partition{Topic: m.Topic, ID: m.Partition}].End {
+				byPartition[m.Partition] = append(byPartition[m.Partition], m)
 			}
 		}
-		switch {
-		case batch.Stop == CaughtUp:
-			return nil
-		case len(batch.Messages) == 0:
-			return fmt.Errorf("%w: it stopped delivering before the end of the topic", broker.ErrUnavailable)
+		for _, id := range slices.Sorted(maps.Keys(byPartition)) {
+			if err := r.handle(ctx, batch, byPartition[id]); err != nil {
+				return false, err
+			}
 		}
-	}
-}
-
-func (r *redrive) send(ctx context.Context, m broker.Message) error {
-	letter, err := ParseDeadLetter(m)
-	if err != nil {
+		// Read past the records just written. They would count as lag, and once deleted as a gap.
+		return len(byPartition) > 0 || batch.Stop != CaughtUp, nil
+	})
+	switch {
+	case err != nil:
 		return err
-	}
-	o := &letter.Original
-	if r.senders[o.Topic] == nil {
-		if r.senders[o.Topic], err = sender.New(r.broker, sender.Config{Topic: o.Topic}); err != nil {
-			return fmt.Errorf("dead letter %s: %w", m.Place(), err)
-		}
-	}
-	receipt, err := r.senders[o.Topic].Send(ctx, sender.Message{Key: o.Key, Value: o.Value, Headers: o.Headers, Partition: &o.Partition})
-	if err != nil {
-		return fmt.Errorf("dead letter %s: %w", m.Place(), err)
-	}
-	r.sent++
-	if r.cfg.Sent != nil {
-		r.cfg.Sent(letter, receipt)
+	case len(r.unusedEdits) > 0:
+		return fmt.Errorf("%d edits have no selected letter that is waiting, such as %q", len(r.unusedEdits), slices.Min(slices.Collect(maps.Keys(r.unusedEdits))))
+	case r.failed > 0 && r.cfg.DryRun == nil:
+		return fmt.Errorf("%d left for a later run; the first is %w", r.failed, r.firstFailure)
 	}
 	return nil
+}
+
+// handle sends the selected letters among consecutive messages of one partition, and saves the progress.
+func (r *redrive) handle(ctx context.Context, batch *Batch, messages []broker.Message) error {
+	p, err := r.progressAt(ctx, batch, messages[0])
+	if err != nil {
+		return err
+	}
+	var queue []*Letter
+	for i, m := range messages {
+		if p.isRecorded(m.Offset) {
+			continue
+		}
+		dead, err := ReadDeadLetter(ctx, r.broker, m)
+		switch {
+		case err == nil:
+		case errors.Is(err, ErrAuxiliary):
+			continue
+		case errors.Is(err, ErrNoLetter):
+			p.done = append(p.done, m.Offset)
+			r.cfg.Skipped(err)
+			continue
+		case errors.Is(err, errNewerFormat):
+			r.fail(p, m.Offset, err)
+			continue
+		default:
+			return err
+		}
+		l := &Letter{dead, m.Place(), m.Time, m.Offset}
+		if send, err := r.choose(p, l); err != nil {
+			return err
+		} else if send {
+			queue = append(queue, l)
+		}
+		// Only one letter that was in parts is in memory at a time.
+		if len(queue) > 0 && dead.Original.Size() > m.Size() && i+1 < len(messages) {
+			if err := r.sendAndSave(ctx, p, queue, batch, messages[:i+1]); err != nil {
+				return err
+			}
+			queue = nil
+		}
+	}
+	return r.sendAndSave(ctx, p, queue, batch, messages)
+}
+
+// progressAt returns the progress of m's partition, and loads it if m is the first under its lease.
+func (r *redrive) progressAt(ctx context.Context, batch *Batch, m broker.Message) (p *redriveProgress, err error) {
+	through, err := batch.rangeThrough(m)
+	if p = r.progress[through.partition]; p != nil || err != nil {
+		return p, err
+	}
+	partition := broker.Partition{Topic: m.Topic, ID: m.Partition}
+	p, err = loadProgress(ctx, r.broker, partition, m.Offset, doneInfo{r.cfg.Group, r.bounds[partition].Log.ID})
+	r.progress[through.partition] = p
+	return p, err
+}
+
+// choose reports whether l is to be sent, after applying its edit. Otherwise it has dealt with l.
+func (r *redrive) choose(p *redriveProgress, l *Letter) (send bool, err error) {
+	edit, edited := r.cfg.Edits[l.Place]
+	if r.cfg.Select != nil && !r.cfg.Select(*l) || r.cfg.Edits != nil && !edited {
+		p.leave(l.offset)
+		if !r.cfg.OutOfOrder {
+			p.holdKey(l)
+		}
+		return false, nil
+	}
+	var refusal error
+	if edited {
+		delete(r.unusedEdits, l.Place)
+		refusal = applyEdit(&l.Original, edit)
+	}
+	if refusal == nil && !r.cfg.Discard {
+		refusal = p.checkOrder(l)
+	}
+	switch {
+	case refusal != nil:
+		r.failLetter(p, l, refusal)
+	case r.cfg.Discard && r.cfg.DryRun == nil:
+		p.done = append(p.done, l.offset)
+		r.sent++
+	}
+	if r.cfg.DryRun != nil {
+		return false, r.cfg.DryRun(*l)
+	}
+	return refusal == nil && !r.cfg.Discard, nil
+}
+
+func applyEdit(original *broker.Message, edit broker.Message) error {
+	switch {
+	case edit.Topic != "" && edit.Place() != original.Place():
+		return fmt.Errorf("its edit is of the message %s, and the letter of %s", edit.Place(), original.Place())
+	case !slices.Equal(edit.Key, original.Key):
+		return fmt.Errorf("its edit has the key %.64q, and must keep %.64q, which decides its order", edit.Key, original.Key)
+	}
+	original.Value, original.Headers = edit.Value, edit.Headers
+	return nil
+}
+
+// fail leaves a selected letter for a later run.
+func (r *redrive) fail(p *redriveProgress, offset int64, err error) {
+	p.leave(offset)
+	r.failed++
+	r.firstFailure = cmp.Or(r.firstFailure, err)
+	r.cfg.Skipped(err)
+}
+
+func (r *redrive) failLetter(p *redriveProgress, l *Letter, cause error) {
+	p.holdKey(l)
+	r.fail(p, l.offset, fmt.Errorf("dead letter %s: %w", l.Place, cause))
 }

@@ -21,24 +21,26 @@ func markPrefix(m *broker.Message) []byte {
 	return fmt.Appendf(nil, "1 %08x ", crc32.Update(sum, crc32.IEEETable, m.Value))
 }
 
-// dropOthersRedrives removes, in place, the messages that were sent back for another group.
+// dropOthersRedrives removes, in place, what a redrive has written and not for this consumer: the
+// messages for another group, and its records of progress, which a reader of letters doesn't expect.
 func (c *Consumer) dropOthersRedrives(messages []broker.Message) []broker.Message {
-	if c.cfg.Group == "" {
-		return messages
-	}
 	for i := range messages { // DeleteFunc alone would copy every ordinary message
-		if _, marked := messages[i].Header(redriveHeader); marked {
-			return slices.DeleteFunc(messages, c.redrivenForOther)
+		if len(messages[i].Headers) > 0 && c.passesOver(&messages[i]) {
+			return slices.DeleteFunc(messages, func(m broker.Message) bool { return len(m.Headers) > 0 && c.passesOver(&m) })
 		}
 	}
 	return messages
 }
 
-func (c *Consumer) redrivenForOther(m broker.Message) bool {
-	mark, marked := m.Header(redriveHeader)
-	if !marked {
-		return false
+// passesOver looks only at the last header, where a redrive puts its own. m must have one.
+func (c *Consumer) passesOver(m *broker.Message) bool {
+	switch last := &m.Headers[len(m.Headers)-1]; last.Key {
+	case redriveHeader:
+		group, valid := bytes.CutPrefix(last.Value, markPrefix(m))
+		return valid && c.cfg.Group != "" && string(group) != c.cfg.Group
+	case deadLetterHeader:
+		_, scanning := c.cfg.From.(recordsFrom)
+		return !scanning && bytes.HasPrefix(last.Value, []byte(`{"version":2,"done":`))
 	}
-	group, valid := bytes.CutPrefix(mark, markPrefix(&m))
-	return valid && string(group) != c.cfg.Group
+	return false
 }

@@ -44,13 +44,13 @@ func TestDeadLettersKeepEverythingAndGoBack(t *testing.T) {
 	expect.Eventually(t, "they have failed again", func() bool { return b.committed(1) == 5 })
 	expect.OK(t, run.shutDown())
 	back := testbed.ReadAll(t, b.broker, b.topic)[3]
-	expect.Equal(t, []any{back.Partition, back.Key, back.Value, back.Headers}, []any{bad.Partition, bad.Key, bad.Value, bad.Headers})
+	expect.Equal(t, []any{back.Partition, back.Key, back.Value, back.Headers[:2]}, []any{bad.Partition, bad.Key, bad.Value, bad.Headers})
 	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 2)
 	expect.Equal(t, expect.Must(consumer.Redrive(b.ctx, b.broker, cfg))(t), 0)
-
-	testbed.PutValues(t, b.broker, dead, 0, "stray")
-	_, err := consumer.Redrive(b.ctx, b.broker, cfg)
-	expect.Says(t, err, "@4 is no dead letter")
+	// A letter that went back twice has one mark.
+	for _, m := range testbed.ReadAll(t, b.broker, b.topic)[5:] {
+		expect.Equal(t, slices.IndexFunc(m.Headers, func(h broker.Header) bool { return h.Key == "waybill-redrive" }), len(m.Headers)-1)
+	}
 }
 
 func TestWhatAHandlerEditsReachesNeitherItsRetryNorTheDeadLetter(t *testing.T) {
@@ -103,25 +103,11 @@ func TestANilHandlerIsRefused(t *testing.T) {
 	expect.Says(t, consumer.Once(b.ctx, b.broker, consumer.Config{Topics: []string{b.topic}}, nil), "the handler is nil")
 }
 
-// refusingBroker refuses what is sent to one topic.
-type refusingBroker struct {
-	broker.Wrapper
-	topic string
-}
-
-func (d refusingBroker) Produce(m *broker.Message, route broker.Route, done func(error)) {
-	if m.Topic == d.topic {
-		done(broker.ErrTooLarge)
-	} else {
-		d.Broker.Produce(m, route, done)
-	}
-}
-
 func TestNothingIsCommittedUnlessItsDeadLetterIsStored(t *testing.T) {
 	b := newFixture(t, 1)
 	b.put(0, "a")
 	dead := testbed.Topic(t, b.broker, 1)
-	b.broker = refusingBroker{broker.Wrapper{Broker: b.broker}, dead}
+	b.refusing(func(m *broker.Message) error { return errIf(m.Topic == dead, broker.ErrTooLarge) })
 	fail := func(context.Context, *consumer.Batch) error { return consumer.Permanent(errPoison) }
 	expect.Is(t, b.interval(consumer.Config{}, consumer.Trigger{DeadLetterTopic: dead}, fail).wait(), errPoison, broker.ErrTooLarge)
 	expect.Equal(t, b.committed(0), 0)
@@ -138,7 +124,7 @@ func TestDeadLetterFormatVersion1(t *testing.T) {
 	expect.Equal(t, []any{letter.Original.Place(), letter.Original.Time, len(letter.Original.Headers), letter.Group, letter.Attempts, letter.Reason},
 		[]any{"orders/2@7", time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), 0, "g", 3, "why"})
 
-	m.Headers[0].Value = []byte(`{"version":2}`)
+	m.Headers[0].Value = []byte(`{"version":3}`)
 	_, err := consumer.ParseDeadLetter(m)
-	expect.Says(t, err, "version 2")
+	expect.Says(t, err, "version 3")
 }

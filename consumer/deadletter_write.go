@@ -1,0 +1,80 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/discovery"
+	"github.com/waybill-go/waybill/sender"
+)
+
+const maxReasonLength = 1000
+
+// A deadLetterWriter sends the messages that a trigger gives up on to its dead-letter topic.
+type deadLetterWriter struct {
+	consumer *Consumer
+	topic    string
+}
+
+func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLetterWriter, error) {
+	if slices.Contains(c.cfg.Topics, topic) || c.sub.Pattern != nil && c.sub.Pattern.MatchString(topic) {
+		return nil, fmt.Errorf("dead-letter topic %q is also being read, so its messages would fail again for ever", topic)
+	}
+	if _, err := discovery.Require(ctx, c.broker, topic); err != nil {
+		return nil, fmt.Errorf("dead-letter topic: %w", err)
+	}
+	return &deadLetterWriter{c, topic}, nil
+}
+
+// write returns once the dead letters are stored. They get a new timestamp, because with
+// the old one retention could delete them at once.
+func (d *deadLetterWriter) write(ctx context.Context, messages []broker.Message, cause error, attempts int) error {
+	reason := fmt.Sprintf("%.*s", maxReasonLength, errors.Unwrap(cause))
+	letters := make([]sender.Message, len(messages))
+	for i, m := range messages {
+		header, err := headerOf(deadLetterInfo{1, m.Topic, m.Partition, m.Offset, m.Time.UTC(), d.consumer.cfg.Group, attempts, reason})
+		if err != nil {
+			return fmt.Errorf("dead letter: %w", err)
+		}
+		letters[i] = sender.Message{Key: m.Key, Value: m.Value, Immutable: true, Headers: append(slices.Clip(m.Headers), header)}
+	}
+	if err := d.store(ctx, letters); err != nil {
+		return fmt.Errorf("dead letter: %w", err)
+	}
+	d.consumer.cfg.Logger.Warn("sent to the dead-letter topic", "error", cause)
+	return nil
+}
+
+// store sends the letters in order, and packs those that the topic doesn't take as they are.
+func (d *deadLetterWriter) store(ctx context.Context, letters []sender.Message) error {
+	// With a shared Sender, one handler's refused letter would stop another's of the same key.
+	b := d.consumer.broker
+	s, err := sender.New(b, sender.Config{Topic: d.topic, Logger: d.consumer.cfg.Logger})
+	if err != nil {
+		return err
+	}
+	results, _ := s.SendBatch(ctx, letters)
+	for i, letter := range letters {
+		err := results[i].Err
+		if refused(err) && len(letters) > 1 {
+			_, err = s.Send(ctx, letter) // it may have failed only for another's sake
+		}
+		// A compacted topic refuses a message without a key, with no error of its own kind.
+		if errors.Is(err, broker.ErrTooLarge) || refused(err) && letter.Key == nil {
+			err = storePacked(ctx, b, s, letter)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refused reports whether a send failed for good, and not for an outage or a shutdown.
+func refused(err error) bool {
+	passing := []error{broker.ErrUnavailable, broker.ErrClosed, context.Canceled, context.DeadlineExceeded}
+	return broker.OutcomeOf(err) == broker.NotStored && !slices.ContainsFunc(passing, func(e error) bool { return errors.Is(err, e) })
+}
