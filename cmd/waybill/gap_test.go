@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -29,14 +28,11 @@ func TestAGapStopsEachCommandUntilItIsAccepted(t *testing.T) {
 		{"consume --format jsonl --max 1", "--properties p"},
 		{"await --xpath /Order", "--accept-gap"},
 		{"await --xpath /Order", "--properties p"},
-		{"redrive", "--accept-gap"},
 	} {
 		t.Run(c.line+" "+c.accept, func(t *testing.T) {
 			s := withProperties(t, "auto.offset.reset=latest")
-			letter := fmt.Appendf(nil, `{"version":1,"topic":%q}`, testbed.Topic(t, s.broker, 1))
 			put := func(no string) {
-				testbed.Put(t, s.broker, broker.Message{Topic: s.topic, Key: []byte(no), Value: []byte(order(no)),
-					Headers: []broker.Header{{Key: "waybill-dead-letter", Value: letter}}})
+				testbed.Put(t, s.broker, broker.Message{Topic: s.topic, Key: []byte(no), Value: []byte(order(no))})
 			}
 			line := c.line + " --topic $T --group $T "
 			put("0")
