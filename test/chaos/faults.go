@@ -18,13 +18,15 @@ type target struct {
 
 func newTarget(name string) target { return target{name, wait.NewMutex()} }
 
-// A fault breaks a server, some clients or the log. Its function returns once it has undone that.
+// A fault breaks a server, the database, some clients or the log. Its function returns once it has undone that.
 type fault struct {
 	name        string
 	onNode      func(context.Context, *node, time.Duration) error
 	onClient    func(context.Context, *clientProcess, time.Duration) error
+	onDatabase  func(context.Context, *database, time.Duration) error
 	onLog       *logFault
 	membersOnly bool
+	alone       bool // it strikes one client at a time
 }
 
 var (

@@ -34,7 +34,15 @@ func (t *trial) finish(ctx context.Context, stalled error) (*check.Run, error) {
 	if err := errors.Join(t.orders.readToEnd(ctx, t.broker), t.copies.readToEnd(ctx, t.broker)); err != nil {
 		return nil, errors.Join(stalled, err)
 	}
-	return &check.Run{Orders: t.orders.everStored, Copies: t.copies.everStored, Repartitioned: slices.Contains(t.kinds, addPartitions), Minimum: t.minimum}, stalled
+	run := &check.Run{Orders: t.orders.everStored, Copies: t.copies.everStored, Repartitioned: slices.Contains(t.kinds, addPartitions), Minimum: t.minimum}
+	if t.database != nil {
+		var err error
+		if run.Tables, err = client.Retry(ctx, t.database.tables); err != nil {
+			return nil, errors.Join(stalled, err)
+		}
+		run.Tables.AtLeastOnce, run.Tables.WithoutIDs = !t.transactions, t.inbox.hideIDs == 1
+	}
+	return run, stalled
 }
 
 func (t *trial) restartCrashedClients(ctx context.Context) error {
@@ -60,12 +68,21 @@ func (t *trial) stopClients(ctx context.Context, which func(*clientProcess) bool
 }
 
 // catchUp reads the orders that there are, and waits until every group has committed them,
-// the follower has read them, and no wait's message is among them.
+// the follower has read them, and no wait's message is among them. An outbox must be empty before
+// that, and an inbox after.
 func (t *trial) catchUp(ctx context.Context) error {
+	if t.database != nil {
+		if err := t.waitUntilCaughtUp(ctx, t.database.relayBehind); err != nil {
+			return err
+		}
+	}
 	if err := t.orders.readToEnd(ctx, t.broker); err != nil {
 		return err
 	}
 	return t.waitUntilCaughtUp(ctx, func(ctx context.Context) error {
+		if t.database != nil {
+			return errors.Join(t.groupsBehind(ctx), t.database.stillParked(ctx))
+		}
 		return errors.Join(t.groupsBehind(ctx), t.progress.behind(t.orders.present, t.clientProcess(client.Follower) != nil))
 	})
 }

@@ -23,6 +23,9 @@ func (t *trial) candidates(f *fault) (found []faultTarget) {
 	if f.onLog != nil {
 		return nil
 	}
+	if f.onDatabase != nil {
+		return []faultTarget{{t.database.target, func(ctx context.Context, length time.Duration) error { return f.onDatabase(ctx, t.database, length) }}}
+	}
 	if f.onNode != nil {
 		for _, n := range t.nodes {
 			found = append(found, faultTarget{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
@@ -42,7 +45,7 @@ func (t *trial) candidates(f *fault) (found []faultTarget) {
 	return found
 }
 
-// inject spreads the faults over the messages: each waits for its share to be acknowledged.
+// inject spreads the faults over the messages: each waits for its share to be done.
 func (t *trial) inject(ctx context.Context) error {
 	faults, ctx := errgroup.WithContext(ctx)
 	var active sync.WaitGroup
@@ -51,10 +54,8 @@ func (t *trial) inject(ctx context.Context) error {
 			if err := wait.Sleep(ctx, t.gap); err != nil {
 				return err
 			}
-			for t.progress.stored() < t.messages*(i+1)/t.faults {
-				if err := wait.Sleep(ctx, tick); err != nil {
-					return fmt.Errorf("sending has stalled at %d messages: %w", t.progress.stored(), err)
-				}
+			if err := t.awaitDone(ctx, t.messages*(i+1)/t.faults); err != nil {
+				return err
 			}
 			if s.onLog != nil {
 				active.Wait()
@@ -83,9 +84,32 @@ func (t *trial) inject(ctx context.Context) error {
 	return faults.Wait()
 }
 
+// done is how many messages are acknowledged, or with a database, have taken effect.
+func (t *trial) done() int {
+	if t.database != nil {
+		return int(t.database.applied.Load())
+	}
+	return t.progress.stored()
+}
+
+// awaitDone fails if nothing gets done for catchUpTimeout, which is longer than any fault.
+func (t *trial) awaitDone(ctx context.Context, goal int) error {
+	for done, since := t.done(), time.Now(); done < goal; {
+		if err := wait.Sleep(ctx, tick); err != nil {
+			return fmt.Errorf("at %d messages: %w", done, err)
+		}
+		if now := t.done(); now > done {
+			done, since = now, time.Now()
+		} else if time.Since(since) > catchUpTimeout {
+			return fmt.Errorf("%w, at %d messages", errStalled, done)
+		}
+	}
+	return nil
+}
+
 func (t *trial) recordFault(s scheduledFault, found []string) {
 	text := fmt.Sprintf("%s for %s: %s", s.name, s.length.Round(tick), strings.Join(found, ", "))
 	t.recorder.Record(history.Event{Kind: history.Fault, Text: text})
 	t.injected++
-	t.log.Printf("fault %d, at %d messages: %s", t.injected, t.progress.stored(), text)
+	t.log.Printf("fault %d, at %d messages: %s", t.injected, t.done(), text)
 }

@@ -3,7 +3,8 @@
 //
 // A plan (plan.go) lists clients and faults, and a trial (trial.go) carries it out. The
 // clients are processes of package client, which record what they do in package history.
-// Package check then compares that history with what the topics have held.
+// Package check then compares that history with what the topics have held. The plans from
+// outbox to inbox (inboxplan.go) also have a PostgreSQL (database.go), whose tables are checked.
 package main
 
 import (
@@ -26,6 +27,8 @@ import (
 	"github.com/waybill-go/waybill/test/iggyserver"
 )
 
+const allPlans = "unsafe,safe,careless,log,unfenced,rivals,inbox"
+
 func main() {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	if len(os.Args) == 2 && os.Args[1] == clientArg {
@@ -37,11 +40,11 @@ func main() {
 
 	var c options
 	on := flag.String("on", "", "the backends: kafka, kafkago, iggy, iggy+http (default all, or Kafka's without "+iggyserver.Program+" on PATH)")
-	plans := flag.String("plans", "unsafe,safe,careless,log", "the plans to run on each backend")
+	plans := flag.String("plans", allPlans, "the plans to run on each backend")
 	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
 	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
-	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of acknowledged messages in the safe plan")
-	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan")
+	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan")
+	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan and in the inbox plan")
 	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
 	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
 	flag.Parse()
@@ -75,7 +78,7 @@ func (c options) validate() error {
 	}
 	for _, name := range c.plans {
 		if plansByName[name] == nil {
-			return fmt.Errorf("-plans: unknown plan %q, want unsafe, safe, careless or log", name)
+			return fmt.Errorf("-plans: unknown plan %q, want some of %s", name, allPlans)
 		}
 	}
 	return nil

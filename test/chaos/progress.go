@@ -20,14 +20,18 @@ type progress struct {
 	mu           sync.Mutex
 	reader       *history.Reader
 	acknowledged int
-	open         map[history.ID]string // the waits without a match, and their cursors
-	followed     map[int32]int64       // in each partition, the offset after the last that the follower has read
-	cut          map[history.ID]bool   // the messages that were lost with a tail or a topic
-	unanswered   []history.Event       // the waits whose message is yet to be sent
+	open         map[history.ID]string            // the waits without a match, and their cursors
+	followed     map[int32]int64                  // in each partition, the offset after the last that the follower has read
+	cut          map[history.ID]bool              // the messages that were lost with a tail or a topic
+	unanswered   []history.Event                  // the waits whose message is yet to be sent
+	recordedBy   map[history.Kind]map[string]bool // the clients that have recorded each kind
 }
 
 func newProgress(source io.Reader) *progress {
-	return &progress{reader: history.NewReader(source), open: map[history.ID]string{}, followed: map[int32]int64{}, cut: map[history.ID]bool{}}
+	return &progress{
+		reader: history.NewReader(source), open: map[history.ID]string{}, followed: map[int32]int64{}, cut: map[history.ID]bool{},
+		recordedBy: map[history.Kind]map[string]bool{},
+	}
 }
 
 // with calls f once all that has been recorded is taken in.
@@ -59,6 +63,10 @@ func (p *progress) with(f func()) {
 		case history.Matched, history.Stopped:
 			delete(p.open, e.Wait)
 		default:
+			if p.recordedBy[e.Kind] == nil {
+				p.recordedBy[e.Kind] = map[string]bool{}
+			}
+			p.recordedBy[e.Kind][e.Client] = true
 		}
 	}
 	f()
@@ -67,6 +75,18 @@ func (p *progress) with(f func()) {
 func (p *progress) stored() (n int) {
 	p.with(func() { n = p.acknowledged })
 	return n
+}
+
+// lacks returns an error unless so many clients have recorded each kind of event.
+func (p *progress) lacks(clients map[history.Kind]int) (err error) {
+	p.with(func() {
+		for kind, want := range clients {
+			if got := len(p.recordedBy[kind]); got < want {
+				err = fmt.Errorf("%d clients have recorded %q, want %d", got, kind, want)
+			}
+		}
+	})
+	return err
 }
 
 func (p *progress) waits() (cursors map[history.ID]string) {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/waybill-go/waybill/test/chaos/check"
 )
 
 // secondBackendShare is the part of the messages and faults that the second backend of a server kind gets.
@@ -17,11 +19,19 @@ const secondBackendShare = 4
 type stage struct {
 	plans      []string
 	changesLog bool
+	oneBackend bool // only the first of a server kind that is chosen
 }
 
-var stages = []stage{{plans: []string{"unsafe", "safe"}}, {plans: []string{"careless", "log"}, changesLog: true}}
+var stages = []stage{
+	{plans: []string{"unsafe", "safe"}},
+	{plans: []string{"careless", "log"}, changesLog: true},
+	{plans: []string{"unfenced", "rivals", "inbox"}, oneBackend: true},
+}
 
-var plansByName = map[string]func(*backend, size) plan{"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan}
+var plansByName = map[string]func(*backend, size) plan{
+	"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan,
+	"unfenced": unfencedPlan, "rivals": rivalsPlan, "inbox": inboxPlan,
+}
 
 // options are the command's flags.
 type options struct {
@@ -58,6 +68,9 @@ func (c options) runStage(ctx context.Context, p serverKind, s stage, dir string
 		}
 		share := c.size
 		if i > 0 && len(intersection(p.schemes, c.schemes)) > 1 {
+			if s.oneBackend {
+				break
+			}
 			share.faults = min(max(c.faults/secondBackendShare, len(processFaults)), c.faults)
 			share.messages = max(c.messages*share.faults/c.faults, 1)
 			share.rounds = (c.rounds + 1) / 2
@@ -94,8 +107,8 @@ func (p plan) runAndCheck(ctx context.Context, dir string) (checked bool, err er
 		return true, err
 	}
 	caught := report.Found[p.want]
-	if caught == nil {
-		return true, errors.Join(err, fmt.Errorf("the checker should find %q, and reports only: %s", p.want, report))
+	if caught == nil || report.Found[check.TooLittle] != nil {
+		return true, errors.Join(err, fmt.Errorf("the checker should find %q, and reports: %s", p.want, report))
 	}
 	log.Printf("%s: the checker fails, as it must: %s, %d times", heading, p.want, caught.Cases)
 	return true, err

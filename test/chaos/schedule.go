@@ -28,7 +28,7 @@ func (d *deck) deal(random *rand.Rand, most int) []int {
 	return hand
 }
 
-// schedule follows from the seed alone. Even a short one has every kind of fault strike every client.
+// schedule follows from the seed alone. Without a database, even a short one has every kind of fault strike every client.
 func (p plan) schedule(candidates func(*fault) int) []scheduledFault {
 	random := rand.New(rand.NewPCG(p.seed, 0))
 	kinds, rounds := deck{n: len(p.kinds)}, max(p.faults/len(p.kinds), 1)
@@ -39,7 +39,11 @@ func (p plan) schedule(candidates func(*fault) int) []scheduledFault {
 	scheduled, dealt := make([]scheduledFault, p.faults), map[*fault]int{}
 	for i := range scheduled {
 		f, most := p.kinds[kinds.deal(random, 1)[0]], 1
-		if f.onClient != nil {
+		switch {
+		case f.onClient == nil || f.alone:
+		case p.inbox != nil: // some replicas go on, and take over
+			most = 3
+		default:
 			most = max((targets[f].n+rounds-1)/rounds, 3)
 		}
 		// From well within the time-outs to beyond them all, unless faults come so fast that nothing would get done.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type trial struct {
 	dir, history   string
 	orders, copies *topicCopy
 	broker         broker.Broker // past the faults of the clients' networks
+	database       *database     // nil if the plan has none
+	start          time.Time
 	recorder       *history.Recorder
 	progress       *progress
 	processes      []*clientProcess
@@ -51,7 +54,7 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	t := &trial{
 		plan: p, log: log.New(os.Stderr, p.scheme+" "+p.name+": ", log.Ltime|log.Lmicroseconds|log.Lmsgprefix),
 		dir: dir, history: filepath.Join(dir, "history.jsonl"), groups: map[string]bool{},
-		orders: newTopicCopy(name+"-orders", partitions), copies: newTopicCopy(name+"-copies", p.maxPartitions()),
+		orders: newTopicCopy(name+"-orders", p.firstPartitions()), copies: newTopicCopy(name+"-copies", p.maxPartitions()),
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return report, err
@@ -70,6 +73,23 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 		return report, err
 	}
 	defer func() { t.broker.Close(ctx) }()
+	if p.inbox != nil {
+		if t.database, err = startDatabase(ctx, t.recorder); err != nil {
+			return report, err
+		}
+		var operator sync.WaitGroup
+		operating, stop := context.WithCancel(ctx)
+		operator.Go(func() { t.database.operate(operating) })
+		defer func() {
+			stop()
+			operator.Wait()
+			failed := err != nil || p.want == "" && len(report.Found) > 0
+			if failed {
+				t.log.Print("the database's files are in ", t.database.server.Dir())
+			}
+			t.database.close(failed)
+		}()
+	}
 	defer func() {
 		for _, c := range t.processes {
 			c.kill()
@@ -117,6 +137,7 @@ func (t *trial) connect(ctx context.Context) error {
 }
 
 func (t *trial) startClients(ctx context.Context) error {
+	t.start = time.Now()
 	for i, clientSlot := range t.clients {
 		c := &clientProcess{target: newTarget(fmt.Sprint(clientSlot.role, "-", i)), clientSlot: clientSlot, trial: t}
 		t.processes = append(t.processes, c)
@@ -143,6 +164,12 @@ func (t *trial) spec(c *clientProcess) client.Spec {
 		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
 		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
 	}
+	if t.inbox != nil {
+		s.Database, s.Start, s.HideIDs, s.Unfenced = t.database.server.URL(), t.start, t.inbox.hideIDs, t.inbox.unfenced
+		if t.inbox.rivals {
+			s.Partition = new(int32)
+		}
+	}
 	switch c.role {
 	case client.Hub:
 		s.Waits = t.progress.waits()
@@ -157,7 +184,9 @@ func (t *trial) spec(c *clientProcess) client.Spec {
 func (t *trial) runFaults(ctx context.Context) error {
 	t.startBackground(ctx)
 	err := t.warmUp(ctx)
-	if err == nil {
+	if err == nil && t.faults == 0 {
+		err = t.awaitDone(ctx, t.done()+t.messages)
+	} else if err == nil {
 		err = t.inject(ctx)
 	}
 	return errors.Join(err, t.stopBackground())
@@ -165,6 +194,9 @@ func (t *trial) runFaults(ctx context.Context) error {
 
 // warmUp restarts the hub while all is well, as the faults may do it only when nothing can be stored.
 func (t *trial) warmUp(ctx context.Context) error {
+	if t.inbox != nil {
+		return t.warmUpInbox(ctx)
+	}
 	hub := t.clientProcess(client.Hub)
 	if hub == nil {
 		return nil

@@ -19,6 +19,8 @@ type Run struct {
 	Orders, Copies Log
 	// Repartitioned is whether the number of partitions has changed, so that keys have moved.
 	Repartitioned bool
+	// Tables is set for a run from outbox to inbox.
+	Tables *Tables
 	// Minimum is what the run must have done to count.
 	Minimum Counts
 }
@@ -74,6 +76,9 @@ type checker struct {
 
 // Check reads the events once, in order.
 func Check(run Run) Report {
+	if run.Tables != nil {
+		return checkTables(run)
+	}
 	c := &checker{
 		Run: run, Report: Report{Counts: Counts{}, Found: map[Anomaly]*Finding{}}, messages: map[history.ID]*message{},
 		readers: map[string]*reader{}, passed: map[readerPartition]int{}, position: map[readerPartition]int64{}, waits: map[history.ID]history.Kind{},
@@ -90,11 +95,7 @@ func Check(run Run) Report {
 	c.checkReads()
 	c.checkSkips()
 	c.checkWaits()
-	for count, minimum := range run.Minimum {
-		if c.Counts[count] < minimum {
-			c.addFinding(TooLittle, "%d %s, want %d", c.Counts[count], count, minimum)
-		}
-	}
+	c.checkMinimum(run.Minimum)
 	return c.Report
 }
 

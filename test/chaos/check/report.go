@@ -25,6 +25,8 @@ const (
 	EarlyCommit Anomaly = "commit past unfinished work"
 	FalseGap    Anomaly = "false gap"
 	WrongMatch  Anomaly = "wrong match"
+	Repeated    Anomaly = "repeated effect"
+	LeftParked  Anomaly = "left parked"
 	Crash       Anomaly = "crash"
 	TooLittle   Anomaly = "too little done"
 )
@@ -59,6 +61,16 @@ const (
 	GapsAccepted Count = "gaps accepted"
 	CutGaps      Count = "gaps from cuts"
 	GapWaits     Count = "waits ended by a gap"
+
+	Placed        Count = "events committed"
+	Applied       Count = "events applied"
+	Parked        Count = "parked"
+	Held          Count = "held"
+	Repeats       Count = "repeats in the topic"
+	DatabaseKills Count = "database kills"
+	LostCommits   Count = "commits cut"
+	Fenced        Count = "compare-and-sets failed"
+	Unfenced      Count = "compare-and-sets taken out"
 )
 
 // Counts says how often each thing was done.
@@ -93,6 +105,14 @@ func (r Report) String() string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+func (r Report) checkMinimum(minimum Counts) {
+	for count, least := range minimum {
+		if r.Counts[count] < least {
+			r.addFinding(TooLittle, "%d %s, want %d", r.Counts[count], count, least)
+		}
+	}
 }
 
 func (r Report) addFinding(anomaly Anomaly, format string, args ...any) {

@@ -36,12 +36,13 @@ func (c *checker) outcome(e history.Event) {
 	}
 }
 
+var outcomeCounts = map[history.Kind]Count{
+	history.Done: Acknowledged, history.Failed: Refused, history.RolledBack: RolledBack, history.Unknown: InDoubt, history.Send: InDoubt,
+}
+
 func (c *checker) checkSends() {
-	counts := map[history.Kind]Count{
-		history.Done: Acknowledged, history.Failed: Refused, history.RolledBack: RolledBack, history.Unknown: InDoubt, history.Send: InDoubt,
-	}
 	for id, m := range c.messages {
-		if count, sent := counts[m.outcome]; sent {
+		if count, sent := outcomeCounts[m.outcome]; sent {
 			c.Counts[count]++
 		}
 		if m.stored() {

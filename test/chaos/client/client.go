@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,6 +36,10 @@ const (
 	Copier        Role = "copier"        // an exactly-once transform
 	Follower      Role = "follower"      // Poll without a group
 	Hub           Role = "hub"           // waits that save their cursors
+	Producer      Role = "producer"      // SendIn, in SQL transactions that commit or roll back
+	Relay         Role = "relay"         // the outbox's
+	Inbox         Role = "inbox"         // a message handler on database/sql
+	BatchInbox    Role = "batch-inbox"   // a batch handler on pgx
 )
 
 // GroupID keeps the groups of different runs on one server apart.
@@ -53,6 +58,12 @@ type Spec struct {
 	Rate           float64               // messages a second
 	Batch          int                   // the most messages in one
 	Waits          map[history.ID]string // the cursors of the waits to resume
+
+	Database  string    // its URL, or "" for none
+	Start     time.Time // of the trial
+	Partition *int32    // an inbox reads this one without joining its group
+	HideIDs   byte      // an inbox sees no outbox ids on one order in so many
+	Unfenced  bool      // an inbox's compare-and-set is taken out
 }
 
 const (
@@ -67,6 +78,9 @@ type client struct {
 	next   history.ID
 	round  int // of sending; what it decides happens even in the shortest run
 	slow   atomic.Bool
+
+	db          *sql.DB
+	databaseNet *faultnet.Net // apart from the broker's, so that an owner that has lost its lease can still write
 
 	// The settings of the next consumer.
 	acceptGap bool
@@ -84,7 +98,7 @@ func Run(input io.Reader) error {
 	if err != nil {
 		return err
 	}
-	c := &client{Spec: spec, Recorder: recorder, next: history.FirstID(spec.Writer)}
+	c := &client{Spec: spec, Recorder: recorder, next: history.FirstID(spec.Writer), databaseNet: faultnet.New()}
 	log.Printf("starting as writer %d", spec.Writer)
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -94,6 +108,12 @@ func Run(input io.Reader) error {
 		defer stop()
 		c.followCommands(decoder, network)
 	}()
+	if spec.Database != "" {
+		if c.db, err = c.openDatabase(); err != nil {
+			return err
+		}
+		go c.recordLostCommits(ctx)
+	}
 	c.broker, err = Retry(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) })
 	if err == nil {
 		defer closeAndLog(c.broker)
@@ -111,6 +131,7 @@ func (c *client) runRole(ctx context.Context) error {
 		Plain: c.sendPlain, Async: c.sendAsync, Transactional: c.sendTransactions,
 		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
 		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
+		Producer: c.produce, Relay: c.relay, Inbox: c.runInbox, BatchInbox: c.runInbox,
 	}[c.Role]
 	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
 		return runRole(ctx)

@@ -16,6 +16,9 @@ type recordingBroker struct {
 
 // source is the broker to read from.
 func (c *client) source() broker.Broker {
+	if c.HideIDs > 0 {
+		return idHider{broker.Wrapper{Broker: c.broker}, c.HideIDs}
+	}
 	if c.Gaps == "" || c.Role == Copier { // the checker knows a copier only by its copies
 		return c.broker
 	}

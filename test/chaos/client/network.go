@@ -6,8 +6,10 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/iggy"
+	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/kafka/kafkago"
+	"github.com/waybill-go/waybill/test/chaos/history"
 	"github.com/waybill-go/waybill/test/faultnet"
 )
 
@@ -20,9 +22,14 @@ const (
 	Withhold Command = "withhold" // let requests through, and hold back the replies
 	Slow     Command = "slow"     // handle messages far more slowly than they come
 	Heal     Command = "heal"
+
+	// Cut and Withhold are for the broker, and these for the database.
+	CutDatabase      Command = "cut database"
+	WithholdDatabase Command = "withhold database"
+	CutCommit        Command = "cut commit" // once: close a connection in place of the reply to its commit
 )
 
-// A network carries all of one client's connections.
+// A network carries one client's connections to the broker.
 type network struct{ *faultnet.Net }
 
 func (c *client) followCommands(commands *json.Decoder, n network) {
@@ -34,9 +41,24 @@ func (c *client) followCommands(commands *json.Decoder, n network) {
 			n.Withhold()
 		case Slow:
 			c.slow.Store(true)
+		case CutDatabase:
+			c.databaseNet.Down()
+		case WithholdDatabase:
+			c.databaseNet.Withhold()
+		case CutCommit:
+			c.databaseNet.LoseReplyTo([]byte("commit\x00"))
 		case Heal:
 			n.Heal()
+			c.databaseNet.Heal()
 			c.slow.Store(false)
+		}
+	}
+}
+
+func (c *client) recordLostCommits(ctx context.Context) {
+	for recorded := 0; wait.Sleep(ctx, tick) == nil; {
+		for ; recorded < c.databaseNet.Lost(); recorded++ {
+			c.Record(history.Event{Kind: history.CommitLost})
 		}
 	}
 }

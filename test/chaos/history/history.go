@@ -52,6 +52,14 @@ const (
 	Remade    Kind = "remade"    // the same, with the topic itself
 	Added     Kind = "added"     // the partitions in Offsets are new
 
+	// From outbox to inbox. A producer records only the outcomes of its transactions.
+	Parked         Kind = "parked"          // the inbox has listed the message as parked, for the reason in Text
+	Held           Kind = "held"            // and these behind it
+	Fenced         Kind = "fenced"          // a compare-and-set has failed
+	Unfenced       Kind = "unfenced"        // one was taken out
+	CommitLost     Kind = "commit lost"     // a connection was cut in place of the reply to a commit
+	DatabaseKilled Kind = "database killed" // and it has recovered
+
 	Fault   Kind = "fault"
 	Crashed Kind = "crashed" // a client has ended unasked, or hasn't when asked
 	Torn    Kind = "torn"    // a kill cut a record short

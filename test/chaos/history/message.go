@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,8 @@ const (
 
 const (
 	perWriter = 1_000_000_000
+	perOrder  = 10_000 * perWriter
+	maxOrder  = math.MaxInt64/perOrder - 1
 	keys      = 61
 	rushEvery = 200
 	prefix    = `<Order OrderNo="`
@@ -39,10 +42,21 @@ const (
 func FirstID(writer int) ID { return ID(writer)*perWriter + 1 }
 
 // Writer is who made the ID.
-func (id ID) Writer() int { return int(id / perWriter) }
+func (id ID) Writer() int { return int(id % perOrder / perWriter) }
+
+// Of returns the ID as an event of an order. Orders count from 1, and after the last they start again.
+func (id ID) Of(order int64) ID { return ID((order-1)%maxOrder+1)*perOrder + id }
+
+// Order is the order that the message is an event of, or 0.
+func (id ID) Order() int64 { return int64(id / perOrder) }
 
 // Key is the message's key. All writers share the keys.
-func (id ID) Key() string { return "C" + strconv.Itoa(int(id%keys)) }
+func (id ID) Key() string {
+	if id.Order() > 0 {
+		return "O" + strconv.FormatInt(id.Order(), 10)
+	}
+	return "C" + strconv.Itoa(int(id%keys))
+}
 
 // Rush reports whether the Awaiters are after the message.
 func (id ID) Rush() bool { return id%rushEvery == 1 }
