@@ -21,8 +21,8 @@ import (
 	"github.com/waybill-go/waybill/test/pgserver"
 )
 
-// mendAfter is how long an order stays parked, so that its later events arrive, and faults strike meanwhile.
-const mendAfter = 3 * time.Second
+// maxBacklog is how far the producers may be ahead, so that a slow machine can catch up after the last fault.
+const maxBacklog = 20 * time.Second
 
 // A database is a trial's PostgreSQL, and the run's own way to it, past the faults of the clients' networks.
 type database struct {
@@ -74,15 +74,18 @@ func (d *database) kill(ctx context.Context, length time.Duration) error {
 	return nil
 }
 
-// operate counts the effects and mends the parked orders, until ctx ends. Both fail in an outage.
-func (d *database) operate(ctx context.Context) {
+// operate counts the effects, holds the producers back and mends parked orders, until ctx ends. All fail in an outage.
+func (t *trial) operate(ctx context.Context) {
+	d := t.database
 	for wait.Sleep(ctx, time.Second) == nil {
 		var applied int64
 		if d.pool.QueryRow(ctx, "SELECT coalesce(sum(cardinality(events)), 0) FROM applied").Scan(&applied) == nil {
 			d.applied.Store(applied)
+			tooLong := float64(t.progress.stored()-t.done()) > t.rate(client.Producer)*maxBacklog.Seconds()
+			_, _ = d.pool.Exec(ctx, "UPDATE backlog SET too_long = $1 WHERE too_long <> $1", tooLong)
 		}
 		for row, err := range d.inbox.Parked(ctx) {
-			if err != nil || time.Since(row.Since) < mendAfter || d.mend(ctx, row) != nil {
+			if err != nil || time.Since(row.Since) >= t.inbox.mendAfter && d.mend(ctx, row) != nil {
 				break
 			}
 		}

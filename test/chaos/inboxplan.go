@@ -15,6 +15,8 @@ type inboxSetup struct {
 	hideIDs  byte // of one order in so many, or of none if 0
 	rivals   bool // every inbox reads the topic's one partition, and believes that it owns it
 	unfenced bool
+	// mendAfter is how long an order stays parked, so that its later events arrive, and faults strike meanwhile.
+	mendAfter time.Duration
 	// warmUp is how many clients must have recorded each kind of event before the run goes on.
 	warmUp map[history.Kind]int
 }
@@ -44,9 +46,11 @@ func inboxPlan(b *backend, s size) plan {
 			{client.Inbox, history.Workers}, {client.Inbox, history.Workers},
 			{client.BatchInbox, history.Workers}, {client.BatchInbox, history.Workers},
 		},
-		inbox: &inboxSetup{warmUp: map[history.Kind]int{history.CommitLost: 1}},
+		inbox: &inboxSetup{mendAfter: 3 * time.Second, warmUp: map[history.Kind]int{history.CommitLost: 1}},
 	}
-	p.faults = max(p.faults, len(p.kinds))
+	if p.faults < 2*len(p.kinds) { // a short run has each kind once
+		p.faults = len(p.kinds)
+	}
 	p.minimum = check.Counts{
 		check.Applied: p.messages, check.Faults: p.faults, check.DatabaseKills: p.faults / len(p.kinds),
 		check.RolledBack: 1, check.LostCommits: 1, check.Parked: max(p.messages/2000, 1), check.Held: max(p.messages/2000, 1),

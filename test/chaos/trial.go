@@ -79,7 +79,7 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 		}
 		var operator sync.WaitGroup
 		operating, stop := context.WithCancel(ctx)
-		operator.Go(func() { t.database.operate(operating) })
+		operator.Go(func() { t.operate(operating) })
 		defer func() {
 			stop()
 			operator.Wait()

@@ -16,6 +16,7 @@ import (
 // row's lock, so a row shows every repeat and the order of the commits.
 const Schema = `
 	CREATE SEQUENCE rounds;
+	CREATE TABLE backlog AS SELECT false AS too_long;
 	CREATE TABLE placed (order_no bigint PRIMARY KEY, events bigint[] NOT NULL);
 	CREATE TABLE applied (LIKE placed INCLUDING ALL);
 	CREATE TABLE mended (order_no bigint PRIMARY KEY)`

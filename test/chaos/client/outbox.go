@@ -74,7 +74,10 @@ func (c *client) produce(ctx context.Context) (err error) {
 // when it is due and which orders are open. So they share the orders, and make up for an outage.
 func (p *producer) playRound(ctx context.Context) error {
 	var round int64
-	if err := p.db.QueryRowContext(ctx, "SELECT nextval('rounds')").Scan(&round); err != nil {
+	switch err := p.db.QueryRowContext(ctx, "SELECT nextval('rounds') FROM backlog WHERE NOT too_long").Scan(&round); {
+	case errors.Is(err, sql.ErrNoRows):
+		return wait.Sleep(ctx, tick)
+	case err != nil:
 		return err
 	}
 	due := p.Start.Add(time.Duration(float64(round*eventsPerRound) / p.Rate * float64(time.Second)))
