@@ -20,7 +20,8 @@ type batch struct {
 
 	// Set by prepare.
 	lanes    []int64
-	toHandle []int // indexes of messages, as are the next two
+	blocked  map[int64]bool // the lanes that were blocked before this batch
+	toHandle []int          // indexes of messages, as are the next two
 	toHold   []int
 	withID   []int
 	digests  []digest // of withID
@@ -46,8 +47,8 @@ func (b *batch) prepare(tx sqlstore.Tx) ([]*broker.Message, error) {
 			withID, digests = append(withID, i), append(digests, d)
 		}
 	}
-	blocked, err := b.keys.blocked(tx, b.lanes)
-	if err != nil {
+	var err error
+	if b.blocked, err = b.keys.blocked(tx, b.lanes); err != nil {
 		return nil, err
 	}
 	known, err := b.ids.known(tx, digests)
@@ -55,7 +56,7 @@ func (b *batch) prepare(tx sqlstore.Tx) ([]*broker.Message, error) {
 		return nil, err
 	}
 
-	messages := make([]*broker.Message, 0, len(b.messages))
+	messages, blocked := make([]*broker.Message, 0, len(b.messages)), maps.Clone(b.blocked)
 	for i := range b.messages {
 		if len(withID) > 0 && withID[0] == i {
 			d := digests[0]
@@ -108,17 +109,25 @@ func (b *batch) hold(tx sqlstore.Shared, indexes []int) error {
 		byLane[b.lanes[i]] = append(byLane[b.lanes[i]], &b.messages[i])
 	}
 	for _, lane := range slices.Sorted(maps.Keys(byLane)) {
-		messages := byLane[lane]
-		v, convicted := b.verdicts[messages[0].Offset]
-		head, err := b.keys.hold(tx.Tx, b.from, lane, messages, v)
-		switch {
-		case err != nil:
+		if err := b.holdLane(tx.Tx, lane, byLane[lane]); err != nil {
 			return err
-		case head != 0 && convicted:
-			b.parked = append(b.parked, newRow(head, b.from, *messages[0], v, time.Now().UnixMilli(), len(messages)))
-		case head != 0:
-			b.due = true
 		}
 	}
 	return nil
+}
+
+func (b *batch) holdLane(tx sqlstore.Tx, lane int64, messages []*broker.Message) error {
+	if b.blocked[lane] {
+		if joined, err := b.keys.join(tx, lane, messages); err != nil || joined {
+			return err
+		}
+	}
+	v, convicted := b.verdicts[messages[0].Offset]
+	head, err := b.keys.block(tx, b.from, lane, messages, v)
+	if convicted {
+		b.parked = append(b.parked, newRow(head, b.from, *messages[0], v, time.Now().UnixMilli(), len(messages)))
+	} else {
+		b.due = true
+	}
+	return err
 }

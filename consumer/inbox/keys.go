@@ -24,8 +24,8 @@ type keyTable struct {
 const never = math.MaxInt64
 
 func newKeyTable(s *sqlstore.Store, t tables) keyTable {
-	// With "lane = ?" the planner could walk the primary key, through other keys' messages.
-	const ofLane = ` WHERE lane BETWEEN ? AND ?`
+	// With "lane = ?" the planner could walk the primary key, through other keys' messages, and with BETWEEN MariaDB sorts the whole lane.
+	const ofLane = ` WHERE lane >= ? AND lane <= ?`
 	firstID := `(SELECT id FROM ` + t.held + ofLane + ` ORDER BY lane, id LIMIT 1)`
 	return keyTable{
 		findBlocked: s.WhereIn(`SELECT lane FROM `+t.parked, "lane", ""),
@@ -34,7 +34,7 @@ func newKeyTable(s *sqlstore.Store, t tables) keyTable {
 			VALUES (?, ?, ?, ?, ` + firstID + `, ?, ?, ?, ?, ?)`),
 		insertMessage:  s.Statement(`INSERT INTO ` + t.held + ` (lane, topic_partition, message_offset, revision, message) VALUES (?, ?, ?, 0, ?)`),
 		readHead:       s.Statement(`SELECT head FROM ` + t.parked + ` WHERE lane = ?`),
-		sizes:          s.Statement(`SELECT id, length(message) FROM ` + t.held + ofLane + ` AND id > ? ORDER BY lane, id LIMIT ?`),
+		sizes:          s.Statement(`SELECT id, ` + s.Size("message") + ` FROM ` + t.held + ofLane + ` AND id > ? ORDER BY lane, id LIMIT ?`),
 		page:           s.WhereIn(`SELECT id, topic_partition, message_offset, revision, message FROM `+t.held, "id", ` ORDER BY id`),
 		swap:           s.Statement(`UPDATE ` + t.held + ` SET revision = ? WHERE id = ? AND revision = ?`),
 		deleteHead:     s.Statement(`DELETE FROM ` + t.held + ` WHERE id = ? AND revision = ?`),
@@ -59,21 +59,20 @@ type verdict struct {
 	due      int64
 }
 
-// hold stores messages behind those that their lane has. If it had none, the first is parked,
-// or without a verdict is due at once, and hold returns its id. Otherwise it returns 0.
-func (t keyTable) hold(tx sqlstore.Tx, from source, lane int64, messages []*broker.Message, v verdict) (head int64, err error) {
+// join stores messages behind those of a lane, if that is still blocked.
+func (t keyTable) join(tx sqlstore.Tx, lane int64, messages []*broker.Message) (blocked bool, err error) {
 	// Lock the key first, so that its messages get their ids in the order of their commits.
-	grown, err := tx.Change(t.grow, len(messages), lane)
-	if err != nil {
+	if grown, err := tx.Change(t.grow, len(messages), lane); err != nil || grown == 0 {
+		return false, err
+	}
+	return true, t.insert(tx, lane, messages)
+}
+
+// block stores the first messages of a lane, and returns the id of its head. That is parked,
+// or without a verdict is due at once.
+func (t keyTable) block(tx sqlstore.Tx, from source, lane int64, messages []*broker.Message, v verdict) (head int64, err error) {
+	if err := t.insert(tx, lane, messages); err != nil {
 		return 0, err
-	}
-	for _, m := range messages {
-		if err := tx.Exec(t.insertMessage, lane, m.Partition, m.Offset, sqlstore.EncodeMessage(m, broker.Route{})); err != nil {
-			return 0, err
-		}
-	}
-	if grown > 0 {
-		return 0, nil
 	}
 	// The insert finds the head itself. On MySQL a query would see messages that a retry has just removed.
 	now := time.Now().UnixMilli()
@@ -83,6 +82,15 @@ func (t keyTable) hold(tx sqlstore.Tx, from source, lane int64, messages []*brok
 		err = tx.QueryRow(t.readHead, lane).Scan(&head)
 	}
 	return head, err
+}
+
+func (t keyTable) insert(tx sqlstore.Tx, lane int64, messages []*broker.Message) error {
+	for _, m := range messages {
+		if err := tx.Exec(t.insertMessage, lane, m.Partition, m.Offset, sqlstore.EncodeMessage(m, broker.Route{})); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A storedMessage is a parked or held message. Its revision's row is its id.

@@ -68,7 +68,7 @@ func (t tables) layout() sqlstore.Layout {
 				Name:    t.held,
 				Columns: []sqlstore.Column{
 					{Name: "id", Type: sqlstore.SerialKey}, required("lane", bigint),
-					required("topic_partition", integer), required("message_offset", bigint), required("revision", bigint), required("message", sqlstore.Bytes),
+					required("topic_partition", integer), required("message_offset", bigint), required("revision", bigint), required("message", sqlstore.SizedBytes),
 				},
 			},
 			sqlstore.CreateIndex{Name: t.names.Index("_held_lane"), Table: t.held, Columns: "lane, id"},
