@@ -43,7 +43,7 @@ func compareHotKey(b broker.Broker, peer *parallelConsumer) {
 	l := newLoad(b, shape{size: 200, hotEvery: 19}, 3)
 	defer l.remove()
 	ratio.Compare(work, ratio.Target{Time: 1}, l.realtime(concurrency, wait),
-		peer.side(l, wait, tuning{concurrency: concurrency, batch: 1, buffer: 10_000}))
+		peer.side(l, wait, tuning{concurrency: concurrency, batch: 1, buffer: 5000}))
 }
 
 // compareEmpty gives the peer a shorter load, so that both sides take a second or more.
@@ -52,11 +52,12 @@ func compareEmpty(b broker.Broker, peer *parallelConsumer) {
 	if !ratio.Wanted(work) {
 		return
 	}
-	long, short := newLoad(b, shape{size: 200}, 400), newLoad(b, shape{size: 200}, 60)
+	long, short := newLoad(b, shape{size: 200}, 400), newLoad(b, shape{size: 200}, 40)
 	defer long.remove()
 	defer short.remove()
 	ratio.Compare(work, ratio.Target{Speed: 8}, long.realtime(16, 0),
-		peer.side(short, 0, tuning{concurrency: 2, batch: 1, buffer: 10_000}))
+		peer.side(short, 0, tuning{concurrency: 16, batch: 1, buffer: 10_000}),
+		peer.side(short, 0, tuning{concurrency: 2, batch: 100, buffer: 10_000}))
 }
 
 func (l *load) realtime(concurrency int, wait time.Duration) ratio.Side {

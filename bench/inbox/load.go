@@ -2,16 +2,19 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/waybill-go/waybill/bench/internal/orders"
 	"github.com/waybill-go/waybill/bench/internal/rig"
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/sender/outbox"
 )
 
 const (
@@ -26,6 +29,8 @@ type shape struct {
 	size int
 	// hotEvery, if set, puts a message of hotKey before each so many of the others.
 	hotEvery int
+	// ids gives each message the header that the outbox would.
+	ids bool
 }
 
 // A load is a topic in which the ordinary keys take turns. A turn of them all is a lap.
@@ -64,10 +69,14 @@ func (l *load) extend(laps int) {
 func (l *load) send(fill func(send func(key, seq int))) {
 	s := rig.Must(sender.New(l.broker, sender.Config{Topic: l.topic}))
 	m := sender.Message{Value: make([]byte, l.size)}
+	copy(m.Value, orders.Sterling(l.size, "Y0000000"))
 	fill(func(key, seq int) {
 		m.Key = fmt.Appendf(m.Key[:0], "Y%07d", key)
 		binary.BigEndian.PutUint32(m.Value, uint32(key))
 		binary.BigEndian.PutUint32(m.Value[4:], uint32(seq))
+		if l.ids {
+			m.Headers = []broker.Header{{Key: outbox.IDHeader, Value: []byte(rand.Text())}}
+		}
 		rig.OK(s.SendAsync(ctx, m, nil))
 	})
 	rig.OK(s.Close(ctx))
@@ -100,6 +109,15 @@ func (w *stopwatch) begin() { w.once.Do(func() { w.start = time.Now() }) }
 func (w *stopwatch) end(key, seq int32) {
 	if seq == w.laps && key < keys && w.finished.Add(1) == keys {
 		close(w.done)
+	}
+}
+
+// handling is begin and end for a handler whose effect is then awaited in the database.
+// It may be called again for a message, so the wait may end early, but never late.
+func (w *stopwatch) handling(value []byte) {
+	if key, seq := decode(value); key < keys {
+		w.begin()
+		w.end(key, seq)
 	}
 }
 

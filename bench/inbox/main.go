@@ -1,5 +1,12 @@
 // Command inbox times handlers in key order and exactly-once effects, on real Kafka
 // and PostgreSQL, beside their peers.
+//
+//	load.go      the topics, and the clock that every side uses
+//	handlers.go  Realtime by key; parallel.go and parallel/ are its peer
+//	stuck.go     memory, with one key failing
+//	effects.go   the inbox's rows and handlers; usual.go is their peer
+//	site.go      the table that the effects go to, and its check
+//	parked.go    the inbox with 100,000 keys parked
 package main
 
 import (
@@ -28,4 +35,9 @@ func main() {
 	compareEmpty(b, peer)
 	peer.stop()
 	measureStuck(b)
+
+	postgres := new(rig.Postgres)
+	defer postgres.Close()
+	compareEffects(b, postgres)
+	compareParked(b, postgres)
 }

@@ -21,9 +21,6 @@ const (
 	peerJars   = "../.cache/parallel-consumer-0.5.3.3"
 )
 
-// warmUps is how many rounds the JVM runs for a row, before the one that warms up every side.
-const warmUps = 2
-
 // A tuning is parallel-consumer's maxConcurrency, batchSize and messageBufferSize.
 type tuning struct{ concurrency, batch, buffer int }
 
@@ -48,10 +45,8 @@ func (p *parallelConsumer) side(l *load, wait time.Duration, t tuning) ratio.Sid
 		ns, err := strconv.ParseFloat(p.replies.Text(), 64)
 		return ns / float64(l.laps*keys), err
 	}
-	for range warmUps {
-		rig.Must(round())
-	}
-	return ratio.Side{Name: "parallel-consumer", Run: round}
+	rig.Must(round()) // the JVM gets this warm-up beside the one that every side has
+	return ratio.Side{Name: fmt.Sprint("parallel-consumer, batch ", t.batch), Run: round}
 }
 
 func (p *parallelConsumer) start() error {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,7 +20,6 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
-	"github.com/waybill-go/waybill/test/pgserver"
 )
 
 // distinctKeys is how many orders the messages are about.
@@ -32,12 +30,8 @@ var ctx = context.Background()
 func main() {
 	b := rig.Broker()
 	defer b.Close(ctx)
-	url := os.Getenv(pgserver.Env)
-	if url == "" {
-		server := rig.Must(pgserver.Start(ctx))
-		defer server.Close()
-		url = server.URL()
-	}
+	postgres := new(rig.Postgres)
+	defer postgres.Close()
 
 	for _, row := range []struct {
 		size, messages int
@@ -51,7 +45,7 @@ func main() {
 		if !ratio.Wanted(work) {
 			continue
 		}
-		l := load{broker: b, url: url, count: row.messages}
+		l := load{broker: b, postgres: postgres, count: row.messages}
 		for i := range distinctKeys {
 			key := fmt.Sprintf("Y%07d", i)
 			l.orders = append(l.orders, sender.Message{Key: []byte(key), Value: orders.Sterling(row.size, key)})
@@ -65,10 +59,10 @@ func main() {
 
 // A load is a backlog to drain.
 type load struct {
-	broker broker.Broker
-	url    string
-	orders []sender.Message
-	count  int
+	broker   broker.Broker
+	postgres *rig.Postgres
+	orders   []sender.Message
+	count    int
 }
 
 // A contender is one side's outbox, with its tables made.
@@ -87,12 +81,8 @@ func (l load) side(name string, open opener) ratio.Side {
 	return ratio.Side{Name: name, Run: func() (float64, error) {
 		topic, remove := rig.Topic(l.broker)
 		defer remove()
-		cfg, schema := rig.Must(pgxpool.ParseConfig(l.url)), pgx.Identifier{rig.Name()}.Sanitize()
-		cfg.ConnConfig.RuntimeParams["search_path"] = schema
-		pool := rig.Must(pgxpool.NewWithConfig(ctx, cfg))
-		defer pool.Close()
-		rig.Must(pool.Exec(ctx, "CREATE SCHEMA "+schema))
-		defer func() { rig.Must(pool.Exec(ctx, "DROP SCHEMA "+schema+" CASCADE")) }()
+		pool, drop := l.postgres.Schema(4)
+		defer drop()
 
 		c := open(pool, topic)
 		rig.OK(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) (err error) {

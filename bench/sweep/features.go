@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,7 +69,7 @@ func (c *cell) sendInTransactions() int {
 
 // outbox inserts a quarter of the count into SQLite, and relays it.
 func (c *cell) outbox() int {
-	db := rig.Must(sql.Open("sqlite", filepath.Join(c.dir, c.topic)+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)"))
+	db := openSQLite(filepath.Join(c.dir, c.topic))
 	defer db.Close()
 	box, s, n := rig.Must(outbox.Setup(ctx, db, outbox.Config{Dialect: outbox.SQLite})), c.sender(nil), c.count/4
 	tx := rig.Must(db.Begin())

@@ -85,6 +85,7 @@ func main() {
 			}
 		}
 	}
+	sweepInbox(dir)
 }
 
 func row(label string, c *cell) {
