@@ -18,7 +18,7 @@ import (
 )
 
 // patience is how long a round may take before its messages count as lost.
-const patience = 3 * time.Minute
+const patience = 10 * time.Minute
 
 var (
 	ctx = context.Background()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/waybill-go/waybill/bench/internal/ratio"
 	"github.com/waybill-go/waybill/bench/internal/rig"
@@ -60,7 +61,9 @@ func compareParked(b broker.Broker, postgres *rig.Postgres) {
 	defer parked.drop()
 	defer control.drop()
 	rig.Must(control.catchUp(l, perMessage(inbox.Config{}, eachOr(nil))))
+	start := time.Now()
 	rig.Must(parked.catchUp(l, perMessage(inbox.Config{NoOutageRule: true}, eachOr(errFailing))))
+	fmt.Printf("  parking them took %.0f s\n", time.Since(start).Seconds())
 
 	for i, row := range []struct {
 		laps  int
