@@ -82,7 +82,7 @@ func openSQLite(path string) (database, error) {
 
 // openServer takes the password out of the URL before a driver sees it, since their errors quote what they can't parse.
 func openServer(address string, open func(u *url.URL, password string) (database, error)) (database, error) {
-	malformed := usage("the database's URL isn't scheme://user:password@host:port/database?setting=value: percent-encode any of @ : / ? # %% in the password")
+	malformed := usage("the database's URL isn't scheme://user:password@host:port/database?setting=value: percent-encode any of @ : / ? # %% in the user and the password")
 	u, err := url.Parse(address)
 	// An unencoded / ? or # in a password ends the host early, and leaves the rest where errors show it.
 	if err != nil || u.Opaque != "" || strings.Contains(u.EscapedPath()+u.RawQuery, "@") || strings.Contains(address, "#") || strings.ContainsAny(u.Path, "&=") {

@@ -86,6 +86,21 @@ func TestASQLitePathIsTakenAsItIsAndCreatesNothing(t *testing.T) {
 	expect.Equal(t, len(expect.Must(os.ReadDir(dir))(t)), 1)
 }
 
+func TestTheFormsOfAServersURLAreTaken(t *testing.T) {
+	for address, open := range map[string]func(*url.URL, string) (database, error){
+		"postgres://u:p%40%2F@127.0.0.1:1,127.0.0.1:2/db": openPostgres,
+		"postgresql://u:p%40%2F@/db?host=/run/none":       openPostgres,
+		"mysql://u:p%40%2F@[::1]:1/db?tls=true":           openMySQL,
+		"mariadb:///db?socket=/run/none&password=p%40/":   openMySQL,
+	} {
+		db := expect.Must(openServer(address, func(u *url.URL, password string) (database, error) {
+			expect.Equal(t, password, "p@/")
+			return open(u, password)
+		}))(t)
+		expect.OK(t, db.Close()) // it hasn't connected
+	}
+}
+
 func TestNoErrorQuotesADatabasesPassword(t *testing.T) {
 	server := expect.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer server.Close()

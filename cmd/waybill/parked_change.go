@@ -145,12 +145,11 @@ func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 		if r.isDamaged() && (c.Value || m.Value == nil) {
 			return fmt.Errorf("%s is damaged: give the whole message as JSON, with its key and value", c.ID)
 		}
-		if c.Value {
-			value := m.Value
-			m = r.message
-			m.Value = value
-		} else if err := c.checkIsFor(&r, &m); err != nil {
+		if err := c.checkIsFor(&r, &m); err != nil {
 			return withFileName(c.File, err)
+		}
+		if c.Value {
+			m.Headers, m.Time = r.message.Headers, r.message.Time
 		}
 		m.Topic = cmp.Or(c.Topic, r.message.Topic)
 		if len(m.Headers) == 0 && slices.ContainsFunc(r.message.Headers, func(h broker.Header) bool { return h.Key != outbox.IDHeader }) {
@@ -184,6 +183,14 @@ func (c *parkedReplaceCmd) read(a *app) (m broker.Message, err error) {
 
 // checkIsFor refuses the file of another row, and edits that would be ignored. The box checks the key.
 func (c *parkedReplaceCmd) checkIsFor(r *parkedRow, m *broker.Message) error {
+	if c.Value {
+		var row broker.Message
+		_ = table.ReadJSONL(bytes.NewReader(m.Value), func(_ int, first broker.Message) error { row = first; return io.EOF }) // most values are no row
+		if row.Topic == r.message.Topic {
+			return errors.New("it is a whole message as show prints it: leave out --value")
+		}
+		return nil
+	}
 	fileID, fileHasID := m.Header(outbox.IDHeader)
 	rowID, rowHasID := r.message.Header(outbox.IDHeader)
 	switch otherTopic := m.Topic != "" && m.Topic != r.message.Topic && m.Topic != c.Topic; {

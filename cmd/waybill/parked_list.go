@@ -186,9 +186,9 @@ func (r *parkedRow) describe() string {
 	text := fmt.Sprintf("%s has waited for %s, and holds %d more.", r.id(), age(r.since), r.held)
 	switch {
 	case r.box.outbox == nil && r.nextRetry.IsZero():
-		text += fmt.Sprintf(" Group %q has tried it %d times, and won't again by itself.", r.owner, r.attempts)
+		text += fmt.Sprintf(" Attempts by group %q: %d, and no more without a retry.", r.owner, r.attempts)
 	case r.box.outbox == nil:
-		text += fmt.Sprintf(" Group %q has tried it %d times, and will again at %s.", r.owner, r.attempts, r.nextRetry.UTC().Format(time.RFC3339))
+		text += fmt.Sprintf(" Attempts by group %q: %d, and the next at %s.", r.owner, r.attempts, r.nextRetry.UTC().Format(time.RFC3339))
 	case r.owner != "":
 		text += fmt.Sprintf(" Its destination is %q.", r.owner)
 	}

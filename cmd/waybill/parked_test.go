@@ -198,6 +198,7 @@ func TestAMistakeChangesNothing(t *testing.T) {
 		"replace outbox:4 x":                       "another message",
 		"replace outbox:2 twice":                   "2 messages",
 		"replace outbox:2 --value empty":           "it is empty",
+		"replace outbox:2 --value x":               "leave out --value",
 		"replace outbox:2 topic":                   "add --topic",
 		"replace outbox:2 key":                     "another key",
 		"replace outbox:2 partition":               "can't be changed",
