@@ -12,7 +12,6 @@ type segment struct {
 	messages  []broker.Message
 	payloads  [][]byte // one for each message, if a trigger's matcher picked them
 	next      int64    // the offset after the segment, which may end in offsets without a message
-	bytes     int64    // its share of Realtime's memory limit, while it is queued for a worker
 }
 
 // skip removes the first n messages. They need no work, so a commit may pass them.

@@ -64,6 +64,9 @@ func (c *Consumer) handleGap(gap broker.Gap) {
 			// The old log is gone, so a restarted consumer wouldn't see this gap. Report it
 			// at once, and not after the buffered messages.
 			c.buffer = nil
+			if c.feed != nil {
+				c.feed.stop(missed)
+			}
 		}
 		c.fatalErr = cmp.Or[error](c.fatalErr, missed)
 		c.monitor.RecordStop(missed)

@@ -12,6 +12,9 @@ import (
 // A Handler processes one message for [Consumer.Realtime]. If it returns nil, the
 // message is finished. If it fails or panics, it is called again as [Trigger.Retry] says.
 //
+// ctx ends with the cause [broker.ErrRevoked] when the partition is revoked. Stop then, since
+// its next owner starts on the same message.
+//
 // Each attempt gets its own copy of the Delivery and of its Headers slice, and may change
 // those. It must not write to the bytes of the key, the value or a header's value.
 //
@@ -41,12 +44,6 @@ type Delivery struct {
 var errNilHandler = errors.New("consumer: the handler is nil")
 
 // forAttempt returns a copy that a handler may edit. Retries and dead letters need the original.
-func (d Delivery) forAttempt() Delivery {
-	d.Headers = slices.Clone(d.Headers)
-	return d
-}
-
-// forAttempt is Delivery.forAttempt for a batch.
 func (b *Batch) forAttempt() *Batch {
 	attempt := *b
 	attempt.Messages, attempt.Payloads, attempt.Ends = slices.Clone(b.Messages), slices.Clone(b.Payloads), maps.Clone(b.Ends)

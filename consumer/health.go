@@ -26,6 +26,15 @@ type triggerHealth struct {
 
 func (t *triggerHealth) describeWith(describe func(*broker.Health)) { t.describe.Store(&describe) }
 
+// watch lists a message in Health.Stuck if it has failed, or once it has run for long.
+func (t *triggerHealth) watch(stuck broker.Stuck) {
+	t.describeWith(func(h *broker.Health) {
+		if stuck.Err != nil || time.Since(stuck.Since) >= slowHandler {
+			h.Stuck = append(h.Stuck, stuck)
+		}
+	})
+}
+
 // Health says how reading is going. It changes only while something reads.
 func (c *Consumer) Health() broker.Health {
 	h, t := c.monitor.Health(), &c.health
@@ -48,4 +57,31 @@ func (c *Consumer) Health() broker.Health {
 // stuckAt returns the entry of Health.Stuck for a message whose first attempt is running.
 func stuckAt(m *broker.Message, since time.Time) broker.Stuck {
 	return broker.Stuck{Partition: broker.Partition{Topic: m.Topic, ID: m.Partition}, Offset: m.Offset, Key: m.Key, Since: since, Attempts: 1}
+}
+
+// describe adds the scheduler's part to h.
+func (s *scheduler) describe(h *broker.Health) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for _, w := range s.workers {
+		h.Handled += w.handled.Load()
+		m, t := w.current.Load(), w.turn
+		if m == nil || now.Sub(t.began) < slowHandler || t.queue.failure != nil && !t.first.over() {
+			continue
+		}
+		stuck := stuckAt(m, t.began)
+		stuck.Waiting = t.queue.length - 1
+		for j := t.first; j != t.last && j.run.pending.Load()&j.bit == 0; j = j.next {
+			stuck.Waiting--
+		}
+		h.Stuck = append(h.Stuck, stuck)
+	}
+	for q, f := range s.failing {
+		if c := f.job.run.content.Load(); c != nil && !f.job.over() {
+			stuck := stuckAt(&c.messages[c.index(f.job.bit)], f.since)
+			stuck.Attempts, stuck.Err, stuck.Waiting = f.attempts, f.err, q.length-1
+			h.Stuck = append(h.Stuck, stuck)
+		}
+	}
 }

@@ -13,7 +13,8 @@ import (
 // Interval polls one batch at once and then every Trigger.Every. It calls handle unless
 // the batch is empty, and commits if that succeeds. Calls never overlap. With a matcher,
 // the batch limits count matches. A batch is retried or dead-lettered as a whole.
-// Interval ends as Realtime does.
+// The handler's context ends with the cause [broker.ErrRevoked] when all of the batch's
+// partitions are revoked. Interval ends as Realtime does.
 //
 // What doesn't fit in a batch waits for the next tick, so Config.Batch must allow
 // more than arrives in one period. The defaults allow 10 messages a minute.
@@ -46,17 +47,48 @@ func (r *triggerRunner) handleOneBatch(handle BatchHandler) error {
 	if err != nil {
 		return err
 	}
-	if len(batch.Messages) > 0 {
-		// Keep retrying while any of the batch's partitions is still assigned to us.
-		stillOwned := func() bool {
-			return slices.ContainsFunc(batch.ranges, func(r offsetRange) bool { return !r.partition.revoked() })
-		}
-		finished := r.callWithRetries(batch.Messages, stillOwned, func() error { return handle(r.handlerCtx, batch.forAttempt()) })
-		if !finished || r.handlerCtx.Err() != nil {
-			return nil
-		}
+	if len(batch.Messages) > 0 && !r.handleWithRetries(batch, handle) {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(r.handlerCtx, commitTimeout)
 	defer cancel()
 	return batch.Commit(ctx)
+}
+
+// handleWithRetries calls handle until the batch is finished, or given up.
+func (r *triggerRunner) handleWithRetries(batch *Batch, handle BatchHandler) (finished bool) {
+	ctx, cancel := context.WithCancelCause(r.handlerCtx)
+	defer cancel(nil)
+	go func() {
+		for _, r := range batch.ranges {
+			_, _ = wait.For(ctx, r.partition.lease.Done()) // if ctx has ended, cancel does nothing
+		}
+		cancel(broker.ErrRevoked)
+	}()
+	revoked := func() bool {
+		return !slices.ContainsFunc(batch.ranges, func(r offsetRange) bool { return !r.partition.revoked() })
+	}
+	health := &r.consumer.health
+	stuck := stuckAt(&batch.Messages[0], time.Now())
+	stuck.Key, stuck.Waiting = nil, len(batch.Messages)-1
+	health.watch(stuck)
+	defer health.describe.Store(nil)
+	for attempt := 1; r.runCtx.Err() == nil && !revoked(); attempt++ {
+		err := r.callRecovering(func() error { return handle(ctx, batch.forAttempt()) })
+		next, pause := r.judge(batch.Messages, attempt, err, revoked())
+		if next == finish && err == nil {
+			health.handled.Add(int64(len(batch.Messages)))
+		}
+		if next != retry {
+			return next == finish
+		}
+		stuck.Attempts, stuck.Err = attempt, err
+		health.watch(stuck)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		case <-r.runCtx.Done():
+		}
+	}
+	return false
 }

@@ -2,161 +2,101 @@ package consumer
 
 import (
 	"context"
-	"hash/maphash"
-	"sync"
-
-	"golang.org/x/sync/semaphore"
+	"sync/atomic"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/fetcher"
-	"github.com/waybill-go/waybill/internal/footprint"
 )
 
 // Realtime calls handle for each message as it arrives, and finishes the message
 // when that succeeds. It runs until ctx ends or a message fails for good, then
 // lets running handlers drain, commits, and closes the Consumer. After a clean
 // shutdown it returns nil.
+//
+// A message that is slow or failing holds up only what [Trigger.Order] puts behind it.
+// A handler's context ends with the cause [broker.ErrRevoked] if its partition is revoked.
 func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) error {
 	if handle == nil {
 		return errNilHandler
 	}
 	return c.runTrigger(ctx, t, func(r *triggerRunner) {
-		d := dispatcher{
-			triggerRunner: r, queues: make([]chan segment, r.Concurrency),
-			partitionWorkers: map[broker.Partition]int{}, seed: maphash.MakeSeed(),
+		s := newScheduler(r, handle)
+		f := newFeed(r, func(fl *flow) sink { return &backlog{flow: fl, scheduler: s, next: fl.partition.deliveredTo} })
+		c.health.describeWith(func(h *broker.Health) {
+			f.describe(h)
+			s.describe(h)
+		})
+		err := f.run()
+		if c.fatalErr != nil {
+			s.waitUntilEmpty() // the messages before a gap or a matcher's failure are handled first
 		}
-		d.maxBytes = max(c.cfg.MaxBufferedBytes/2, 1)
-		d.bytes = semaphore.NewWeighted(int64(d.maxBytes))
-		var workers sync.WaitGroup
-		for i := range d.queues {
-			queue := make(chan segment, queueDepth)
-			d.queues[i] = queue
-			workers.Go(func() {
-				for seg := range queue {
-					r.handleSegment(&seg, handle)
-					d.bytes.Release(seg.bytes)
-				}
-			})
-		}
-		err := d.dispatch()
-		if c.fatalErr == nil {
-			r.stop(err)
-		}
-		// After a gap or a matcher's failure, the workers first handle the messages before it.
-		for _, queue := range d.queues {
-			close(queue)
-		}
-		workers.Wait()
 		r.stop(err)
+		s.close()
 	})
 }
 
-const (
-	// queueDepth is how many segments may wait for each worker. It limits how far the
-	// other workers get ahead of one that is stuck.
-	queueDepth = 4
-	// keyDispatchSize is how many messages are split by key at a time.
-	keyDispatchSize = 256
-)
+// A worker is a goroutine that calls the handler.
+type worker struct {
+	*scheduler
+	// These are the worker's own, since one counter for all would be slow.
+	handled atomic.Int64
+	current atomic.Pointer[broker.Message] // in the handler
 
-// A dispatcher passes Realtime's messages to its workers, each of which has a queue. A
-// partition, or with PerKey a key, always goes to the same worker, even after a
-// rebalance. That keeps its messages in order.
-type dispatcher struct {
-	*triggerRunner
-	queues           []chan segment
-	partitionWorkers map[broker.Partition]int
-	seed             maphash.Seed
-	// bytes bounds the memory of what is queued or being handled.
-	bytes    *semaphore.Weighted
-	maxBytes int
+	turn turn // guarded by the scheduler's lock; zero between turns
 }
 
-// dispatch fetches and queues messages until the trigger ends or a fetch fails.
-func (d *dispatcher) dispatch() error {
-	c := d.consumer
-	for d.runCtx.Err() == nil {
-		switch seg := c.buffer.front(); {
-		case seg == nil:
-			if _, err := c.fetch(d.runCtx, fetcher.Forever); err != nil {
-				return err
-			}
-		case d.Order == PerKey && len(d.queues) > 1:
-			d.dispatchByKey(seg.take(min(len(seg.messages), keyDispatchSize)))
-		default:
-			d.enqueue(d.workerFor(seg.partition), seg.take(len(seg.messages)))
-		}
-	}
-	return d.runCtx.Err()
+// A turn is a worker's hold on one queue. It ends at the queue's last job, at a failure, or when
+// the time slice is over. The worker takes no lock meanwhile, and keeps no other queue waiting.
+type turn struct {
+	queue       *queue
+	first, last *job
+	attempt     int       // of the first job
+	slice       int64     // the scheduler's, when the turn began
+	began       time.Time // within a time slice, also when its latest job did
 }
 
-// workerFor assigns partitions to workers round-robin, which spreads them better than a hash.
-func (d *dispatcher) workerFor(ps *partitionState) int {
-	worker, known := d.partitionWorkers[ps.lease.Partition]
-	if !known {
-		worker = len(d.partitionWorkers) % len(d.queues)
-		d.partitionWorkers[ps.lease.Partition] = worker
-	}
-	return worker
-}
+// maxTurn is the most jobs in a turn, which limits the work under the lock at its end.
+const maxTurn = 1024
 
-// dispatchByKey splits seg among the workers by a hash of each key. Messages without a
-// key go to their partition's worker.
-func (d *dispatcher) dispatchByKey(seg segment) {
-	parts, keylessWorker := make([]segment, len(d.queues)), d.workerFor(seg.partition)
-	for i := range seg.messages {
-		m, part := &seg.messages[i], &parts[keylessWorker]
-		if m.Key != nil {
-			part = &parts[maphash.Bytes(d.seed, m.Key)%uint64(len(parts))]
-		}
-		if part.partition == nil {
-			part.partition, part.messages = seg.partition, make([]broker.Message, 0, 1+len(seg.messages)*5/4/len(parts))
-		}
-		part.messages = append(part.messages, *m)
-		if seg.payloads != nil {
-			part.payloads = append(part.payloads, seg.payloads[i])
-		}
-	}
-	for worker, part := range parts {
-		if part.partition != nil {
-			d.enqueue(worker, part)
-		}
+// work takes turns until the trigger ends.
+func (w *worker) work() {
+	for t, ok := w.nextTurn(nil); ok; {
+		t, ok = w.nextTurn(w.takeTurn(t))
 	}
 }
 
-// enqueue blocks until there is memory and space in the worker's queue. If the trigger ends
-// first, seg is dropped. Its messages stay unfinished, so no commit passes them.
-func (d *dispatcher) enqueue(worker int, seg segment) {
-	size := 0
-	for i := range seg.messages {
-		size += footprint.Of(&seg.messages[i])
+// takeTurn handles the turn's jobs in order. It returns the failure of one that must be retried.
+func (w *worker) takeTurn(t turn) *failure {
+	defer w.current.Store(nil)
+	for j, attempt, n := t.first, t.attempt, 1; w.runCtx.Err() == nil; j, attempt, n = j.next, 1, n+1 {
+		switch next, pause, err := w.attempt(j, attempt); next {
+		case retry:
+			return &failure{job: j, attempts: attempt, err: err, pause: pause}
+		case giveUp:
+			return nil
+		case finish:
+			j.finish()
+		}
+		if j == t.last || n == maxTurn || w.slice.Load() != t.slice {
+			break
+		}
 	}
-	seg.bytes = int64(min(size, d.maxBytes))
-	if d.bytes.Acquire(d.runCtx, seg.bytes) != nil {
-		return
-	}
-	select {
-	case d.queues[worker] <- seg:
-	case <-d.runCtx.Done():
-	}
+	return nil
 }
 
-// handleSegment handles the messages in order, and stops at the first that it can't finish.
-func (r *triggerRunner) handleSegment(seg *segment, handle Handler) {
-	var d Delivery
-	stillOwned := func() bool { return !seg.partition.revoked() }
-	call := func() error { return handle(r.handlerCtx, d.forAttempt()) }
-	for i := range seg.messages {
-		if r.runCtx.Err() != nil || !stillOwned() {
-			return
-		}
-		d.Message = seg.messages[i]
-		if seg.payloads != nil {
-			d.Payload = seg.payloads[i]
-		}
-		if !r.callWithRetries(seg.messages[i:i+1], stillOwned, call) || r.handlerCtx.Err() != nil {
-			return
-		}
-		seg.partition.finish(span{d.Offset, d.Offset + 1})
+// attempt calls the handler once.
+func (w *worker) attempt(j *job, attempt int) (next outcome, pause time.Duration, err error) {
+	ps, ctx := j.run.backlog.partition, j.run.backlog.ctx
+	c := j.run.content.Load()
+	if c == nil || ps.revoked() {
+		return giveUp, 0, nil
 	}
+	i := c.index(j.bit)
+	w.current.Store(&c.messages[i])
+	err = w.callRecovering(func() error { return w.handle(ctx, c.delivery(i)) })
+	next, pause = w.judge(c.messages[i:i+1], attempt, err, ps.revoked())
+	if next == finish && err == nil {
+		w.handled.Add(1)
+	}
+	return next, pause, err
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // Retry says how often a handler that fails or panics is called again.
@@ -50,32 +49,38 @@ func (e *HandlerError) Error() string {
 
 func (e *HandlerError) Unwrap() error { return e.Err }
 
-// callWithRetries calls the handler until it succeeds or the messages are dead-lettered, and
-// reports whether they are finished. It gives up at shutdown, or once stillOwned is false.
-func (r *triggerRunner) callWithRetries(messages []broker.Message, stillOwned func() bool, call func() error) (finished bool) {
-	pause := min(r.Retry.Backoff, r.Retry.MaxBackoff)
-	for attempt := 1; ; attempt++ {
-		err := r.callRecovering(call)
-		if err == nil {
-			return true
-		}
-		// The shutdown may have caused the failure, so don't dead-letter the messages for it.
-		if r.runCtx.Err() != nil || !stillOwned() {
-			return false
-		}
-		if _, isPermanent := errors.AsType[permanentError](err); isPermanent || attempt >= r.Retry.Attempts {
-			if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
-				r.stop(err)
-				return false
-			}
-			return true
-		}
-		r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
-		if wait.Sleep(r.runCtx, pause-rand.N(pause/5+1)) != nil || !stillOwned() {
-			return false
-		}
-		pause = min(2*pause, r.Retry.MaxBackoff)
+// An outcome is what follows a call of the handler.
+type outcome int
+
+const (
+	finish outcome = iota // it succeeded, or the messages are dead-lettered
+	retry
+	giveUp // the trigger is ending or the lease is revoked, and the messages stay unfinished
+)
+
+// judge decides what follows an attempt that returned err, and sends the dead letters if it was
+// the last. pause is the time until a retry.
+func (r *triggerRunner) judge(messages []broker.Message, attempt int, err error, revoked bool) (_ outcome, pause time.Duration) {
+	switch {
+	case err == nil && r.handlerCtx.Err() == nil:
+		return finish, 0
+	case r.runCtx.Err() != nil || revoked:
+		return giveUp, 0 // that may have caused the failure, so don't dead-letter the messages for it
 	}
+	if _, isPermanent := errors.AsType[permanentError](err); isPermanent || attempt >= r.Retry.Attempts {
+		if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
+			r.stop(err)
+			return giveUp, 0
+		}
+		return finish, 0
+	}
+	r.consumer.health.retried.Add(1)
+	r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
+	pause = r.Retry.MaxBackoff
+	if doublings := attempt - 1; r.Retry.Backoff <= pause>>doublings {
+		pause = r.Retry.Backoff << doublings
+	}
+	return retry, pause - rand.N(pause/5+1)
 }
 
 // callRecovering turns a panic in call into an error.

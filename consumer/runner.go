@@ -153,5 +153,6 @@ func (r *triggerRunner) deadLetterOrFail(messages []broker.Message, cause error,
 	if err := r.deadLetters.write(r.handlerCtx, messages, cause, attempts); err != nil {
 		return errors.Join(cause, err)
 	}
+	r.consumer.health.setAside.Add(int64(len(messages)))
 	return nil
 }

@@ -138,6 +138,11 @@ func (s *Stream) catchUp(ctx context.Context, from broker.Position, until int64)
 		if slices.ContainsFunc(fetched.Granted, func(l *broker.Lease) bool { return l.Start < next || checkpoint.Remade(l.Log(), from.Log) }) {
 			return nil // the log has lost what the group's reader had, which will revoke the lease and say so
 		}
+		for _, lease := range fetched.Granted {
+			if lease.Start > next { // a backend without log ids reports no gap
+				fetched.Gaps = append(fetched.Gaps, broker.Gap{Lease: lease, From: next, To: lease.Start})
+			}
+		}
 		for _, gap := range fetched.Gaps {
 			if !gap.Lease.Revoked() { // otherwise it is the end of the log that is gone
 				s.push(&s.earlier, &piece{gap: &gap, next: gap.To, lease: gap.Lease})
