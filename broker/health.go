@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -45,8 +46,24 @@ type Stuck struct {
 	Waiting int
 }
 
+// String describes s in one line. It quotes the key and the error, which may hold any bytes.
+func (s Stuck) String() string {
+	text := fmt.Sprintf("%s@%d", s.Partition, s.Offset)
+	if s.Key != nil {
+		text += fmt.Sprintf(" (key %.100q)", s.Key)
+	}
+	text += fmt.Sprintf(" holds up %d since %s", s.Waiting, s.Since.Format(time.RFC3339))
+	if s.Err == nil {
+		return text + ": its handler hasn't returned"
+	}
+	return fmt.Sprintf("%s: attempt %d failed with %q", text, s.Attempts, s.Err)
+}
+
 // Err returns nil if the reader is ready: it has its assignment, and has polled
 // successfully since its last error. Otherwise it says why not.
+//
+// A stuck message is no reason: it would be as stuck on another replica, and one bad message
+// would take them out of service in turn. Alert on StuckCount and Paused instead.
 func (h Health) Err() error {
 	switch {
 	case h.LastError != nil && !h.LastPoll.After(h.LastErrorAt):

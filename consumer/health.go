@@ -67,20 +67,17 @@ func (s *scheduler) describe(h *broker.Health) {
 	for _, w := range s.workers {
 		h.Handled += w.handled.Load()
 		m, t := w.current.Load(), w.turn
-		if m == nil || now.Sub(t.began) < slowHandler || t.queue.failure != nil && !t.first.over() {
+		if t.queue == nil || m == nil || now.Sub(t.began) < slowHandler || t.queue.failure != nil && !t.queue.failure.over() {
 			continue
 		}
 		stuck := stuckAt(m, t.began)
-		stuck.Waiting = t.queue.length - 1
-		for j := t.first; j != t.last && j.run.pending.Load()&j.bit == 0; j = j.next {
-			stuck.Waiting--
-		}
+		stuck.Waiting = max(t.queue.len()-1, 0)
 		h.Stuck = append(h.Stuck, stuck)
 	}
 	for q, f := range s.failing {
-		if c := f.job.run.content.Load(); c != nil && !f.job.over() {
-			stuck := stuckAt(&c.messages[c.index(f.job.bit)], f.since)
-			stuck.Attempts, stuck.Err, stuck.Waiting = f.attempts, f.err, q.length-1
+		if c := f.run.content.Load(); c != nil && !f.over() {
+			stuck := stuckAt(&c.messages[c.index(f.bit)], f.since)
+			stuck.Attempts, stuck.Err, stuck.Waiting = f.attempts, f.err, max(q.len()-1, 0)
 			h.Stuck = append(h.Stuck, stuck)
 		}
 	}

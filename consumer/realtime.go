@@ -40,9 +40,9 @@ type worker struct {
 	*scheduler
 	// These are the worker's own, since one counter for all would be slow.
 	handled atomic.Int64
-	current atomic.Pointer[broker.Message] // in the handler
+	current atomic.Pointer[broker.Message] // of the latest call
 
-	turn turn // guarded by the scheduler's lock; zero between turns
+	turn turn // changed under the scheduler's lock; zero while the worker is idle
 }
 
 // A turn is a worker's hold on one queue. It ends at the queue's last job, at a failure, or when
@@ -50,48 +50,51 @@ type worker struct {
 type turn struct {
 	queue       *queue
 	first, last *job
-	attempt     int       // of the first job
+	attempt     int       // of the first message
 	slice       int64     // the scheduler's, when the turn began
-	began       time.Time // within a time slice, also when its latest job did
+	began       time.Time // within a time slice, also when its latest call did
 }
-
-// maxTurn is the most jobs in a turn, which limits the work under the lock at its end.
-const maxTurn = 1024
 
 // work takes turns until the trigger ends.
 func (w *worker) work() {
-	for t, ok := w.nextTurn(nil); ok; {
-		t, ok = w.nextTurn(w.takeTurn(t))
+	var failed *failure
+	for w.nextTurn(failed) {
+		failed = w.takeTurn()
 	}
 }
 
-// takeTurn handles the turn's jobs in order. It returns the failure of one that must be retried.
-func (w *worker) takeTurn(t turn) *failure {
-	defer w.current.Store(nil)
-	for j, attempt, n := t.first, t.attempt, 1; w.runCtx.Err() == nil; j, attempt, n = j.next, 1, n+1 {
-		switch next, pause, err := w.attempt(j, attempt); next {
+// takeTurn handles the turn's messages in order. It returns the failure of one that must be retried.
+func (w *worker) takeTurn() *failure {
+	t := &w.turn
+	for j, attempt := t.first, t.attempt; w.runCtx.Err() == nil; attempt = 1 {
+		left := j.left()
+		bit := lowest(left)
+		switch next, pause, err := w.attempt(j.run, bit, attempt); next {
 		case retry:
-			return &failure{job: j, attempts: attempt, err: err, pause: pause}
+			return &failure{run: j.run, bit: bit, attempts: attempt, err: err, pause: pause}
 		case giveUp:
 			return nil
 		case finish:
-			j.finish()
+			j.run.finish(bit)
 		}
-		if j == t.last || n == maxTurn || w.slice.Load() != t.slice {
+		if left == bit && j == t.last || w.slice.Load() != t.slice {
 			break
+		}
+		if left == bit {
+			j = j.next
 		}
 	}
 	return nil
 }
 
 // attempt calls the handler once.
-func (w *worker) attempt(j *job, attempt int) (next outcome, pause time.Duration, err error) {
-	ps, ctx := j.run.backlog.partition, j.run.backlog.ctx
-	c := j.run.content.Load()
+func (w *worker) attempt(r *run, bit uint64, attempt int) (next outcome, pause time.Duration, err error) {
+	ps, ctx := r.backlog.partition, r.backlog.ctx
+	c := r.content.Load()
 	if c == nil || ps.revoked() {
 		return giveUp, 0, nil
 	}
-	i := c.index(j.bit)
+	i := c.index(bit)
 	w.current.Store(&c.messages[i])
 	err = w.callRecovering(func() error { return w.handle(ctx, c.delivery(i)) })
 	next, pause = w.judge(c.messages[i:i+1], attempt, err, ps.revoked())

@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -67,7 +66,7 @@ func (r *triggerRunner) judge(messages []broker.Message, attempt int, err error,
 	case r.runCtx.Err() != nil || revoked:
 		return giveUp, 0 // that may have caused the failure, so don't dead-letter the messages for it
 	}
-	if _, isPermanent := errors.AsType[permanentError](err); isPermanent || attempt >= r.Retry.Attempts {
+	if IsPermanent(err) || attempt >= r.Retry.Attempts {
 		if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
 			r.stop(err)
 			return giveUp, 0

@@ -2,17 +2,18 @@ package consumer
 
 import (
 	"hash/maphash"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // timeSlice is how long a worker goes on with one queue before the others get their turn.
 const timeSlice = 5 * time.Millisecond
+
+// lookAhead is how many of a partition's queues are kept ready.
+const lookAhead = 32
 
 // A scheduler has a queue for each key or partition, and gives any ready queue to any free worker.
 // Partitions take turns, and within each its queues do.
@@ -21,15 +22,12 @@ type scheduler struct {
 	handle  Handler
 	seed    maphash.Seed
 	running sync.WaitGroup
-	emptied chan struct{} // signalled when filled falls to 0
+	emptied chan struct{} // signalled when the last queue is removed
 	// slice counts the time slices, so that a worker needn't read the clock for each message.
 	slice atomic.Int64
 
-	mu sync.Mutex
-	// queues is by a hash of the key or partition. If two ever collide, they only wait for each other.
-	queues  map[uint64]*queue
-	filled  int // how many have jobs
-	sweepAt int // the number of queues at which the empty ones are deleted
+	mu      sync.Mutex
+	queues  queueTable
 	ready   fifo[*backlog]
 	failing map[*queue]*failure
 
@@ -43,80 +41,47 @@ type scheduler struct {
 	sliceBegan time.Time
 }
 
-// A queue is jobs that must run one after another. While it has any, it is in one of three places:
-// ready, in a worker's turn, or waiting for a retry. It outlasts leases, so a partition that is
-// assigned again waits for a handler from before.
-type queue struct {
-	head, tail *job
-	length     int
-	failure    *failure // of head
-}
-
-// A failure is the last one of a job that is to be retried.
-type failure struct {
-	job      *job
-	attempts int
-	err      error
-	pause    time.Duration
-	since    time.Time
-	timer    *time.Timer
-}
-
 func newScheduler(r *triggerRunner, handle Handler) *scheduler {
 	s := &scheduler{
 		triggerRunner: r, handle: handle, seed: maphash.MakeSeed(), emptied: make(chan struct{}, 1),
-		queues: map[uint64]*queue{}, failing: map[*queue]*failure{},
+		failing: map[*queue]*failure{},
 	}
 	s.wakeUp.L = &s.mu
 	s.timer, s.sliceBegan = time.AfterFunc(timeSlice, func() { s.slice.Add(1) }), time.Now()
 	return s
 }
 
-// submit queues a job for each of a new run's messages.
-func (s *scheduler) submit(r *run, messages []broker.Message) {
-	var ids [maxRun]uint64
-	jobs, partition := make([]job, len(messages)), maphash.Comparable(s.seed, r.backlog.partition.lease.Partition)
-	for i := range messages {
-		jobs[i], ids[i] = job{run: r, bit: 1 << i}, partition
-		if key := messages[i].Key; key != nil && s.Order == PerKey {
-			ids[i] = maphash.Bytes(s.seed, key)
-		}
-	}
+// submit takes jobs that follow the backlog's earlier ones.
+func (s *scheduler) submit(b *backlog, jobs []job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sweep()
-	var q *queue
-	for i := range jobs {
-		if i == 0 || ids[i] != ids[i-1] {
-			if q = s.queues[ids[i]]; q == nil {
-				q = new(queue)
-				s.queues[ids[i]] = q
-			}
-		}
-		if j := &jobs[i]; q.head == nil {
-			q.head, q.tail = j, j
-			s.filled++
-			s.makeReady(q)
-		} else {
-			q.tail.next, q.tail = j, j
-		}
-		q.length++
-	}
+	b.unqueued.push(jobs)
+	s.fillQueues(b)
 	s.wake()
 }
 
-// sweep deletes the empty queues now and then. Until then they save a key that comes again an
-// insertion, for a few per cent of the memory.
-func (s *scheduler) sweep() {
-	if len(s.queues) >= s.sweepAt {
-		maps.DeleteFunc(s.queues, func(_ uint64, q *queue) bool { return q.head == nil })
-		s.sweepAt = len(s.queues) + max(len(s.queues)/2, s.consumer.cfg.MaxBufferedBytes/4096, maxRun)
+// fillQueues puts the backlog's next jobs in their queues, until enough of those are ready. While
+// every worker is busy, messages thus run nearly in offset order. That keeps the committed offset
+// close behind them, and memory is read in the order that it lies in.
+func (s *scheduler) fillQueues(b *backlog) {
+	for b.ready.len() < lookAhead && b.unqueued.len() > 0 {
+		jobs := b.unqueued.pop()
+		for i := range jobs {
+			j := &jobs[i]
+			q := s.queues.get(j.queueID)
+			if q.head == nil {
+				q.head, q.tail = j, j
+				s.makeReady(q)
+			} else {
+				q.tail.next, q.tail = j, j
+			}
+		}
 	}
 }
 
 func (s *scheduler) makeReady(q *queue) {
 	b := q.head.run.backlog
-	if b.ready.empty() {
+	if b.ready.len() == 0 {
 		s.ready.push(b)
 	}
 	b.ready.push(q)
@@ -126,7 +91,7 @@ func (s *scheduler) makeReady(q *queue) {
 // handlers fight for the lock.
 func (s *scheduler) wake() {
 	switch {
-	case s.waking || s.ready.empty() || s.runCtx.Err() != nil:
+	case s.waking || s.ready.len() == 0 || s.runCtx.Err() != nil:
 	case s.idle > 0:
 		s.waking = true
 		s.wakeUp.Signal()
@@ -139,30 +104,33 @@ func (s *scheduler) wake() {
 
 // nextTurn ends the worker's turn, which failed unless failed is nil, and waits for its next.
 // ok is false when the trigger ends.
-func (w *worker) nextTurn(failed *failure) (_ turn, ok bool) {
+func (w *worker) nextTurn(failed *failure) (ok bool) {
 	s := w.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w.turn.queue == nil {
 		s.waking = false // the worker is new
 	} else {
-		s.endTurn(w.turn, failed)
-		w.turn = turn{}
+		s.endTurn(&w.turn, failed)
 	}
-	for s.ready.empty() && s.runCtx.Err() == nil {
+	for s.ready.len() == 0 && s.runCtx.Err() == nil {
+		w.current.Store(nil)
+		w.turn = turn{}
 		s.idle++
 		s.wakeUp.Wait()
 		s.idle--
 		s.waking = false
 	}
 	if s.runCtx.Err() != nil {
-		return turn{}, false
+		w.turn = turn{}
+		return false
 	}
 	b := s.ready.pop()
 	q := b.ready.pop()
-	if !b.ready.empty() {
+	if b.ready.len() > 0 {
 		s.ready.push(b)
 	}
+	s.fillQueues(b)
 	s.wake()
 	if slice := s.slice.Load(); slice != s.timedSlice {
 		s.timedSlice, s.sliceBegan = slice, time.Now()
@@ -172,19 +140,18 @@ func (w *worker) nextTurn(failed *failure) (_ turn, ok bool) {
 	if q.failure != nil {
 		w.turn.attempt += q.failure.attempts
 	}
-	return w.turn, true
+	return true
 }
 
 // endTurn removes the jobs that are over from the turn's queue, and puts the queue in its next place.
-func (s *scheduler) endTurn(t turn, failed *failure) {
+func (s *scheduler) endTurn(t *turn, failed *failure) {
 	q := t.queue
 	for q.head != nil && q.head.over() {
 		// A job that is over mustn't keep later runs in memory for as long as its own lasts.
 		q.head, q.head.next = q.head.next, nil
-		q.length--
 	}
 	since := t.began
-	if earlier := q.failure; earlier != nil && earlier.job == q.head {
+	if earlier := q.failure; earlier != nil && !earlier.over() {
 		since = earlier.since
 	} else if earlier != nil {
 		q.failure = nil
@@ -192,12 +159,11 @@ func (s *scheduler) endTurn(t turn, failed *failure) {
 	}
 	switch {
 	case q.head == nil:
-		q.tail = nil
-		s.filled--
-		if s.filled == 0 {
+		s.queues.remove(q)
+		if s.queues.len == 0 {
 			signal(s.emptied)
 		}
-	case failed != nil && failed.job == q.head:
+	case failed != nil && !failed.over():
 		q.failure, s.failing[q] = failed, failed
 		failed.since, failed.timer = since, time.AfterFunc(failed.pause, func() {
 			s.mu.Lock()
@@ -215,7 +181,7 @@ func (s *scheduler) cancelRetries(b *backlog) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for q, f := range s.failing {
-		if f.job.run.backlog == b && f.timer.Stop() {
+		if f.run.backlog == b && f.timer.Stop() {
 			s.makeReady(q)
 		}
 	}
@@ -226,9 +192,9 @@ func (s *scheduler) cancelRetries(b *backlog) {
 func (s *scheduler) waitUntilEmpty() {
 	for s.runCtx.Err() == nil {
 		s.mu.Lock()
-		filled := s.filled
+		empty := s.queues.len == 0
 		s.mu.Unlock()
-		if filled == 0 {
+		if empty {
 			return
 		}
 		_, _ = wait.For(s.runCtx, s.emptied) // the loop's condition checks the context

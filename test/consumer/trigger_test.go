@@ -19,6 +19,7 @@ import (
 // A runningTrigger has the values that its handler was called for.
 type runningTrigger struct {
 	t      *testing.T
+	c      *consumer.Consumer
 	cancel context.CancelFunc
 	result <-chan error
 
@@ -54,7 +55,7 @@ func (b *fixture) start(cfg consumer.Config, run func(context.Context, *consumer
 	cfg.CommitInterval = 50 * time.Millisecond
 	c := b.member(cfg)
 	ctx, cancel := context.WithCancel(b.ctx)
-	r := &runningTrigger{t: b.T, cancel: cancel}
+	r := &runningTrigger{t: b.T, c: c, cancel: cancel}
 	r.result = expect.Go(func() error { return run(ctx, c, r) })
 	return r
 }
