@@ -45,7 +45,9 @@ func (l *load) peakWhileStuck() (peak int64, err error) {
 		handled atomic.Int64
 		mended  atomic.Bool
 	)
-	before := liveHeap()
+	// The peak is the whole heap's. Pools keep the sender's buffers through one collection.
+	runtime.GC()
+	runtime.GC()
 	retry := consumer.Retry{Attempts: math.MaxInt32, MaxBackoff: 100 * time.Millisecond}
 	stop := l.trigger(consumer.Trigger{Concurrency: 16, Retry: retry}, func(_ context.Context, d consumer.Delivery) error {
 		check.begin()
@@ -58,7 +60,7 @@ func (l *load) peakWhileStuck() (peak int64, err error) {
 	})
 	deadline := time.Now().Add(patience)
 	for seen, moved := int64(0), deadline; time.Since(moved) < 2*time.Second; time.Sleep(10 * time.Millisecond) {
-		peak = max(peak, liveHeap()-before)
+		peak = max(peak, liveHeap())
 		if now := handled.Load(); now > seen {
 			seen, moved = now, time.Now()
 		}
