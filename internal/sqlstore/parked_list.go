@@ -28,7 +28,7 @@ const (
 // Parked lists the parked rows, oldest first, and ends after an error. It reads them a page
 // at a time and keeps no transaction open, so the loop's body may call Retry and Discard.
 func (q *Queue[P]) Parked(ctx context.Context) iter.Seq2[ParkedRow[P], error] {
-	query := fmt.Sprintf(`SELECT id, %s FROM %s WHERE reason IS NOT NULL ORDER BY id`, q.store.Size(q.tables.SizeColumn), q.tables.Held)
+	query := fmt.Sprintf(`SELECT id, length(%s) FROM %s WHERE reason IS NOT NULL ORDER BY id`, q.tables.SizeColumn, q.tables.Held)
 	return q.list(ctx, q.readParked, func(tx Tx) ([][]int64, error) { return pagesOf(tx, q.store.Statement(query)) })
 }
 
@@ -120,7 +120,7 @@ func (q *Queue[P]) heldPages(tx Tx, parked ParkedRow[P]) ([][]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf(`SELECT id, %s FROM %s WHERE lane = ? AND reason IS NULL`, q.store.Size(q.tables.SizeColumn), q.tables.Held)
+	query := fmt.Sprintf(`SELECT id, length(%s) FROM %s WHERE lane = ? AND reason IS NULL`, q.tables.SizeColumn, q.tables.Held)
 	args := []any{parked.OrderingKey}
 	for _, c := range counts[parked.OrderingKey] {
 		if !c.isBehind(parked.Destination) {
