@@ -42,7 +42,8 @@ func TestASchemaAndALoginOnAServer(t *testing.T) {
 		expect.Must(outbox.Setup(t.Context(), d.Connect(t), outbox.Config{Dialect: d.Dialect}))(t)
 		settings := u.Query()
 		schema := settings.Get("search_path")
-		if settings.Del("search_path"); schema == "" {
+		settings.Del("search_path")
+		if schema == "" {
 			u.Scheme, schema, u.Path = "mariadb", u.Path[1:], ""
 		}
 		u.RawQuery = settings.Encode()
