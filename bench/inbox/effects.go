@@ -41,14 +41,14 @@ func compareEffects(b broker.Broker, postgres *rig.Postgres) {
 	row := func(work string, target float64, k kind, serve service) ratio.Row {
 		return ratio.Row{Work: "Inbox, " + work, Target: ratio.Target{Speed: target}, Ours: side(work, k, inboxConns, serve), Peers: []ratio.Side{usual}}
 	}
-	pipelined := row("batch handler, pipelined", 10, kind{laps: batchLaps}, perBatch(inbox.Config{}, upsertPipelined))
+	pipelined := row("batch handler, pipelined", 10, kind{laps: batchLaps}, perBatch(upsertPipelined))
 	ratio.CompareAll(
 		row("message handler, database/sql", 4, kind{laps: messageLaps}, perMessage(inbox.Config{}, upsertSQL)),
 		row("message handler, pgx", 4, kind{laps: messageLaps}, perMessage(inbox.Config{}, upsertPgx)),
 		pipelined,
-		row("batch handler, one statement", 10, kind{laps: batchLaps}, perBatch(inbox.Config{}, upsertTogether)),
+		row("batch handler, one statement", 10, kind{laps: batchLaps}, perBatch(upsertTogether)),
 		row("outbox ids, message handler, pgx", 0, kind{laps: messageLaps, ids: true}, perMessage(inbox.Config{}, upsertPgx)),
-		row("outbox ids, batch handler, one statement", 0, kind{laps: batchLaps, ids: true}, perBatch(inbox.Config{}, upsertTogether)),
+		row("outbox ids, batch handler, one statement", 0, kind{laps: batchLaps, ids: true}, perBatch(upsertTogether)),
 		ratio.Row{Work: "Inbox, pipelined on both sides", Ours: pipelined.Ours, Peers: []ratio.Side{oneTrip}},
 	)
 	for _, l := range loads {
@@ -65,9 +65,9 @@ func perMessage(cfg inbox.Config, handle inbox.Handler) service {
 	}
 }
 
-func perBatch(cfg inbox.Config, handle inbox.BatchHandler) service {
+func perBatch(handle inbox.BatchHandler) service {
 	return func(ctx context.Context, s *site, l *load, w *stopwatch) error {
-		return s.inbox(cfg).RunBatch(ctx, l.consumer(s.group), func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
+		return s.inbox(inbox.Config{}).RunBatch(ctx, l.consumer(s.group), func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
 			for i := range batch {
 				w.handling(batch[i].Value)
 			}

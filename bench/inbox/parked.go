@@ -68,7 +68,7 @@ func compareParked(b broker.Broker, postgres *rig.Postgres) {
 	for i, row := range []struct {
 		laps  int
 		serve service
-	}{{messageLaps, perMessage(inbox.Config{}, eachOr(errFailing))}, {batchLaps, perBatch(inbox.Config{}, batch)}} {
+	}{{messageLaps, perMessage(inbox.Config{}, eachOr(errFailing))}, {batchLaps, perBatch(batch)}} {
 		if !ratio.Wanted(works[i]) {
 			continue
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log"
 	"strconv"
 	"strings"
@@ -65,7 +66,7 @@ func (e *effects) await(calls int, query string, want int) {
 		select {
 		case <-e.handled:
 		case <-waiting.Done():
-			log.Fatal("a message didn't reach the inbox's handler within a minute")
+			rig.OK(errors.New("a message didn't reach the inbox's handler within a minute"))
 		}
 	}
 	for got := -1; got != want; {
