@@ -15,7 +15,7 @@ import (
 // while calling it.
 type budget struct {
 	// Of MaxBufferedBytes, the reader has a half and a fetch an eighth, which leaves limit.
-	// From there to hardLimit, only partitions that hold nothing are fetched.
+	// From there to hardLimit, only partitions that hold little are fetched.
 	limit, hardLimit int
 	pauser           broker.Pauser // nil if the reader is none
 	onResume         func()
@@ -114,7 +114,9 @@ func (b *budget) room() (room, most int) {
 	if b.used-max(most-b.limit, 0) >= b.hardLimit {
 		return -1, most
 	}
-	return max(b.limit-b.used, 0), most
+	// Half of an even share is always allowed, or one stuck message would pause its partition
+	// for as long as the others have a backlog.
+	return max(b.limit-b.used, b.limit/2/max(len(b.accounts), 1)), most
 }
 
 // mayFetch reports whether every partition that a fetch could return has room.

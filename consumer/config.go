@@ -47,7 +47,8 @@ type Config struct {
 	ReportEnds bool
 
 	// MaxBufferedBytes bounds the memory for messages that are read ahead of the
-	// batch, counted unpacked. A larger message is still read. Default 64 MiB.
+	// batch or wait for a handler, counted unpacked. A larger message is still read.
+	// Default 64 MiB.
 	MaxBufferedBytes int
 	// PollTimeout is how long one request waits at the end of the log. A message
 	// that arrives meanwhile ends it at once. Default 1 s.

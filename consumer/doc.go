@@ -3,6 +3,7 @@
 //   - [Consumer.Poll] and [Once] return them in batches.
 //   - [Consumer.Await] reads until one matches.
 //   - The triggers, [Consumer.Realtime] and [Consumer.Interval], call a handler until shutdown.
+//   - [Consumer.Streams] hands over whole partitions, to callers that store their own positions.
 //
 // Delivery is at-least-once. A message is finished when your code is done with it;
 // [CommitMode] says what counts as done. A group's committed offset never passes an
@@ -24,7 +25,12 @@
 //
 //   - Where to start: start.go, fromlast.go and groupstart.go. Where the log ends: bounds.go.
 //   - Whether the group has assigned every partition: assignment.go.
-//   - Triggers: runner.go, realtime.go, interval.go, retry.go, deadletter.go and redrive.go.
+//   - Realtime and Streams fetch through feed.go, within the memory that budget.go allows.
+//     They need no buffer or ledger, and tell the committer themselves how far they are.
+//   - Realtime: backlog.go and run.go hold a partition's messages in offset order, and
+//     queues.go by key. scheduler.go gives the queues to the workers in realtime.go.
+//   - Streams: streams.go, stream.go, piece.go and seek.go.
+//   - Triggers: runner.go, interval.go, retry.go, health.go, deadletter.go and redrive.go.
 //   - Await: deadline.go, and the wait*.go files, which keep two waits from sharing a position.
 //   - What is stored with each offset: metadata.go. A group's offsets: lag.go and offsets.go.
 package consumer

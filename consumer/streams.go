@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -69,8 +70,9 @@ func (s *Stream) Count(handled, retried, setAside int) {
 	h.setAside.Add(int64(setAside))
 }
 
-// SetStuck lists m in Health.Stuck with err. Since is the time of the first call for m's offset,
-// and Attempts the number of such calls. A nil m clears the entry.
+// SetStuck lists m in Health.Stuck with err, which is nil for an attempt that is only slow. Since
+// is the time of the first call for m's offset, and Attempts counts the errors since. A nil m
+// clears the entry.
 func (s *Stream) SetStuck(m *broker.Message, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,8 +80,10 @@ func (s *Stream) SetStuck(m *broker.Message, err error) {
 	case m == nil:
 		s.stuck = nil
 	case s.stuck != nil && s.stuck.Offset == m.Offset:
-		s.stuck.Attempts++
-		s.stuck.Err = err
+		if err != nil && s.stuck.Err != nil {
+			s.stuck.Attempts++
+		}
+		s.stuck.Err = cmp.Or(err, s.stuck.Err)
 	default:
 		s.stuck = new(stuckAt(m, time.Now()))
 		s.stuck.Key, s.stuck.Err = bytes.Clone(m.Key), err

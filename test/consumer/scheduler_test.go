@@ -294,3 +294,29 @@ func TestAPausedPartitionGoesOnWithoutAHole(t *testing.T) {
 	expect.OK(t, run.shutDown())
 	expect.Equal(t, slices.Compact(slices.DeleteFunc(run.seen(), func(v string) bool { return v == "other" })), testbed.Numbers(0, 3000))
 }
+
+func TestAGapIsNoticedWhileEverythingIsPaused(t *testing.T) {
+	onBothBackends(t, 1, func(b *adminFixture) {
+		b.put(0, testbed.Numbers(0, 100)...)
+		run := b.realtime(consumer.Config{MaxBufferedBytes: 1}, consumer.Trigger{Retry: forever}, func(context.Context, consumer.Delivery) error { return errPoison })
+		expect.Eventually(b.T, "it is paused", func() bool { return len(run.c.Health().Paused) == 1 })
+		b.admin.Delete(b.topic)
+		b.expectGap(run.wait(), 0, 100)
+	})
+}
+
+func TestATriggerTakesOverWhatAPollHasFetched(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, b *fixture, _ *memoryBroker) {
+		b.put(0, "a", "b", "c")
+		run := b.start(consumer.Config{Batch: noWait(1)}, func(ctx context.Context, c *consumer.Consumer, r *runningTrigger) error {
+			b.poll(c)
+			return c.Realtime(ctx, consumer.Trigger{}, func(_ context.Context, d consumer.Delivery) error {
+				r.record(string(d.Value))
+				return nil
+			})
+		})
+		time.Sleep(time.Second)
+		expect.OK(t, run.shutDown())
+		expect.Equal(t, []any{run.seen(), b.committed(0)}, []any{[]string{"b", "c"}, int64(3)})
+	})
+}

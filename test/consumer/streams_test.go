@@ -159,7 +159,9 @@ func TestAStreamThatFinishesNothingIsPausedAlone(t *testing.T) {
 		messages, start := expect.Must(stuck.Read(b.ctx, 0))(t), time.Now()
 		stuck.SetStuck(&messages[1], nil)
 		expect.Equal(t, len(expect.Must(stuck.Read(b.ctx, time.Minute))(t)), 0)
-		stuck.SetStuck(&messages[1], errPoison)
+		for _, err := range []error{errPoison, errPoison, nil} {
+			stuck.SetStuck(&messages[1], err)
+		}
 		stuck.Count(3, 2, 1)
 		h := run.c.Health()
 		expect.Equal(t, []any{h.Paused, h.Handled, h.Retried, h.SetAside}, []any{[]broker.Partition{stuck.Partition()}, int64(3), int64(2), int64(1)})
