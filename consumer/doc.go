@@ -28,7 +28,8 @@
 //   - Realtime and Streams fetch through feed.go, within the memory that budget.go allows.
 //     They need no buffer or ledger, and tell the committer themselves how far they are.
 //   - Realtime: backlog.go and run.go hold a partition's messages in offset order, and
-//     queues.go by key. scheduler.go gives the queues to the workers in realtime.go.
+//     queues.go by key. scheduler.go gives the queues to the workers in realtime.go,
+//     and failure.go times their retries.
 //   - Streams: streams.go, stream.go, piece.go and seek.go.
 //   - Triggers: runner.go, interval.go, retry.go, health.go, deadletter.go and redrive.go.
 //   - Await: deadline.go, and the wait*.go files, which keep two waits from sharing a position.

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"math/bits"
-	"time"
 )
 
 // A queue is jobs that must run one after another. It exists while it has any, and is then in one
@@ -22,20 +21,6 @@ func (q *queue) len() (n int) {
 	}
 	return n
 }
-
-// A failure is the last one of a message that is to be retried.
-type failure struct {
-	run      *run
-	bit      uint64
-	attempts int
-	err      error
-	pause    time.Duration
-	since    time.Time
-	timer    *time.Timer
-}
-
-// over reports whether the message has been finished since, or its lease revoked.
-func (f *failure) over() bool { return (&job{run: f.run, bits: f.bit}).over() }
 
 // A queueTable finds queues by their id. While handlers keep up, each message adds a queue and
 // removes it, for which a map takes longer than all the rest of the scheduler. The zero table is empty.

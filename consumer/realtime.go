@@ -39,8 +39,9 @@ func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) erro
 type worker struct {
 	*scheduler
 	// These are the worker's own, since one counter for all would be slow.
-	handled atomic.Int64
-	current atomic.Pointer[broker.Message] // of the latest call
+	handled  atomic.Int64
+	reported int64                          // handled, at the end of the last turn
+	current  atomic.Pointer[broker.Message] // of the latest call
 
 	turn turn // changed under the scheduler's lock; zero while the worker is idle
 }

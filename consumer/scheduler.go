@@ -26,10 +26,14 @@ type scheduler struct {
 	// slice counts the time slices, so that a worker needn't read the clock for each message.
 	slice atomic.Int64
 
-	mu      sync.Mutex
-	queues  queueTable
-	ready   fifo[*backlog]
-	failing map[*queue]*failure
+	mu     sync.Mutex
+	queues queueTable
+	ready  fifo[*backlog]
+
+	failing   map[*queue]*failure
+	successes int      // counts the turns in which a handler succeeded
+	probes    int      // how many failures are
+	postponed []*queue // their retry is due, but waits for a success
 
 	workers []*worker
 	idle    int // how many wait on wakeUp
@@ -111,6 +115,11 @@ func (w *worker) nextTurn(failed *failure) (ok bool) {
 	if w.turn.queue == nil {
 		s.waking = false // the worker is new
 	} else {
+		if handled := w.handled.Load(); handled != w.reported {
+			w.reported = handled
+			s.successes++
+			s.releaseRetries()
+		}
 		s.endTurn(&w.turn, failed)
 	}
 	for s.ready.len() == 0 && s.runCtx.Err() == nil {
@@ -150,12 +159,8 @@ func (s *scheduler) endTurn(t *turn, failed *failure) {
 		// A job that is over mustn't keep later runs in memory for as long as its own lasts.
 		q.head, q.head.next = q.head.next, nil
 	}
-	since := t.began
-	if earlier := q.failure; earlier != nil && !earlier.over() {
-		since = earlier.since
-	} else if earlier != nil {
-		q.failure = nil
-		delete(s.failing, q)
+	if earlier := q.failure; earlier != nil && earlier.over() {
+		s.endFailure(q)
 	}
 	switch {
 	case q.head == nil:
@@ -164,28 +169,10 @@ func (s *scheduler) endTurn(t *turn, failed *failure) {
 			signal(s.emptied)
 		}
 	case failed != nil && !failed.over():
-		q.failure, s.failing[q] = failed, failed
-		failed.since, failed.timer = since, time.AfterFunc(failed.pause, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.makeReady(q)
-			s.wake()
-		})
+		s.retryLater(q, failed, t.began)
 	default:
 		s.makeReady(q)
 	}
-}
-
-// cancelRetries ends the waits of a revoked lease's jobs, since a new lease's may be behind them.
-func (s *scheduler) cancelRetries(b *backlog) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for q, f := range s.failing {
-		if f.run.backlog == b && f.timer.Stop() {
-			s.makeReady(q)
-		}
-	}
-	s.wake()
 }
 
 // waitUntilEmpty returns when no job is left, or the trigger ends.

@@ -198,7 +198,7 @@ func TestHealthCountsAndListsTheOldestStuckKeys(t *testing.T) {
 		h := run.c.Health()
 		expect.Equal(t, []any{h.Handled, h.Retried, h.SetAside, h.StuckCount, len(h.Stuck)}, []any{int64(7), int64(300), int64(0), 150, 100})
 		expect.Equal(t, h.Stuck[0], broker.Stuck{Partition: broker.Partition{Topic: b.topic}, Key: []byte("first"), Since: start, Attempts: 2, Err: errPoison})
-		time.Sleep(2 * time.Second)
+		time.Sleep(5 * time.Second)
 		expect.OK(t, run.shutDown())
 		h = run.c.Health()
 		expect.Equal(t, []any{h.Handled, h.Retried, h.SetAside, h.StuckCount, b.committed(0)}, []any{int64(7), int64(300), int64(150), 0, int64(157)})
@@ -210,6 +210,22 @@ func TestHealthCountsAndListsTheOldestStuckKeys(t *testing.T) {
 		expect.OK(t, run.shutDown())
 		h = run.c.Health()
 		expect.Equal(t, []int64{h.Handled, h.Retried, h.SetAside}, []int64{0, 2, 2})
+	})
+}
+
+func TestALongOutageMakesNoDeadLetterForEveryKey(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, b *fixture, m *memoryBroker) {
+		b.putKeys(0, 1000, numbered("k"))
+		start := time.Now()
+		run := b.realtime(consumer.Config{}, consumer.Trigger{Concurrency: 8, Order: consumer.PerKey, DeadLetterTopic: "dead"}, func(context.Context, consumer.Delivery) error {
+			return errIf(time.Since(start) < 2*time.Minute, broker.ErrUnavailable)
+		})
+		time.Sleep(30 * time.Second)
+		m.reassign(0) // the attempts begin again
+		time.Sleep(100 * time.Second)
+		expect.OK(t, run.shutDown())
+		h := run.c.Health()
+		expect.Equal(t, []int64{h.SetAside, h.Handled, b.committed(0)}, []int64{100, 900, 1000})
 	})
 }
 
