@@ -102,7 +102,7 @@ func TestParkedRowsAreListedWhileTheyAreDiscarded(t *testing.T) {
 		var listed []int64
 		for row, err := range q.Parked(d.ctx) {
 			expect.OK(d, err)
-			expect.Equal(d, row, sqlstore.ParkedRow[job]{ID: row.ID, Destination: office[0], Reason: "jam", Payload: job{[]byte("abc"), 3}})
+			expect.Equal(d, []any{row.OrderingKey, row.Destination, row.Reason, row.Payload}, []any{int64('a'), office[0], "jam", job{[]byte("abc"), 3}})
 			listed = append(listed, row.ID)
 			if row.ID > 60 {
 				expect.OK(d, q.Discard(d.ctx, []int64{row.ID}))

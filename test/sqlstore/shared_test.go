@@ -51,8 +51,7 @@ func TestAFrozenReplicasLockIsFreed(t *testing.T) {
 		}
 		freeze := func(tx sqlstore.Tx) error {
 			expect.OK(t, edit(tx))
-			expect.OK(t, store.Write(d.ctx, edit))
-			return nil
+			return store.Write(d.ctx, edit) // it waits until the server has ended tx
 		}
 		expect.Equal(t, store.Write(d.ctx, freeze) != nil, true)
 		expect.Is(t, store.Share(d.ctx, time.Second, func(tx sqlstore.Shared) error { return freeze(tx.Tx) }), sqlstore.ErrDisconnected)
