@@ -99,7 +99,8 @@ type Pauser interface {
 	// paused. SetPaused doesn't block, and may overlap with any call. Gaps and new leases are still
 	// reported, a gap at the latest when the partition is resumed.
 	//
-	// Without Caps.LongPoll, a caller that sleeps between fetches must end its sleep when it resumes.
+	// While all partitions are paused, Fetch waits even without Caps.LongPoll. A caller that
+	// sleeps between fetches must end its sleep when it resumes one.
 	SetPaused(lease *Lease, paused bool)
 }
 

@@ -48,7 +48,8 @@ func TestShortPausesCostNoConnection(t *testing.T) {
 		testbed.PutValues(t, writer, topic, 0, "a")
 		expect.Equal(t, len(expect.Must(r.Fetch(ctx, 10*time.Millisecond))(t).Chunks), 0)
 		pauser.SetPaused(lease, false)
-		for len(expect.Must(r.Fetch(ctx, time.Second))(t).Chunks) == 0 {
+		for got := 0; got == 0; {
+			got = len(expect.Must(r.Fetch(ctx, time.Second))(t).Chunks)
 		}
 	}
 	// The first fetches and a refresh may still have to connect.
