@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/waybill-go/waybill/await"
+	"github.com/waybill-go/waybill/consumer/inbox"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
@@ -43,6 +44,21 @@ func (t *Telemetry) WatchOutbox(name string, box *outbox.Outbox) (stop func()) {
 		}
 		return nil
 	}, t.outboxRows, t.outboxAge)
+}
+
+// WatchInbox reports the parked and held messages, and the age of the oldest parked one, by group.
+func (t *Telemetry) WatchInbox(name string, in *inbox.Inbox) (stop func()) {
+	return t.watch(func(ctx context.Context, o metric.Observer) error {
+		all, err := in.StatsByGroup(ctx)
+		for group, stats := range all {
+			of := metric.WithAttributes(nameKey.String(name), groupKey.String(group))
+			for state, count := range map[string]int64{"parked": stats.Parked, "held": stats.Held} {
+				o.ObserveInt64(t.inboxMessages, count, of, metric.WithAttributes(stateKey.String(state)))
+			}
+			o.ObserveFloat64(t.inboxAge, stats.Oldest.Seconds(), of)
+		}
+		return err
+	}, t.inboxMessages, t.inboxAge)
 }
 
 // watchTimeout keeps a silent broker or database from holding up all metrics.

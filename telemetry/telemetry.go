@@ -58,8 +58,8 @@ type Telemetry struct {
 	queued                         metric.Int64ObservableUpDownCounter
 	lag, held, waiters, outboxRows metric.Int64ObservableGauge
 	deliveries                     metric.Int64ObservableCounter
-	stuck, paused                  metric.Int64ObservableGauge
-	outboxAge, stuckAge            metric.Float64ObservableGauge
+	stuck, paused, inboxMessages   metric.Int64ObservableGauge
+	outboxAge, inboxAge, stuckAge  metric.Float64ObservableGauge
 	matcherTime                    metric.Float64Histogram
 	matcherCount, matcherFailure   metric.Int64Counter
 }
@@ -81,7 +81,7 @@ func New(cfg Config) (*Telemetry, error) {
 	t.consumers = consumerCounts{watched: map[*consumer.Consumer]bool{}, released: countsByGroup{}}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
-	var errs [17]error
+	var errs [19]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -100,6 +100,8 @@ func New(cfg Config) (*Telemetry, error) {
 	t.stuck, errs[14] = m.Int64ObservableGauge("waybill.consumer.stuck", messages, about("Messages whose handler is failing or hasn't returned for long."))
 	t.stuckAge, errs[15] = m.Float64ObservableGauge("waybill.consumer.stuck_age", seconds, about("Time since the first attempt at a partition's oldest stuck message."))
 	t.paused, errs[16] = m.Int64ObservableGauge("waybill.consumer.paused", metric.WithUnit("{partition}"), about("1 if a partition isn't fetched because too much of it is waiting."))
+	t.inboxMessages, errs[17] = m.Int64ObservableGauge("waybill.inbox.messages", messages, about("Messages that are parked, or held behind one."))
+	t.inboxAge, errs[18] = m.Float64ObservableGauge("waybill.inbox.age", seconds, about("Age of the oldest parked message."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
