@@ -81,6 +81,7 @@ func pausesLeaveNoHole(s *suite) {
 		}
 		random := rand.New(rand.NewPCG(1, 2))
 		for len(w.messages) < 2*n {
+			time.Sleep(2 * time.Millisecond) // for the reader to read ahead
 			w.setPaused(random.IntN(2) == 0, leases[random.IntN(2)])
 			w.pauser().SetPaused(leases[2], true)
 			time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, func() { w.pauser().SetPaused(leases[2], false) })
