@@ -104,11 +104,11 @@ type schemaOps interface {
 	lockTables(tables []string) []string
 	isLockTimeout(err error) bool
 
-	// changeSchema takes a lock that keeps other replicas from changing tables, calls plan,
+	// changeSchema takes a lock that keeps other replicas from changing the schema's tables, calls plan,
 	// and runs the statements that plan returns. plan sees what the lock's last holder did.
 	// A database whose DDL commits must hold the lock past those commits, and must pass over
 	// statements that an interrupted call has already run. The version is always written last.
-	changeSchema(tx Tx, plan func() (statements []string, err error)) error
+	changeSchema(tx Tx, schema string, plan func() (statements []string, err error)) error
 }
 
 // queueOps is the statements that run for each row or batch of a Queue. A dialect

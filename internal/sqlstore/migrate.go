@@ -94,6 +94,6 @@ func (s *Store) upgrade(ctx context.Context, from int) error {
 
 func (s *Store) changeSchema(ctx context.Context, plan func(Tx) (statements []string, err error)) error {
 	return s.transact(ctx, false, func(tx Tx) error {
-		return s.dialect.changeSchema(tx, func() ([]string, error) { return plan(tx) })
+		return s.dialect.changeSchema(tx, s.layout.Names.schema, func() ([]string, error) { return plan(tx) })
 	})
 }

@@ -79,14 +79,16 @@ var errTableInUse = errors.New("a table is in use")
 func (mysql) isLockTimeout(err error) bool { return errors.Is(err, errTableInUse) }
 
 // changeSchema takes a lock of the session's, which the commits of DDL don't end.
-func (mysql) changeSchema(tx Tx, plan func() ([]string, error)) error {
+func (mysql) changeSchema(tx Tx, schema string, plan func() ([]string, error)) error {
+	// All of a server's databases share the names of locks, which must be short.
+	const lock = `concat('waybill ', crc32(lower(coalesce(nullif(?, ''), database()))))`
 	for locked := false; !locked; {
-		if err := tx.QueryRow(`SELECT get_lock('waybill', 5)`).Scan(&locked); err != nil {
+		if err := tx.QueryRow(`SELECT get_lock(`+lock+`, 3600)`, schema).Scan(&locked); err != nil {
 			return err
 		}
 	}
 	// If this fails, so does endWrite, which then closes the connection.
-	defer func() { _ = tx.Exec(`DO release_lock('waybill')`) }()
+	defer func() { _ = tx.Exec(`DO release_lock(`+lock+`)`, schema) }()
 	statements, err := plan()
 	if err != nil {
 		return err

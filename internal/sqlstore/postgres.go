@@ -160,7 +160,7 @@ func (postgres) lockTables(tables []string) []string {
 	return []string{"SET LOCAL lock_timeout = '500ms'", "LOCK TABLE " + strings.Join(tables, ", ")}
 }
 
-func (postgres) changeSchema(tx Tx, plan func() ([]string, error)) error {
+func (postgres) changeSchema(tx Tx, _ string, plan func() ([]string, error)) error {
 	// The number is "waybill" in ASCII. Reading the catalog afterwards makes this
 	// connection see the tables that the lock's last holder created.
 	return changeSchemaInTx(tx, `SELECT pg_advisory_xact_lock(33602696198581356); SELECT FROM pg_class LIMIT 0`, plan)

@@ -85,7 +85,7 @@ func (sqlite) insertState(state string, version int) string {
 func (sqlite) lockTables([]string) []string { return nil }
 func (sqlite) isLockTimeout(error) bool     { return false }
 
-func (sqlite) changeSchema(tx Tx, plan func() ([]string, error)) error {
+func (sqlite) changeSchema(tx Tx, _ string, plan func() ([]string, error)) error {
 	// database/sql has no other way to begin with the write lock. The transaction has done nothing yet.
 	return changeSchemaInTx(tx, `COMMIT; BEGIN IMMEDIATE`, plan)
 }

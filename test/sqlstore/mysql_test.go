@@ -129,6 +129,36 @@ func TestSetupGoesOnFromWhereverAnotherWasInterrupted(t *testing.T) {
 	})
 }
 
+func TestOnlyReplicasWithTheSameTablesWaitForEachOthersSetup(t *testing.T) {
+	for name, create := range map[string]func(testing.TB) databases.DB{"MySQL": databases.MySQL, "MariaDB": databases.MariaDB} {
+		t.Run(name, func(t *testing.T) {
+			one, other := create(t), create(t)
+			d, elsewhere := newDatabase(t, one, one.Connect(t), baseName), newDatabase(t, other, other.Connect(t), baseName)
+			d.setup(2)
+			d.exec(`CREATE TABLE gate (id integer PRIMARY KEY)`)
+			blocker := expect.Must(d.db.BeginTx(d.ctx, nil))(t)
+			expect.Must(blocker.ExecContext(d.ctx, `INSERT INTO gate VALUES (1)`))(t)
+			slow := d.layout(3)
+			slow.Migrations[1].Changes = append(slow.Migrations[1].Changes, sqlstore.SQL(`INSERT INTO gate VALUES (1)`))
+			runs := func(statement string) func() bool {
+				return func() bool {
+					return d.number(`SELECT count(*) FROM information_schema.processlist WHERE info LIKE '`+statement+`%'
+						AND db IN (database(), '`+expect.Must(mysql.ParseDSN(other.Source))(t).DBName+`')`) > 0
+				}
+			}
+			first := expect.Go(func() error { _, err := sqlstore.Open(d.ctx, d.db, slow); return err })
+			expect.Eventually(t, "the upgrade has the lock", runs("INSERT INTO gate"))
+			elsewhere.setup(1)
+
+			elsewhere.names = expect.Must(sqlstore.NewNames(sqlstore.MySQL, expect.Must(mysql.ParseDSN(one.Source))(t).DBName, baseName, ""))(t)
+			second := expect.Go(func() error { _, err := sqlstore.Open(d.ctx, elsewhere.db, elsewhere.layout(3)); return err })
+			expect.Eventually(t, "a replica that names the database waits", runs("SELECT get_lock"))
+			expect.OK(t, errors.Join(blocker.Rollback(), expect.Receive(t, first), expect.Receive(t, second)))
+			d.hasVersion3()
+		})
+	}
+}
+
 func TestAnUpgradeThatWaitsForABackupLetsInsertsIn(t *testing.T) {
 	onEachMySQL(t, "", func(d database) {
 		d.setup(1)
