@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log"
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,7 @@ type producer struct {
 }
 
 func (c *client) produce(ctx context.Context) (err error) {
+	runtime.GOMAXPROCS(1) // it only waits for round trips, and more threads would take time from the inboxes
 	p := &producer{client: c}
 	if p.box, err = c.openOutbox(ctx); err != nil {
 		return err
