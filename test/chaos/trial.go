@@ -168,6 +168,9 @@ func (t *trial) spec(c *clientProcess) client.Spec {
 		s.Database, s.Start, s.HideIDs, s.Unfenced = t.database.server.URL(), t.start, t.inbox.hideIDs, t.inbox.unfenced
 		if t.inbox.rivals {
 			s.Partition = new(int32)
+			if c != t.clientProcess(client.Inbox) { // on Iggy, commits from outside a group get in each other's way
+				s.CommitInterval = time.Hour
+			}
 		}
 	}
 	switch c.role {

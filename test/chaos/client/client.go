@@ -59,11 +59,12 @@ type Spec struct {
 	Batch          int                   // the most messages in one
 	Waits          map[history.ID]string // the cursors of the waits to resume
 
-	Database  string    // its URL, or "" for none
-	Start     time.Time // of the trial
-	Partition *int32    // an inbox reads this one without joining its group
-	HideIDs   byte      // an inbox sees no outbox ids on one order in so many
-	Unfenced  bool      // an inbox's compare-and-set is taken out
+	Database       string        // its URL, or "" for none
+	Start          time.Time     // of the trial
+	Partition      *int32        // an inbox reads this one without joining its group
+	CommitInterval time.Duration // an inbox's, or 0 for the usual one
+	HideIDs        byte          // an inbox sees no outbox ids on one order in so many
+	Unfenced       bool          // an inbox's compare-and-set is taken out
 }
 
 const (

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -20,7 +21,7 @@ func (c *client) openConsumer(ctx context.Context, cfg consumer.Config) (*consum
 		cfg.Group = GroupID(c.Orders, c.Group)
 	}
 	// Frequent commits give a wrong one more chances to show.
-	cfg.CommitInterval, cfg.MaxIdleSleep = 2*tick, 2*tick
+	cfg.CommitInterval, cfg.MaxIdleSleep = cmp.Or(cfg.CommitInterval, 2*tick), 2*tick
 	orders, err := Retry(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.source(), cfg) })
 	if err == nil {
 		c.Record(history.Event{Kind: history.Opened})

@@ -17,7 +17,7 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// HandlerTimeout, with 5 s more, is also how long a frozen inbox keeps its rows locked.
+// HandlerTimeout is the inboxes'. One that is frozen keeps its rows locked for 5 s more.
 const HandlerTimeout = 3 * time.Second
 
 func (c *client) runInbox(ctx context.Context) error {
@@ -26,7 +26,7 @@ func (c *client) runInbox(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	orders, err := c.openConsumer(ctx, consumer.Config{Partition: c.Partition})
+	orders, err := c.openConsumer(ctx, consumer.Config{Partition: c.Partition, CommitInterval: c.CommitInterval})
 	if err != nil {
 		return err
 	}
