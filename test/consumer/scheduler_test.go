@@ -109,15 +109,15 @@ func TestANewLeaseWaitsForTheOldOnesHandlerButNotForItsRetry(t *testing.T) {
 		b.putKeys(0, 1, always("deaf"))
 		b.putKeys(0, 1, always("failing"))
 		start := time.Now()
-		var run *runningTrigger
 		calls := make(chan string, 10)
-		run = b.realtime(consumer.Config{}, consumer.Trigger{Concurrency: 4, Order: consumer.PerKey, Retry: consumer.Retry{Backoff: time.Hour}},
+		run := b.realtime(consumer.Config{}, consumer.Trigger{Concurrency: 4, Order: consumer.PerKey, Retry: consumer.Retry{Backoff: time.Hour}},
 			func(_ context.Context, d consumer.Delivery) error {
-				if time.Since(start) > 0 {
+				switch {
+				case time.Since(start) > 0:
 					calls <- fmt.Sprintf("%s at %v", d.Key, time.Since(start))
-				} else if string(d.Key) == "deaf" {
+				case string(d.Key) == "deaf":
 					time.Sleep(time.Minute)
-				} else {
+				default:
 					return errPoison
 				}
 				return nil
