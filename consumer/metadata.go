@@ -12,6 +12,7 @@ import (
 type offsetMetadata struct {
 	groupOpenedAt  int64  // the group's first Open, in Unix milliseconds
 	subscriptionID string // the subscription whose partitions all had an offset
+	copied         bool   // the offset is a copy of a position that a caller of Streams has stored
 
 	// The rest describes the Await that uses the group; see waitGuard.
 	matcherID, argsID string // as in waitSpec
@@ -31,7 +32,7 @@ func parseMetadata(text string) offsetMetadata {
 	}
 	since, _ := strconv.ParseInt(v.Get("t"), 10, 64) // 0 is unknown
 	tried, _ := strconv.ParseInt(v.Get("f"), 10, 64)
-	return offsetMetadata{since, v.Get("s"), v.Get("m"), v.Get("a"), v.Has("p"), tried, v.Has("i"), v.Get("w")}
+	return offsetMetadata{since, v.Get("s"), v.Has("c"), v.Get("m"), v.Get("a"), v.Has("p"), tried, v.Has("i"), v.Get("w")}
 }
 
 func (meta offsetMetadata) String() string {
@@ -49,7 +50,7 @@ func (meta offsetMetadata) String() string {
 			v.Set(key, strconv.FormatInt(millis, 10))
 		}
 	}
-	for key, set := range map[string]bool{"p": meta.ownsGroup, "i": meta.stopped} {
+	for key, set := range map[string]bool{"c": meta.copied, "p": meta.ownsGroup, "i": meta.stopped} {
 		if set {
 			v.Set(key, "1")
 		}

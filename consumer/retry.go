@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -25,6 +26,12 @@ func Permanent(err error) error {
 		return nil
 	}
 	return permanentError{err}
+}
+
+// IsPermanent reports whether err is, or wraps, an error from Permanent.
+func IsPermanent(err error) bool {
+	_, is := errors.AsType[permanentError](err)
+	return is
 }
 
 type permanentError struct{ error }

@@ -50,6 +50,22 @@ func (s *Stream) Seek(ctx context.Context, to broker.Position) error {
 	return nil
 }
 
+// CheckNew is for a caller that has no position for the partition, and would start at the group's
+// offset. If that offset came from Finish, the caller has lost its position and what it stored
+// with it, as by a restore. The error is then broker.ErrGap, unless Config.AcceptGap is set.
+func (s *Stream) CheckNew() error {
+	if s.copiedOffset == 0 {
+		return nil
+	}
+	c, lost := s.runner.consumer, &broker.GapError{Partition: s.Partition(), To: s.copiedOffset}
+	c.monitor.RecordGap(c.cfg.Logger, lost, c.cfg.AcceptGap)
+	if c.cfg.AcceptGap {
+		return nil
+	}
+	return fmt.Errorf("group %q has handled this partition, but the position that it stored is missing; "+
+		"check the database, or read again with a new group, or go on with AcceptGap: %w", c.cfg.Group, lost)
+}
+
 // locate returns where a position lies in the lease's log.
 func (s *Stream) locate(ctx context.Context, to broker.Position) (broker.Position, error) {
 	b, p := s.runner.consumer.broker, s.Partition()

@@ -24,6 +24,9 @@ type Stream struct {
 	finished   atomic.Int64  // changed under mu
 	// endCatchUp stops the stream's own reader, if it has one, and waits for that.
 	endCatchUp func()
+	// copiedOffset is the group's offset at the start, if an earlier stream had finished up to there.
+	copiedOffset int64
+	markCopied   sync.Once
 
 	mu       sync.Mutex
 	position broker.Position
@@ -40,6 +43,9 @@ func newStream(r *triggerRunner, fl *flow) *Stream {
 	s := &Stream{
 		runner: r, flow: fl, arrived: make(chan struct{}, 1), progressed: make(chan struct{}, 1), endCatchUp: func() {},
 		position: broker.Position{Offset: start, Log: fl.partition.lease.Log()}, queueStart: start,
+	}
+	if parseMetadata(fl.partition.lease.Note()).copied {
+		s.copiedOffset = start
 	}
 	s.stopping, s.stop = context.WithCancelCause(r.runCtx)
 	s.finished.Store(start)
@@ -176,6 +182,7 @@ func (s *Stream) dropPassed() {
 // timer, and never passes it. After a Seek, next may be ahead of all that was read, but an offset
 // past Position counts as Position.
 func (s *Stream) Finish(next int64) {
+	s.markCopied.Do(func() { s.flow.partition.editMetadata(func(meta *offsetMetadata) { meta.copied = true }) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next = min(next, s.position.Offset)

@@ -101,6 +101,9 @@ func (p *partition) resume(ctx context.Context) error {
 		if p.row.row != 0 {
 			return fmt.Errorf("the position of %s has been deleted", p.stream.Partition())
 		}
+		if err := p.stream.CheckNew(); err != nil {
+			return err
+		}
 		row, err = p.positions.create(loadCtx, p.from, p.stream.Partition().ID, p.stream.Position())
 	}
 	if err != nil {

@@ -72,6 +72,26 @@ func TestAGroupThatHasRunWithoutAnInboxGoesOnAtItsOffset(t *testing.T) {
 	f.applies("a.3", "a.4")
 }
 
+func TestADatabaseThatHasLostTheRowIsAGap(t *testing.T) {
+	f := onSQLite(t)
+	f.put(0, "a.0", "a.1")
+	r := f.run(f.apply)
+	f.applies("a.0", "a.1")
+	r.stop()
+	f.exec(`DELETE FROM waybill_inbox`)
+	f.put(0, "a.2")
+	err := expect.Receive(t, f.run(f.apply).ended)
+	expect.Is(t, err, broker.ErrGap)
+	expect.Says(t, err, "position that it stored is missing")
+
+	f.reader.AcceptGap = true
+	r = f.run(f.apply)
+	f.applies("a.0", "a.1", "a.2")
+	f.exec(`DELETE FROM waybill_inbox`)
+	f.put(0, "a.3")
+	expect.Says(t, expect.Receive(t, r.ended), "has been deleted")
+}
+
 func TestCommitsThatTheDatabaseLosesAreAppliedAgain(t *testing.T) {
 	onEachDatabase(t, func(f *fixture) {
 		all := events(12, "a")
