@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -16,9 +17,28 @@ import (
 // knockCheckInterval is how often requireNoReader checks whether a lock's holder has answered.
 const knockCheckInterval = 50 * time.Millisecond
 
+// Another commit from outside looks like a member of a Balanced group, but only for a few requests.
+// So a commit tries this often, with random pauses, before it believes in a member.
+const (
+	outsideTries    = 20
+	maxOutsidePause = 50 * time.Millisecond
+)
+
 // commitFromOutside stores a checkpoint for a group in which the caller has no reader. It fails with
 // ErrGroupActive if the group has a reader elsewhere.
 func (b *Broker) commitFromOutside(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint) error {
+	for try := 1; ; try++ {
+		err := b.tryCommitFromOutside(ctx, consumer, checkpoint)
+		if !consumer.Group || !errors.Is(err, broker.ErrGroupActive) || try == outsideTries {
+			return err
+		}
+		if err := wait.Sleep(ctx, rand.N(maxOutsidePause)); err != nil {
+			return err
+		}
+	}
+}
+
+func (b *Broker) tryCommitFromOutside(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint) error {
 	for _, note := range checkpoint.Notes {
 		if err := checkNote(note); err != nil {
 			return err
