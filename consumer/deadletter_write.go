@@ -26,7 +26,18 @@ func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLett
 	if _, err := discovery.Require(ctx, c.broker, topic); err != nil {
 		return nil, fmt.Errorf("dead-letter topic: %w", err)
 	}
+	// A letter has its original's key, so nothing that we write can keep compaction from it.
+	if b, ok := broker.As[compactor](c.broker); ok {
+		if compacts, _ := b.Compacts(ctx, topic); compacts { // we may lack the right to ask
+			c.cfg.Logger.Warn("the dead-letter topic is compacted, and will lose all but each key's last letter: set its cleanup.policy to delete", "topic", topic)
+		}
+	}
 	return &deadLetterWriter{c, topic}, nil
+}
+
+// A compactor is a Broker that tells whether it compacts a topic.
+type compactor interface {
+	Compacts(ctx context.Context, topic string) (bool, error)
 }
 
 // write returns once the dead letters are stored. They get a new timestamp, because with

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -154,6 +155,22 @@ func TestAMessageWithoutAKeyAndCompactedTopics(t *testing.T) {
 	expect.Equal(t, []any{values, len(b.skipped)}, []any{[]string{"v"}, 2})
 	admin.Configure(b.topic, "cleanup.policy", "delete")
 	b.expectBack(originals[0], originals[2])
+}
+
+func TestATriggerWarnsOfACompactedDeadLetterTopic(t *testing.T) {
+	b, admin, _ := kafkaLetterbox(t, "")
+	admin.Configure(b.dead, "cleanup.policy", "compact")
+	expect.Eventually(t, "the warning", func() bool {
+		var log strings.Builder
+		b.put(0, "a")
+		handled, stop := context.WithCancel(b.ctx)
+		defer stop()
+		cfg := consumer.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}
+		run := b.realtime(cfg, consumer.Trigger{DeadLetterTopic: b.dead}, func(context.Context, consumer.Delivery) error { stop(); return nil })
+		<-handled.Done()
+		expect.OK(t, run.shutDown())
+		return strings.Contains(log.String(), "cleanup.policy")
+	})
 }
 
 func TestACrashBetweenPartsLeavesOneLetter(t *testing.T) {
