@@ -67,6 +67,9 @@ var ErrOutOfOrder = errors.New("an earlier letter of its key is still waiting")
 //
 // It returns how many it has sent, or discarded. A selected letter that can't be sent holds up
 // only the later ones of its key. They are left for a later run, and the error wraps the first cause.
+//
+// It records its progress in the dead-letter topic. If it can't write there, a run with Select
+// or Edits fails before it sends anything, and any other sends each partition up to its first such letter.
 func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int, err error) {
 	cfg.Group = cmp.Or(cfg.Group, "waybill-redrive")
 	if cfg.Skipped == nil {
@@ -81,6 +84,12 @@ func Redrive(ctx context.Context, b broker.Broker, cfg RedriveConfig) (sent int,
 	}
 	return r.sent, nil
 }
+
+// The progress is saved after this many letters, or bytes of them. That bounds what a killed run repeats.
+const (
+	maxUnsavedLetters = 100
+	maxUnsavedBytes   = 512 << 10
+)
 
 // A redrive is the state of one call of Redrive.
 type redrive struct {
@@ -136,6 +145,7 @@ func (r *redrive) handle(ctx context.Context, batch *Batch, messages []broker.Me
 		return err
 	}
 	var queue []*Letter
+	queuedBytes := 0
 	for i, m := range messages {
 		if p.isRecorded(m.Offset) {
 			continue
@@ -156,17 +166,17 @@ func (r *redrive) handle(ctx context.Context, batch *Batch, messages []broker.Me
 			return err
 		}
 		l := &Letter{dead, m.Place(), m.Time, m.Offset}
-		if send, err := r.choose(p, l); err != nil {
+		if send, err := r.choose(ctx, p, l); err != nil {
 			return err
 		} else if send {
-			queue = append(queue, l)
+			queue, queuedBytes = append(queue, l), queuedBytes+l.Original.Size()
 		}
-		// Only one letter that was in parts is in memory at a time.
-		if len(queue) > 0 && dead.Original.Size() > m.Size() && i+1 < len(messages) {
+		// With only an offset for progress, no letter may be in flight behind one that can still fail.
+		if len(queue) >= maxUnsavedLetters || queuedBytes >= maxUnsavedBytes || len(queue) > 0 && p.unwritable != nil {
 			if err := r.sendAndSave(ctx, p, queue, batch, messages[:i+1]); err != nil {
 				return err
 			}
-			queue = nil
+			queue, queuedBytes = nil, 0
 		}
 	}
 	return r.sendAndSave(ctx, p, queue, batch, messages)
@@ -185,7 +195,7 @@ func (r *redrive) progressAt(ctx context.Context, batch *Batch, m broker.Message
 }
 
 // choose reports whether l is to be sent, after applying its edit. Otherwise it has dealt with l.
-func (r *redrive) choose(p *redriveProgress, l *Letter) (send bool, err error) {
+func (r *redrive) choose(ctx context.Context, p *redriveProgress, l *Letter) (send bool, err error) {
 	edit, edited := r.cfg.Edits[l.Place]
 	if r.cfg.Select != nil && !r.cfg.Select(*l) || r.cfg.Edits != nil && !edited {
 		p.leave(l.offset)
@@ -201,6 +211,14 @@ func (r *redrive) choose(p *redriveProgress, l *Letter) (send bool, err error) {
 	}
 	if refusal == nil && !r.cfg.Discard {
 		refusal = p.checkOrder(l)
+	}
+	if refusal == nil && r.cfg.DryRun == nil {
+		if err := p.probe(ctx, r.broker, r.cfg.Select != nil || r.cfg.Edits != nil); err != nil {
+			return false, err
+		}
+		if p.firstLeft < l.offset {
+			refusal = p.unwritable
+		}
 	}
 	switch {
 	case refusal != nil:

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -25,8 +26,11 @@ type doneInfo struct {
 	Log string `json:"log"`
 }
 
-// rangesPerRecord keeps a record under 1 KB, for a topic with a low limit.
-const rangesPerRecord = 32
+const (
+	// rangesPerRecord keeps a record under 1 KB, for a topic with a low limit.
+	rangesPerRecord = 32
+	bytesPerRange   = len("[999999999999,999999999999],")
+)
 
 // A redriveProgress is what a redrive knows of one partition of the dead-letter topic. The group's
 // offset stays at the first letter that is left for a later run. Records in the partition list what
@@ -38,6 +42,9 @@ type redriveProgress struct {
 	done      []int64    // by this run, and not yet saved
 	firstLeft int64
 	leftByKey map[orderKey]int64 // the offset of each key's first letter that is left
+	probed    bool
+	// unwritable is why the topic takes no records. The group's offset is then all the progress.
+	unwritable error
 }
 
 // An orderKey is the same for letters that must go back in order.
@@ -90,14 +97,39 @@ func (p *redriveProgress) checkOrder(l *Letter) error {
 	return nil
 }
 
+// probe stores an empty record of the full size, once, to learn before a letter is sent whether
+// that can be recorded. A run that isn't selective can do without, since it leaves no letters out.
+func (p *redriveProgress) probe(ctx context.Context, b broker.Broker, selective bool) error {
+	if p.probed {
+		return nil
+	}
+	p.probed = true
+	err := p.writeRecords(ctx, b, append([]byte("[]"), bytes.Repeat([]byte(" "), rangesPerRecord*bytesPerRange)...))
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("can't write to %s, to record which letters are sent: %w", p.partition, err)
+	if selective || !refused(err) {
+		return err
+	}
+	p.unwritable = err
+	slog.Warn("only the group's offset says which letters are sent, and they will be sent again if it expires", "error", err)
+	return nil
+}
+
 // save stores what is done among the messages, which are consecutive ones of the batch.
-func (p *redriveProgress) save(ctx context.Context, b broker.Broker, batch *Batch, messages []broker.Message) error {
+func (p *redriveProgress) save(ctx context.Context, b broker.Broker, batch *Batch, messages []broker.Message) (err error) {
 	doneBefore := min(p.firstLeft, messages[len(messages)-1].Offset+1)
-	ranges := p.takeRanges(doneBefore)
-	err := p.writeRecords(ctx, b, ranges)
-	if len(ranges) == 1 && errors.Is(err, broker.ErrAuth) { // the group's offset covers the first range
-		slog.Warn("can't record which letters are sent, so they will be sent again if the group's offset expires", "error", err)
-		err = nil
+	var values [][]byte
+	for some := range slices.Chunk(p.takeRanges(doneBefore), rangesPerRecord) {
+		value, _ := json.Marshal(some) // numbers can't fail
+		values = append(values, value)
+	}
+	if p.unwritable == nil {
+		err = p.writeRecords(ctx, b, values...)
+	}
+	if !p.probed && refused(err) {
+		err = nil // these were only foreign messages, which it does no harm to report again
 	} else if err != nil {
 		err = fmt.Errorf("can't record which letters are sent, so a later run may send them again: %w", err)
 	}
@@ -126,10 +158,9 @@ func (p *redriveProgress) takeRanges(doneBefore int64) [][2]int64 {
 	return ranges
 }
 
-func (p *redriveProgress) writeRecords(ctx context.Context, b broker.Broker, ranges [][2]int64) error {
+func (p *redriveProgress) writeRecords(ctx context.Context, b broker.Broker, values ...[]byte) error {
 	var records []sender.Message
-	for some := range slices.Chunk(ranges, rangesPerRecord) {
-		value, _ := json.Marshal(some) // numbers can't fail
+	for _, value := range values {
 		records = append(records, record([]byte(rand.Text()), value, &p.partition.ID, recordInfo{Done: &p.id}))
 	}
 	s, err := sender.New(b, sender.Config{Topic: p.partition.Topic})

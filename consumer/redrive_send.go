@@ -43,7 +43,8 @@ func (r *redrive) sendAndSave(ctx context.Context, p *redriveProgress, letters [
 			}
 			delete(byTarget, to)
 		}
-		return errors.Join(err, p.save(late, r.broker, batch, messages))
+		// The save has a grace of its own, since a slow send or callback may have used up the first.
+		return errors.Join(err, runWithGrace(late, func(later context.Context) error { return p.save(later, r.broker, batch, messages) }))
 	})
 }
 
@@ -90,7 +91,7 @@ func (r *redrive) send(ctx context.Context, p *redriveProgress, t *redriveTarget
 			p.leave(l.offset)
 			fatal = cmp.Or(fatal, fmt.Errorf("dead letter %s: %w", l.Place, err))
 		case errors.Is(err, broker.ErrTooLarge):
-			r.failLetter(p, l, r.explainTooLarge(l, err))
+			r.failLetter(p, l, r.explainTooLarge(r.messageFor(t, l), err))
 			afterTooLarge = true
 		case afterTooLarge:
 			again = append(again, l)
@@ -116,12 +117,13 @@ func (r *redrive) messageFor(t *redriveTarget, l *Letter) sender.Message {
 	return m
 }
 
-// explainTooLarge adds the settings that would let the letter through.
-func (r *redrive) explainTooLarge(l *Letter, err error) error {
-	advice := fmt.Sprintf("it has %d bytes, and must fit both its topic's limit and this client's of %d "+
-		"(MaxMessageBytes, max_message_bytes in a URL, max.request.size in a properties file)", l.Original.Size(), r.broker.Caps().MaxMessageBytes)
-	if !r.cfg.AllGroups {
-		advice += fmt.Sprintf(", with %d more for its group's mark", len(redriveHeader)+len(markPrefix(new(broker.Message)))+len(l.Group))
+// explainTooLarge names the setting that would let m through.
+func (r *redrive) explainTooLarge(m sender.Message, err error) error {
+	const maxFraming, maxHeaderFraming = 128, 10
+	need := (&broker.Message{Key: m.Key, Value: m.Value, Headers: m.Headers}).Size() + maxFraming + maxHeaderFraming*len(m.Headers)
+	setting := "its topic's limit (max.message.bytes on Kafka)"
+	if limit := r.broker.Caps().MaxMessageBytes; limit > 0 && need > limit {
+		setting = "this client's limit (MaxMessageBytes, max_message_bytes in a URL, max.request.size in a properties file), and its topic's if that is lower"
 	}
-	return fmt.Errorf("%w; %s", err, advice)
+	return fmt.Errorf("%w; it takes up to %d bytes, so raise %s", err, need, setting)
 }

@@ -34,7 +34,7 @@ func (c *redriveCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	dial, _, err := a.producerSettings()
+	dial, err := a.redriveDialer()
 	if err != nil {
 		return err
 	}
@@ -76,6 +76,9 @@ func (c *redriveCmd) redrive(a *app, b broker.Broker, cfg consumer.RedriveConfig
 			counts.notSelected++
 		}
 		return selected
+	}
+	if !c.selects() && cfg.Edits == nil {
+		cfg.Select = nil // then the run needs no right to write to the dead-letter topic
 	}
 	cfg.Sent = func(letter consumer.DeadLetter, r sender.Receipt) {
 		progress.Add(1)
@@ -125,7 +128,7 @@ func (n *redriveCounts) skip(a *app, err error) {
 	case errors.Is(err, consumer.ErrOutOfOrder):
 		args = append(args, "hint", "send or --discard the earlier letter first; --out-of-order overtakes one that isn't selected")
 	case errors.Is(err, broker.ErrTooLarge):
-		args = append(args, "hint", "raise the limit, or shorten the letter with --edited; --all-groups sends it without the mark")
+		args = append(args, "hint", "if only the mark is too much, --all-groups sends the letter without it, to every group; --edited can shorten it")
 	}
 	a.log.Warn("left for a later run", args...)
 }

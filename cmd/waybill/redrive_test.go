@@ -1,7 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"crypto/rand"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,6 +77,52 @@ func TestRedriveTakesAnEditedExport(t *testing.T) {
 	expect.Equal(t, s.stored()[0].Headers, []broker.Header{{Key: "h", Value: []byte{0xff}}})
 }
 
+func TestAnInterruptedRedriveRepeatsNothing(t *testing.T) {
+	s := newShell(t)
+	dead, redrive := s.deadLetters()
+	values := testbed.Numbers(0, 1000)
+	letters := testbed.Messages(dead, 0, values...)
+	for i := range letters { // long reasons fill the pipe, so that the run can't finish early
+		letters[i].Headers = []broker.Header{{Key: "waybill-dead-letter", Value: fmt.Appendf(nil, `{"version":1,"topic":%q,"reason":"%500d"}`, s.topic, i)}}
+	}
+	testbed.Put(t, s.broker, letters...)
+	cmd := s.command(redrive)
+	stdout := bufio.NewReader(expect.Must(cmd.StdoutPipe())(t))
+	expect.OK(t, cmd.Start())
+	expect.Must(stdout.ReadString('\n'))(t)
+	expect.OK(t, cmd.Process.Signal(os.Interrupt))
+	expect.Must(io.Copy(io.Discard, stdout))(t)
+	_ = cmd.Wait() // it was interrupted
+	s.ok(redrive)
+	expect.Equal(t, testbed.Values(s.stored()), values)
+}
+
+func TestRedriveSendsWhateverItsTopicTakes(t *testing.T) {
+	expect.Env(t, testbed.KafkaEnv)
+	s := withProperties(t, "max.request.size=1048576")
+	admin, roomy := testbed.Admin(t, s.url), testbed.Open(t, s.url+"?max_message_bytes=4000000")
+	noise := make([]byte, 3<<20)
+	rand.Read(noise)
+	for _, flags := range []string{"", "--properties p", "--broker " + strings.Replace(s.url, "kafka", "kafkago", 1)} {
+		dead, redrive := s.deadLetters()
+		admin.LimitMessages(dead, 4_000_000)
+		plain, large := testbed.Topic(t, s.broker, 1), testbed.Topic(t, s.broker, 1)
+		admin.LimitMessages(large, 4_000_000)
+		post := func(topic string, value []byte) {
+			header := fmt.Appendf(nil, `{"version":1,"topic":%q,"group":"billing"}`, topic)
+			testbed.Put(t, roomy, broker.Message{Topic: dead, Value: value, Headers: []broker.Header{{Key: "waybill-dead-letter", Value: header}}})
+		}
+		post(large, noise)
+		post(plain, noise[:1_048_403])
+		post(plain, slices.Repeat([]byte("its producer compressed it"), 100_000))
+		post(plain, noise[:1_048_510]) // no room for a mark
+		s.exits(1, "3 sent, 1 left", redrive+flags)
+		expect.Equal(t, strings.Contains(s.stderr, "max.message.bytes") && strings.Contains(s.stderr, "--all-groups"), true)
+		s.exits(0, "1 sent", redrive+flags+" --all-groups")
+		expect.Equal(t, []int{len(testbed.ReadAll(t, roomy, large)), len(testbed.ReadAll(t, roomy, plain))}, []int{1, 3})
+	}
+}
+
 func TestAGapStopsRedriveUntilItIsAccepted(t *testing.T) {
 	s := withProperties(t, "")
 	header := broker.Header{Key: "waybill-dead-letter", Value: fmt.Appendf(nil, `{"version":1,"topic":%q}`, testbed.Topic(t, s.broker, 1))}
@@ -80,13 +131,13 @@ func TestAGapStopsRedriveUntilItIsAccepted(t *testing.T) {
 	}
 	const redrive = "redrive --topic $T --group $T "
 	put("sent")
-	s.expect(s.ok(redrive), "key", "sent") // its record takes offset 1
+	s.expect(s.ok(redrive), "key", "sent") // its records take offsets 1 and 2
 	put("gone")
 	put("kept")
-	s.deleteBefore(3)
+	s.deleteBefore(4)
 	for _, flags := range []string{"", "--dry-run", ""} {
-		expect.Equal(t, s.exits(1, "offsets 2 to 2 of "+s.topic+"/0", redrive+flags), "")
+		expect.Equal(t, s.exits(1, "offsets 3 to 3 of "+s.topic+"/0", redrive+flags), "")
 	}
-	s.expect(s.exits(0, "first=2 last=2", redrive+"--accept-gap"), "key", "kept")
+	s.expect(s.exits(0, "first=3 last=3", redrive+"--accept-gap"), "key", "kept")
 	s.expect(s.ok("lag --topic $T --group $T --format jsonl"), "lag,gone", "0,0")
 }

@@ -135,8 +135,8 @@ func TestRedriveGoesOnFromTheOffsetOfTheRelease(t *testing.T) {
 	expect.OK(t, b.broker.Commit(b.ctx, b.dead, broker.Offsets{{Topic: b.dead}: 1}))
 	b.expectRedrive(dryRun, "b")
 	b.expectRedrive(everything, "b")
-	// The run's record is no lag, and a reader of letters doesn't get it.
-	expect.Equal(t, expect.Must(b.broker.Committed(b.ctx, b.dead, b.dead))(t), broker.Offsets{{Topic: b.dead}: 3})
+	// The run's records are no lag, and a reader of letters doesn't get them.
+	expect.Equal(t, expect.Must(b.broker.Committed(b.ctx, b.dead, b.dead))(t), broker.Offsets{{Topic: b.dead}: 4})
 	b.expectPoll(b.open(consumer.Config{Topics: []string{b.dead}, Batch: noWait(10)}), consumer.CaughtUp, "a", "b")
 
 	// It stands in for an offset that has expired.
@@ -145,13 +145,45 @@ func TestRedriveGoesOnFromTheOffsetOfTheRelease(t *testing.T) {
 	b.expectRedrive(everything, "c")
 }
 
-func TestRedriveNeedsToWriteOnlyIfItLeavesALetter(t *testing.T) {
+func TestARedriveThatCannotRecordRepeatsNothing(t *testing.T) {
 	b := newLetterbox(t)
+	b.putRecord("", "foreign")
 	b.post("a", "b", "c")
+	for _, refusal := range []error{broker.ErrAuth, broker.ErrTooLarge, broker.ErrUnavailable} {
+		restore := b.refusing(func(m *broker.Message) error { return errIf(m.Topic == b.dead, refusal) })
+		_, err := b.redrive(only("c"))
+		expect.Is(t, err, refusal)
+		expect.Equal(t, len(b.stored()), 0)
+		restore()
+	}
+
+	// A whole run needs only the group's offset, so it can't go past a letter that is refused.
 	b.refusing(func(m *broker.Message) error { return errIf(m.Topic == b.dead, broker.ErrAuth) })
-	b.expectRedrive(only("a"), "a")
-	_, err := b.redrive(only("c"))
-	expect.Says(t, err, "may send them again")
+	restore := b.refusing(func(m *broker.Message) error { return errIf(string(m.Value) == "b", errPoison) })
+	_, err := b.redrive(everything)
+	expect.Is(t, err, errPoison)
+	restore()
+	b.expectRedrive(everything, "b", "c")
+	b.expectRedrive(everything)
+	expect.Equal(t, testbed.Values(b.stored()), []string{"a", "b", "c"})
+}
+
+func TestAKilledRedriveRepeatsAtMost100Letters(t *testing.T) {
+	b := newLetterbox(t)
+	b.post(testbed.Numbers(0, 450)...)
+	// Nothing is stored from the 250th letter on, and the commits are undone.
+	var produced atomic.Int64
+	restore := b.refusing(func(m *broker.Message) error {
+		if m.Topic == b.topic {
+			produced.Add(1)
+		}
+		return errIf(produced.Load() >= 250, broker.ErrUnavailable)
+	})
+	_, err := b.redrive(everything)
+	expect.Is(t, err, broker.ErrUnavailable)
+	restore()
+	expect.OK(t, b.broker.Commit(b.ctx, b.dead, broker.Offsets{{Topic: b.dead}: 0}))
+	b.expectRedrive(everything, testbed.Numbers(200, 450)...)
 }
 
 func TestForeignMessagesAreReportedOnceAndPassedOver(t *testing.T) {
@@ -241,7 +273,12 @@ func TestAnOutageOrAnInterruptDoublesNoLetter(t *testing.T) {
 	whole := b.ctx
 	ctx, interrupt := context.WithCancel(whole)
 	b.ctx = ctx
-	b.refusing(func(*broker.Message) error { interrupt(); return nil })
+	b.refusing(func(m *broker.Message) error {
+		if m.Topic == b.topic {
+			interrupt()
+		}
+		return nil
+	})
 	_, _ = b.redrive(everything)
 	b.ctx = whole
 	b.expectRedrive(everything)
