@@ -182,7 +182,7 @@ func (p *partition) committed(ctx context.Context, b *batch, handled int) {
 	maps.DeleteFunc(p.verdicts, func(offset int64, _ verdict) bool { return offset < b.end.Offset })
 	p.sizer.succeeded(b.done)
 	p.outage.succeeded(handled)
-	p.commits.Add(1)
+	p.lastCommit.Store(time.Now().UnixMilli())
 	p.flowing()
 	p.stream.Finish(b.end.Offset)
 	p.stream.Count(handled, 0, len(b.parked))

@@ -135,8 +135,12 @@ func (k *dueKey) record(tx sqlstore.Shared, claimed *revision, handled int) (err
 	return err
 }
 
-// turnTime is how long a worker goes on with one key's messages, while other keys may be due.
-const turnTime = time.Second
+const (
+	// turnTime is how long a worker goes on with one key's messages, while other keys may be due.
+	turnTime = time.Second
+	// busyPause follows a failed retry while the partitions are busy, so that many parked keys don't slow them.
+	busyPause = 25 * time.Millisecond
+)
 
 // retryKey takes a key's lease, handles its messages for a while, and says when it is due again.
 // The lease is the key's due time, set far enough ahead. It only saves work: claims keep the order.
@@ -144,7 +148,7 @@ func (r *retrier) retryKey(ctx context.Context, k *dueKey) error {
 	if isClosed(r.stopping) {
 		return nil
 	}
-	began, commits := time.Now(), r.commits.Load()
+	began := time.Now()
 	lease := began.Add(turnTime + r.maxIdle()).UnixMilli()
 	if err := r.update(ctx, r.setDue, lease, k.lane, k.due); err != nil {
 		r.pauseAfter(ctx, err)
@@ -156,9 +160,8 @@ func (r *retrier) retryKey(ctx context.Context, k *dueKey) error {
 	case k.unblocked && err == nil:
 	case convicted && !isClosed(r.stopping):
 		r.pauseAfter(ctx, r.parkAgain(ctx, k, f, lease))
-		// Retries that fail get a small share of the time, while there are new messages to handle.
-		if r.commits.Load() != commits {
-			sleep(r.stopping, min(time.Since(began)*40*time.Duration(max(r.cfg.Concurrency/4, 1)), time.Second))
+		if time.Since(time.UnixMilli(r.lastCommit.Load())) < 4*busyPause {
+			sleep(r.stopping, busyPause)
 		}
 	default:
 		r.pauseAfter(ctx, err)

@@ -46,13 +46,13 @@ func (in *Inbox) RunBatch(ctx context.Context, c *consumer.Consumer, handle Batc
 // A runner is what the partitions and the retrier of one Run share.
 type runner struct {
 	*Inbox
-	group    string
-	handle   BatchHandler
-	callSize int           // the most messages in one call of handle
-	slots    chan struct{} // has an element for each partition's open transaction
-	commits  atomic.Int64  // counts the partitions' transactions
-	outage   outageRule
-	retrier  *retrier
+	group      string
+	handle     BatchHandler
+	callSize   int           // the most messages in one call of handle
+	slots      chan struct{} // has an element for each partition's open transaction
+	lastCommit atomic.Int64  // when a partition last committed, in Unix milliseconds
+	outage     outageRule
+	retrier    *retrier
 }
 
 func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHandler, callSize int) error {
