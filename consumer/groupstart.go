@@ -92,6 +92,9 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds partitionBounds
 	starts, err := c.positionsAt(ctx, from, unstored)
 	if err == nil && latest && c.cfg.Commit != None {
 		err = c.saveStart(ctx, broker.Checkpoint{Positions: starts, Notes: map[broker.Partition]string{}}, stored)
+		if errors.Is(err, errStartTaken) {
+			return c.resolveGroupStart(ctx, bounds)
+		}
 		if errors.Is(err, broker.ErrGroupActive) {
 			// The group has members but no offsets, as when its topic was just recreated. They are
 			// about to commit starts that are earlier than ours, and ours would skip messages.
@@ -145,8 +148,22 @@ func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoi
 		c.groupStart.fillMetadata(p, &meta)
 		starts.Notes[p] = meta.String()
 	}
-	return checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
+	b, ok := broker.As[startCommitter](c.broker)
+	if !ok {
+		return checkpoint.Commit(ctx, c.broker, c.cfg.Group, starts)
+	}
+	if saved, err := b.CommitStart(ctx, c.cfg.Group, starts); saved || err != nil {
+		return err
+	}
+	return errStartTaken
 }
+
+// A startCommitter is a Broker that can commit a start without overwriting an offset.
+type startCommitter interface {
+	CommitStart(ctx context.Context, group string, start broker.Checkpoint) (stored bool, err error)
+}
+
+var errStartTaken = errors.New("another member has committed meanwhile")
 
 // storedOffsetsTimeout is how long a running member may take to notice a new topic and commit its start.
 const storedOffsetsTimeout = 10 * time.Second

@@ -27,8 +27,28 @@ const (
 // commitFromOutside stores a checkpoint for a group in which the caller has no reader. It fails with
 // ErrGroupActive if the group has a reader elsewhere.
 func (b *Broker) commitFromOutside(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint) error {
+	return b.commitWhenIdle(ctx, consumer, checkpoint, false)
+}
+
+var errHasOffset = errors.New("the group has an offset already")
+
+// CommitStart is CommitCheckpoint for partitions in which the group has no offset yet. If one of
+// them has, it stops and returns false. Package consumer stores a new group's start with it, since
+// a reader may commit and leave while a commit from outside waits.
+func (b *Broker) CommitStart(ctx context.Context, group string, start broker.Checkpoint) (stored bool, err error) {
+	consumer, err := b.consumerFor(group)
+	if err != nil {
+		return false, err
+	}
+	if err = b.commitWhenIdle(ctx, consumer, start, true); err != nil && !errors.Is(err, errHasOffset) {
+		return false, fmt.Errorf("commit for group %q: %w", group, err)
+	}
+	return err == nil, nil
+}
+
+func (b *Broker) commitWhenIdle(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint, isStart bool) error {
 	for try := 1; ; try++ {
-		err := b.tryCommitFromOutside(ctx, consumer, checkpoint)
+		err := b.tryCommitFromOutside(ctx, consumer, checkpoint, isStart)
 		if !consumer.Group || !errors.Is(err, broker.ErrGroupActive) || try == outsideTries {
 			return err
 		}
@@ -38,7 +58,7 @@ func (b *Broker) commitFromOutside(ctx context.Context, consumer transport.Consu
 	}
 }
 
-func (b *Broker) tryCommitFromOutside(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint) error {
+func (b *Broker) tryCommitFromOutside(ctx context.Context, consumer transport.Consumer, checkpoint broker.Checkpoint, isStart bool) error {
 	for _, note := range checkpoint.Notes {
 		if err := checkNote(note); err != nil {
 			return err
@@ -50,6 +70,17 @@ func (b *Broker) tryCommitFromOutside(ctx context.Context, consumer transport.Co
 	for _, name := range topics {
 		if err := b.requireNoReader(ctx, consumer, name); err != nil && !errors.Is(err, broker.ErrUnknownTopic) {
 			return err
+		}
+	}
+	if isStart && len(topics) > 0 { // every earlier reader has left by now, so this sees all their commits
+		stored, err := b.Checkpoint(ctx, consumer.Name, topics...)
+		if err != nil {
+			return err
+		}
+		for p := range checkpoint.Positions {
+			if _, has := stored.Positions[p]; has {
+				return errHasOffset
+			}
 		}
 	}
 	committer, revoked := &outsideCommitter{server: b.server}, false

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/iggyserver"
 	"github.com/waybill-go/waybill/test/kafkagotest"
 	"github.com/waybill-go/waybill/test/testbed"
 )
@@ -185,6 +187,33 @@ func TestLatestJoinsAGroupWhoseTopicWasJustRecreated(t *testing.T) {
 		b.close(running)
 		b.expectAll(later, "a", "b")
 	})
+}
+
+// A slowLocator calls meanwhile before it returns a checkpoint that it has read.
+type slowLocator struct {
+	broker.Wrapper
+	broker.Locator
+	meanwhile func()
+}
+
+func (s slowLocator) Checkpoint(ctx context.Context, group string, topics ...string) (broker.Checkpoint, error) {
+	defer s.meanwhile()
+	return s.Locator.Checkpoint(ctx, group, topics...)
+}
+
+func TestLatestKeepsTheFirstCommitOfAMemberThatLeavesMeanwhile(t *testing.T) {
+	t.Parallel()
+	b := fixtureOn(t, testbed.Open(t, expect.Env(t, iggyserver.Env)), 1)
+	b.put(0, "a", "b")
+	leaving := b.member(consumer.Config{Batch: noWait(1), CommitInterval: time.Hour})
+	batch := b.expectPoll(leaving, consumer.Full, "a")
+	expect.Equal(t, b.committed(0), -1)
+	locator, _ := broker.As[broker.Locator](b.broker)
+	b.broker = slowLocator{broker.Wrapper{Broker: b.broker}, locator, sync.OnceFunc(func() {
+		expect.OK(t, batch.Commit(b.ctx))
+		b.close(leaving)
+	})}
+	b.runOnce(latest, "b")
 }
 
 func TestAnOffsetThatAToolCopiedFromAnotherClusterCounts(t *testing.T) {
