@@ -29,7 +29,7 @@ func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLett
 	// A letter has its original's key, so nothing that we write can keep compaction from it.
 	if b, ok := broker.As[compactor](c.broker); ok {
 		if compacts, _ := b.Compacts(ctx, topic); compacts { // we may lack the right to ask
-			c.cfg.Logger.Warn("the dead-letter topic is compacted, and will lose all but each key's last letter: set its cleanup.policy to delete", "topic", topic)
+			return nil, fmt.Errorf("dead-letter topic %q is compacted, and would lose all but each key's last letter: set its cleanup.policy to delete", topic)
 		}
 	}
 	return &deadLetterWriter{c, topic}, nil

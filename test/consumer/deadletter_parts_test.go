@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -141,10 +140,18 @@ func TestAMessageAboveTheClientsLimitOutlivesItsOriginal(t *testing.T) {
 	b.expectBack(originals...)
 }
 
+// forbiddenSettings is a broker whose user may not read a topic's settings.
+type forbiddenSettings struct{ broker.Wrapper }
+
+func (forbiddenSettings) Compacts(context.Context, string) (bool, error) {
+	return false, broker.ErrAuth
+}
+
 func TestAMessageWithoutAKeyAndCompactedTopics(t *testing.T) {
 	expect.Env(t, testbed.KafkaEnv)
 	b, admin, _ := kafkaLetterbox(t, "")
 	admin.Configure(b.dead, "cleanup.policy", "compact")
+	b.broker = forbiddenSettings{broker.Wrapper{Broker: b.broker}}
 	originals := []broker.Message{{Topic: b.topic, Value: []byte("none")}, {Topic: b.topic, Key: []byte("k"), Value: []byte("v")}, {Topic: b.topic, Value: noise(900_000)}}
 	testbed.Put(t, b.broker, originals...)
 	b.setAsideAll()
@@ -157,20 +164,12 @@ func TestAMessageWithoutAKeyAndCompactedTopics(t *testing.T) {
 	b.expectBack(originals[0], originals[2])
 }
 
-func TestATriggerWarnsOfACompactedDeadLetterTopic(t *testing.T) {
+func TestATriggerRefusesACompactedDeadLetterTopic(t *testing.T) {
 	b, admin, _ := kafkaLetterbox(t, "")
 	admin.Configure(b.dead, "cleanup.policy", "compact")
-	expect.Eventually(t, "the warning", func() bool {
-		var log strings.Builder
-		b.put(0, "a")
-		handled, stop := context.WithCancel(b.ctx)
-		defer stop()
-		cfg := consumer.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}
-		run := b.realtime(cfg, consumer.Trigger{DeadLetterTopic: b.dead}, func(context.Context, consumer.Delivery) error { stop(); return nil })
-		<-handled.Done()
-		expect.OK(t, run.shutDown())
-		return strings.Contains(log.String(), "cleanup.policy")
-	})
+	expect.Eventually(t, "it is compacted", func() bool { return expect.Must(b.broker.(*kafka.Broker).Compacts(b.ctx, b.dead))(t) })
+	run := b.realtime(consumer.Config{}, consumer.Trigger{DeadLetterTopic: b.dead}, func(context.Context, consumer.Delivery) error { return nil })
+	expect.Says(t, run.wait(), "set its cleanup.policy to delete")
 }
 
 func TestACrashBetweenPartsLeavesOneLetter(t *testing.T) {
