@@ -126,7 +126,7 @@ func (c *parkedDiscardCmd) Run(a *app, p *parkedCmd) error {
 // parkedReplaceCmd is "waybill parked replace".
 type parkedReplaceCmd struct {
 	ID              parkedID `arg:"" help:"Such as inbox:12 or outbox:7."`
-	File            string   `arg:"" help:"The message as show prints it; - is standard input."`
+	File            string   `arg:"" optional:"" help:"The message as show prints it; - is standard input. --topic needs none."`
 	Value           bool     `help:"The file is only the value, byte for byte. All else stays."`
 	Topic           string   `placeholder:"T" help:"Send this one message of the outbox to another topic."`
 	MaxMessageBytes uint32   `placeholder:"N" help:"The largest message that the outbox's broker takes. Default: 1 MiB."`
@@ -135,6 +135,9 @@ type parkedReplaceCmd struct {
 func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 	if c.ID.box == inboxName && (c.Topic != "" || c.MaxMessageBytes != 0) {
 		return usage("--topic and --max-message-bytes are for the outbox")
+	}
+	if c.File == "" && (c.Topic == "" || c.Value) {
+		return usage("give a file, or only --topic")
 	}
 	// The file comes first, so that the row isn't read long before it is changed.
 	m, err := c.read(a)
@@ -148,7 +151,10 @@ func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 		if err := c.checkIsFor(&r, &m); err != nil {
 			return withFileName(c.File, err)
 		}
-		if c.Value {
+		if c.File == "" {
+			m.Value = r.message.Value
+		}
+		if c.File == "" || c.Value {
 			m.Headers, m.Time = r.message.Headers, r.message.Time
 		}
 		m.Topic = cmp.Or(c.Topic, r.message.Topic)
@@ -159,8 +165,11 @@ func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 	})
 }
 
-// read returns the file's one message, or with --value one that has only a value.
+// read returns the file's one message, or with --value one that has only a value. Without a file it is empty.
 func (c *parkedReplaceCmd) read(a *app) (m broker.Message, err error) {
+	if c.File == "" {
+		return broker.Message{Partition: table.Absent}, nil
+	}
 	if c.Value {
 		if m.Value, err = a.readFile(c.File); err == nil && len(m.Value) == 0 { // as after a pipe's first command has failed
 			err = withFileName(c.File, errors.New(`it is empty; for an empty value, give the message as JSON with "value": ""`))

@@ -130,11 +130,11 @@ func TestHeldMessagesFollowInOrderAfterEachRemedy(t *testing.T) {
 	databases.Each(t, func(t *testing.T, d databases.DB) {
 		s := newShop(t, d)
 		s.stage(s.topic, "a0?", "a1", "a2", "b0?", "b1", "c0?", "c1", "x0!", "x1", "x2", "y0!", "y1")
-		s.stage("missing"+s.topic, "z0")
+		s.stage("missing"+s.topic, "z0", "w0")
 		s.run()
-		s.parks(6, 7)
+		s.parks(7, 7)
 		id := s.ids()
-		s.expect(s.exits(0, "6 parked, and 7 held", "parked list --format jsonl"), "key,held", "a,2 b,1 c,1 x,2 y,1 z,0")
+		s.expect(s.exits(0, "7 parked, and 7 held", "parked list --format jsonl"), "key,held", "a,2 b,1 c,1 x,2 y,1 z,0 w,0")
 		s.expect(s.ok("parked show --held "+id["a"]), "value", "a1 a2")
 		s.expect(s.ok("parked show --held "+id["x"]), "value", "x1 x2")
 
@@ -150,6 +150,8 @@ func TestHeldMessagesFollowInOrderAfterEachRemedy(t *testing.T) {
 		s.stdin = "z1"
 		s.ok("parked replace --value --topic $T " + id["z"] + " -")
 		s.handles("z", "z1")
+		s.ok("parked replace --topic $T " + id["w"])
+		s.handles("w", "w0")
 		s.mended.Store(true)
 		s.exits(0, "Retrying 1 in the inbox", "parked retry --all --reason customer")
 		s.handles("c", "c0? c1")
@@ -208,11 +210,13 @@ func TestAMistakeChangesNothing(t *testing.T) {
 		expect.Equal(t, s.exits(1, says, "parked "+line), "")
 	}
 	for line, says := range map[string]string{
-		"discard outbox:2":       "add --yes",
-		"discard --yes 2":        "such as inbox:12",
-		"retry":                  "either ids or --all",
-		"retry outbox:2 --key y": "filters go with --all",
-		"retry --all --reason=":  "would select everything",
+		"discard outbox:2":                   "add --yes",
+		"discard --yes 2":                    "such as inbox:12",
+		"replace outbox:2":                   "give a file",
+		"replace outbox:2 --value --topic t": "give a file",
+		"retry":                              "either ids or --all",
+		"retry outbox:2 --key y":             "filters go with --all",
+		"retry --all --reason=":              "would select everything",
 	} {
 		expect.Equal(t, s.exits(2, says, "parked "+line), "")
 	}
