@@ -7,12 +7,13 @@ type failure struct {
 	run       *run
 	bit       uint64
 	attempts  int
+	spared    int // how many attempts don't count against Retry.Attempts
 	err       error
 	pause     time.Duration
 	since     time.Time
 	timer     *time.Timer
 	successes int  // the scheduler's count at the time
-	probe     bool // the message is retried even while nothing succeeds
+	probe     bool // its attempts count even while nothing succeeds
 }
 
 // over reports whether the message has been finished since, or its lease revoked.
@@ -22,7 +23,7 @@ func (f *failure) over() bool { return (&job{run: f.run, bits: f.bit}).over() }
 func (s *scheduler) retryLater(q *queue, f *failure, began time.Time) {
 	f.since, f.successes = began, s.successes
 	if earlier := q.failure; earlier != nil {
-		f.since, f.probe = earlier.since, earlier.probe
+		f.since, f.probe, f.spared = earlier.since, earlier.probe, earlier.spared
 	}
 	q.failure, s.failing[q] = f, f
 	f.timer = time.AfterFunc(f.pause, func() {
@@ -33,41 +34,30 @@ func (s *scheduler) retryLater(q *queue, f *failure, began time.Time) {
 	})
 }
 
-// minProbes is how many messages are retried while nothing succeeds, unless Concurrency is more.
+// minProbes is how many messages spend attempts while nothing succeeds, unless Concurrency is more.
 const minProbes = 100
 
-// retryNow makes q ready, unless that risks a flood of dead letters. In an outage every key would
-// use up its attempts at the same time. So while no handler succeeds, only some are retried.
+// retryNow makes q ready. In an outage every key would use up its attempts at the same time, and
+// become a dead letter. So while no handler succeeds, the attempts of only some count.
 func (s *scheduler) retryNow(q *queue) {
-	if f := q.failure; s.deadLetters != nil && f.successes == s.successes && !f.probe && !f.over() {
-		if s.probes >= max(s.Concurrency, minProbes) {
-			s.postponed = append(s.postponed, q)
-			return
+	if f := q.failure; s.deadLetters != nil && f.successes == s.successes && !f.probe {
+		if s.probes < max(s.Concurrency, minProbes) {
+			f.probe = true
+			s.probes++
+		} else {
+			f.spared++
 		}
-		f.probe = true
-		s.probes++
 	}
 	s.makeReady(q)
 }
 
-// releaseRetries starts the postponed retries that need wait no longer.
-func (s *scheduler) releaseRetries() {
-	postponed := s.postponed
-	s.postponed = nil
-	for _, q := range postponed {
-		s.retryNow(q)
-	}
-}
-
 // endFailure forgets the failure of a message that is over.
 func (s *scheduler) endFailure(q *queue) {
-	probe := q.failure.probe
+	if q.failure.probe {
+		s.probes--
+	}
 	q.failure = nil
 	delete(s.failing, q)
-	if probe {
-		s.probes--
-		s.releaseRetries()
-	}
 }
 
 // cancelRetries ends the waits of a revoked lease's messages, since a new lease's may be behind them.
@@ -79,6 +69,5 @@ func (s *scheduler) cancelRetries(b *backlog) {
 			s.makeReady(q)
 		}
 	}
-	s.releaseRetries()
 	s.wake()
 }

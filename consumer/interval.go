@@ -75,7 +75,7 @@ func (r *triggerRunner) handleWithRetries(batch *Batch, handle BatchHandler) (fi
 	defer health.describe.Store(nil)
 	for attempt := 1; r.runCtx.Err() == nil && !revoked(); attempt++ {
 		err := r.callRecovering(func() error { return handle(ctx, batch.forAttempt()) })
-		next, pause := r.judge(batch.Messages, attempt, err, revoked())
+		next, pause := r.judge(batch.Messages, attempt, 0, err, revoked())
 		if next == finish && err == nil {
 			health.handled.Add(int64(len(batch.Messages)))
 		}

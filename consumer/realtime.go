@@ -52,6 +52,7 @@ type turn struct {
 	queue       *queue
 	first, last *job
 	attempt     int       // of the first message
+	spared      int       // as in its failure
 	slice       int64     // the scheduler's, when the turn began
 	began       time.Time // within a time slice, also when its latest call did
 }
@@ -67,10 +68,10 @@ func (w *worker) work() {
 // takeTurn handles the turn's messages in order. It returns the failure of one that must be retried.
 func (w *worker) takeTurn() *failure {
 	t := &w.turn
-	for j, attempt := t.first, t.attempt; w.runCtx.Err() == nil; attempt = 1 {
+	for j, attempt, spared := t.first, t.attempt, t.spared; w.runCtx.Err() == nil; attempt, spared = 1, 0 {
 		left := j.left()
 		bit := lowest(left)
-		switch next, pause, err := w.attempt(j.run, bit, attempt); next {
+		switch next, pause, err := w.attempt(j.run, bit, attempt, spared); next {
 		case retry:
 			return &failure{run: j.run, bit: bit, attempts: attempt, err: err, pause: pause}
 		case giveUp:
@@ -89,7 +90,7 @@ func (w *worker) takeTurn() *failure {
 }
 
 // attempt calls the handler once.
-func (w *worker) attempt(r *run, bit uint64, attempt int) (next outcome, pause time.Duration, err error) {
+func (w *worker) attempt(r *run, bit uint64, attempt, spared int) (next outcome, pause time.Duration, err error) {
 	ps, ctx := r.backlog.partition, r.backlog.ctx
 	c := r.content.Load()
 	if c == nil || ps.revoked() {
@@ -98,7 +99,7 @@ func (w *worker) attempt(r *run, bit uint64, attempt int) (next outcome, pause t
 	i := c.index(bit)
 	w.current.Store(&c.messages[i])
 	err = w.callRecovering(func() error { return w.handle(ctx, c.delivery(i)) })
-	next, pause = w.judge(c.messages[i:i+1], attempt, err, ps.revoked())
+	next, pause = w.judge(c.messages[i:i+1], attempt, spared, err, ps.revoked())
 	if next == finish && err == nil {
 		w.handled.Add(1)
 	}

@@ -13,7 +13,8 @@ import (
 // Retry says how often a handler that fails or panics is called again.
 type Retry struct {
 	// Attempts counts the first call too. Default 3, and with a dead-letter topic
-	// 15, which at the default pauses outlast an outage of a minute.
+	// 15, which at the default pauses outlast an outage of a minute. While no handler
+	// succeeds, Realtime with a dead-letter topic counts the attempts of only some messages.
 	Attempts int
 	// Backoff is the first pause, and doubles up to MaxBackoff. Each pause is
 	// shortened at random by up to a fifth. Defaults 100 ms and 10 s.
@@ -65,15 +66,15 @@ const (
 )
 
 // judge decides what follows an attempt that returned err, and sends the dead letters if it was
-// the last. pause is the time until a retry.
-func (r *triggerRunner) judge(messages []broker.Message, attempt int, err error, revoked bool) (_ outcome, pause time.Duration) {
+// the last. spared is how many attempts don't count, and pause is the time until a retry.
+func (r *triggerRunner) judge(messages []broker.Message, attempt, spared int, err error, revoked bool) (_ outcome, pause time.Duration) {
 	switch {
 	case err == nil && r.handlerCtx.Err() == nil:
 		return finish, 0
 	case r.runCtx.Err() != nil || revoked:
 		return giveUp, 0 // that may have caused the failure, so don't dead-letter the messages for it
 	}
-	if IsPermanent(err) || attempt >= r.Retry.Attempts {
+	if IsPermanent(err) || attempt-spared >= r.Retry.Attempts {
 		if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
 			r.stop(err)
 			return giveUp, 0

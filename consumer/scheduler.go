@@ -31,9 +31,8 @@ type scheduler struct {
 	ready  fifo[*backlog]
 
 	failing   map[*queue]*failure
-	successes int      // counts the turns in which a handler succeeded
-	probes    int      // how many failures are
-	postponed []*queue // their retry is due, but waits for a success
+	successes int // counts the turns in which a handler succeeded
+	probes    int // how many failures are
 
 	workers []*worker
 	idle    int // how many wait on wakeUp
@@ -118,7 +117,6 @@ func (w *worker) nextTurn(failed *failure) (ok bool) {
 		if handled := w.handled.Load(); handled != w.reported {
 			w.reported = handled
 			s.successes++
-			s.releaseRetries()
 		}
 		s.endTurn(&w.turn, failed)
 	}
@@ -147,7 +145,7 @@ func (w *worker) nextTurn(failed *failure) (ok bool) {
 	}
 	w.turn = turn{queue: q, first: q.head, last: q.tail, attempt: 1, slice: s.timedSlice, began: s.sliceBegan}
 	if q.failure != nil {
-		w.turn.attempt += q.failure.attempts
+		w.turn.attempt, w.turn.spared = q.failure.attempts+1, q.failure.spared
 	}
 	return true
 }
