@@ -70,10 +70,9 @@ func (s *Stream) Count(handled, retried, setAside int) {
 	h.setAside.Add(int64(setAside))
 }
 
-// SetStuck lists m in Health.Stuck with err, which is nil for an attempt that is only slow. Since
-// is the time of the first call for m's offset, and Attempts counts the errors since. A nil m
-// clears the entry.
-func (s *Stream) SetStuck(m *broker.Message, err error) {
+// SetStuck lists m in Health.Stuck with err, which is nil for an attempt that is only slow. Further
+// calls for m's offset keep the first since, and count the errors. A nil m clears the entry.
+func (s *Stream) SetStuck(m *broker.Message, since time.Time, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -85,7 +84,7 @@ func (s *Stream) SetStuck(m *broker.Message, err error) {
 		}
 		s.stuck.Err = cmp.Or(err, s.stuck.Err)
 	default:
-		s.stuck = new(stuckAt(m, time.Now()))
+		s.stuck = new(stuckAt(m, since))
 		s.stuck.Key, s.stuck.Err = bytes.Clone(m.Key), err
 	}
 }

@@ -85,11 +85,13 @@ func (b *batch) record(tx sqlstore.Shared, claimed *revision, handled int) error
 	if err := b.positions.move(tx.Tx, claimed, b.end); err != nil {
 		return err
 	}
-	if err := b.ids.add(tx.Tx, claimed.row, b.digests[:len(below(b.withID, b.done))]); err != nil {
-		return err
+	b.toHold = below(b.toHold, b.done)
+	err := b.ids.add(tx.Tx, claimed.row, b.digests[:len(below(b.withID, b.done))])
+	if err == nil && len(b.toHold) > 0 {
+		err = b.hold(tx)
 	}
-	if toHold := below(b.toHold, b.done); len(toHold) > 0 {
-		return b.hold(tx, toHold)
+	if err != nil {
+		return storeError{err}
 	}
 	return nil
 }
@@ -100,12 +102,12 @@ func below(indexes []int, end int) []int {
 	return indexes[:n]
 }
 
-func (b *batch) hold(tx sqlstore.Shared, indexes []int) error {
+func (b *batch) hold(tx sqlstore.Shared) error {
 	if err := tx.TakeBack(); err != nil {
 		return err
 	}
 	byLane := map[int64][]*broker.Message{}
-	for _, i := range indexes {
+	for _, i := range b.toHold {
 		byLane[b.lanes[i]] = append(byLane[b.lanes[i]], &b.messages[i])
 	}
 	for _, lane := range slices.Sorted(maps.Keys(byLane)) {

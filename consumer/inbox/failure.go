@@ -17,6 +17,7 @@ type failure struct {
 	// The suspects are the handler's messages from from to to-1. After a failed call they are
 	// that call's. After a failed commit, as by a deferred constraint, they are all.
 	from, to int
+	took     time.Duration
 	timedOut bool
 }
 
@@ -62,11 +63,19 @@ func (s *suspect) convict(id int64, f *failure, minAttempts int) bool {
 	return f.timedOut || f.from == 0 && (s.attempts >= minAttempts || consumer.IsPermanent(f.err))
 }
 
+// conflictPause is how long to wait after a conflict, so that the other transaction gets through.
+func (s *suspect) conflictPause() time.Duration {
+	return rand.N(doubled(2*time.Millisecond, s.excuses, time.Second))
+}
+
 const maxReasonLength = 1000
+
+// slowFailure is how long a failing call may take before its retries are kept apart from the others.
+const slowFailure = 500 * time.Millisecond
 
 // verdictOn schedules the next retry of a message that has failed attempts times.
 func (c *Config) verdictOn(f *failure, attempts int) verdict {
-	v := verdict{sqlstore.ToValidText(fmt.Sprintf("%.*s", maxReasonLength, f.Error())), max(attempts, 1), never}
+	v := verdict{sqlstore.ToValidText(fmt.Sprintf("%.*s", maxReasonLength, f.Error())), max(attempts, 1), never, f.timedOut || f.took > slowFailure}
 	if !consumer.IsPermanent(f.err) {
 		pause := doubled(c.Backoff, v.attempts-firstAttempts, c.MaxBackoff)
 		v.due = time.Now().Add(pause - rand.N(pause/5+1)).UnixMilli()

@@ -61,3 +61,26 @@ func (t idTable) deleteSome(ctx context.Context, positionID int64, before time.T
 	err = t.store.Write(ctx, func(tx sqlstore.Tx) error { return tx.Exec(t.purge, sqlstore.JSONList(highs)) })
 	return err == nil && len(highs) == purgeRows, err
 }
+
+func (r *runner) purgeInterval() time.Duration { return min(time.Minute, r.cfg.KeepIDs) }
+
+// purgeIDs deletes some of the partition's old ids, if that is due.
+func (p *partition) purgeIDs(ctx context.Context) {
+	now := time.Now()
+	if now.Before(p.nextPurge) {
+		return
+	}
+	reached := now
+	if len(p.waiting) > 0 && p.waiting[0].Time.Before(now) {
+		reached = p.waiting[0].Time // a backlog may have repeats of what was handled long ago
+	}
+	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
+	defer cancel()
+	more, err := p.ids.deleteSome(ctx, p.row.row, reached.Add(-p.cfg.KeepIDs))
+	if err != nil && !isClosed(p.stream.Stopping()) {
+		p.cfg.Logger.Warn("can't purge old ids", "error", p.wrapError("purge", err))
+	}
+	if !more {
+		p.nextPurge = now.Add(p.purgeInterval())
+	}
+}

@@ -12,11 +12,14 @@
 //	run.go          Run and RunBatch
 //	partition.go    the loop that turns one partition's messages into transactions
 //	batch.go        one such transaction: what to handle, hold or drop
-//	transaction.go  the compare-and-set, and the calls of the handler
+//	transaction.go  the compare-and-set around it
+//	calls.go        the calls of the matcher and the handler in it
 //	sizer.go        how many messages share a transaction
 //	failure.go      when a message is to blame
 //	outage.go       when no message is
-//	retry.go        the loop that retries parked messages
+//	lookahead.go    telling that from a run of bad messages
+//	retrier.go      the loop that finds the parked messages that are due
+//	retry.go        one key's retry
 //	parked.go       an operator's calls for those
 //	stats.go        counts for monitoring
 //	tables.go       the tables, with their statements in positions.go, keys.go and ids.go

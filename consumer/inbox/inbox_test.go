@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/sender/outbox"
 	"github.com/waybill-go/waybill/test/expect"
 )
@@ -27,15 +28,15 @@ func TestTheSizerFindsEachBadMessageInFewTransactions(t *testing.T) {
 		count := rapid.IntRange(1, 5000).Draw(r, "messages")
 		bad := rapid.SliceOfNDistinct(rapid.IntRange(0, count-1), 0, 5, rapid.ID).Draw(r, "bad")
 		slices.Sort(bad)
-		s, found, transactions := newSizer(1000), []int{}, 0
+		s, found, transactions := newSizer(&Config{MaxBatch: 1000, Timeout: time.Minute}), []int{}, 0
 		for at := 0; at < count; transactions++ {
 			n := min(s.next(), count-at)
 			if len(found) == len(bad) || bad[len(found)] >= at+n {
-				s.succeeded(n)
+				s.succeeded(n, 0)
 				at += n
 				continue
 			}
-			s.failed(0, n, false)
+			s.failed(0, n, &failure{})
 			if n == 1 {
 				found = append(found, at)
 				s.forget()
@@ -49,15 +50,15 @@ func TestTheSizerFindsEachBadMessageInFewTransactions(t *testing.T) {
 
 func TestADeadlockKeepsBatchesSmallForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSizer(1000)
+		s := newSizer(&Config{MaxBatch: 1000, Timeout: time.Minute})
 		grown := func() int {
 			for range 100 {
-				s.succeeded(s.next())
+				s.succeeded(s.next(), 0)
 			}
 			return s.next()
 		}
 		expect.Equal(t, grown(), 1000)
-		s.failed(39, 40, true)
+		s.failed(39, 40, &failure{err: sqlstore.ErrConflict})
 		expect.Equal(t, grown(), 10)
 		time.Sleep(ceilingTime)
 		expect.Equal(t, grown(), 20)

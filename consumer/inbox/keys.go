@@ -30,8 +30,8 @@ func newKeyTable(s *sqlstore.Store, t tables) keyTable {
 	return keyTable{
 		findBlocked: s.WhereIn(`SELECT lane FROM `+t.parked, "lane", ""),
 		grow:        s.Statement(`UPDATE ` + t.parked + ` SET messages = messages + ? WHERE lane = ?`),
-		insertKey: s.Statement(`INSERT INTO ` + t.parked + ` (lane, source, consumer_group, topic, head, messages, reason, attempts, since, due)
-			VALUES (?, ?, ?, ?, ` + firstID + `, ?, ?, ?, ?, ?)`),
+		insertKey: s.Statement(`INSERT INTO ` + t.parked + ` (lane, source, consumer_group, topic, head, messages, reason, attempts, since, due, slow)
+			VALUES (?, ?, ?, ?, ` + firstID + `, ?, ?, ?, ?, ?, ?)`),
 		insertMessage:  s.Statement(`INSERT INTO ` + t.held + ` (lane, topic_partition, message_offset, revision, message) VALUES (?, ?, ?, 0, ?)`),
 		readHead:       s.Statement(`SELECT head FROM ` + t.parked + ` WHERE lane = ?`),
 		sizes:          s.Statement(`SELECT id, ` + s.Size("message") + ` FROM ` + t.held + ofLane + ` AND id > ? ORDER BY lane, id LIMIT ?`),
@@ -40,7 +40,7 @@ func newKeyTable(s *sqlstore.Store, t tables) keyTable {
 		deleteHead:     s.Statement(`DELETE FROM ` + t.held + ` WHERE id = ? AND revision = ?`),
 		deleteMessages: s.WhereIn(`DELETE FROM `+t.held, "id", ""),
 		deleteKey:      s.Statement(`DELETE FROM ` + t.parked + ` WHERE lane = ? AND messages = ?`),
-		shrink: s.Statement(`UPDATE ` + t.parked + ` SET messages = messages - ?, reason = NULL, attempts = 0, head = ` + firstID +
+		shrink: s.Statement(`UPDATE ` + t.parked + ` SET messages = messages - ?, reason = NULL, attempts = 0, slow = FALSE, head = ` + firstID +
 			` WHERE lane = ?`),
 	}
 }
@@ -57,6 +57,7 @@ type verdict struct {
 	reason   string
 	attempts int
 	due      int64
+	slow     bool // the failure took long
 }
 
 // join stores messages behind those of a lane, if that is still blocked.
@@ -77,7 +78,7 @@ func (t keyTable) block(tx sqlstore.Tx, from source, lane int64, messages []*bro
 	// The insert finds the head itself. On MySQL a query would see messages that a retry has just removed.
 	now := time.Now().UnixMilli()
 	err = tx.Exec(t.insertKey, lane, from.id, sqlstore.ToValidText(from.group), from.topic, lane, lane, len(messages),
-		sql.NullString{String: v.reason, Valid: v.attempts > 0}, v.attempts, now, max(v.due, now))
+		sql.NullString{String: v.reason, Valid: v.attempts > 0}, v.attempts, now, max(v.due, now), v.slow)
 	if err == nil {
 		err = tx.QueryRow(t.readHead, lane).Scan(&head)
 	}

@@ -191,7 +191,7 @@ func (in *Inbox) Discard(ctx context.Context, ids ...int64) error {
 // edit changes parked messages in one transaction, and makes their keys due. If a retry of
 // one is running, change waits for its end.
 func (in *Inbox) edit(ctx context.Context, action string, ids []int64, change func(sqlstore.Tx, parkedRow) error) error {
-	makeDue := in.store.Statement(`UPDATE ` + in.tables.parked + ` SET due = ? WHERE lane = ?`)
+	makeDue := in.store.Statement(`UPDATE ` + in.tables.parked + ` SET due = ?, slow = FALSE WHERE lane = ?`)
 	return in.wrapError(action, in.store.Write(ctx, func(tx sqlstore.Tx) error {
 		for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 			row, err := in.findParked(tx, id)

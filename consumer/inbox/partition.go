@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -24,11 +25,11 @@ type partition struct {
 	waiting []broker.Message // read from the stream, and not yet done
 	readErr error            // what the stream returned after them
 
-	sizer    sizer
-	suspect  suspect
-	verdicts map[int64]verdict // by offset, for the waiting messages that are to be parked
-	prober   prober
-	setbacks int // how often in a row it had to pause
+	sizer     sizer
+	suspect   suspect
+	verdicts  map[int64]verdict // by offset, for the waiting messages that are to be parked
+	lookAhead lookAhead
+	setbacks  int // how often in a row it had to pause
 
 	nextPurge time.Time
 }
@@ -47,7 +48,7 @@ const (
 func (r *runner) readPartition(ctx context.Context, stream *consumer.Stream) error {
 	p := &partition{
 		runner: r, stream: stream, from: newSource(r.group, stream.Partition().Topic), inDoubt: true,
-		sizer: newSizer(r.cfg.MaxBatch), verdicts: map[int64]verdict{}, nextPurge: time.Now().Add(r.purgeInterval()),
+		sizer: newSizer(&r.cfg), verdicts: map[int64]verdict{}, nextPurge: time.Now().Add(r.purgeInterval()),
 	}
 	r.retrier.watch(p.from, stream)
 	for !isClosed(stream.Stopping()) {
@@ -117,7 +118,7 @@ func (p *partition) resume(ctx context.Context) error {
 	if row == p.row {
 		return nil
 	}
-	p.row, p.waiting, p.readErr, p.prober = row, nil, nil, prober{}
+	p.row, p.waiting, p.readErr, p.lookAhead = row, nil, nil, lookAhead{}
 	p.sizer.forget()
 	clear(p.verdicts)
 	if err := p.stream.Seek(ctx, row.Position); err != nil {
@@ -137,55 +138,65 @@ func (p *partition) newBatch(from, to int) *batch {
 }
 
 // apply runs a job when there is a free slot.
-func (p *partition) apply(ctx context.Context, j job) (handled int, err error) {
+func (p *partition) apply(ctx context.Context, j job, c *calls) error {
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
 	case <-p.stream.Stopping():
-		return 0, context.Canceled
+		return context.Canceled
 	}
-	if len(p.waiting) > 0 {
-		first, listed := p.waiting[0], make(chan struct{})
-		timer := time.AfterFunc(stuckAfter, func() { p.stream.SetStuck(&first, nil); close(listed) })
-		defer func() {
-			if !timer.Stop() {
-				<-listed
-			}
-		}()
-	}
-	return p.transact(ctx, &p.row.revision, j)
+	began, listed := time.Now(), make(chan struct{})
+	timer := time.AfterFunc(stuckAfter, func() {
+		p.stream.SetStuck(cmp.Or(c.current.Load(), p.first()), began, nil)
+		close(listed)
+	})
+	defer func() {
+		if !timer.Stop() {
+			<-listed
+		}
+	}()
+	return p.transact(ctx, &p.row.revision, j, c)
 }
 
 func (p *partition) applyNext(ctx context.Context) error {
-	b := p.newBatch(0, min(p.sizer.next(), len(p.waiting)))
-	handled, err := p.apply(ctx, b)
-	f, handlerRan := errors.AsType[*failure](err)
+	size := min(p.sizer.next(), len(p.waiting))
+	if size > 0 && p.outage.holdsTooMany() {
+		if size = min(size, p.mayHold(ctx)); size == 0 {
+			return nil
+		}
+	}
+	b, c := p.newBatch(0, size), new(calls)
+	err := p.apply(ctx, b, c)
+	f, suspected := errors.AsType[*failure](err)
 	switch {
 	case err == nil:
-		p.committed(ctx, b, handled)
+		p.committed(ctx, b, c)
 	case errors.Is(err, errTxEnded):
 		return err
 	case isClosed(p.stream.Stopping()): // that may be the cause, so blame nothing
-	case handlerRan:
+	case suspected:
 		return p.failed(ctx, b, f)
 	default:
 		p.inDoubt = true
-		p.pause(ctx, "can't store the position", err)
+		p.pause(ctx, "can't write to the inbox's tables", err)
 	}
 	return nil
 }
 
-func (p *partition) committed(ctx context.Context, b *batch, handled int) {
+func (p *partition) committed(ctx context.Context, b *batch, c *calls) {
+	p.outage.note(b, c.matched)
+	if at := p.lookAhead.failed; p.row.Offset <= at && at < b.end.Offset && p.verdicts[at] == (verdict{}) {
+		p.lookAhead.parkBefore = 0 // it has succeeded after all, so the probes passed because an outage had ended
+	}
 	p.row.Position = b.end
 	clear(p.waiting[:b.done])
 	p.waiting = p.waiting[b.done:]
 	maps.DeleteFunc(p.verdicts, func(offset int64, _ verdict) bool { return offset < b.end.Offset })
-	p.sizer.succeeded(b.done)
-	p.outage.succeeded(handled)
+	p.sizer.succeeded(b.done, c.took)
 	p.lastCommit.Store(time.Now().UnixMilli())
 	p.flowing()
 	p.stream.Finish(b.end.Offset)
-	p.stream.Count(handled, 0, len(b.parked))
+	p.stream.Count(c.matched, 0, len(b.parked))
 	for _, row := range b.parked {
 		p.reportParked(row)
 	}
@@ -198,21 +209,31 @@ func (p *partition) committed(ctx context.Context, b *batch, handled int) {
 // failed takes a batch apart, until one message is to blame.
 func (p *partition) failed(ctx context.Context, b *batch, f *failure) error {
 	from, to := b.toHandle[f.from], b.toHandle[f.to-1]+1
-	p.sizer.failed(from, to, errors.Is(f, sqlstore.ErrConflict))
+	p.sizer.failed(from, to, f)
 	p.stream.Count(0, 1, 0)
-	m := &p.waiting[from]
+	offset := p.waiting[from].Offset
 	switch {
-	case to-from == 1 && p.suspect.convict(m.Offset, f, firstAttempts):
-		if m.Offset >= p.prober.parkBefore && !p.outage.mayPark() {
+	case to-from == 1 && p.suspect.convict(offset, f, firstAttempts):
+		if !consumer.IsPermanent(f) && offset >= p.lookAhead.parkBefore && !p.outage.mayPark() {
 			return p.waitOutOutage(ctx, from, f)
 		}
-		p.verdicts[m.Offset] = p.cfg.verdictOn(f, min(p.suspect.attempts, firstAttempts))
+		p.verdicts[offset] = p.cfg.verdictOn(f, min(p.suspect.attempts, firstAttempts))
 		p.sizer.suspects = 0
-	case errors.Is(f, sqlstore.ErrDisconnected):
+	case errors.Is(f, sqlstore.ErrConflict):
+		sleep(p.stream.Stopping(), p.suspect.conflictPause())
+	case errors.Is(f, sqlstore.ErrDisconnected) && !f.timedOut:
 		p.inDoubt = true
 		p.pause(ctx, "lost the database", f)
 	}
 	return nil
+}
+
+// first returns the message that the others wait for, or a stand-in for it.
+func (p *partition) first() *broker.Message {
+	if len(p.waiting) > 0 {
+		return &p.waiting[0]
+	}
+	return &broker.Message{Topic: p.from.topic, Partition: p.stream.Partition().ID, Offset: p.row.Offset}
 }
 
 // pause reports why the partition can't go on, and waits: longer each time, up to 5 s.
@@ -221,12 +242,8 @@ func (p *partition) pause(ctx context.Context, why string, err error) {
 		return
 	}
 	if !errors.Is(err, errStale) { // that is usual after a rebalance
-		first := broker.Message{Topic: p.from.topic, Partition: p.stream.Partition().ID, Offset: p.row.Offset}
-		if len(p.waiting) > 0 {
-			first = p.waiting[0]
-		}
 		err = p.wrapError(why, err)
-		p.stream.SetStuck(&first, err)
+		p.stream.SetStuck(p.first(), time.Now(), err)
 		p.cfg.Logger.Warn("the partition waits", "partition", p.stream.Partition(), "error", err)
 	}
 	p.setbacks++
@@ -235,28 +252,5 @@ func (p *partition) pause(ctx context.Context, why string, err error) {
 
 func (p *partition) flowing() {
 	p.setbacks = 0
-	p.stream.SetStuck(nil, nil)
-}
-
-func (r *runner) purgeInterval() time.Duration { return min(time.Minute, r.cfg.KeepIDs) }
-
-// purgeIDs deletes some of the partition's old ids, if that is due.
-func (p *partition) purgeIDs(ctx context.Context) {
-	now := time.Now()
-	if now.Before(p.nextPurge) {
-		return
-	}
-	reached := now
-	if len(p.waiting) > 0 && p.waiting[0].Time.Before(now) {
-		reached = p.waiting[0].Time // a backlog may have repeats of what was handled long ago
-	}
-	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
-	defer cancel()
-	more, err := p.ids.deleteSome(ctx, p.row.row, reached.Add(-p.cfg.KeepIDs))
-	if err != nil && !isClosed(p.stream.Stopping()) {
-		p.cfg.Logger.Warn("can't purge old ids", "error", p.wrapError("purge", err))
-	}
-	if !more {
-		p.nextPurge = now.Add(p.purgeInterval())
-	}
+	p.stream.SetStuck(nil, time.Time{}, nil)
 }

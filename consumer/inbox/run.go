@@ -3,16 +3,15 @@ package inbox
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/matchargs"
 	"github.com/waybill-go/waybill/internal/wait"
-	"github.com/waybill-go/waybill/matchers"
 )
 
 // A Handler applies one message in tx, which other messages may share. It must return
@@ -48,9 +47,10 @@ type runner struct {
 	*Inbox
 	group      string
 	handle     BatchHandler
-	callSize   int           // the most messages in one call of handle
-	slots      chan struct{} // has an element for each partition's open transaction
-	lastCommit atomic.Int64  // when a partition last committed, in Unix milliseconds
+	args       json.RawMessage // the matcher's
+	callSize   int             // the most messages in one call of handle
+	slots      chan struct{}   // has an element for each partition's open transaction
+	lastCommit atomic.Int64    // when a partition last committed, in Unix milliseconds
 	outage     outageRule
 	retrier    *retrier
 }
@@ -76,44 +76,26 @@ func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHand
 	}()
 	err := c.Streams(running, in.cfg.DrainTimeout, r.readPartition)
 	stop()
-	retryErr, late := wait.For(handlerCtx, retried)
+	grace, cancel := wait.Outlast(handlerCtx, releaseTime)
+	defer cancel()
+	retryErr, late := wait.For(grace, retried)
 	if late != nil {
 		retryErr = fmt.Errorf("a retry was still running after the drain time-out of %v; its message stays parked", in.cfg.DrainTimeout)
 	}
 	return in.wrapError("run", errors.Join(err, retryErr))
 }
 
-// prepare checks the arguments, and puts the matcher in front of the handler.
-func (r *runner) prepare(ctx context.Context) error {
+// prepare checks Run's arguments, and the matcher's.
+func (r *runner) prepare(ctx context.Context) (err error) {
 	switch {
 	case r.handle == nil:
 		return errors.New("the handler is nil")
 	case r.group == "":
 		return errors.New("the consumer needs a group, under which its positions are stored")
 	}
-	matcher, handle := r.cfg.Matcher, r.handle
-	args, err := matchargs.Encode(r.cfg.Args, matcher != nil)
-	if err != nil || matcher == nil {
-		return err
+	if r.args, err = matchargs.Encode(r.cfg.Args, r.cfg.Matcher != nil); err == nil && r.cfg.Matcher != nil {
+		_, err = r.match(ctx, nil)
 	}
-	r.handle = func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
-		messages := make([]broker.Message, len(batch))
-		for i := range batch {
-			messages[i] = batch[i].Message
-		}
-		hits, err := matcher.Match(ctx, matchers.Request{Messages: messages, Args: args})
-		if err != nil || len(hits) == 0 {
-			return err
-		}
-		for i, hit := range hits {
-			if hit.Err != nil {
-				return &matchers.Error{Message: messages[hit.Index], Err: hit.Err}
-			}
-			batch[i] = consumer.Delivery{Message: messages[hit.Index], Payload: hit.Payload}
-		}
-		return handle(ctx, tx, batch[:len(hits)])
-	}
-	_, err = matcher.Match(ctx, matchers.Request{Args: args}) // without messages, it checks the arguments
 	return err
 }
 

@@ -58,10 +58,10 @@ func (t tables) layout() sqlstore.Layout {
 					{Name: "lane", Type: bigint, Constraints: "PRIMARY KEY"},
 					required("source", bigint), required("consumer_group", text), required("topic", text),
 					required("head", bigint), required("messages", bigint),
-					{Name: "reason", Type: text}, required("attempts", integer), required("since", bigint), required("due", bigint),
+					{Name: "reason", Type: text}, required("attempts", integer), required("since", bigint), required("due", bigint), required("slow", sqlstore.Boolean),
 				},
 			},
-			sqlstore.CreateIndex{Name: t.names.Index("_parked_due"), Table: t.parked, Columns: "source, due"},
+			sqlstore.CreateIndex{Name: t.names.Index("_parked_due"), Table: t.parked, Columns: "source, slow, due"},
 			sqlstore.CreateIndex{Name: t.names.Index("_parked_head"), Table: t.parked, Columns: "head"},
 			sqlstore.CreateTable{
 				Comment: "Parked messages, and those that are held behind them.",

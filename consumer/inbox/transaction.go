@@ -2,16 +2,11 @@ package inbox
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 )
 
@@ -56,12 +51,6 @@ type job interface {
 	record(tx sqlstore.Shared, claimed *revision, handled int) error
 }
 
-// errTxEnded stops Run, since such a handler can't be exactly-once through a crash.
-var errTxEnded = errors.New("the handler committed or rolled back the transaction, which it must leave to the inbox")
-
-// batchTime is when a transaction stops taking more messages, so that a slow handler keeps no lock for long.
-const batchTime = 100 * time.Millisecond
-
 // maxIdle is how long the database waits for a silent replica, before it frees its locks.
 func (r *runner) maxIdle() time.Duration { return r.cfg.Timeout + 5*time.Second }
 
@@ -72,14 +61,20 @@ func (r *runner) query(ctx context.Context, f func(sqlstore.Tx) error) error {
 	return r.store.Read(ctx, f)
 }
 
-// transact runs a job in a transaction that claims row. If that commits, it updates row and
-// returns how many messages were handled. If a handler had run, an error is a *failure.
-func (r *runner) transact(ctx context.Context, row *revision, j job) (handled int, err error) {
+// A storeError is the failure of one of the inbox's own statements, for which no message is to blame.
+// The first statement after the handler's gives none, since it also fails if the handler has hidden an error.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+// transact runs a job in a transaction that claims row, and notes the handler's calls in c. If it
+// commits, it updates row. If a message may be to blame for an error, that is a *failure.
+func (r *runner) transact(ctx context.Context, row *revision, j job, c *calls) error {
 	// The limit is for a connection that hangs. It allows for waiting out a frozen replica.
 	ctx, cancel := context.WithTimeout(ctx, 3*r.maxIdle())
 	defer cancel()
-	claimed, calls := *row, failure{}
-	err = r.store.Share(ctx, r.maxIdle(), func(tx sqlstore.Shared) error {
+	claimed := *row
+	err := r.store.Share(ctx, r.maxIdle(), func(tx sqlstore.Shared) error {
 		if err := claimed.claim(tx.Tx); err != nil {
 			return err
 		}
@@ -88,23 +83,23 @@ func (r *runner) transact(ctx context.Context, row *revision, j job) (handled in
 			return err
 		}
 		if len(messages) > 0 {
-			if err := r.handleAll(ctx, tx, messages, &calls); err != nil {
+			if err := r.handleAll(ctx, tx, messages, c); err != nil {
 				return err
 			}
 		}
-		return j.record(tx, &claimed, calls.to)
+		return j.record(tx, &claimed, c.to)
 	})
+	_, ours := errors.AsType[storeError](err)
 	switch {
 	case err == nil:
 		*row = claimed
-		return calls.to, nil
+		return nil
 	case errors.Is(err, errTxEnded):
-		return 0, errors.Join(err, r.recordAfterCommit(ctx, claimed, j, calls.to))
-	case calls.to == 0, errors.Is(err, errStale):
-		return 0, err
+		return errors.Join(err, r.recordAfterCommit(ctx, claimed, j, c.to))
+	case c.to == 0, errors.Is(err, errStale), ours && !errors.Is(err, sqlstore.ErrConflict):
+		return err
 	}
-	calls.err = err
-	return 0, &calls
+	return &failure{err, c.from, c.to, c.took, c.timedOut}
 }
 
 // recordAfterCommit records the messages whose effects a handler has committed by itself,
@@ -115,43 +110,4 @@ func (r *runner) recordAfterCommit(ctx context.Context, claimed revision, j job,
 		return nil
 	}
 	return err
-}
-
-// handleAll calls the handler on the messages, until one call fails or batchTime is over.
-// It notes in calls which of them are suspects if the transaction fails.
-func (r *runner) handleAll(txCtx context.Context, shared sqlstore.Shared, messages []*broker.Message, calls *failure) error {
-	ctx, tx, err := shared.HandOver(txCtx)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
-	defer cancel()
-	deliveries := make([]consumer.Delivery, len(messages))
-	for began := time.Now(); calls.to < len(messages) && time.Since(began) < min(batchTime, r.cfg.Timeout/10) || calls.to == 0; {
-		from, to := calls.to, min(calls.to+r.callSize, len(messages))
-		for i := from; i < to; i++ {
-			deliveries[i].Message = *messages[i]
-			deliveries[i].Headers = slices.Clone(messages[i].Headers) // the handler may edit them
-		}
-		err := r.callRecovering(ctx, tx, deliveries[from:to:to])
-		calls.to, calls.timedOut = to, errors.Is(ctx.Err(), context.DeadlineExceeded)
-		if shared.Ended() && txCtx.Err() == nil {
-			return fmt.Errorf("%s: %w", messages[to-1].Place(), errTxEnded)
-		}
-		if err != nil || calls.timedOut {
-			calls.from = from
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *runner) callRecovering(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v", value)
-			r.cfg.Logger.Error("handler panicked", "panic", value, "stack", string(debug.Stack()))
-		}
-	}()
-	return r.handle(ctx, tx, batch)
 }

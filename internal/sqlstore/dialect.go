@@ -72,8 +72,8 @@ type connectionOps interface {
 // sharedOps is the part of a Dialect for a Shared transaction, in which the application's
 // statements run too. Its settings must not change how those run, or outlast the transaction.
 type sharedOps interface {
-	// beginShared is called first. It calls forceIndexes, and has the server end the transaction
-	// if the client is silent for maxIdle, so that a frozen replica's locks are freed.
+	// beginShared is called first. It calls forceIndexes, and has the server give up after maxIdle
+	// on a silent client or a statement that waits, so that a frozen replica's locks are freed.
 	beginShared(tx Tx, maxIdle time.Duration) error
 	// endShared is called after the transaction, and before conn goes back to its pool.
 	endShared(ctx context.Context, conn *sql.Conn)

@@ -50,23 +50,30 @@ func (d mysql) configure(tx Tx, readOnly bool) error {
 	if readOnly {
 		return nil
 	}
-	return d.beginShared(tx, 10*time.Second)
+	return d.changeSession(tx, 10*time.Second, "")
 }
 
 func (d mysql) endWrite(ctx context.Context, conn *sql.Conn) { d.endShared(ctx, conn) }
 
-// beginShared changes the session, since there are no settings for one transaction. A deadlock or
-// DDL ends the transaction, and with autocommit each later statement would then commit by itself.
-func (mysql) beginShared(tx Tx, maxIdle time.Duration) error {
+// beginShared also limits waits for locks. The server goes on with one after its client has given up.
+func (d mysql) beginShared(tx Tx, maxIdle time.Duration) error {
+	return d.changeSession(tx, maxIdle, `, innodb_lock_wait_timeout = CAST(least(@@innodb_lock_wait_timeout, %[1]d) AS UNSIGNED),
+		lock_wait_timeout = CAST(least(@@lock_wait_timeout, %[1]d) AS UNSIGNED)`)
+}
+
+// changeSession is needed since there are no settings for one transaction. A deadlock or DDL
+// ends the transaction, and with autocommit each later statement would then commit by itself.
+func (mysql) changeSession(tx Tx, maxIdle time.Duration, more string) error {
 	const longestWait = 24 * 24 * time.Hour // on Windows
-	return tx.Exec(Statement(fmt.Sprintf(`SET @waybill_autocommit = @@autocommit, @waybill_wait = @@wait_timeout,
-		@waybill_lock_wait = @@lock_wait_timeout, autocommit = 0, wait_timeout = %d`, min(maxIdle, longestWait)/time.Second+1)))
+	return tx.Exec(Statement(fmt.Sprintf(`SET @waybill_autocommit = @@autocommit, @waybill_wait = @@wait_timeout, @waybill_lock_wait = @@lock_wait_timeout,
+		@waybill_row_wait = @@innodb_lock_wait_timeout, autocommit = 0, wait_timeout = %[1]d`+more, min(maxIdle, longestWait)/time.Second+1)))
 }
 
 // endShared closes the connection if it can't put the settings back. It must not outlast ctx:
 // the rollback that the end of ctx began may still be to come, and turning autocommit on commits.
 func (mysql) endShared(ctx context.Context, conn *sql.Conn) {
-	_, err := conn.ExecContext(ctx, `SET autocommit = @waybill_autocommit, wait_timeout = @waybill_wait, lock_wait_timeout = @waybill_lock_wait`)
+	_, err := conn.ExecContext(ctx, `SET autocommit = @waybill_autocommit, wait_timeout = @waybill_wait,
+		lock_wait_timeout = @waybill_lock_wait, innodb_lock_wait_timeout = @waybill_row_wait`)
 	if err != nil {
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // this is how database/sql is told
 	}

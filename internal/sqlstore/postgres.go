@@ -36,9 +36,10 @@ func (postgres) configure(tx Tx, _ bool) error {
 		set_config('idle_in_transaction_session_timeout', '10s', true), set_config('synchronous_commit', 'on', true)`)
 }
 
-// beginShared frees the locks of a frozen replica, as configure does.
+// beginShared keeps a statement time-out that the application has chosen.
 func (postgres) beginShared(tx Tx, maxIdle time.Duration) error {
-	return tx.Exec(`SELECT set_config('enable_seqscan', 'off', true), set_config('idle_in_transaction_session_timeout', $1, true)`,
+	return tx.Exec(`SELECT set_config('enable_seqscan', 'off', true), set_config('idle_in_transaction_session_timeout', $1, true),
+		CASE current_setting('statement_timeout') WHEN '0' THEN set_config('statement_timeout', $1, true) END`,
 		strconv.FormatInt(min(maxIdle.Milliseconds(), math.MaxInt32), 10))
 }
 

@@ -25,7 +25,7 @@ type Shared struct {
 }
 
 // Share commits what f does. It takes no lock, so f's first statement must be a write. The
-// server ends the transaction if the client is silent for maxIdle.
+// server gives up if the client is silent, or a statement waits, for maxIdle.
 //
 // If the commit's reply is lost, the error is ErrDisconnected, and it may have succeeded.
 func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared) error) error {

@@ -157,17 +157,17 @@ func TestAStreamThatFinishesNothingIsPausedAlone(t *testing.T) {
 		}
 		other.expectNumbers(0, 5000)
 		messages, start := expect.Must(stuck.Read(b.ctx, 0))(t), time.Now()
-		stuck.SetStuck(&messages[1], nil)
+		stuck.SetStuck(&messages[1], time.Now(), nil)
 		expect.Equal(t, len(expect.Must(stuck.Read(b.ctx, time.Minute))(t)), 0)
 		for _, err := range []error{errPoison, errPoison, nil} {
-			stuck.SetStuck(&messages[1], err)
+			stuck.SetStuck(&messages[1], time.Now(), err)
 		}
 		stuck.Count(3, 2, 1)
 		h := run.c.Health()
 		expect.Equal(t, []any{h.Paused, h.Handled, h.Retried, h.SetAside}, []any{[]broker.Partition{stuck.Partition()}, int64(3), int64(2), int64(1)})
 		expect.Equal(t, h.Stuck, []broker.Stuck{{Partition: stuck.Partition(), Offset: 1, Since: start, Attempts: 2, Err: errPoison, Waiting: len(messages) - 2}})
 
-		stuck.SetStuck(nil, nil)
+		stuck.SetStuck(nil, time.Time{}, nil)
 		stuck.Finish(math.MaxInt64) // counts only as far as it has read
 		time.Sleep(time.Second)
 		expect.Equal(t, []int{int(b.committed(0)), run.c.Health().StuckCount}, []int{len(messages), 0})

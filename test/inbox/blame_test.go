@@ -1,20 +1,18 @@
 package inbox_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/consumer/inbox"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
 )
 
@@ -95,60 +93,64 @@ func TestALostConnectionIsNobodysFaultUnlessOneMessageAlwaysLosesIt(t *testing.T
 	})
 }
 
-func stuck(f *fixture, r replica, why string) (s broker.Stuck) {
-	f.Helper()
-	expect.Eventually(f, "Health says "+why, func() bool {
-		for _, s = range r.Health().Stuck {
-			if s.Err != nil && strings.Contains(s.Err.Error(), why) && s.Attempts > 3 {
-				return true
+func TestTheInboxsOwnFailureIsBlamedOnNoMessage(t *testing.T) {
+	f := onPostgreSQL(t)
+	f.exec(`ALTER TABLE waybill_inbox_ids ADD CONSTRAINT disk_full CHECK (false)`)
+	f.putWithIDs("a.0", "1")
+	stuck(f, f.run(f.apply), "disk_full")
+	f.exec(`ALTER TABLE waybill_inbox_ids DROP CONSTRAINT disk_full`)
+	f.applies("a.0")
+}
+
+func TestAStatementThatWaitsForALockFreesItsPartition(t *testing.T) {
+	expect.Long(t)
+	t.Parallel()
+	databases.EachServer(t, func(t *testing.T, d databases.DB) {
+		t.Parallel()
+		f := newFixture(t, d)
+		f.cfg.Timeout = time.Second
+		f.exec(`CREATE TABLE stock (item int PRIMARY KEY, taken int)`)
+		f.exec(`INSERT INTO stock VALUES (0, 0)`)
+		lock := expect.Must(f.db.BeginTx(f.ctx, nil))(t)
+		defer lock.Rollback()
+		expect.Must(lock.Exec(`UPDATE stock SET taken = 1`))(t)
+		f.put(0, "a.0", "b.0", "c.0", "d.0")
+		r := f.run(func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) (err error) {
+			if d.Offset == 2 {
+				_, err = tx.Exec(`UPDATE stock SET taken = 2`) // without the context
 			}
-		}
-		return false
+			return cmp.Or(err, f.apply(ctx, tx, d))
+		})
+		var named []string
+		expect.Sooner(t, 40*time.Second, func() { // MySQL's own limit is 50 s
+			expect.Eventually(t, "it is parked", func() bool {
+				for _, s := range r.Health().Stuck {
+					named = append(named, string(s.Key))
+				}
+				return f.stats().Parked == 1
+			})
+		})
+		expect.Equal(t, slices.Compact(named), []string{"c"})
+		f.applies("a.0", "b.0", "d.0")
 	})
-	return s
 }
 
-func TestWhenNearlyEverythingFailsTheTopicIsNotDrainedIntoTheTable(t *testing.T) {
+func TestAMessageThatHangsCostsABatchHandlerTwoTimeouts(t *testing.T) {
 	f := onSQLite(t)
-	f.cfg.Backoff, f.cfg.MaxBackoff, f.cfg.Logger = 200*time.Millisecond, 200*time.Millisecond, slog.New(slog.DiscardHandler)
-	all := events(2, keys("k", 200)...)
-	f.put(0, all...)
-	var healthy atomic.Bool
-	r := f.run(func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
-		if healthy.Load() || d.Offset%20 == 19 {
-			return f.apply(ctx, tx, d)
+	f.cfg.Timeout = time.Second
+	f.put(0, events(1, keys("k", 130)...)...)
+	var hangs atomic.Int64
+	f.runBatch(func(ctx context.Context, _ *sql.Tx, batch []consumer.Delivery) error {
+		if slices.ContainsFunc(batch, func(d consumer.Delivery) bool { return d.Offset == 63 }) {
+			hangs.Add(1)
+			<-ctx.Done()
 		}
-		return errNoStock
+		return ctx.Err()
 	})
-	s := stuck(f, r, "nearly every message fails")
-	expect.Equal(t, []any{string(s.Key), errors.Is(s.Err, errNoStock)}, []any{"k30", true})
-	f.keeps(29, 0)
-	healthy.Store(true)
-	f.applies(all...)
-	f.keeps(0, 0)
-	expect.Eventually(t, "nothing is stuck", func() bool { return len(r.Health().Stuck) == 0 })
-}
-
-func TestALongRunOfBadMessagesIsNoOutageOnceGoodOnesFollow(t *testing.T) {
-	f := onSQLite(t)
-	f.cfg.Logger = slog.New(slog.DiscardHandler)
-	bad := events(1, keys("bad", 70)...)
-	f.fail(bad...)
-	f.put(0, bad...)
-	stuck(f, f.run(f.apply), "nearly every message fails")
-	f.put(0, "good.0")
-	f.applies("good.0")
-	f.keeps(70, 0)
-}
-
-func TestWithoutTheOutageRuleWhateverFailsIsParked(t *testing.T) {
-	f := onSQLite(t)
-	f.cfg.NoOutageRule, f.cfg.Logger = true, slog.New(slog.DiscardHandler)
-	bad := events(1, keys("bad", 70)...)
-	f.fail(bad...)
-	f.put(0, bad...)
-	f.run(f.apply)
-	f.keeps(70, 0)
+	f.mirrors(130)
+	if hangs.Load() > 2 {
+		t.Errorf("the partition waited for %d time-outs", hangs.Load())
+	}
 }
 
 func TestAPartitionWaitsWhileItsTablesCannotBeUsed(t *testing.T) {

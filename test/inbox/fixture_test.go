@@ -79,9 +79,9 @@ func newFixture(t *testing.T, d databases.DB) *fixture {
 	return f
 }
 
-func (f *fixture) exec(statement string, args ...any) {
+func (f *fixture) exec(statement string) {
 	f.Helper()
-	expect.Must(f.db.ExecContext(f.ctx, f.Bind(statement), args...))(f)
+	expect.Must(f.db.ExecContext(f.ctx, statement))(f)
 }
 
 func keyOf(event string) string {

@@ -196,20 +196,20 @@ func TestIDsAreKeptForTheStatedTime(t *testing.T) {
 			expect.OK(f, f.db.QueryRowContext(f.ctx, `SELECT count(*) FROM waybill_inbox_ids`).Scan(&n))
 			return n
 		}
-		f.cfg.KeepIDs = 200 * time.Millisecond
 		f.putWithIDs("a.0", "1", "a.1", "2")
-		f.run(f.apply)
+		r := f.run(f.apply)
 		f.applies("a.0", "a.1")
+		r.stop()
+		f.exec(`UPDATE waybill_inbox_ids SET created = created + 3600000`) // their time isn't over during the test
+		f.cfg.KeepIDs = 100 * time.Millisecond
 		f.putWithIDs("a.2", "3")
-		f.applies("a.0", "a.1", "a.2")
-		f.exec(`UPDATE waybill_inbox_ids SET created = created + 3600000`)
-		kept := count()
-		f.putWithIDs("a.3", "4")
-		f.applies(events(4, "a")...)
+		f.run(f.apply)
+		f.applies(events(3, "a")...)
 		expect.Eventually(f, "the id whose time is over is purged", func() bool {
 			f.put(0, "b.0")
-			return count() == kept
+			return count() < 3
 		})
+		expect.Equal(f, count(), 2)
 	})
 }
 
@@ -220,7 +220,7 @@ func TestAChainOfServicesIsExactlyOnce(t *testing.T) {
 		out := expect.Must(sender.New(f.broker, sender.Config{Topic: next}))(f)
 		ctx, cancel := context.WithCancel(f.ctx)
 		relayed := expect.Go(func() error { return box.Relay(ctx, f.broker, outbox.RelayConfig{PollInterval: 10 * time.Millisecond}) })
-		defer func() { cancel(); <-relayed }()
+		defer func() { cancel(); _ = <-relayed }()
 
 		all := events(10, "a", "b", "c")
 		f.put(0, all...)

@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/consumer/inbox"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/testbed"
 )
@@ -207,7 +208,7 @@ func TestAHandlerThatHangsIsParkedAndItsRetriesHoldUpNothing(t *testing.T) {
 		f.applies("b.0", "b.1")
 		f.keeps(1, 2)
 		r.cancel()
-		_ = expect.Receive(f, r.ended) // the handler returns just as the drain time-out ends, so either result is right
+		_ = expect.Receive(f, r.ended) // on a busy machine, the handler may be late to return
 		f.keeps(1, 2)
 	})
 }
@@ -251,4 +252,62 @@ func TestRandomFailuresLoseDoubleAndReorderNothing(t *testing.T) {
 			f.Error("nothing was parked")
 		}
 	})
+}
+
+func TestRetriesThatHangKeepNoOtherRetryWaiting(t *testing.T) {
+	f := onPostgreSQL(t)
+	f.cfg.DrainTimeout = time.Millisecond
+	f.put(0, "a.0")
+	for partition := range int32(3) {
+		f.put(partition, fmt.Sprintf("slow%d.0", partition))
+	}
+	f.fail("a.0")
+	var hang atomic.Bool
+	hanging := make(chan struct{}, 3)
+	r := f.run(func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
+		switch {
+		case string(d.Key) == "a":
+			return f.apply(ctx, tx, d)
+		case hang.Load():
+			hanging <- struct{}{}
+			<-ctx.Done()
+		}
+		time.Sleep(600 * time.Millisecond)
+		return errNoStock
+	})
+	rows := f.keeps(4, 0)
+	hang.Store(true)
+	f.exec(`UPDATE waybill_inbox_parked SET due = 0 WHERE slow`)
+	expect.Receive(t, hanging)
+	f.failing.Clear()
+	a := slices.IndexFunc(rows, func(row inbox.Row) bool { return string(row.Message.Key) == "a" })
+	expect.OK(t, f.in.Retry(f.ctx, rows[a].ID))
+	expect.Sooner(t, 20*time.Second, func() { f.applies("a.0") })
+	r.cancel()
+	_ = expect.Receive(t, r.ended) // the drain time-out is too short for a clean end
+}
+
+func TestAKeyThatKeepsGrowingIsReleasedUnderSerializableIsolation(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, databases.PostgreSQL(t).With("default_transaction_isolation=serializable"))
+	f.put(0, "a.0", "a.1")
+	f.fail("a.0")
+	var (
+		sent    atomic.Int64
+		growing atomic.Bool
+	)
+	sent.Store(2)
+	f.run(func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
+		if growing.Load() && d.Offset == 0 { // one more is held during each attempt
+			f.put(0, fmt.Sprint("a.", sent.Add(1)-1))
+			time.Sleep(200 * time.Millisecond)
+		}
+		return f.apply(ctx, tx, d)
+	})
+	f.keeps(1, 1)
+	f.failing.Clear()
+	growing.Store(true)
+	expect.OK(t, f.in.RetryAll(f.ctx))
+	expect.Eventually(t, "the first takes effect", func() bool { return len(f.effects()) > 0 })
+	f.applies(events(int(sent.Load()), "a")...)
 }

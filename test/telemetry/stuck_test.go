@@ -47,7 +47,7 @@ func TestAStuckPartitionShowsWithoutItsKey(t *testing.T) {
 					return err
 				}
 				if len(messages) > 0 && messages[0].Offset == 0 {
-					s.SetStuck(&messages[0], errRefused)
+					s.SetStuck(&messages[0], time.Now(), errRefused)
 				}
 			}
 		})
