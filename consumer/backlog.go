@@ -48,12 +48,11 @@ func (b *backlog) jobsFor(r *run, messages []broker.Message) []job {
 	if s.Order == PerPartition {
 		return []job{{run: r, bits: r.pending.Load(), queueID: partition}}
 	}
-	topic := maphash.Comparable(s.seed, broker.Partition{Topic: b.partition.lease.Partition.Topic, ID: -1})
 	jobs := make([]job, len(messages))
 	for i := range messages {
 		jobs[i] = job{run: r, bits: 1 << i, queueID: partition}
 		if key := messages[i].Key; key != nil {
-			jobs[i].queueID = topic ^ maphash.Bytes(s.seed, key)
+			jobs[i].queueID = maphash.Bytes(s.seed, key)
 		}
 	}
 	return jobs

@@ -8,7 +8,7 @@ import (
 // of three places: ready, in a worker's turn, or waiting for a retry. It can outlast a lease, so a
 // partition that is assigned again waits for a handler from before.
 type queue struct {
-	id         uint64 // a hash of the topic, and the key or partition. If two ever collide, they only wait for each other
+	id         uint64 // a hash of the key or partition. If two ever collide, they only wait for each other
 	head, tail *job
 	failure    *failure // of its first message
 	chain      *queue   // the next in its bucket of the table, or the next spare one

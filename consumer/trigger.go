@@ -41,8 +41,8 @@ type Order string
 const (
 	// PerPartition keeps each partition in order.
 	PerPartition Order = "partition"
-	// PerKey keeps each key of a topic in order, and so can use more handlers than there
-	// are partitions. Messages without a key stay in order per partition.
+	// PerKey keeps each key in order, and so can use more handlers than there are
+	// partitions. That holds across topics. Messages without a key stay in order per partition.
 	PerKey Order = "key"
 )
 

@@ -19,17 +19,19 @@ func compareLimits(b broker.Broker) {
 		work              string
 		concurrency, laps int
 		wait              time.Duration
+		pause             func(time.Duration)
 		target            float64
 	}{
-		{"Handlers by key, 256 of 10 ms", 256, 4, 10 * time.Millisecond, 0.95},
-		{"Handlers by key, 10,000 of 100 ms", 10_000, 20, 100 * time.Millisecond, 0.9},
+		{"Handlers by key, 256 of 10 ms", 256, 4, 10 * time.Millisecond, awaitReply, 0.95},
+		{"Handlers by key, 256 of time.Sleep(10 ms)", 256, 4, 10 * time.Millisecond, time.Sleep, 0},
+		{"Handlers by key, 10,000 of 100 ms", 10_000, 20, 100 * time.Millisecond, time.Sleep, 0.9},
 	} {
 		if !ratio.Wanted(row.work) {
 			continue
 		}
 		l := newLoad(b, shape{size: 200}, row.laps)
 		limit := ratio.Side{Name: "the limit", Run: func() (float64, error) { return float64(row.wait) / float64(row.concurrency), nil }}
-		ratio.Compare(row.work, ratio.Target{Speed: row.target}, l.realtime(row.concurrency, row.wait), limit)
+		ratio.Compare(row.work, ratio.Target{Speed: row.target}, l.realtime(row.concurrency, func() { row.pause(row.wait) }), limit)
 		l.remove()
 	}
 }
@@ -42,7 +44,7 @@ func compareHotKey(b broker.Broker, peer *parallelConsumer) {
 	}
 	l := newLoad(b, shape{size: 200, hotEvery: 19}, 3)
 	defer l.remove()
-	ratio.Compare(work, ratio.Target{Time: 1}, l.realtime(concurrency, wait),
+	ratio.Compare(work, ratio.Target{Time: 1}, l.realtime(concurrency, func() { awaitReply(wait) }),
 		peer.side(l, wait, tuning{concurrency: concurrency, batch: 1, buffer: 5000}))
 }
 
@@ -55,16 +57,16 @@ func compareEmpty(b broker.Broker, peer *parallelConsumer) {
 	long, short := newLoad(b, shape{size: 200}, 400), newLoad(b, shape{size: 200}, 40)
 	defer long.remove()
 	defer short.remove()
-	ratio.Compare(work, ratio.Target{Speed: 8}, long.realtime(16, 0),
+	ratio.Compare(work, ratio.Target{Speed: 8}, long.realtime(16, func() {}),
 		peer.side(short, 0, tuning{concurrency: 16, batch: 1, buffer: 10_000}),
 		peer.side(short, 0, tuning{concurrency: 2, batch: 100, buffer: 10_000}))
 }
 
-func (l *load) realtime(concurrency int, wait time.Duration) ratio.Side {
+func (l *load) realtime(concurrency int, work func()) ratio.Side {
 	return ratio.Side{Name: "Waybill", Run: func() (float64, error) {
 		check := checker{stopwatch: l.stopwatch()}
 		stop := l.trigger(consumer.Trigger{Concurrency: concurrency}, func(_ context.Context, d consumer.Delivery) error {
-			check.handle(d.Value, wait)
+			check.handle(d.Value, work)
 			return nil
 		})
 		err := check.wait()
@@ -87,15 +89,13 @@ type checker struct {
 	wrong atomic.Int64
 }
 
-func (c *checker) handle(value []byte, wait time.Duration) {
+func (c *checker) handle(value []byte, work func()) {
 	c.begin()
 	key, seq := decode(value)
 	if c.last[key].Load() != seq-1 {
 		c.wrong.Add(1)
 	}
-	if wait > 0 {
-		time.Sleep(wait)
-	}
+	work()
 	c.last[key].Store(seq)
 	c.end(key, seq)
 }

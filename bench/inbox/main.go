@@ -3,6 +3,7 @@
 //
 //	load.go      the topics, and the clock that every side uses
 //	handlers.go  Realtime by key; parallel.go and parallel/ are its peer
+//	reply_*.go   a handler's wait
 //	stuck.go     memory, with one key failing
 //	effects.go   the inbox's rows and handlers; usual.go is their peer
 //	site.go      the table that the effects go to, and its check

@@ -54,7 +54,7 @@ func (l *load) peakWhileStuck() (peak int64, err error) {
 		if key, _ := decode(d.Value); key == hotKey && !mended.Load() {
 			return errFailing
 		}
-		check.handle(d.Value, 0)
+		check.handle(d.Value, func() {})
 		handled.Add(1)
 		return nil
 	})

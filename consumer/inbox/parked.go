@@ -148,8 +148,8 @@ func (in *Inbox) Held(ctx context.Context, id int64) iter.Seq2[broker.Message, e
 	}
 }
 
-// Retry makes parked messages due at once. A running inbox tries them within a second, and
-// then those that they held. If an id isn't parked, nothing changes.
+// Retry makes parked messages due at once. A running inbox looks every second, and
+// tries them and then those that they held. If an id isn't parked, nothing changes.
 func (in *Inbox) Retry(ctx context.Context, ids ...int64) error {
 	return in.edit(ctx, "retry", ids, func(sqlstore.Tx, parkedRow) error { return nil })
 }

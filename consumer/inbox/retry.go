@@ -59,7 +59,7 @@ const (
 	// turnTime is how long a worker goes on with one key's messages, while other keys may be due.
 	turnTime = time.Second
 	// busyPause follows a failed retry while the partitions are busy, so that many parked keys don't slow them.
-	busyPause = 25 * time.Millisecond
+	busyPause = 50 * time.Millisecond
 	// releaseTime is how long a worker has to give up its lease, once its handler is cancelled at shutdown.
 	releaseTime = 500 * time.Millisecond
 )
@@ -82,7 +82,7 @@ func (r *retrier) retryKey(ctx context.Context, k *dueKey) error {
 	case k.unblocked:
 	case convicted && !isClosed(r.stopping):
 		r.pauseAfter(ctx, r.parkAgain(ctx, k, f, lease))
-		if time.Since(time.UnixMilli(r.lastCommit.Load())) < 4*busyPause {
+		if time.Since(time.UnixMilli(r.lastCommit.Load())) < 2*busyPause {
 			sleep(r.stopping, busyPause)
 		}
 	default:

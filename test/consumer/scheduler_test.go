@@ -247,15 +247,18 @@ func TestKeysThatFailForEverKeepNoOtherFromItsRetry(t *testing.T) {
 	})
 }
 
-func TestAStuckKeyHoldsUpNothingInAnotherTopic(t *testing.T) {
+func TestAStuckKeyHoldsItsOwnMessagesInAnotherTopic(t *testing.T) {
 	b := newFixture(t, 1)
 	first, other := b.topic, testbed.Topic(t, b.broker, 1)
 	b.putKeys(0, 1, always("17"))
 	run := b.realtime(consumer.Config{Topics: []string{first, other}}, consumer.Trigger{Order: consumer.PerKey, Retry: forever},
 		func(_ context.Context, d consumer.Delivery) error { return errIf(d.Topic == first, errPoison) })
 	expect.Eventually(t, "it has failed", func() bool { return run.c.Health().StuckCount == 1 })
-	testbed.Put(t, b.broker, broker.Message{Topic: other, Key: []byte("17"), Value: []byte("17")})
-	expect.Eventually(t, "the other topic's is handled", func() bool { return run.c.Health().Handled == 1 })
+	testbed.Put(t, b.broker, broker.Message{Topic: other, Key: []byte("17"), Value: []byte("17")}, broker.Message{Topic: other, Key: []byte("18")})
+	expect.Eventually(t, "only the other key is handled", func() bool {
+		h := run.c.Health()
+		return h.Handled == 1 && h.Stuck[0].Waiting == 1
+	})
 	expect.OK(t, run.shutDown())
 }
 
