@@ -63,6 +63,28 @@ func (s *suspect) convict(id int64, f *failure, minAttempts int) bool {
 	return f.timedOut || f.from == 0 && (s.attempts >= minAttempts || consumer.IsPermanent(f.err))
 }
 
+// failed takes a batch apart, until one message is to blame.
+func (p *partition) failed(ctx context.Context, b *batch, f *failure) error {
+	from, to := b.toHandle[f.from], b.toHandle[f.to-1]+1
+	p.sizer.failed(from, to, f)
+	p.stream.Count(0, 1, 0)
+	offset := p.waiting[from].Offset
+	switch {
+	case to-from == 1 && p.suspect.convict(offset, f, firstAttempts):
+		if !consumer.IsPermanent(f) && offset >= p.lookAhead.parkBefore && !p.outage.mayPark() {
+			return p.waitOutOutage(ctx, from, f)
+		}
+		p.verdicts[offset] = p.cfg.verdictOn(f, min(p.suspect.attempts, firstAttempts))
+		p.sizer.suspects = 0
+	case errors.Is(f, sqlstore.ErrConflict):
+		sleep(p.stream.Stopping(), p.suspect.conflictPause())
+	case errors.Is(f, sqlstore.ErrDisconnected) && !f.timedOut:
+		p.inDoubt = true
+		p.pause(ctx, "lost the database", f)
+	}
+	return nil
+}
+
 // conflictPause is how long to wait after a conflict, so that the other transaction gets through.
 func (s *suspect) conflictPause() time.Duration {
 	return rand.N(doubled(2*time.Millisecond, s.excuses, time.Second))

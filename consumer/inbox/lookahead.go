@@ -21,13 +21,13 @@ type lookAhead struct {
 const whyOutage = "nearly every message fails, so the rest stay in the topic"
 
 // mayHold returns how many of the waiting messages the next batch can take, when too many have
-// been held. That is those up to the first that can be handled. Without one, it pauses.
+// been held. That is any number while a later one can be handled. Without one, it pauses.
 func (p *partition) mayHold(ctx context.Context) int {
 	const trickleSize = 100
 	if p.waiting[0].Offset >= p.lookAhead.holdBefore {
 		switch next := p.unblocked(ctx); {
 		case len(next) > 0:
-			p.lookAhead.holdBefore = p.waiting[next[0]].Offset + 1
+			p.lookAhead.holdBefore = p.waiting[next[len(next)-1]].Offset + 1
 		case p.outage.mayTrickle():
 			return trickleSize
 		default:

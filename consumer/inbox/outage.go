@@ -52,7 +52,7 @@ func (o *outageRule) note(b *batch, handled int) {
 	if o.heldLanes == nil {
 		o.heldLanes = map[int64]bool{}
 	}
-	o.held, o.lastStored = o.held+len(b.toHold), time.Now()
+	o.held, o.lastStored = o.held+len(b.toHold)-len(b.parked), time.Now()
 	for _, i := range b.toHold {
 		o.keyless = o.keyless || b.messages[i].Key == nil
 		if len(o.heldLanes) < outageKeys {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
-	"github.com/waybill-go/waybill/internal/sqlstore"
 )
 
 // A partition turns the messages of one assigned partition into transactions, one at a time.
@@ -204,28 +203,6 @@ func (p *partition) committed(ctx context.Context, b *batch, c *calls) {
 		p.retrier.wake()
 	}
 	p.purgeIDs(ctx)
-}
-
-// failed takes a batch apart, until one message is to blame.
-func (p *partition) failed(ctx context.Context, b *batch, f *failure) error {
-	from, to := b.toHandle[f.from], b.toHandle[f.to-1]+1
-	p.sizer.failed(from, to, f)
-	p.stream.Count(0, 1, 0)
-	offset := p.waiting[from].Offset
-	switch {
-	case to-from == 1 && p.suspect.convict(offset, f, firstAttempts):
-		if !consumer.IsPermanent(f) && offset >= p.lookAhead.parkBefore && !p.outage.mayPark() {
-			return p.waitOutOutage(ctx, from, f)
-		}
-		p.verdicts[offset] = p.cfg.verdictOn(f, min(p.suspect.attempts, firstAttempts))
-		p.sizer.suspects = 0
-	case errors.Is(f, sqlstore.ErrConflict):
-		sleep(p.stream.Stopping(), p.suspect.conflictPause())
-	case errors.Is(f, sqlstore.ErrDisconnected) && !f.timedOut:
-		p.inDoubt = true
-		p.pause(ctx, "lost the database", f)
-	}
-	return nil
 }
 
 // first returns the message that the others wait for, or a stand-in for it.
