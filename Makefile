@@ -35,7 +35,7 @@ build:
 ## test: all tests that need nothing but Go
 test:
 	@$(if $(RACE),,echo "*** no C compiler: testing WITHOUT the race detector ***")
-	@scripts/go-test $(GOTEST) ./...
+	@scripts/go-test $(GOTEST) -p 3 ./...
 
 ## test-real: the tests on Apache Kafka, Iggy, PostgreSQL, MySQL and MariaDB; see docs/development.md
 test-real: $(KAFKA_LIBS)

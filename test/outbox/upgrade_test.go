@@ -36,7 +36,7 @@ func (f *fixture) insertV1(value string, at, created time.Time) {
 	message := "\x01" + string(binary.AppendVarint(nil, at.Unix())) + "\x00\x01\x00" + "\x02" + value[:1] + "\x04" + value +
 		"\x02" + "\x22" + outbox.IDHeader + "\x04" + value
 	lane := sha256.Sum256([]byte(string(binary.AppendVarint(nil, int64(len(f.topic)))) + f.topic + "\x02" + value[:1]))
-	expect.Must(f.db.ExecContext(f.ctx, `INSERT INTO waybill_outbox (lane, created, topic, message) VALUES ($1, $2, $3, $4)`,
+	expect.Must(f.db.ExecContext(f.ctx, f.Bind(`INSERT INTO waybill_outbox (lane, created, topic, message) VALUES (?, ?, ?, ?)`),
 		int64(binary.BigEndian.Uint64(lane[:])), created.UnixMilli(), f.topic, []byte(message)))(f)
 }
 
