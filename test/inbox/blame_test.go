@@ -112,7 +112,7 @@ func TestAStatementThatWaitsForALockFreesItsPartition(t *testing.T) {
 		f.exec(`CREATE TABLE stock (item int PRIMARY KEY, taken int)`)
 		f.exec(`INSERT INTO stock VALUES (0, 0)`)
 		lock := expect.Must(f.db.BeginTx(f.ctx, nil))(t)
-		defer lock.Rollback()
+		defer func() { _ = lock.Rollback() }()
 		expect.Must(lock.Exec(`UPDATE stock SET taken = 1`))(t)
 		f.put(0, "a.0", "b.0", "c.0", "d.0")
 		r := f.run(func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) (err error) {

@@ -220,7 +220,7 @@ func TestAChainOfServicesIsExactlyOnce(t *testing.T) {
 		out := expect.Must(sender.New(f.broker, sender.Config{Topic: next}))(f)
 		ctx, cancel := context.WithCancel(f.ctx)
 		relayed := expect.Go(func() error { return box.Relay(ctx, f.broker, outbox.RelayConfig{PollInterval: 10 * time.Millisecond}) })
-		defer func() { cancel(); _ = <-relayed }()
+		defer func() { cancel(); expect.OK(f, expect.Receive(f, relayed)) }()
 
 		all := events(10, "a", "b", "c")
 		f.put(0, all...)

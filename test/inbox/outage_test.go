@@ -94,7 +94,7 @@ func TestWhatIsNoSignOfHealthEndsNoOutage(t *testing.T) {
 			return down
 		},
 		"one success at the end": func(*fixture) inbox.Handler {
-			return func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
+			return func(_ context.Context, _ *sql.Tx, d consumer.Delivery) error {
 				if d.Offset == 399 {
 					return nil
 				}
