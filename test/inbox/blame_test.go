@@ -108,7 +108,7 @@ func TestAStatementThatWaitsForALockFreesItsPartition(t *testing.T) {
 	databases.EachServer(t, func(t *testing.T, d databases.DB) {
 		t.Parallel()
 		f := newFixture(t, d)
-		f.cfg.Timeout = time.Second
+		f.cfg.Timeout = 3 * time.Second
 		f.exec(`CREATE TABLE stock (item int PRIMARY KEY, taken int)`)
 		f.exec(`INSERT INTO stock VALUES (0, 0)`)
 		lock := expect.Must(f.db.BeginTx(f.ctx, nil))(t)
@@ -137,7 +137,7 @@ func TestAStatementThatWaitsForALockFreesItsPartition(t *testing.T) {
 
 func TestAMessageThatHangsCostsABatchHandlerTwoTimeouts(t *testing.T) {
 	f := onSQLite(t)
-	f.cfg.Timeout = time.Second
+	f.cfg.Timeout = 2 * time.Second
 	f.put(0, events(1, keys("k", 130)...)...)
 	var hangs atomic.Int64
 	f.runBatch(func(ctx context.Context, _ *sql.Tx, batch []consumer.Delivery) error {

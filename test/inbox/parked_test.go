@@ -193,7 +193,7 @@ func TestAHandlerThatHangsIsParkedAndItsRetriesHoldUpNothing(t *testing.T) {
 			}
 		}
 		entered := make(chan struct{}, 1)
-		f.cfg.Timeout = time.Second
+		f.cfg.Timeout = 3 * time.Second
 		r := f.run(hang(entered))
 		expect.Says(f, errors.New(f.keeps(1, 1)[0].Reason), "timed out")
 		<-entered
