@@ -26,12 +26,7 @@ const (
 // A signal wakes one goroutine. It needs a buffer of one, and send never blocks.
 type signal chan struct{}
 
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s signal) send() { wait.Signal(s) }
 
 // markOverdue queues a wait whose deadline has passed for expireOverdue. One that is still
 // resuming is queued later, by addToHub. The caller holds hub.mu.

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A budget counts the memory that a feed's messages take, and pauses the partitions that take
@@ -62,7 +63,7 @@ func (a *account) close() {
 	if a.paused {
 		b.paused--
 	}
-	signal(b.freed)
+	wait.Signal(b.freed)
 }
 
 // charge counts bytes against the account until they are released. shared may be nil.
@@ -100,7 +101,7 @@ func (c *charge) shrink(bytes int) {
 	b.used -= freed
 	if freed > 0 || c.account.held == 0 {
 		b.resume()
-		signal(b.freed)
+		wait.Signal(b.freed)
 	}
 }
 
@@ -181,12 +182,4 @@ func (b *budget) pausedLeases() (leases []*broker.Lease) {
 		}
 	}
 	return leases
-}
-
-// signal wakes whoever waits on ch, which has a buffer of one, or the next to do so.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -27,17 +27,10 @@ func (c *Consumer) openDeadLetters(ctx context.Context, topic string) (*deadLett
 		return nil, fmt.Errorf("dead-letter topic: %w", err)
 	}
 	// A letter has its original's key, so nothing that we write can keep compaction from it.
-	if b, ok := broker.As[compactor](c.broker); ok {
-		if compacts, _ := b.Compacts(ctx, topic); compacts { // we may lack the right to ask
-			return nil, fmt.Errorf("dead-letter topic %q is compacted, and would lose all but each key's last letter: set its cleanup.policy to delete", topic)
-		}
+	if compacts, _ := discovery.Compacts(ctx, c.broker, topic); compacts { // we may lack the right to ask
+		return nil, fmt.Errorf("dead-letter topic %q is compacted, and would lose all but each key's last letter: set its cleanup.policy to delete", topic)
 	}
 	return &deadLetterWriter{c, topic}, nil
-}
-
-// A compactor is a Broker that tells whether it compacts a topic.
-type compactor interface {
-	Compacts(ctx context.Context, topic string) (bool, error)
 }
 
 // write returns once the dead letters are stored. They get a new timestamp, because with

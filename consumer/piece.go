@@ -5,6 +5,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/footprint"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A piece is a part of a stream: messages, a gap, or the failure of the stream's own reader.
@@ -61,7 +62,7 @@ func (s *Stream) push(pieces *[]*piece, p *piece) {
 		*pieces = append(*pieces, p)
 	}
 	s.dropPassed()
-	signal(s.arrived)
+	wait.Signal(s.arrived)
 }
 
 func (s *Stream) compact() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
+	"github.com/waybill-go/waybill/internal/footprint"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -119,8 +120,7 @@ func (r *redrive) messageFor(t *redriveTarget, l *Letter) sender.Message {
 
 // explainTooLarge names the setting that would let m through.
 func (r *redrive) explainTooLarge(m sender.Message, err error) error {
-	const maxFraming, maxHeaderFraming = 128, 10
-	need := (&broker.Message{Key: m.Key, Value: m.Value, Headers: m.Headers}).Size() + maxFraming + maxHeaderFraming*len(m.Headers)
+	need := footprint.Framed(&broker.Message{Key: m.Key, Value: m.Value, Headers: m.Headers})
 	setting := "its topic's limit (max.message.bytes on Kafka)"
 	if limit := r.broker.Caps().MaxMessageBytes; limit > 0 && need > limit {
 		setting = "this client's limit (MaxMessageBytes, max_message_bytes in a URL, max.request.size in a properties file), and its topic's if that is lower"

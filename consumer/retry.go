@@ -3,11 +3,11 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // Retry says how often a handler that fails or panics is called again.
@@ -83,11 +83,7 @@ func (r *triggerRunner) judge(messages []broker.Message, attempt, spared int, er
 	}
 	r.consumer.health.retried.Add(1)
 	r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
-	pause = r.Retry.MaxBackoff
-	if doublings := attempt - 1; r.Retry.Backoff <= pause>>doublings {
-		pause = r.Retry.Backoff << doublings
-	}
-	return retry, pause - rand.N(pause/5+1)
+	return retry, wait.Backoff(r.Retry.Backoff, attempt-1, r.Retry.MaxBackoff)
 }
 
 // callRecovering turns a panic in call into an error.

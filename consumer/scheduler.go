@@ -164,7 +164,7 @@ func (s *scheduler) endTurn(t *turn, failed *failure) {
 	case q.head == nil:
 		s.queues.remove(q)
 		if s.queues.len == 0 {
-			signal(s.emptied)
+			wait.Signal(s.emptied)
 		}
 	case failed != nil && !failed.over():
 		s.retryLater(q, failed, t.began)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A Stream is one partition, for as long as it is assigned; see [Consumer.Streams]. Calls of Read
@@ -191,7 +192,7 @@ func (s *Stream) Finish(next int64) {
 		s.unfinished[0].release()
 		s.unfinished[0], s.unfinished = nil, s.unfinished[1:]
 	}
-	signal(s.progressed)
+	wait.Signal(s.progressed)
 }
 
 func (s *Stream) firstUnfinished() int64 { return s.finished.Load() }

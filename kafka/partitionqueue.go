@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/internal/keyorder"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // stallTimeout limits the wait in earlierSucceeded. franz-go holds a lock during that wait, and a callback
@@ -75,10 +76,7 @@ func (q *partitionQueue) firstAfterIdle(count uint64) bool {
 
 func (q *partitionQueue) addResolved(count uint64) {
 	q.resolved.Add(count)
-	select {
-	case q.changed <- struct{}{}:
-	default:
-	}
+	wait.Signal(q.changed)
 }
 
 // recordResult counts franz-go's result for a. If that is a failure, it keeps a for handleFailures and makes

@@ -9,6 +9,7 @@ import (
 
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/sqlstore"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A failure is the error of a transaction in which the handler had run.
@@ -87,7 +88,7 @@ func (p *partition) failed(ctx context.Context, b *batch, f *failure) error {
 
 // conflictPause is how long to wait after a conflict, so that the other transaction gets through.
 func (s *suspect) conflictPause() time.Duration {
-	return rand.N(doubled(2*time.Millisecond, s.excuses, time.Second))
+	return rand.N(wait.Doubled(2*time.Millisecond, s.excuses, time.Second))
 }
 
 const maxReasonLength = 1000
@@ -99,19 +100,7 @@ const slowFailure = 500 * time.Millisecond
 func (c *Config) verdictOn(f *failure, attempts int) verdict {
 	v := verdict{sqlstore.ToValidText(fmt.Sprintf("%.*s", maxReasonLength, f.Error())), max(attempts, 1), never, f.timedOut || f.took > slowFailure}
 	if !consumer.IsPermanent(f.err) {
-		pause := doubled(c.Backoff, v.attempts-firstAttempts, c.MaxBackoff)
-		v.due = time.Now().Add(pause - rand.N(pause/5+1)).UnixMilli()
+		v.due = time.Now().Add(wait.Backoff(c.Backoff, v.attempts-firstAttempts, c.MaxBackoff)).UnixMilli()
 	}
 	return v
-}
-
-// doubled returns a pause that has doubled some times, up to a limit.
-func doubled(pause time.Duration, times int, limit time.Duration) time.Duration {
-	for ; times > 0; times-- {
-		if pause > limit/2 {
-			return limit
-		}
-		pause *= 2
-	}
-	return min(pause, limit)
 }

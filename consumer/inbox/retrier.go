@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/sqlstore"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // A retrier has parked messages handled when they are due, and then those that they held.
@@ -49,12 +50,7 @@ func (r *retrier) watch(from source, stream *consumer.Stream) {
 	r.wake()
 }
 
-func (r *retrier) wake() {
-	select {
-	case r.wakeup <- struct{}{}:
-	default:
-	}
-}
+func (r *retrier) wake() { wait.Signal(r.wakeup) }
 
 // run retries until shutdown. Messages that failed slowly have a worker of their own, or a
 // few that hang would keep all the others waiting.

@@ -108,7 +108,7 @@ func (r *runner) reportParked(row Row) {
 
 // setbackPause is how long to wait after this many failures in a row that no message is to blame for.
 func setbackPause(failures int) time.Duration {
-	return doubled(10*time.Millisecond, failures-1, 5*time.Second)
+	return wait.Doubled(10*time.Millisecond, failures-1, 5*time.Second)
 }
 
 func isClosed(ch <-chan struct{}) bool {

@@ -1,4 +1,4 @@
-// Package discovery finds the partitions that a subscription covers.
+// Package discovery finds the partitions that a subscription covers, and what the broker says of a topic.
 package discovery
 
 import (
@@ -82,4 +82,15 @@ func Require(ctx context.Context, b broker.Broker, topic string) (map[broker.Par
 		err = fmt.Errorf("%w: %q", broker.ErrUnknownTopic, topic)
 	}
 	return bounds, err
+}
+
+// Compacts reports whether b compacts the topic. The error is errors.ErrUnsupported if b can't tell.
+func Compacts(ctx context.Context, b broker.Broker, topic string) (bool, error) {
+	type compactor interface {
+		Compacts(ctx context.Context, topic string) (bool, error)
+	}
+	if c, ok := broker.As[compactor](b); ok {
+		return c.Compacts(ctx, topic)
+	}
+	return false, errors.ErrUnsupported
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 )
 
 const (
@@ -105,12 +106,7 @@ func (f *Fetcher) Fetch(ctx context.Context, limit time.Duration) (broker.Fetche
 }
 
 // Wake ends the sleep of the running or the next Fetch. It may overlap with any call.
-func (f *Fetcher) Wake() {
-	select {
-	case f.woken <- struct{}{}:
-	default:
-	}
-}
+func (f *Fetcher) Wake() { wait.Signal(f.woken) }
 
 // Outage returns why the last fetch got no answer, or nil if it got one.
 func (f *Fetcher) Outage() error { return f.outage }

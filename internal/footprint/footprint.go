@@ -1,4 +1,4 @@
-// Package footprint counts and limits the memory that received messages take.
+// Package footprint counts the room that messages take in memory and on the wire, and limits the first.
 package footprint
 
 import (
@@ -16,6 +16,15 @@ const (
 
 // Of returns the memory that m takes.
 func Of(m *broker.Message) int { return m.Size() + Overhead + len(m.Headers)*HeaderOverhead }
+
+// The most bytes that Kafka's format adds to a message that is alone in its batch, and to each header.
+const (
+	messageFraming = 128
+	headerFraming  = 10
+)
+
+// Framed returns the most that m counts against a broker's size limit.
+func Framed(m *broker.Message) int { return m.Size() + messageFraming + len(m.Headers)*headerFraming }
 
 // Detach returns a deep copy of m. A received message points into its fetch's reply, and keeps all of that in
 // memory.

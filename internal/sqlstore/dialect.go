@@ -50,7 +50,7 @@ type connectionOps interface {
 	isolation() sql.IsolationLevel
 	// configure is called first in each of the Store's own transactions.
 	configure(tx Tx, readOnly bool) error
-	// endWrite is called after each that isn't read-only, and before conn goes back to its pool.
+	// endWrite is called after each that isn't read-only, a Shared too, and before conn goes back to its pool.
 	endWrite(ctx context.Context, conn *sql.Conn)
 	// bind converts a statement's ? placeholders to the database's own. It leaves quoted text alone.
 	bind(query string) Statement
@@ -75,8 +75,6 @@ type sharedOps interface {
 	// beginShared is called first. It calls forceIndexes, and has the server give up after maxIdle
 	// on a silent client or a statement that waits, so that a frozen replica's locks are freed.
 	beginShared(tx Tx, maxIdle time.Duration) error
-	// endShared is called after the transaction, and before conn goes back to its pool.
-	endShared(ctx context.Context, conn *sql.Conn)
 	// forceIndexes turns on or off what keeps the planner from scanning a table that it takes to be small.
 	forceIndexes(tx Tx, on bool) error
 	// isConflict reports whether err, which a statement of tx has just returned, is a deadlock or the

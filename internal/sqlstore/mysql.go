@@ -53,8 +53,6 @@ func (d mysql) configure(tx Tx, readOnly bool) error {
 	return d.changeSession(tx, 10*time.Second, "")
 }
 
-func (d mysql) endWrite(ctx context.Context, conn *sql.Conn) { d.endShared(ctx, conn) }
-
 // beginShared also limits waits for locks. The server goes on with one after its client has given up.
 func (d mysql) beginShared(tx Tx, maxIdle time.Duration) error {
 	return d.changeSession(tx, maxIdle, `, innodb_lock_wait_timeout = CAST(least(@@innodb_lock_wait_timeout, %[1]d) AS UNSIGNED),
@@ -69,9 +67,9 @@ func (mysql) changeSession(tx Tx, maxIdle time.Duration, more string) error {
 		@waybill_row_wait = @@innodb_lock_wait_timeout, autocommit = 0, wait_timeout = %[1]d`+more, min(maxIdle, longestWait)/time.Second+1)))
 }
 
-// endShared closes the connection if it can't put the settings back. It must not outlast ctx:
+// endWrite closes the connection if it can't put the settings back. It must not outlast ctx:
 // the rollback that the end of ctx began may still be to come, and turning autocommit on commits.
-func (mysql) endShared(ctx context.Context, conn *sql.Conn) {
+func (mysql) endWrite(ctx context.Context, conn *sql.Conn) {
 	_, err := conn.ExecContext(ctx, `SET autocommit = @waybill_autocommit, wait_timeout = @waybill_wait,
 		lock_wait_timeout = @waybill_lock_wait, innodb_lock_wait_timeout = @waybill_row_wait`)
 	if err != nil {

@@ -43,9 +43,8 @@ func (postgres) beginShared(tx Tx, maxIdle time.Duration) error {
 		strconv.FormatInt(min(maxIdle.Milliseconds(), math.MaxInt32), 10))
 }
 
-func (postgres) checkDurable(Tx) error                { return nil }
-func (postgres) endWrite(context.Context, *sql.Conn)  {}
-func (postgres) endShared(context.Context, *sql.Conn) {}
+func (postgres) checkDurable(Tx) error               { return nil }
+func (postgres) endWrite(context.Context, *sql.Conn) {}
 
 func (postgres) forceIndexes(tx Tx, on bool) error {
 	if on {

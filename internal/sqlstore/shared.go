@@ -41,7 +41,7 @@ func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared)
 	if err != nil {
 		return err
 	}
-	defer s.dialect.endShared(ctx, conn)
+	defer s.dialect.endWrite(ctx, conn)
 	defer func() { _ = sqlTx.Rollback() }() // for a panic in f
 	tx := Shared{Tx{ctx, sqlTx}, s, conn}
 	if err = s.dialect.beginShared(tx.Tx, maxIdle); err == nil {

@@ -32,10 +32,9 @@ func (sqlite) configure(Tx, bool) error      { return nil }
 func (sqlite) bind(query string) Statement   { return Statement(query) }
 func (sqlite) explain(err error) error       { return err }
 
-func (sqlite) beginShared(Tx, time.Duration) error  { return nil }
-func (sqlite) endWrite(context.Context, *sql.Conn)  {}
-func (sqlite) endShared(context.Context, *sql.Conn) {}
-func (sqlite) forceIndexes(Tx, bool) error          { return nil }
+func (sqlite) beginShared(Tx, time.Duration) error { return nil }
+func (sqlite) endWrite(context.Context, *sql.Conn) {}
+func (sqlite) forceIndexes(Tx, bool) error         { return nil }
 
 // isConflict is never true, since a shared transaction has the only write lock from its first statement on.
 func (sqlite) isConflict(Tx, error) bool { return false }

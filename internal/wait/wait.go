@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
@@ -28,6 +29,29 @@ func For[T any](ctx context.Context, ch <-chan T) (value T, err error) {
 		}
 	}
 	return value, err
+}
+
+// Signal wakes whoever waits on ch, which has a buffer of one, or the next to do so.
+func Signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// Doubled returns a pause that has doubled some times, up to a limit.
+func Doubled(pause time.Duration, times int, limit time.Duration) time.Duration {
+	times = max(times, 0)
+	if pause <= limit>>times {
+		return pause << times
+	}
+	return limit
+}
+
+// Backoff is Doubled, shortened at random by up to a fifth so that retries spread out.
+func Backoff(pause time.Duration, times int, limit time.Duration) time.Duration {
+	pause = Doubled(pause, times, limit)
+	return pause - rand.N(pause/5+1)
 }
 
 // A Mutex is a lock that a caller can give up waiting for.

@@ -37,7 +37,7 @@ func (t *leaderTerm) poll(ctx context.Context) (rows []*row, err error) {
 	defer cancel()
 	err = t.poller.Poll(ctx, func(p sqlstore.PendingRow[payload]) {
 		r := &row{id: p.ID, orderingKey: p.OrderingKey, destination: p.Destination, behindParked: p.Blocked}
-		r.message, r.route, r.err = sqlstore.DecodeMessage(p.Payload.topic, p.Payload.message)
+		r.message, r.route, r.err = p.Payload.decode()
 		r.hasInsertTime = r.err == nil && p.Payload.message[0] == 1 && r.message.Time.Sub(time.UnixMilli(p.Created)).Abs() < maxClockSkew
 		rows = append(rows, r)
 	})

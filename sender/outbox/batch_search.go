@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,12 +10,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/discovery"
 )
-
-// A compactor is a Broker that tells whether it compacts a topic, as package kafka's does.
-type compactor interface {
-	Compacts(ctx context.Context, topic string) (bool, error)
-}
 
 // wasPublished looks for a batch's outbox ids, as a read-committed reader. A batch is
 // published whole or not at all, so one partition can prove either.
@@ -114,11 +109,7 @@ func (s *batchSearch) plan(ctx context.Context, topic string, places topicPlaces
 }
 
 func ruleOutCompaction(ctx context.Context, b broker.Broker, topic string) error {
-	compacts, err := false, errors.ErrUnsupported
-	if c, ok := broker.As[compactor](b); ok {
-		compacts, err = c.Compacts(ctx, topic)
-	}
-	switch {
+	switch compacts, err := discovery.Compacts(ctx, b, topic); {
 	case err != nil:
 		return fmt.Errorf("the broker doesn't say whether it compacts topic %q: %w", topic, err)
 	case compacts:

@@ -9,7 +9,9 @@ import (
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/footprint"
 	"github.com/waybill-go/waybill/internal/sqlstore"
+	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -64,25 +66,16 @@ func (p sqlParent) Stage(ctx context.Context, m *broker.Message, route broker.Ro
 // wakeRelay cuts short the pause of the destination's relay, if that runs in this process.
 func (o *Outbox) wakeRelay(destination string) {
 	if wakeup, ok := o.wakeups.Load(destination); ok {
-		select {
-		case wakeup.(chan struct{}) <- struct{}{}:
-		default:
-		}
+		wait.Signal(wakeup.(chan struct{}))
 	}
 }
-
-// The most bytes that Kafka's format adds to a message that is alone in its batch, and to each header.
-const (
-	messageFraming = 128
-	headerFraming  = 10
-)
 
 func (o *Outbox) checkMessage(m *broker.Message, route broker.Route, to *broker.Destination) error {
 	limit := cmp.Or(o.cfg.MaxMessageBytes, to.Caps.MaxMessageBytes, 1<<20)
 	if to.Caps.MaxMessageBytes != 0 {
 		limit = min(limit, to.Caps.MaxMessageBytes)
 	}
-	switch size := m.Size() + messageFraming + headerFraming*len(m.Headers); {
+	switch size := footprint.Framed(m); {
 	case size > limit:
 		return fmt.Errorf("%w: it takes %d bytes, and the limit is %d", broker.ErrTooLarge, size, limit)
 	case m.Topic == "" || !sqlstore.IsValidText(m.Topic):

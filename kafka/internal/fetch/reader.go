@@ -213,9 +213,4 @@ func (r *Reader) backOff(ctx context.Context, failures int) {
 	_ = wait.Sleep(ctx, max(rpc.Backoff(failures), r.cfg.RetryBackoff)) // the caller's loop sees the end
 }
 
-func (r *Reader) refreshSoon() {
-	select {
-	case r.refreshNow <- struct{}{}:
-	default:
-	}
-}
+func (r *Reader) refreshSoon() { wait.Signal(r.refreshNow) }
