@@ -21,6 +21,8 @@ type Run struct {
 	Repartitioned bool
 	// Tables is set for a run from outbox to inbox.
 	Tables *Tables
+	// Waits is set for a run of durable waits, whose replies are in both logs.
+	Waits *Waits
 	// Minimum is what the run must have done to count.
 	Minimum Counts
 }
@@ -76,6 +78,9 @@ type checker struct {
 
 // Check reads the events once, in order.
 func Check(run Run) Report {
+	if run.Waits != nil {
+		return checkDurable(run)
+	}
 	if run.Tables != nil {
 		return checkTables(run)
 	}

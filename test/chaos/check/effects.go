@@ -28,6 +28,15 @@ var eventCounts = map[history.Kind]Count{
 	history.CommitLost: LostCommits, history.Fenced: Fenced, history.Unfenced: Unfenced,
 }
 
+// countOrCrash takes in an event that is about no message.
+func (r Report) countOrCrash(e history.Event) {
+	if count, counted := eventCounts[e.Kind]; counted {
+		r.Counts[count]++
+	} else if e.Kind == history.Crashed {
+		r.addFinding(Crash, "%s", e.Text)
+	}
+}
+
 // checkTables judges a run from outbox to inbox.
 func checkTables(run Run) Report {
 	r, tables := Report{Counts: Counts{}, Found: map[Anomaly]*Finding{}}, run.Tables
@@ -43,12 +52,8 @@ func checkTables(run Run) Report {
 			addIDs(parked, e.Messages)
 		case history.Held:
 			addIDs(held, e.Messages)
-		case history.Crashed:
-			r.addFinding(Crash, "%s", e.Text)
 		default:
-			if count, counted := eventCounts[e.Kind]; counted {
-				r.Counts[count]++
-			}
+			r.countOrCrash(e)
 		}
 	}
 	r.Counts[Parked], r.Counts[Held] = len(parked), len(held)
@@ -96,11 +101,15 @@ func checkTables(run Run) Report {
 		}
 		r.Counts[Applied]++
 	}
-	if tables.Parked+tables.Held > 0 {
-		r.addFinding(LeftParked, "%d parked, and %d held", tables.Parked, tables.Held)
-	}
+	r.checkNoneParked(tables.Parked, tables.Held)
 	r.checkMinimum(run.Minimum)
 	return r
+}
+
+func (r Report) checkNoneParked(parked, held int64) {
+	if parked+held > 0 {
+		r.addFinding(LeftParked, "%d parked, and %d held", parked, held)
+	}
 }
 
 // countCopies returns how often the topic has each event.

@@ -60,6 +60,13 @@ const (
 	CommitLost     Kind = "commit lost"     // a connection was cut in place of the reply to a commit
 	DatabaseKilled Kind = "database killed" // and it has recovered
 
+	// Durable waits. The outcome of a transaction that starts some is Atomic, unlike that of a reply.
+	Committing     Kind = "committing"      // the waits in Messages are started, and their commit comes next
+	DeadlineSet    Kind = "deadline set"    // Wait's new deadline is committed
+	ParkedDeadline Kind = "parked deadline" // the inbox has listed Wait's deadline as parked
+	AllDown        Kind = "all down"        // every replica is dead
+	Restarting     Kind = "restarting"      // and has been until now
+
 	Fault   Kind = "fault"
 	Crashed Kind = "crashed" // a client has ended unasked, or hasn't when asked
 	Torn    Kind = "torn"    // a kill cut a record short
