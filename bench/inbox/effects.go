@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/waybill-go/waybill/bench/internal/effects"
 	"github.com/waybill-go/waybill/bench/internal/ratio"
 	"github.com/waybill-go/waybill/bench/internal/rig"
 	"github.com/waybill-go/waybill/broker"
@@ -32,7 +33,7 @@ func compareEffects(b broker.Broker, postgres *rig.Postgres) {
 				loads[k] = newLoad(b, shape{size: 2048, ids: k.ids}, k.laps)
 			}
 			s := newSite(postgres, conns)
-			defer s.drop()
+			defer s.Drop()
 			return s.catchUp(loads[k], serve)
 		}}
 	}
@@ -58,7 +59,7 @@ func compareEffects(b broker.Broker, postgres *rig.Postgres) {
 
 func perMessage(cfg inbox.Config, handle inbox.Handler) service {
 	return func(ctx context.Context, s *site, l *load, w *stopwatch) error {
-		return s.inbox(cfg).Run(ctx, l.consumer(s.group), func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
+		return s.inbox(cfg).Run(ctx, l.consumer(s.Name), func(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
 			w.handling(d.Value)
 			return handle(ctx, tx, d)
 		})
@@ -67,7 +68,7 @@ func perMessage(cfg inbox.Config, handle inbox.Handler) service {
 
 func perBatch(handle inbox.BatchHandler) service {
 	return func(ctx context.Context, s *site, l *load, w *stopwatch) error {
-		return s.inbox(inbox.Config{}).RunBatch(ctx, l.consumer(s.group), func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
+		return s.inbox(inbox.Config{}).RunBatch(ctx, l.consumer(s.Name), func(ctx context.Context, tx *sql.Tx, batch []consumer.Delivery) error {
 			for i := range batch {
 				w.handling(batch[i].Value)
 			}
@@ -78,18 +79,18 @@ func perBatch(handle inbox.BatchHandler) service {
 
 func (s *site) inbox(cfg inbox.Config) *inbox.Inbox {
 	cfg.Logger = quiet
-	return rig.Must(inbox.Setup(ctx, s.db, cfg))
+	return rig.Must(inbox.Setup(ctx, s.DB, cfg))
 }
 
 func upsertSQL(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
 	key, seq := decode(d.Value)
-	_, err := tx.ExecContext(ctx, upsert, key, seq)
+	_, err := tx.ExecContext(ctx, effects.Upsert, key, seq)
 	return err
 }
 
 var upsertPgx = pgxinbox.Handler(func(ctx context.Context, tx pgx.Tx, d consumer.Delivery) error {
 	key, seq := decode(d.Value)
-	_, err := tx.Exec(ctx, upsert, key, seq)
+	_, err := tx.Exec(ctx, effects.Upsert, key, seq)
 	return err
 })
 
@@ -97,7 +98,7 @@ var upsertPipelined = pgxinbox.BatchHandler(func(ctx context.Context, tx pgx.Tx,
 	var statements pgx.Batch
 	for i := range batch {
 		key, seq := decode(batch[i].Value)
-		statements.Queue(upsert, key, seq)
+		statements.Queue(effects.Upsert, key, seq)
 	}
 	return tx.SendBatch(ctx, &statements).Close()
 })
@@ -112,12 +113,12 @@ var upsertTogether = pgxinbox.BatchHandler(func(ctx context.Context, tx pgx.Tx, 
 	for i := range batch {
 		key, seq := decode(batch[i].Value)
 		if taken[key] {
-			statements.Queue(upsertMany, keys, seqs)
+			statements.Queue(effects.UpsertMany, keys, seqs)
 			keys, seqs = nil, nil
 			clear(taken)
 		}
 		keys, seqs, taken[key] = append(keys, key), append(seqs, seq), true
 	}
-	statements.Queue(upsertMany, keys, seqs)
+	statements.Queue(effects.UpsertMany, keys, seqs)
 	return tx.SendBatch(ctx, &statements).Close()
 })

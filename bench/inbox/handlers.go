@@ -79,7 +79,7 @@ func (l *load) realtime(concurrency int, work func()) ratio.Side {
 // trigger starts Realtime by key, in a new group.
 func (l *load) trigger(t consumer.Trigger, handle consumer.Handler) (stop func()) {
 	t.Order = consumer.PerKey
-	return background(func(ctx context.Context) error { return l.consumer(rig.Name()).Realtime(ctx, t, handle) })
+	return rig.Background(func(ctx context.Context) error { return l.consumer(rig.Name()).Realtime(ctx, t, handle) })
 }
 
 // A checker is a handler that wants each message once, and only after its key's previous one has ended.

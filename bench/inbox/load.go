@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
@@ -126,15 +125,7 @@ func (w *stopwatch) wait() error {
 	select {
 	case <-w.done:
 		return nil
-	case <-time.After(patience):
+	case <-time.After(rig.Patience):
 		return fmt.Errorf("only %d of %d keys had their last message", w.finished.Load(), keys)
 	}
-}
-
-// background starts work, whose failure ends the program. stop ends it and waits.
-func background(work func(context.Context) error) (stop func()) {
-	running, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { rig.OK(work(running)) })
-	return func() { cancel(); wg.Wait() }
 }

@@ -6,20 +6,16 @@
 //	reply_*.go   a handler's wait
 //	stuck.go     memory, with one key failing
 //	effects.go   the inbox's rows and handlers; usual.go is their peer
-//	site.go      the table that the effects go to, and its check
+//	site.go      a service that catches up on a load
 //	parked.go    the inbox with 100,000 keys parked
 package main
 
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/waybill-go/waybill/bench/internal/rig"
 )
-
-// patience is how long a round may take before its messages count as lost.
-const patience = 10 * time.Minute
 
 var (
 	ctx = context.Background()

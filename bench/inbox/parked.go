@@ -58,8 +58,8 @@ func compareParked(b broker.Broker, postgres *rig.Postgres) {
 	}
 
 	parked, control := newSite(postgres, inboxConns), newSite(postgres, inboxConns)
-	defer parked.drop()
-	defer control.drop()
+	defer parked.Drop()
+	defer control.Drop()
 	rig.Must(control.catchUp(l, perMessage(inbox.Config{}, eachOr(nil))))
 	start := time.Now()
 	rig.Must(parked.catchUp(l, perMessage(inbox.Config{NoOutageRule: true}, eachOr(errFailing))))

@@ -58,7 +58,7 @@ func (l *load) peakWhileStuck() (peak int64, err error) {
 		handled.Add(1)
 		return nil
 	})
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(rig.Patience)
 	for seen, moved := int64(0), deadline; time.Since(moved) < 2*time.Second; time.Sleep(10 * time.Millisecond) {
 		peak = max(peak, liveHeap())
 		if now := handled.Load(); now > seen {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/waybill-go/waybill/bench/internal/effects"
 	"github.com/waybill-go/waybill/bench/internal/rig"
 )
 
@@ -28,8 +29,8 @@ func usualInbox(apply func(*pgx.Conn, *kgo.Record) error) service {
 		poll   *sync.WaitGroup
 	}
 	return func(running context.Context, s *site, l *load, w *stopwatch) error {
-		rig.Must(s.pool.Exec(ctx, createIDs))
-		client := rig.Franz(kgo.ConsumeTopics(l.topic), kgo.ConsumerGroup(s.group), kgo.AutoCommitMarks())
+		rig.Must(s.Pool.Exec(ctx, createIDs))
+		client := rig.Franz(kgo.ConsumeTopics(l.topic), kgo.ConsumerGroup(s.Name), kgo.AutoCommitMarks())
 		defer client.Close()
 		var workers sync.WaitGroup
 		defer workers.Wait()
@@ -38,7 +39,7 @@ func usualInbox(apply func(*pgx.Conn, *kgo.Record) error) service {
 			queues[i] = make(chan job, 1000)
 			defer close(queues[i])
 			workers.Go(func() {
-				conn := rig.Must(s.pool.Acquire(ctx))
+				conn := rig.Must(s.Pool.Acquire(ctx))
 				defer conn.Release()
 				for j := range queues[i] {
 					w.handling(j.record.Value)
@@ -88,7 +89,7 @@ func applyInSteps(conn *pgx.Conn, r *kgo.Record) error {
 	}
 	if isNew {
 		key, seq := decode(r.Value)
-		if _, err := conn.Exec(ctx, upsert, key, seq); err != nil {
+		if _, err := conn.Exec(ctx, effects.Upsert, key, seq); err != nil {
 			return err
 		}
 	}
@@ -101,6 +102,6 @@ func applyInOneTrip(conn *pgx.Conn, r *kgo.Record) error {
 	var statements pgx.Batch
 	key, seq := decode(r.Value)
 	statements.Queue(insertID, r.Partition, r.Offset)
-	statements.Queue(upsert, key, seq)
+	statements.Queue(effects.Upsert, key, seq)
 	return conn.SendBatch(ctx, &statements).Close()
 }

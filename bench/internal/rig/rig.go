@@ -8,6 +8,8 @@ import (
 	"log"
 	"os"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,6 +20,9 @@ import (
 
 // Partitions is the size of every benchmark's topic.
 const Partitions = 6
+
+// Patience is how long a round may take before its messages count as lost.
+const Patience = 10 * time.Minute
 
 // Must ends the program on an error in the set-up.
 func Must[T any](value T, err error) T {
@@ -30,6 +35,14 @@ func OK(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// Background starts work, whose failure ends the program. stop ends it and waits.
+func Background(work func(context.Context) error) (stop func()) {
+	running, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() { OK(work(running)) })
+	return func() { cancel(); wg.Wait() }
 }
 
 // Address is Kafka's host:port.
