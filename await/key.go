@@ -27,6 +27,15 @@ type keyCompiler func() (extractor, error)
 
 func (f keyCompiler) compile() (extractor, error) { return f() }
 
+// KeyFunc compiles k. The function is safe for concurrent use if k's is.
+func KeyFunc(k Key) (broker.KeyFunc, error) {
+	extract, err := k.compile()
+	if err != nil {
+		return nil, err
+	}
+	return func(m *broker.Message) ([]byte, error) { return extract(new([]byte), m) }, nil
+}
+
 // ByKey is the message's own key. It is the default.
 func ByKey() Key {
 	return keyCompiler(func() (extractor, error) {

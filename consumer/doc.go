@@ -30,7 +30,7 @@
 //   - Realtime: backlog.go and run.go hold a partition's messages in offset order, and
 //     queues.go by key. scheduler.go gives the queues to the workers in realtime.go,
 //     and failure.go times their retries.
-//   - Streams: streams.go, stream.go, piece.go and seek.go.
+//   - Streams: streams.go, stream.go, piece.go, seek.go and reread.go.
 //   - Triggers: runner.go, interval.go, retry.go, health.go, deadletter*.go and redrive*.go.
 //   - Await: deadline.go, and the wait*.go files, which keep two waits from sharing a position.
 //   - What is stored with each offset: metadata.go. A group's offsets: lag.go and offsets.go.

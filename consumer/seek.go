@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
-	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -106,87 +104,6 @@ func (s *Stream) throughOutages(ctx context.Context, try func() error) error {
 		s.runner.consumer.monitor.RecordError(err)
 		if ended := wait.Sleep(ctx, recheckInterval); ended != nil {
 			return fmt.Errorf("%w: %w", ended, err)
-		}
-	}
-}
-
-// startCatchUp reads the offsets that the group's reader has already passed into s.earlier,
-// through a reader of the stream's own. That works on any backend, and disturbs no group.
-func (s *Stream) startCatchUp(from broker.Position, until int64) {
-	ctx, cancel := context.WithCancel(s.stopping)
-	done := make(chan struct{})
-	s.endCatchUp = func() {
-		cancel()
-		<-done
-	}
-	go func() {
-		defer close(done)
-		defer cancel()
-		if err := s.catchUp(ctx, from, until); err != nil && ctx.Err() == nil {
-			s.push(&s.earlier, &piece{err: err})
-		}
-	}()
-}
-
-func (s *Stream) catchUp(ctx context.Context, from broker.Position, until int64) error {
-	c := s.runner.consumer
-	// Even if every partition catches up at once, their readers take only an eighth of the memory.
-	share := max(c.cfg.MaxBufferedBytes/8/max(len(c.committer.live()), 1), 1)
-	defer s.flow.account.charge(share/2, nil).release()
-	sub := broker.Subscription{Partitions: []broker.Partition{s.Partition()}, MaxWait: c.cfg.PollTimeout, MaxBufferedBytes: share}
-	checkpoint.StartAt(&sub, broker.Positions{s.Partition(): from})
-	var own *fetcher.Fetcher
-	err := s.throughOutages(ctx, func() (err error) {
-		own, err = fetcher.Open(ctx, c.broker, sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: new(fetcher.Monitor)})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = runWithGrace(ctx, own.Close) }() // it has nothing to commit
-
-	for next := from.Offset; next < until && err == nil; {
-		if err := s.waitForCaller(ctx, share/2); err != nil {
-			return err
-		}
-		var fetched broker.Fetched
-		fetched, err = own.Fetch(ctx, fetcher.Forever)
-		if slices.ContainsFunc(fetched.Granted, func(l *broker.Lease) bool { return l.Start < next || checkpoint.Remade(l.Log(), from.Log) }) {
-			return nil // the log has lost what the group's reader had, which will revoke the lease and say so
-		}
-		for _, lease := range fetched.Granted {
-			if lease.Start > next { // a backend without log ids reports no gap
-				fetched.Gaps = append(fetched.Gaps, broker.Gap{Lease: lease, From: next, To: lease.Start})
-			}
-		}
-		for _, gap := range fetched.Gaps {
-			if !gap.Lease.Revoked() { // otherwise it is the end of the log that is gone
-				s.push(&s.earlier, &piece{gap: &gap, next: gap.To, lease: gap.Lease})
-				next = max(next, gap.To)
-			}
-		}
-		for _, chunk := range fetched.Chunks {
-			s.push(&s.earlier, s.newPiece(chunk.Lease, c.dropOthersRedrives(chunk.Messages), chunk.Next, nil))
-			next = chunk.Next
-		}
-	}
-	return err
-}
-
-// waitForCaller waits until the stream's own reader is at most bytes ahead of Finish.
-func (s *Stream) waitForCaller(ctx context.Context, bytes int) error {
-	for {
-		s.mu.Lock()
-		ahead := 0
-		for _, p := range slices.Concat(s.unfinished, s.earlier) {
-			ahead += p.bytes
-		}
-		s.mu.Unlock()
-		if ahead <= bytes {
-			return ctx.Err()
-		}
-		if _, err := wait.For(ctx, s.progressed); err != nil {
-			return err
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/checkpoint"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -193,6 +194,18 @@ func (s *Stream) Finish(next int64) {
 		s.unfinished[0], s.unfinished = nil, s.unfinished[1:]
 	}
 	wait.Signal(s.progressed)
+}
+
+// Finished reports whether Finish has passed all that the partition had when its bounds were these,
+// including what an open transaction held back.
+func (s *Stream) Finished(bounds broker.Bounds) bool {
+	written, lease := bounds.End+bounds.Held, s.flow.partition.lease
+	if written == 0 || bounds.Log == (broker.Log{}) && bounds.First == written {
+		return true // it is empty, and a backend without log ids reports no gap that would move us on
+	}
+	own := lease.Log()
+	changed := lease.Revoked() || checkpoint.Remade(own, bounds.Log) || own.Epoch != 0 && own.Epoch < bounds.Log.Epoch
+	return !changed && s.finished.Load() >= written
 }
 
 func (s *Stream) firstUnfinished() int64 { return s.finished.Load() }

@@ -67,9 +67,11 @@ func (b *batch) prepare(tx sqlstore.Tx) ([]*broker.Message, error) {
 				continue
 			}
 		}
-		if _, convicted := b.verdicts[b.messages[i].Offset]; convicted || blocked[b.lanes[i]] {
+		switch _, convicted := b.verdicts[b.messages[i].Offset]; {
+		case blocked[b.lanes[i]] && b.from.polled():
+		case blocked[b.lanes[i]] || convicted:
 			blocked[b.lanes[i]], b.toHold = true, append(b.toHold, i)
-		} else {
+		default:
 			messages, b.toHandle = append(messages, &b.messages[i]), append(b.toHandle, i)
 		}
 	}
@@ -125,6 +127,13 @@ func (b *batch) holdLane(tx sqlstore.Tx, lane int64, messages []*broker.Message)
 		}
 	}
 	v, convicted := b.verdicts[messages[0].Offset]
+	if extension := b.from.extension; extension != nil && convicted {
+		stored, err := extension.Parking(tx, *messages[0])
+		if err != nil {
+			return err
+		}
+		messages[0] = &stored
+	}
 	head, err := b.keys.block(tx, b.from, lane, messages, v)
 	if convicted {
 		b.parked = append(b.parked, newRow(head, b.from, *messages[0], v, time.Now().UnixMilli(), len(messages)))

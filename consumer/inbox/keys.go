@@ -30,12 +30,12 @@ func newKeyTable(s *sqlstore.Store, t tables) keyTable {
 	return keyTable{
 		findBlocked: s.WhereIn(`SELECT lane FROM `+t.parked, "lane", ""),
 		grow:        s.Statement(`UPDATE ` + t.parked + ` SET messages = messages + ? WHERE lane = ?`),
-		insertKey: s.Statement(`INSERT INTO ` + t.parked + ` (lane, source, consumer_group, topic, head, messages, reason, attempts, since, due, slow)
-			VALUES (?, ?, ?, ?, ` + firstID + `, ?, ?, ?, ?, ?, ?)`),
-		insertMessage:  s.Statement(`INSERT INTO ` + t.held + ` (lane, topic_partition, message_offset, revision, message) VALUES (?, ?, ?, 0, ?)`),
+		insertKey: s.Statement(`INSERT INTO ` + t.parked + ` (lane, source, consumer_group, head, messages, reason, attempts, since, due, slow)
+			VALUES (?, ?, ?, ` + firstID + `, ?, ?, ?, ?, ?, ?)`),
+		insertMessage:  s.Statement(`INSERT INTO ` + t.held + ` (lane, topic, topic_partition, message_offset, revision, message) VALUES (?, ?, ?, ?, 0, ?)`),
 		readHead:       s.Statement(`SELECT head FROM ` + t.parked + ` WHERE lane = ?`),
 		sizes:          s.Statement(`SELECT id, ` + s.Size("message") + ` FROM ` + t.held + ofLane + ` AND id > ? ORDER BY lane, id LIMIT ?`),
-		page:           s.WhereIn(`SELECT id, topic_partition, message_offset, revision, message FROM `+t.held, "id", ` ORDER BY id`),
+		page:           s.WhereIn(`SELECT id, topic, topic_partition, message_offset, revision, message FROM `+t.held, "id", ` ORDER BY id`),
 		swap:           s.Statement(`UPDATE ` + t.held + ` SET revision = ? WHERE id = ? AND revision = ?`),
 		deleteHead:     s.Statement(`DELETE FROM ` + t.held + ` WHERE id = ? AND revision = ?`),
 		deleteMessages: s.WhereIn(`DELETE FROM `+t.held, "id", ""),
@@ -77,7 +77,7 @@ func (t keyTable) block(tx sqlstore.Tx, from source, lane int64, messages []*bro
 	}
 	// The insert finds the head itself. On MySQL a query would see messages that a retry has just removed.
 	now := time.Now().UnixMilli()
-	err = tx.Exec(t.insertKey, lane, from.id, sqlstore.ToValidText(from.group), from.topic, lane, lane, len(messages),
+	err = tx.Exec(t.insertKey, lane, from.scope(), sqlstore.ToValidText(from.group), lane, lane, len(messages),
 		sql.NullString{String: v.reason, Valid: v.attempts > 0}, v.attempts, now, max(v.due, now), v.slow)
 	if err == nil {
 		err = tx.QueryRow(t.readHead, lane).Scan(&head)
@@ -87,7 +87,7 @@ func (t keyTable) block(tx sqlstore.Tx, from source, lane int64, messages []*bro
 
 func (t keyTable) insert(tx sqlstore.Tx, lane int64, messages []*broker.Message) error {
 	for _, m := range messages {
-		if err := tx.Exec(t.insertMessage, lane, m.Partition, m.Offset, sqlstore.EncodeMessage(m, broker.Route{})); err != nil {
+		if err := tx.Exec(t.insertMessage, lane, m.Topic, m.Partition, m.Offset, sqlstore.EncodeMessage(m, broker.Route{})); err != nil {
 			return err
 		}
 	}
@@ -102,9 +102,9 @@ type storedMessage struct {
 	damage error
 }
 
-func (m *storedMessage) decode(topic string, data []byte) {
+func (m *storedMessage) decode(data []byte) {
 	partition, offset := m.Partition, m.Offset
-	m.Message, _, m.damage = sqlstore.DecodeMessage(topic, data)
+	m.Message, _, m.damage = sqlstore.DecodeMessage(m.Topic, data)
 	m.Partition, m.Offset = partition, offset
 }
 
@@ -112,7 +112,7 @@ func (m *storedMessage) decode(topic string, data []byte) {
 const maxPageBytes = 8 << 20
 
 // read returns a lane's next messages after an id, in order.
-func (t keyTable) read(tx sqlstore.Tx, topic string, lane, after int64, limit int) (page []storedMessage, err error) {
+func (t keyTable) read(tx sqlstore.Tx, lane, after int64, limit int) (page []storedMessage, err error) {
 	var (
 		ids             []int64
 		id, size, total int64
@@ -127,8 +127,8 @@ func (t keyTable) read(tx sqlstore.Tx, topic string, lane, after int64, limit in
 	}
 	var data []byte
 	m := storedMessage{revision: revision{swap: t.swap}}
-	err = tx.ForEachRow([]any{&m.row, &m.Partition, &m.Offset, &m.value, &data}, func() {
-		m.decode(topic, data)
+	err = tx.ForEachRow([]any{&m.row, &m.Topic, &m.Partition, &m.Offset, &m.value, &data}, func() {
+		m.decode(data)
 		page = append(page, m)
 	}, t.page, sqlstore.JSONList(ids))
 	return page, err

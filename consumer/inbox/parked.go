@@ -53,11 +53,11 @@ type parkedRow struct {
 
 // readParked returns the first parked rows with ids from first to last.
 func (in *Inbox) readParked(tx sqlstore.Tx, first, last int64) (rows []parkedRow, err error) {
-	query := in.store.Statement(`SELECT lane, head, consumer_group, topic, messages, reason, attempts, since, due,
-		topic_partition, message_offset, revision, message FROM (
-			SELECT lane, head, consumer_group, topic, messages, reason, attempts, since, due FROM ` + in.tables.parked + `
+	query := in.store.Statement(`SELECT lane, head, consumer_group, messages, reason, attempts, since, due,
+		topic, topic_partition, message_offset, revision, message FROM (
+			SELECT lane, head, consumer_group, messages, reason, attempts, since, due FROM ` + in.tables.parked + `
 			WHERE head BETWEEN ? AND ? AND reason IS NOT NULL ORDER BY head LIMIT 64
-		) AS k JOIN (SELECT id, topic_partition, message_offset, revision, message FROM ` + in.tables.held + `) AS m ON m.id = k.head ORDER BY head`)
+		) AS k JOIN (SELECT id, topic, topic_partition, message_offset, revision, message FROM ` + in.tables.held + `) AS m ON m.id = k.head ORDER BY head`)
 	var (
 		lane, since int64
 		from        source
@@ -66,9 +66,9 @@ func (in *Inbox) readParked(tx sqlstore.Tx, first, last int64) (rows []parkedRow
 		m           storedMessage
 		data        []byte
 	)
-	dest := []any{&lane, &m.row, &from.group, &from.topic, &count, &v.reason, &v.attempts, &since, &v.due, &m.Partition, &m.Offset, &m.value, &data}
+	dest := []any{&lane, &m.row, &from.group, &count, &v.reason, &v.attempts, &since, &v.due, &m.Topic, &m.Partition, &m.Offset, &m.value, &data}
 	err = tx.ForEachRow(dest, func() {
-		m.decode(from.topic, data)
+		m.decode(data)
 		rows = append(rows, parkedRow{newRow(m.row, from, m.Message, v, since, count), lane, m})
 	}, query, first, last)
 	return rows, err
@@ -139,7 +139,7 @@ func (in *Inbox) Held(ctx context.Context, id int64) iter.Seq2[broker.Message, e
 					return nil, err
 				}
 			}
-			messages, err := in.keys.read(tx, head.Message.Topic, head.lane, after, 256)
+			messages, err := in.keys.read(tx, head.lane, after, 256)
 			for _, m := range messages {
 				page, after = append(page, m.Message), m.row
 			}

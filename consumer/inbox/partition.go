@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
-	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/inboxext"
 )
 
 // A partition turns the messages of one assigned partition into transactions, one at a time.
 type partition struct {
 	*runner
-	stream *consumer.Stream
+	stream inboxext.Stream
 	from   source
 
 	row     position         // as last read or written
@@ -44,11 +44,12 @@ const (
 )
 
 // readPartition is the handler for Consumer.Streams.
-func (r *runner) readPartition(ctx context.Context, stream *consumer.Stream) error {
+func (r *runner) readPartition(ctx context.Context, stream inboxext.Stream) error {
 	p := &partition{
 		runner: r, stream: stream, from: newSource(r.group, stream.Partition().Topic), inDoubt: true,
 		sizer: newSizer(&r.cfg), verdicts: map[int64]verdict{}, nextPurge: time.Now().Add(r.purgeInterval()),
 	}
+	p.from.extension = r.extension
 	r.retrier.watch(p.from, stream)
 	for !isClosed(stream.Stopping()) {
 		if err := p.step(ctx); err != nil {
@@ -159,7 +160,7 @@ func (p *partition) apply(ctx context.Context, j job, c *calls) error {
 
 func (p *partition) applyNext(ctx context.Context) error {
 	size := min(p.sizer.next(), len(p.waiting))
-	if size > 0 && p.outage.holdsTooMany() {
+	if size > 0 && !p.from.polled() && p.outage.holdsTooMany() {
 		if size = min(size, p.mayHold(ctx)); size == 0 {
 			return nil
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/sqlstore"
@@ -11,14 +13,15 @@ import (
 
 // A positionTable has the statements on the table of positions.
 type positionTable struct {
-	store                      *sqlstore.Store
-	read, insert, swap, update sqlstore.Statement
+	store                                   *sqlstore.Store
+	read, readOffsets, insert, swap, update sqlstore.Statement
 }
 
 func newPositionTable(s *sqlstore.Store, t tables) positionTable {
 	return positionTable{
-		store: s,
-		read:  s.Statement(`SELECT next_offset, log_id, log_epoch, revision FROM ` + t.positions + ` WHERE id = ?`),
+		store:       s,
+		read:        s.Statement(`SELECT next_offset, log_id, log_epoch, revision FROM ` + t.positions + ` WHERE id = ?`),
+		readOffsets: s.WhereIn(`SELECT id, next_offset FROM `+t.positions, "id", ""),
 		insert: s.Statement(`INSERT INTO ` + t.positions + ` (id, consumer_group, topic, topic_partition, next_offset, log_id, log_epoch, revision)
 			VALUES (?, ?, ?, ?, ?, ?, ?, 0)`),
 		swap:   s.Statement(`UPDATE ` + t.positions + ` SET revision = ? WHERE id = ? AND revision = ?`),
@@ -45,6 +48,17 @@ func (t positionTable) load(ctx context.Context, from source, partition int32) (
 		return err
 	})
 	return p, err
+}
+
+// offsets returns a group's positions in those partitions that have a row.
+func (t positionTable) offsets(tx sqlstore.Tx, group string, partitions []broker.Partition) (broker.Offsets, error) {
+	byID := map[int64]broker.Partition{}
+	for _, p := range partitions {
+		byID[newSource(group, p.Topic).positionID(p.ID)] = p
+	}
+	var id, offset int64
+	found := broker.Offsets{}
+	return found, tx.ForEachRow([]any{&id, &offset}, func() { found[byID[id]] = offset }, t.readOffsets, sqlstore.JSONList(slices.Collect(maps.Keys(byID))))
 }
 
 // create inserts a partition's row, unless another replica just has.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/inboxext"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 )
@@ -26,15 +26,15 @@ type retrier struct {
 	setDue, postpone, parkAnew sqlstore.Statement
 
 	mu sync.Mutex
-	// sources has the topics that this Run has read. The group may have another handler for others.
-	sources map[source]*consumer.Stream
+	// sources has the topics that this Run has read, by scope. The group may have another handler for others.
+	sources map[int64]inboxext.Stream
 }
 
 func newRetrier(r *runner, stopping <-chan struct{}) *retrier {
 	findDue := `SELECT lane, head, attempts, due FROM ` + r.tables.parked + ` WHERE source = ? AND slow = ? AND due <= ? ORDER BY due`
 	postpone := `UPDATE ` + r.tables.parked + ` SET reason = ?, attempts = ?, due = ?, slow = ?`
 	return &retrier{
-		runner: r, stopping: stopping, wakeup: make(chan struct{}, 1), sources: map[source]*consumer.Stream{},
+		runner: r, stopping: stopping, wakeup: make(chan struct{}, 1), sources: map[int64]inboxext.Stream{},
 		findDue:  [2]sqlstore.Statement{r.store.Statement(findDue + ` LIMIT 16`), r.store.Statement(findDue + ` DESC LIMIT 16`)},
 		setDue:   r.store.Statement(`UPDATE ` + r.tables.parked + ` SET due = ? WHERE lane = ? AND due = ?`),
 		postpone: r.store.Statement(postpone + ` WHERE lane = ? AND due = ?`),
@@ -43,10 +43,10 @@ func newRetrier(r *runner, stopping <-chan struct{}) *retrier {
 }
 
 // watch adds a topic. Its retries are counted in the stream's consumer.
-func (r *retrier) watch(from source, stream *consumer.Stream) {
+func (r *retrier) watch(from source, stream inboxext.Stream) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sources[from] = stream
+	r.sources[from.scope()] = stream
 	r.wake()
 }
 
@@ -90,10 +90,10 @@ func (r *retrier) dueKeys(ctx context.Context, query sqlstore.Statement, slow bo
 	r.mu.Lock()
 	sources := maps.Clone(r.sources)
 	r.mu.Unlock()
-	for from, stream := range sources {
-		k := dueKey{Inbox: r.Inbox, from: from, stream: stream}
+	for scope, stream := range sources {
+		k := dueKey{Inbox: r.Inbox, stream: stream}
 		err = errors.Join(err, r.query(ctx, func(tx sqlstore.Tx) error {
-			return tx.ForEachRow([]any{&k.lane, &k.head, &k.attempts, &k.due}, func() { keys = append(keys, new(k)) }, query, from.id, slow, time.Now().UnixMilli())
+			return tx.ForEachRow([]any{&k.lane, &k.head, &k.attempts, &k.due}, func() { keys = append(keys, new(k)) }, query, scope, slow, time.Now().UnixMilli())
 		}))
 	}
 	return keys, err

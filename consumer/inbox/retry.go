@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/inboxext"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 )
@@ -14,8 +15,7 @@ import (
 // A dueKey is a blocked key whose first message is due. As a job, it removes the messages that are handled.
 type dueKey struct {
 	*Inbox
-	from            source
-	stream          *consumer.Stream
+	stream          inboxext.Stream
 	lane, head, due int64
 	attempts        int
 
@@ -102,7 +102,7 @@ func (r *retrier) drain(ctx context.Context, k *dueKey, turnEnds time.Time) erro
 	sizer, suspect := newSizer(&r.cfg), suspect{}
 	for !k.unblocked && !isClosed(r.stopping) && (suspect.id != 0 || time.Now().Before(turnEnds)) {
 		err := r.query(ctx, func(tx sqlstore.Tx) (err error) {
-			k.page, err = r.keys.read(tx, k.from.topic, k.lane, 0, sizer.next())
+			k.page, err = r.keys.read(tx, k.lane, 0, sizer.next())
 			return err
 		})
 		if err != nil || len(k.page) == 0 {

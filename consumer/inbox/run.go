@@ -9,8 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/inboxext"
 	"github.com/waybill-go/waybill/internal/matchargs"
+	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -42,10 +45,25 @@ func (in *Inbox) RunBatch(ctx context.Context, c *consumer.Consumer, handle Batc
 	return in.run(ctx, c, handle, in.cfg.MaxBatch)
 }
 
+// RunExtension is RunBatch for package durable. Applications have no use for it.
+func (in *Inbox) RunExtension(ctx context.Context, extension *inboxext.Extension, handle BatchHandler) error {
+	r := in.newRunner(extension.Group, handle, in.cfg.MaxBatch)
+	r.extension = extension
+	return r.run(ctx, func(ctx context.Context) error {
+		return extension.Streams(ctx, inboxext.Host{
+			Apply: r.readPartition, DrainTimeout: in.cfg.DrainTimeout, Parked: in.tables.parked,
+			Offsets: func(tx sqlstore.Tx, partitions []broker.Partition) (broker.Offsets, error) {
+				return in.positions.offsets(tx, r.group, partitions)
+			},
+		})
+	})
+}
+
 // A runner is what the partitions and the retrier of one Run share.
 type runner struct {
 	*Inbox
 	group      string
+	extension  *inboxext.Extension // or nil
 	handle     BatchHandler
 	args       json.RawMessage // the matcher's
 	callSize   int             // the most messages in one call of handle
@@ -55,17 +73,28 @@ type runner struct {
 	retrier    *retrier
 }
 
-func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHandler, callSize int) error {
-	r := &runner{
-		Inbox: in, group: c.Group(), handle: handle, callSize: callSize,
+func (in *Inbox) newRunner(group string, handle BatchHandler, callSize int) *runner {
+	return &runner{
+		Inbox: in, group: group, handle: handle, callSize: callSize,
 		slots: make(chan struct{}, in.cfg.Concurrency), outage: outageRule{off: in.cfg.NoOutageRule},
 	}
+}
+
+func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHandler, callSize int) error {
+	r := in.newRunner(c.Group(), handle, callSize)
 	if err := r.prepare(ctx); err != nil {
 		return in.wrapError("run", errors.Join(err, c.Close(ctx)))
 	}
+	return r.run(ctx, func(ctx context.Context) error {
+		return c.Streams(ctx, in.cfg.DrainTimeout, func(ctx context.Context, s *consumer.Stream) error { return r.readPartition(ctx, s) })
+	})
+}
+
+// run retries parked messages for as long as read runs.
+func (r *runner) run(ctx context.Context, read func(context.Context) error) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	handlerCtx, cancelHandlers := wait.Outlast(running, in.cfg.DrainTimeout)
+	handlerCtx, cancelHandlers := wait.Outlast(running, r.cfg.DrainTimeout)
 	defer cancelHandlers()
 
 	r.retrier = newRetrier(r, running.Done())
@@ -74,15 +103,15 @@ func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHand
 		defer stop()
 		retried <- r.retrier.run(handlerCtx)
 	}()
-	err := c.Streams(running, in.cfg.DrainTimeout, r.readPartition)
+	err := read(running)
 	stop()
 	grace, cancel := wait.Outlast(handlerCtx, releaseTime)
 	defer cancel()
 	retryErr, late := wait.For(grace, retried)
 	if late != nil {
-		retryErr = fmt.Errorf("a retry was still running after the drain time-out of %v; its message stays parked", in.cfg.DrainTimeout)
+		retryErr = fmt.Errorf("a retry was still running after the drain time-out of %v; its message stays parked", r.cfg.DrainTimeout)
 	}
-	return in.wrapError("run", errors.Join(err, retryErr))
+	return r.wrapError("run", errors.Join(err, retryErr))
 }
 
 // prepare checks Run's arguments, and the matcher's.

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/inboxext"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
@@ -31,12 +32,9 @@ type tables struct {
 	positions, parked, held, ids string
 }
 
-func required(name string, typ sqlstore.Type) sqlstore.Column {
-	return sqlstore.Column{Name: name, Type: typ, Constraints: "NOT NULL"}
-}
-
 func (t tables) layout() sqlstore.Layout {
 	const bigint, integer, text = sqlstore.BigInt, sqlstore.Integer, sqlstore.Text
+	required := sqlstore.Required
 	return sqlstore.Layout{
 		Title: "Waybill inbox",
 		Names: t.names,
@@ -56,7 +54,7 @@ func (t tables) layout() sqlstore.Layout {
 				Name:    t.parked,
 				Columns: []sqlstore.Column{
 					{Name: "lane", Type: bigint, Constraints: "PRIMARY KEY"},
-					required("source", bigint), required("consumer_group", text), required("topic", text),
+					required("source", bigint), required("consumer_group", text),
 					required("head", bigint), required("messages", bigint),
 					{Name: "reason", Type: text}, required("attempts", integer), required("since", bigint), required("due", bigint), required("slow", sqlstore.Boolean),
 				},
@@ -67,7 +65,7 @@ func (t tables) layout() sqlstore.Layout {
 				Comment: "Parked messages, and those that are held behind them.",
 				Name:    t.held,
 				Columns: []sqlstore.Column{
-					{Name: "id", Type: sqlstore.SerialKey}, required("lane", bigint),
+					{Name: "id", Type: sqlstore.SerialKey}, required("lane", bigint), required("topic", text),
 					required("topic_partition", integer), required("message_offset", bigint), required("revision", bigint), required("message", sqlstore.SizedBytes),
 				},
 			},
@@ -90,6 +88,7 @@ func (t tables) layout() sqlstore.Layout {
 type source struct {
 	group, topic string
 	id           int64
+	extension    *inboxext.Extension // if set, it gives the lanes
 }
 
 func newSource(group, topic string) source {
@@ -97,6 +96,17 @@ func newSource(group, topic string) source {
 	s.id = s.hash('s', []byte(topic+"\x00"+group))[0]
 	return s
 }
+
+// scope is the column source of the blocked keys.
+func (s source) scope() int64 {
+	if s.extension != nil {
+		return s.extension.Scope
+	}
+	return s.id
+}
+
+// polled reports whether the messages come from an extension's tables, and not from a log.
+func (s source) polled() bool { return s.extension != nil && s.topic == s.extension.Polled }
 
 // positionID is the id of a partition's position.
 func (s source) positionID(partition int32) int64 {
@@ -106,6 +116,9 @@ func (s source) positionID(partition int32) int64 {
 // lane is the same for messages that must stay in order: those with one key, whatever
 // their partition, or without a key those of one partition.
 func (s source) lane(m *broker.Message) int64 {
+	if s.extension != nil {
+		return s.extension.Lane(m.Key)
+	}
 	if m.Key == nil {
 		return s.positionID(m.Partition)
 	}
@@ -116,7 +129,7 @@ func (s source) lane(m *broker.Message) int64 {
 // key and the value, since a service may pass an id on with the headers of other messages.
 func (s source) digest(m *broker.Message) (d digest, ok bool) {
 	id, _ := m.Header(outbox.IDHeader)
-	if len(id) == 0 {
+	if len(id) == 0 || s.polled() {
 		return d, false
 	}
 	data := binary.BigEndian.AppendUint32(make([]byte, 0, 128), crc32.ChecksumIEEE(m.Value))

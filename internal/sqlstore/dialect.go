@@ -62,8 +62,10 @@ type connectionOps interface {
 	pairs() string
 	// size is an expression for the length of a SizedBytes column.
 	size(column string) string
-	// now returns the database's time, in milliseconds since 1970.
-	now(tx Tx) (int64, error)
+	// insertRows returns the statement that inserts rows, which are a VALUES list or a query.
+	insertRows(i Insert, rows string) string
+	// clock is an expression for the database's time, in milliseconds since 1970.
+	clock() string
 	// versionLocker returns a function that locks the state table's one row until the
 	// transaction ends, and returns the row's version.
 	versionLocker(state string) func(Tx) (int, error)

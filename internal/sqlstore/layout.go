@@ -40,6 +40,8 @@ type CreateTable struct {
 	Comment string
 	Name    string
 	Columns []Column
+	// Key has the columns of a primary key that has several.
+	Key []string
 	// ShortLived says that rows are deleted soon after they are inserted.
 	ShortLived bool
 }
@@ -55,6 +57,9 @@ type Column struct {
 func (c Column) isPrimaryKey() bool {
 	return c.Type == SerialKey || strings.Contains(c.Constraints, "PRIMARY KEY")
 }
+
+// Required returns a column that can't be null.
+func Required(name string, typ Type) Column { return Column{name, typ, "NOT NULL"} }
 
 // A Type is a column type. Each dialect has its own name for it.
 type Type string

@@ -132,7 +132,8 @@ func forceIndex(l *Layout, table, column string) string {
 	for _, change := range l.Create {
 		switch c := change.(type) {
 		case CreateTable:
-			if c.Name == table && slices.ContainsFunc(c.Columns, func(c Column) bool { return c.Name == column && c.isPrimaryKey() }) {
+			isKey := slices.ContainsFunc(c.Columns, func(c Column) bool { return c.Name == column && c.isPrimaryKey() })
+			if c.Name == table && (isKey || slices.Contains(c.Key, column)) {
 				return " FORCE INDEX (PRIMARY)"
 			}
 		case CreateIndex:
@@ -147,10 +148,14 @@ func forceIndex(l *Layout, table, column string) string {
 	return " FORCE INDEX (" + strings.Join(indexes, ", ") + ")"
 }
 
-func (mysql) now(tx Tx) (millis int64, err error) {
-	err = tx.QueryRow(`SELECT ` + mysqlNow).Scan(&millis)
-	return millis, err
+func (mysql) insertRows(i Insert, rows string) string {
+	if i.Replace {
+		return "REPLACE" + i.into() + rows
+	}
+	return "INSERT IGNORE" + i.into() + rows
 }
+
+func (mysql) clock() string { return mysqlNow }
 
 func (mysql) versionLocker(state string) func(Tx) (int, error) {
 	return intQuery(Statement(`SELECT version FROM ` + state + ` FOR UPDATE`))

@@ -87,10 +87,15 @@ func (postgres) whereIn(_ *Layout, statement, column string) string {
 	return statement + " WHERE " + column + ` = ANY ((SELECT translate(?::text, '[]', '{}')::bigint[])::bigint[])`
 }
 
-func (postgres) now(tx Tx) (millis int64, err error) {
-	err = tx.QueryRow(`SELECT ` + postgresNow).Scan(&millis)
-	return millis, err
+func (postgres) insertRows(i Insert, rows string) string {
+	action := "NOTHING"
+	if i.Replace {
+		action = "UPDATE SET (" + strings.Join(i.Others, ", ") + ") = ROW(excluded." + strings.Join(i.Others, ", excluded.") + ")"
+	}
+	return "INSERT" + i.into() + rows + " ON CONFLICT (" + strings.Join(i.Key, ", ") + ") DO " + action
 }
+
+func (postgres) clock() string { return postgresNow }
 
 func (postgres) versionLocker(state string) func(Tx) (int, error) {
 	return intQuery(Statement(`SELECT version FROM ` + state + ` FOR UPDATE`))

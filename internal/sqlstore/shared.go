@@ -22,6 +22,7 @@ type Shared struct {
 	Tx
 	store *Store
 	conn  *sql.Conn
+	after *[]func()
 }
 
 // Share commits what f does. It takes no lock, so f's first statement must be a write. The
@@ -43,12 +44,15 @@ func (s *Store) Share(ctx context.Context, maxIdle time.Duration, f func(Shared)
 	}
 	defer s.dialect.endWrite(ctx, conn)
 	defer func() { _ = sqlTx.Rollback() }() // for a panic in f
-	tx := Shared{Tx{ctx, sqlTx}, s, conn}
+	tx := Shared{Tx{ctx, sqlTx}, s, conn, new([]func())}
 	if err = s.dialect.beginShared(tx.Tx, maxIdle); err == nil {
 		err = f(tx)
 	}
 	if err == nil {
 		if err = sqlTx.Commit(); err == nil {
+			for _, f := range *tx.after {
+				f()
+			}
 			return nil
 		}
 	}
@@ -83,9 +87,9 @@ func leaveGap(began time.Time) {
 }
 
 // HandOver prepares the transaction for the application's statements, and returns it. The
-// context is ctx, with the connection for ConnOf.
+// context is ctx, with the transaction for SharedOf.
 func (t Shared) HandOver(ctx context.Context) (context.Context, *sql.Tx, error) {
-	return context.WithValue(ctx, connKey{}, t.conn), t.tx, t.store.dialect.forceIndexes(t.Tx, false)
+	return context.WithValue(ctx, sharedKey{}, t), t.tx, t.store.dialect.forceIndexes(t.Tx, false)
 }
 
 // TakeBack undoes HandOver. Only statements that search a large table need it.
@@ -97,10 +101,16 @@ func (t Shared) Ended() bool {
 	return errors.Is(t.tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone)
 }
 
-type connKey struct{}
+// AfterCommit has f called once the transaction is known to have committed.
+func (t Shared) AfterCommit(f func()) { *t.after = append(*t.after, f) }
 
-// ConnOf returns the connection of the transaction that was handed over with ctx, or nil.
-func ConnOf(ctx context.Context) *sql.Conn {
-	conn, _ := ctx.Value(connKey{}).(*sql.Conn)
-	return conn
+// Conn returns the transaction's connection.
+func (t Shared) Conn() *sql.Conn { return t.conn }
+
+type sharedKey struct{}
+
+// SharedOf returns the transaction that was handed over with ctx. Without one, its Conn is nil.
+func SharedOf(ctx context.Context) Shared {
+	t, _ := ctx.Value(sharedKey{}).(Shared)
+	return t
 }

@@ -47,10 +47,14 @@ func (sqlite) whereIn(_ *Layout, statement, column string) string {
 	return statement + " WHERE " + column + " IN (SELECT value FROM json_each(?))"
 }
 
-func (sqlite) now(tx Tx) (millis int64, err error) {
-	err = tx.QueryRow(`SELECT ` + sqliteNow).Scan(&millis)
-	return millis, err
+func (sqlite) insertRows(i Insert, rows string) string {
+	if i.Replace {
+		return "REPLACE" + i.into() + rows
+	}
+	return "INSERT OR IGNORE" + i.into() + rows
 }
+
+func (sqlite) clock() string { return sqliteNow }
 
 // versionLocker uses an update that changes nothing, since SQLite has no FOR UPDATE.
 func (sqlite) versionLocker(state string) func(Tx) (int, error) {

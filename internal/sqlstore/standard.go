@@ -42,6 +42,9 @@ func (n typeNames) createTable(t CreateTable) string {
 	for _, c := range t.Columns {
 		lines = append(lines, "    "+n.define(c, width))
 	}
+	if t.Key != nil {
+		lines = append(lines, "    PRIMARY KEY ("+strings.Join(t.Key, ", ")+")")
+	}
 	return "CREATE TABLE " + t.Name + " (\n" + strings.Join(lines, ",\n") + "\n)"
 }
 

@@ -7,6 +7,7 @@
 //
 //	store.go       Store, and the transactions that it begins
 //	tx.go          Tx for those, and AppTx for the application's
+//	rows.go        inserting and locking many rows at once
 //	shared.go      a transaction in which the application's handler runs too
 //	message.go     how a message is stored
 //	names.go       table names
@@ -149,11 +150,13 @@ func (s *Store) transact(ctx context.Context, readOnly bool, f func(Tx) error) e
 	return sqlTx.Commit()
 }
 
+// Clock returns an expression for what Now returns.
+func (s *Store) Clock() string { return s.dialect.clock() }
+
 // Now returns the database's time, in milliseconds since 1970. Stored times use this
 // clock, because those of the replicas may differ.
-func (s *Store) Now(tx Tx) (int64, error) {
-	now, err := s.dialect.now(tx)
-	if err != nil {
+func (s *Store) Now(tx Tx) (now int64, _ error) {
+	if err := tx.QueryRow(Statement(`SELECT ` + s.Clock())).Scan(&now); err != nil {
 		return 0, fmt.Errorf("read the database's clock: %w", err)
 	}
 	return now, nil

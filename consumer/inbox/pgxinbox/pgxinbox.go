@@ -22,20 +22,21 @@ import (
 // Handler adapts handle for Inbox.Run. tx is the inbox's transaction, and is valid until
 // handle returns. Its Commit and Rollback fail, and its Begin makes a savepoint.
 func Handler(handle func(ctx context.Context, tx pgx.Tx, d consumer.Delivery) error) inbox.Handler {
-	return adapt(handle)
+	return Func(handle)
 }
 
 // BatchHandler is Handler for Inbox.RunBatch.
 func BatchHandler(handle func(ctx context.Context, tx pgx.Tx, batch []consumer.Delivery) error) inbox.BatchHandler {
-	return adapt(handle)
+	return Func(handle)
 }
 
-func adapt[T any](handle func(context.Context, pgx.Tx, T) error) func(context.Context, *sql.Tx, T) error {
+// Func is Handler for any function that an inbox calls, such as those of a durable.Kind.
+func Func[T any](handle func(context.Context, pgx.Tx, T) error) func(context.Context, *sql.Tx, T) error {
 	if handle == nil {
 		return nil
 	}
 	return func(ctx context.Context, _ *sql.Tx, messages T) (err error) {
-		conn := sqlstore.ConnOf(ctx)
+		conn := sqlstore.SharedOf(ctx).Conn()
 		if conn == nil {
 			return errors.New("pgxinbox: the context isn't from an inbox")
 		}
