@@ -70,6 +70,19 @@ func (t Tx) ForEachRow(dest []any, f func(), query Statement, args ...any) error
 	if err != nil {
 		return err
 	}
+	return forEachRow(rows, dest, f)
+}
+
+// Scan is Tx.ForEachRow for a query that reads a whole table, which a Tx would do through an index.
+func (s *Store) Scan(ctx context.Context, dest []any, f func(), query Statement, args ...any) error {
+	rows, err := s.db.QueryContext(ctx, string(query), args...)
+	if err != nil {
+		return err
+	}
+	return forEachRow(rows, dest, f)
+}
+
+func forEachRow(rows *sql.Rows, dest []any, f func()) error {
 	defer rows.Close()
 	for rows.Next() {
 		if err := rows.Scan(dest...); err != nil {
