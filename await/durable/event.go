@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -32,6 +33,9 @@ const (
 	released          // from the table of answers
 	discarded         // from there, and an operator has discarded its parked copy
 )
+
+// unreadableKey begins the key under which a message is parked when its own can't be read.
+const unreadableKey = "(unreadable) "
 
 // A dating is when a message was written, in milliseconds.
 type dating struct {
@@ -87,6 +91,9 @@ func unseal(m broker.Message) event {
 	if i < 0 || len(m.Headers[i].Value) < sealSize || m.Headers[i].Value[0] != sealVersion {
 		now := time.Now().UnixMilli()
 		e.dating = dating{min(m.Time.UnixMilli(), now), now}
+		if bytes.HasPrefix(m.Key, []byte(unreadableKey)) {
+			e.origin = unreadable
+		}
 		return e
 	}
 	data := m.Headers[i].Value

@@ -133,7 +133,7 @@ func (r *reader) newEvent(m *broker.Message, at dating) event {
 	e := event{Message: *m, dating: at}
 	var err error
 	if e.key, err = r.keyOf(&e.Message); err != nil {
-		e.key, e.origin = []byte("(unreadable) "+m.Place()), unreadable
+		e.key, e.origin = []byte(unreadableKey+m.Place()), unreadable
 	} else if len(e.key) > maxKeyBytes {
 		e.key = nil
 	}

@@ -111,7 +111,7 @@ func (r *runner) streams(ctx context.Context, host inboxext.Host) error {
 	parts, ctx := errgroup.WithContext(ctx)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	r.timer.stopping = ctx.Done()
+	r.timer.running = ctx
 	parts.Go(func() error {
 		defer stop()
 		return r.consumer.Streams(ctx, host.DrainTimeout, func(ctx context.Context, s *consumer.Stream) error {

@@ -41,8 +41,8 @@ func parseDeadline(value []byte) (*deadline, error) {
 // a partition, whose offsets only count the messages. That position's row fences a leader that was replaced.
 type timer struct {
 	*runner
-	stopping <-chan struct{}
-	woken    chan struct{}
+	running context.Context // ends when Run begins to drain
+	woken   chan struct{}
 
 	next, finished int64 // offsets, for the inbox's goroutine only
 
@@ -66,7 +66,7 @@ func (t *timer) Partition() broker.Partition { return broker.Partition{Topic: de
 func (t *timer) Position() broker.Position   { return broker.Position{Offset: t.next} }
 func (t *timer) CheckNew() error             { return nil }
 func (t *timer) Finish(next int64)           { t.finished = next }
-func (t *timer) Stopping() <-chan struct{}   { return t.stopping }
+func (t *timer) Stopping() <-chan struct{}   { return t.running.Done() }
 
 func (t *timer) Seek(_ context.Context, to broker.Position) error {
 	t.next, t.finished = to.Offset, to.Offset
@@ -84,7 +84,7 @@ func (t *timer) Read(ctx context.Context, limit time.Duration) ([]broker.Message
 		case <-t.woken:
 		case <-timeout:
 			return nil, nil
-		case <-t.stopping:
+		case <-t.running.Done():
 			return nil, nil
 		}
 		var page []broker.Message
@@ -95,10 +95,10 @@ func (t *timer) Read(ctx context.Context, limit time.Duration) ([]broker.Message
 		})
 		switch {
 		case err != nil:
-			_ = t.pauseAfter(ctx, "can't read the deadlines", err, failures) // stopping follows ctx
+			_ = t.pauseAfter(t.running, "can't read the deadlines", err, failures)
 			failures++
 		case len(page) == 0: // with many parked keys, finding nothing takes long
-			_ = wait.Sleep(ctx, min(2*time.Since(began), 4*tick))
+			_ = wait.Sleep(t.running, min(2*time.Since(began), 4*tick))
 		default:
 			for i := range page {
 				page[i].Offset, t.next = t.next, t.next+1

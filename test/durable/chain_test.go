@@ -104,7 +104,6 @@ func TestAWaitThatATimeOutStartsBeginsAtTheDeadline(t *testing.T) {
 			return errors.Join(f.onTimeout(ctx, tx, w), f.kind(next).Start(ctx, tx, durable.Wait{Key: w.Key, Args: "yes", Deadline: w.Deadline.Add(time.Hour)}))
 		}
 		f.startWaits(order, durable.Wait{Key: "same", Args: "yes"}, durable.Wait{Key: "other", Args: "yes"})
-		f.put("other: before the deadline")
 		f.expire("same", "other")
 		f.put("same: yes", "other: yes")
 		f.run()

@@ -25,6 +25,9 @@ func TestASendersWrongClockLosesNoReply(t *testing.T) {
 				f.startWaits(kind, durable.Wait{Key: key, Deadline: time.Now().Add(10 * time.Minute)})
 			}
 		}
+		r := f.run()
+		f.catchUp()
+		r.stop()
 		start("down")
 		f.putAt(time.Now().Add(skew), "down: yes")
 		f.run()

@@ -19,20 +19,20 @@ func TestAReplicaThatLacksAKindKeepsItsReplies(t *testing.T) {
 		f.kinds[order].Matcher = prefixed
 		f.define("old")
 		f.startWaits(order, durable.Wait{Key: "a", Args: "yes"}, durable.Wait{Key: "b", Args: "yes"})
-		f.startWaits("old", durable.Wait{Key: "a"})
-		f.put("a: no", "a: yes 1", "a: yes 2", "b: no")
+		f.startWaits("old", durable.Wait{Key: "a"}, durable.Wait{Key: "c"})
+		f.put("a: no", "a: yes 1", "a: yes 2", "b: no", "c: yes")
 		f.expire("a", "b")
 
 		kind := f.kinds[order]
 		delete(f.kinds, order)
 		r := f.run()
-		f.settlesOn("old a: no")
+		f.settlesOn("old c: yes") // the key a stays in order
 		f.leavesOpen("a", "b")
 		r.stop()
 
 		f.kinds[order] = kind
 		f.run()
-		f.sees("old a: no", "a: yes 1", "b: timed out")
+		f.sees("old c: yes", "old a: no", "a: yes 1", "b: timed out")
 	})
 }
 

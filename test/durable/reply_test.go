@@ -70,7 +70,8 @@ func TestEachTopicHasItsOwnKeyAndAReplyIsWhatWasSent(t *testing.T) {
 		got := make(chan durable.Reply, 100)
 		keep := func(_ context.Context, _ *sql.Tx, r durable.Reply) error { got <- r; return nil }
 		f.kinds[order].OnReply = keep
-		f.define("ended").OnLate = func(ctx context.Context, tx *sql.Tx, r durable.Reply, _ durable.Outcome) error {
+		f.kinds[order].OnLate = func(ctx context.Context, tx *sql.Tx, r durable.Reply, _ durable.Outcome) error {
+			r.Wait.Kind = "late"
 			return keep(ctx, tx, r)
 		}
 		for topic := range f.cfg.Topics {
@@ -78,10 +79,9 @@ func TestEachTopicHasItsOwnKeyAndAReplyIsWhatWasSent(t *testing.T) {
 		}
 		f.start("other")
 		for key, m := range replies {
-			for _, kind := range []string{order, "ended", m.Topic} {
+			for _, kind := range []string{order, m.Topic} {
 				f.startWaits(kind, durable.Wait{Key: key})
 			}
-			expect.OK(f, f.waits().Cancel(f.ctx, "ended", key))
 		}
 		f.run()
 		stored := map[string]broker.Message{}
@@ -90,6 +90,7 @@ func TestEachTopicHasItsOwnKeyAndAReplyIsWhatWasSent(t *testing.T) {
 		}
 		for _, m := range replies {
 			testbed.Put(f, f.broker, m)
+			testbed.Put(f, f.broker, m) // this one is late
 		}
 		for topic := range f.cfg.Topics {
 			for _, m := range testbed.ReadAll(f, f.broker, topic) {
