@@ -7,7 +7,7 @@
 // # How it works
 //
 // A reply usually ends its wait as it is read. Two things can be unknown then: whether an
-// earlier reply was read before the wait was committed, and whether another topic has one.
+// earlier reply was read before the wait was committed, and whether another partition has one.
 // In those cases the reply is stored as an answer, which the timer releases when that is known.
 //
 // So each partition has two watermarks. It has passed a time once all that was written by
@@ -27,6 +27,7 @@
 //	end.go       carrying that out
 //	progress.go  rounds, and the watermark of time
 //	lookback.go  finding the replies that were read before their wait was committed
+//	offer.go     storing those as answers
 //	recent.go    the index of recent messages, which saves reading them again
 //	timer.go     the stream of deadlines and answers that are due
 //	due.go       finding those, and their order
@@ -205,6 +206,9 @@ func (w *Waits) claimTables(ctx context.Context) error {
 	}
 	return err
 }
+
+// Group returns Config.Group.
+func (w *Waits) Group() string { return w.cfg.Group }
 
 // Inbox returns the inbox in which replies and deadlines are parked.
 func (w *Waits) Inbox() *inbox.Inbox { return w.inbox }

@@ -52,7 +52,7 @@ const maxSkew = int64(time.Minute / time.Millisecond)
 // date dates a message by its timestamp, given that it was written between two times.
 func date(m *broker.Message, after, before int64) dating {
 	stamp := m.Time.UnixMilli()
-	if stamp < after {
+	if stamp < after || stamp > before+maxSkew && after > 0 { // it can't be right, and so says nothing
 		return dating{min(after, before), before}
 	}
 	return dating{min(stamp, before), min(stamp, before-maxSkew) + maxSkew}

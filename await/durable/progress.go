@@ -166,6 +166,7 @@ func (t *tracker) takeMark(ctx context.Context, round int64, readers []*reader) 
 	if err != nil {
 		return err
 	}
+	m.answered = t.now()
 	t.last, t.bounds = m, bounds
 	for _, r := range readers {
 		var exists bool

@@ -34,8 +34,8 @@ type reader struct {
 // A mark is where a partition ended at a time. A reader that has finished up to there has
 // handled all that was written before then, and whatever follows was written later.
 type mark struct {
-	taken  int64
-	bounds broker.Bounds
+	taken, answered int64 // before and after the request
+	bounds          broker.Bounds
 	// round was the last before that time. A message that follows meets all waits up to that round.
 	round int64
 }
@@ -114,8 +114,12 @@ func (r *reader) Read(ctx context.Context, wait time.Duration) ([]broker.Message
 		for ; len(marks) > 0 && marks[0].end() <= m.Offset; marks = marks[1:] {
 			after = marks[0].taken
 		}
+		before := now
+		if len(marks) > 0 {
+			before = min(now, marks[0].answered)
+		}
 		size += footprint.Of(m) // a message that is kept keeps its neighbours in memory
-		e := r.newEvent(m, date(m, after, now))
+		e := r.newEvent(m, date(m, after, before))
 		if i == 0 {
 			r.recent.noteNext(e.latest)
 		}

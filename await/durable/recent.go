@@ -3,6 +3,7 @@ package durable
 import (
 	"hash/crc32"
 	"hash/maphash"
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,7 +61,7 @@ func (x *index) pop() entry {
 }
 
 // newestFirst returns a lane's entries.
-func (x *index) newestFirst(lane int64) func(func(*entry) bool) {
+func (x *index) newestFirst(lane int64) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		number, found := x.last[lane]
 		for i := number - x.dropped; found && i >= 0 && yield(&x.entries[i]); i -= int(x.entries[i].previous) {

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
@@ -162,7 +163,7 @@ func (p *pass) isNext(s *step, state *keyState) bool {
 	checked := s.checked
 	if s.origin != released {
 		checked = p.progress[s.source()].checked
-		if s.origin == unreadable || state.hasAnswers || slices.ContainsFunc(s.ends, func(e ending) bool { return len(e.definition.kind.Topics) > 1 }) {
+		if s.origin == unreadable || state.hasAnswers || !s.hasOnePartition() {
 			return false
 		}
 	}
@@ -170,6 +171,11 @@ func (p *pass) isNext(s *step, state *keyState) bool {
 		// Without a look-back, it is enough that the partition has had nothing else with the key.
 		return s.time > w.deadline || !w.checkedBy(checked) && (s.origin == released || !p.first || p.mayHaveRead(&s.event, w.since))
 	})
+}
+
+// hasOnePartition reports whether all replies to the waits that s ends come in its partition.
+func (s *step) hasOnePartition() bool {
+	return bytes.Equal(s.Key, s.key) && !slices.ContainsFunc(s.ends, func(e ending) bool { return len(e.definition.kind.Topics) > 1 })
 }
 
 func (p *pass) decideLate(ctx context.Context, s *step, state *keyState) error {

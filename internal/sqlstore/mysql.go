@@ -109,7 +109,7 @@ func (mysql) pairs() string {
 }
 
 // mysqlTarget divides a statement into what comes before its table, the table, its alias and an UPDATE's SET.
-var mysqlTarget = regexp.MustCompile(strings.ReplaceAll(`(?s)^(.*?(?:FROM|UPDATE) )(NAME(?:\.NAME)?)( AS \w+)?(\s+SET [^?]*)?$`, "NAME", "(?:`[^`]*`)+"))
+var mysqlTarget = regexp.MustCompile(strings.ReplaceAll(`(?s)^(.*?(?:FROM|UPDATE) )(NAME(?:\.NAME)?)( AS \w+)?(\s+SET (?:NAME|[^?\x60])*)?$`, "NAME", "(?:`[^`]*`)+"))
 
 // whereIn joins the list to the table, and looks each row up in an index. With IN, the server scans a table
 // that it takes to be small. It then locks every row, and so waits for the application's open transactions.

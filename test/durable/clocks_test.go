@@ -4,8 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/await/durable"
 	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func withWrongClocks(t *testing.T, test func(t *testing.T, skew time.Duration)) {
@@ -72,6 +74,34 @@ func TestInOnePartitionTheOffsetDecidesWhichReplyIsFirst(t *testing.T) {
 	f.putAt(earlier, "a: second")
 	f.run()
 	f.sees("a: first", "single a: first")
+}
+
+func TestAReplyFromTheFutureBeatsADeadlineThatPassedInDowntime(t *testing.T) {
+	f := onSQLite(t)
+	f.needsClientTime()
+	r := f.run()
+	f.catchUp()
+	r.stop()
+	f.start("a")
+	f.putAt(inAnHour(), "a: yes")
+	f.expire("a")
+	f.run()
+	f.sees("a: yes")
+}
+
+func TestOfRepliesThatAreSpreadOverPartitionsTheEarliestWins(t *testing.T) {
+	f := onSQLite(t)
+	f.cfg.Topics[f.topic] = await.ByJSONPath("no")
+	f.cfg.Inbox.MaxBatch = 20
+	r := f.run()
+	f.start("a")
+	f.catchUp()
+	r.stop()
+	testbed.PutValues(t, f.broker, f.topic, 0, append(numbered(`{"no":"other%d"}`, 300), `{"no":"a","n":1}`)...)
+	instant()
+	testbed.PutValues(t, f.broker, f.topic, 1, `{"no":"a","n":2}`)
+	f.run()
+	f.sees(`a: {"no":"a","n":1}`)
 }
 
 func TestATimestampFromTheFutureTimesNothingOut(t *testing.T) {
