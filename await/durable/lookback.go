@@ -137,7 +137,7 @@ func (r *reader) scan(ctx context.Context, wanted sinceByLane, since int64, cove
 		return found, false, err
 	}
 	from := min(offsets[r.Partition()], covered.start)
-	if len(marks) > 0 && marks[0].taken <= since {
+	if len(marks) > 0 {
 		from = min(from, marks[0].end())
 	}
 	var (

@@ -206,7 +206,7 @@ func (t *tracker) publish(ctx context.Context, readers []*reader) error {
 				return err
 			}
 			kept := published[r].kept
-			if m.end() > 0 && m.taken-kept >= markInterval.Milliseconds() {
+			if m.answered != 0 && m.taken-kept >= markInterval.Milliseconds() { // the mark from a Seek has no bounds
 				marks, kept = append(marks, r.source, m.end(), m.taken), m.taken
 			}
 			published[r] = publication{m.taken, kept}

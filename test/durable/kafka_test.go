@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -81,4 +82,77 @@ func TestALookBackPastWhatTheTopicKeepsIsNoGap(t *testing.T) {
 	f.run()
 	f.startWaits(order, durable.Wait{Key: "a", LookBack: time.Hour})
 	f.sees("a: yes")
+}
+
+func TestADeadlineFiresOnAPartitionThatRetentionHasEmptied(t *testing.T) {
+	f := onSQLite(t)
+	f.needsKafka()
+	f.put("old: yes", "older: yes")
+	testbed.Admin(t, f.url).DeleteBefore(broker.Partition{Topic: f.topic}, 2)
+	f.start("a")
+	f.expire("a")
+	f.run()
+	f.sees("a: timed out")
+}
+
+// moveTo puts the fixture on a Kafka of its own.
+func (f *fixture) moveTo(url string) {
+	ctx, cancel := context.WithTimeout(f.Context(), 4*expect.Patience) // a server is slow to start
+	f.Cleanup(cancel)
+	clear(f.cfg.Topics)
+	f.ctx, f.url = ctx, url
+	f.broker = f.connect()
+	f.topic = f.addTopic(2)
+}
+
+func TestNothingTimesOutWhileTheBrokerIsDownAndAQuietTopicThenGoesOn(t *testing.T) {
+	f := onSQLite(t)
+	url, restart := testbed.RestartableKafka(t)
+	f.moveTo(url)
+	f.run()
+	f.start("a", "b")
+	f.put("a: yes")
+	f.sees("a: yes")
+	restart(func() {
+		f.expire("b")
+		time.Sleep(longerThanADeadlineTakes)
+		f.sees("a: yes")
+	})
+	f.sees("a: yes", "b: timed out")
+}
+
+func TestAReplyAtAnOffsetThatATruncatedLogGivesOutAgainIsFound(t *testing.T) {
+	f := onSQLite(t)
+	url, truncate := testbed.OwnKafka(t)
+	f.moveTo(url)
+	f.cfg.AcceptGap = true
+	f.run()
+	f.start("a", "b")
+	f.put("other: yes")
+	f.put("a: yes")
+	f.sees("a: yes")
+	f.start("a")
+	truncate(broker.Partition{Topic: f.topic}, 1)
+	f.put("a: again")
+	f.expireUnlessEnded("a")
+	f.expire("b")
+	f.sees("a: yes", "a: again", "b: timed out")
+}
+
+func TestATopicThatIsGoneHoldsDeadlinesBackUntilItIsThereAgain(t *testing.T) {
+	f := onSQLite(t)
+	f.needsKafka()
+	r := f.run()
+	f.start("a", "b")
+	f.catchUp()
+	r.stop()
+	testbed.Admin(t, f.url).Delete(f.topic)
+	f.expire("a")
+	f.broker = f.connect()
+	f.run()
+	time.Sleep(longerThanADeadlineTakes)
+	f.sees()
+	expect.OK(t, broker.CreateTopic(f.ctx, f.broker, broker.Topic{Name: f.topic, Partitions: 1}))
+	f.put("b: yes")
+	f.sees("a: timed out", "b: yes")
 }

@@ -179,7 +179,7 @@ func TestMessagesWithoutAKeyAreParkedUnderTheirWaitsKey(t *testing.T) {
 	testbed.PutValues(t, f.broker, f.topic, 0, `<Bad No="a"/>`, unreadable, `<Yes No="a"/>`, `<Yes No="b"/>`)
 	r := f.run()
 	f.sees(`b: <Yes No="b"/>`)
-	for key, row := range f.keeps(2, 1) {
+	for key, row := range f.keeps(2, 0) {
 		if key == "a" {
 			expect.OK(t, r.Inbox().Discard(f.ctx, row.ID))
 			continue
