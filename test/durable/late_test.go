@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/await/durable"
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/sender/outbox"
 	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/testbed"
 )
 
 func TestALateReplyIsToldHowItsWaitEnded(t *testing.T) {
@@ -77,4 +80,23 @@ func TestAnEndedWaitIsForgottenAfterKeepEnded(t *testing.T) {
 		f.sees("a: yes", "open: yes")
 		f.counts(r, durable.Counts{Replied: 2})
 	})
+}
+
+func TestARelaysRepeatIsNoSecondMessage(t *testing.T) {
+	f := onSQLite(t)
+	f.thenStart(order, order, nil)
+	relay := func(texts ...string) {
+		sent := messages(f.topic, 0, texts...)
+		for i := range sent {
+			sent[i].Headers = []broker.Header{{Key: outbox.IDHeader, Value: []byte(texts[i])}}
+		}
+		testbed.Put(t, f.broker, sent...)
+	}
+	f.run()
+	f.start("live")
+	relay("live: 1", "live: 1", "live: 2", "early: 1", "early: 1", "early: 2")
+	f.catchUp()
+	f.startWaits(order, durable.Wait{Key: "early", LookBack: time.Hour})
+	f.sees("live: 1", "live: 2", "early: 1", "early: 2")
+	f.settlesOn("live: 1", "live: 2", "early: 1", "early: 2")
 }
