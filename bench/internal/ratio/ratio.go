@@ -27,6 +27,8 @@ type Side struct {
 	Name string
 	// Run does one round, checks its results, and returns the nanoseconds per operation.
 	Run func() (float64, error)
+	// Setup, if set, comes before each round, and what it returns comes after. A profile leaves both out.
+	Setup func() (cleanUp func())
 }
 
 // A Target is what a row must reach. The zero Target only reports.
@@ -150,6 +152,10 @@ func medians(work string, sides []Side) map[string]float64 {
 }
 
 func run(side Side, last bool) (float64, error) {
+	if side.Setup != nil {
+		cleanUp := side.Setup()
+		defer cleanUp()
+	}
 	if last && *profile != "" {
 		file, err := os.Create(*profile)
 		if err != nil {
