@@ -54,17 +54,22 @@ func (t *trial) send(queue func(client.Sender)) error {
 	return nil
 }
 
-// recordCommitted records where a group stands.
+// recordCommitted records where a group stands in the orders.
 func (t *trial) recordCommitted(ctx context.Context, group string) (map[int32]int64, error) {
+	offsets, err := t.committed(ctx, group, t.orders)
+	if len(offsets) > 0 {
+		t.recorder.Record(history.Event{Kind: history.Committed, Group: group, Offsets: offsets})
+	}
+	return offsets, err
+}
+
+func (t *trial) committed(ctx context.Context, group string, in *topicCopy) (map[int32]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	committed, err := t.broker.Committed(ctx, client.GroupID(t.orders.topic, group), t.orders.topic)
+	committed, err := t.broker.Committed(ctx, client.GroupID(t.orders.topic, group), in.topic)
 	offsets := map[int32]int64{}
 	for p, next := range committed {
 		offsets[p.ID] = next
-	}
-	if len(offsets) > 0 {
-		t.recorder.Record(history.Event{Kind: history.Committed, Group: group, Offsets: offsets})
 	}
 	return offsets, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/waybill-go/waybill/await/durable"
 	"github.com/waybill-go/waybill/consumer/inbox"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender/outbox"
@@ -33,11 +34,12 @@ type database struct {
 	db       *sql.DB
 	outbox   *outbox.Outbox
 	inbox    *inbox.Inbox
-	applied  atomic.Int64 // effects, when they were last counted
+	waits    *durable.Waits // nil if the plan has none
+	applied  atomic.Int64   // effects or ended waits, when they were last counted
 }
 
-func startDatabase(ctx context.Context, recorder *history.Recorder) (_ *database, err error) {
-	d := &database{target: newTarget("postgres"), recorder: recorder}
+func (t *trial) startDatabase(ctx context.Context) (_ *database, err error) {
+	d := &database{target: newTarget("postgres"), recorder: t.recorder}
 	if d.server, err = pgserver.Start(ctx); err != nil {
 		return nil, err
 	}
@@ -49,7 +51,11 @@ func startDatabase(ctx context.Context, recorder *history.Recorder) (_ *database
 	var errs [3]error
 	_, errs[0] = d.pool.Exec(ctx, client.Schema)
 	d.outbox, errs[1] = outbox.Setup(ctx, d.db, outbox.Config{})
-	d.inbox, errs[2] = inbox.Setup(ctx, d.db, inbox.Config{})
+	if !t.hasWaits() {
+		d.inbox, errs[2] = inbox.Setup(ctx, d.db, inbox.Config{})
+	} else if d.waits, errs[2] = durable.Setup(ctx, d.db, client.WaitsConfig(t.orders.topic, t.copies.topic)); errs[2] == nil {
+		d.inbox = d.waits.Inbox()
+	}
 	if err := errors.Join(errs[:]...); err != nil {
 		d.close(false)
 		return nil, err
@@ -78,10 +84,9 @@ func (d *database) kill(ctx context.Context, length time.Duration) error {
 func (t *trial) operate(ctx context.Context) {
 	d := t.database
 	for wait.Sleep(ctx, time.Second) == nil {
-		var applied int64
-		if d.pool.QueryRow(ctx, "SELECT coalesce(sum(cardinality(events)), 0) FROM applied").Scan(&applied) == nil {
+		if applied, behind, err := t.countEffects(ctx); err == nil {
 			d.applied.Store(applied)
-			tooLong := float64(t.progress.stored()-t.done()) > t.rate(client.Producer)*maxBacklog.Seconds()
+			tooLong := float64(behind) > t.rate(client.Producer)*maxBacklog.Seconds()
 			_, _ = d.pool.Exec(ctx, "UPDATE backlog SET too_long = $1 WHERE too_long <> $1", tooLong)
 		}
 		for row, err := range d.inbox.Parked(ctx) {
@@ -92,23 +97,36 @@ func (t *trial) operate(ctx context.Context) {
 	}
 }
 
+func (t *trial) countEffects(ctx context.Context) (applied, behind int64, err error) {
+	if t.hasWaits() {
+		return t.database.countWaits(ctx)
+	}
+	err = t.database.pool.QueryRow(ctx, "SELECT coalesce(sum(cardinality(events)), 0) FROM applied").Scan(&applied)
+	return applied, int64(t.progress.stored()) - applied, err
+}
+
 // mend records a parked row and what it holds, and lets its order succeed.
 func (d *database) mend(ctx context.Context, row inbox.Row) error {
-	parked, held := history.Entries(row.Message), []history.Entry(nil)
+	order := history.OrderOf(string(row.Message.Key))
+	var held []history.Entry
 	for m, err := range d.inbox.Held(ctx, row.ID) {
 		if err != nil {
 			return err
 		}
-		held = append(held, history.Entries(m)...)
+		if m.Topic != deadlinesTopic {
+			held = append(held, history.Entries(m)...)
+		}
 	}
-	d.recorder.Record(history.Event{Kind: history.Parked, Messages: parked, Text: row.Reason})
+	if row.Message.Topic == deadlinesTopic {
+		d.recorder.Record(history.Event{Kind: history.ParkedDeadline, Wait: history.WaitID(order, 0), Text: row.Reason})
+	} else {
+		d.recorder.Record(history.Event{Kind: history.Parked, Messages: history.Entries(row.Message), Text: row.Reason})
+	}
 	if len(held) > 0 {
 		d.recorder.Record(history.Event{Kind: history.Held, Messages: held})
 	}
-	for _, e := range parked {
-		if _, err := d.pool.Exec(ctx, "INSERT INTO mended VALUES ($1) ON CONFLICT DO NOTHING", e.ID.Order()); err != nil {
-			return err
-		}
+	if _, err := d.pool.Exec(ctx, "INSERT INTO mended VALUES ($1) ON CONFLICT DO NOTHING", order); err != nil {
+		return err
 	}
 	if !row.NextRetry.IsZero() {
 		return nil

@@ -24,6 +24,7 @@ type fault struct {
 	onNode      func(context.Context, *node, time.Duration) error
 	onClient    func(context.Context, *clientProcess, time.Duration) error
 	onDatabase  func(context.Context, *database, time.Duration) error
+	onGroup     func(context.Context, *trial, time.Duration) error // it takes the members one by one itself
 	onLog       *logFault
 	membersOnly bool
 	alone       bool // it strikes one client at a time
@@ -41,6 +42,9 @@ var (
 		c.kill()
 		return c.startAfter(ctx, length)
 	}}
+	pauseClient = &fault{name: "pause client", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
+		return pause(ctx, c.process, length)
+	}}
 	loseReplies = &fault{name: "lose replies", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return c.sendCommands(ctx, length/2, client.Withhold, client.Cut, client.Heal)
 	}}
@@ -53,9 +57,7 @@ var processFaults = []*fault{
 		return pause(ctx, n.Process(), length)
 	}},
 	killClient,
-	{name: "pause client", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
-		return pause(ctx, c.process, length)
-	}},
+	pauseClient,
 	{name: "rebalance", membersOnly: true, onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		c.stop(ctx)
 		return c.startAfter(ctx, length)

@@ -35,11 +35,16 @@ func (t *trial) finish(ctx context.Context, stalled error) (*check.Run, error) {
 		return nil, errors.Join(stalled, err)
 	}
 	run := &check.Run{Orders: t.orders.everStored, Copies: t.copies.everStored, Repartitioned: slices.Contains(t.kinds, addPartitions), Minimum: t.minimum}
-	if t.database != nil {
-		var err error
-		if run.Tables, err = client.Retry(ctx, t.database.tables); err != nil {
-			return nil, errors.Join(stalled, err)
-		}
+	var err error
+	if t.hasWaits() {
+		run.Waits, err = client.Retry(ctx, t.readWaits)
+	} else if t.database != nil {
+		run.Tables, err = client.Retry(ctx, t.database.tables)
+	}
+	if err != nil {
+		return nil, errors.Join(stalled, err)
+	}
+	if run.Tables != nil {
 		run.Tables.AtLeastOnce, run.Tables.WithoutIDs = !t.transactions, t.inbox.hideIDs == 1
 	}
 	return run, stalled
@@ -71,6 +76,9 @@ func (t *trial) stopClients(ctx context.Context, which func(*clientProcess) bool
 // the follower has read them, and no wait's message is among them. An outbox must be empty before
 // that, and an inbox after.
 func (t *trial) catchUp(ctx context.Context) error {
+	if t.hasWaits() {
+		return t.catchUpWaits(ctx)
+	}
 	if t.database != nil {
 		if err := t.waitUntilCaughtUp(ctx, t.database.relayBehind); err != nil {
 			return err

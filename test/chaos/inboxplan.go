@@ -10,7 +10,7 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// An inboxSetup is what a plan from outbox to inbox has beyond the others.
+// An inboxSetup is what a plan with a database has beyond the others.
 type inboxSetup struct {
 	hideIDs  byte // of one order in so many, or of none if 0
 	rivals   bool // every inbox reads the topic's one partition, and believes that it owns it
@@ -19,6 +19,9 @@ type inboxSetup struct {
 	mendAfter time.Duration
 	// warmUp is how many clients must have recorded each kind of event before the run goes on.
 	warmUp map[history.Kind]int
+
+	waits       bool          // the inbox is that of durable waits
+	firstOutage time.Duration // of all their replicas, before the faults
 }
 
 // freezeOwner outlasts the session and the lock on the partition's row, so the old owner wakes after a new one has gone on.
@@ -26,8 +29,12 @@ var freezeOwner = &fault{name: "freeze owner", membersOnly: true, alone: true, o
 	return pause(ctx, c.process, client.HandlerTimeout+7*time.Second+length/2)
 }}
 
+var killDatabase = &fault{name: "kill database", onDatabase: func(ctx context.Context, d *database, length time.Duration) error {
+	return d.kill(ctx, length)
+}}
+
 var databaseFaults = []*fault{
-	{name: "kill database", onDatabase: func(ctx context.Context, d *database, length time.Duration) error { return d.kill(ctx, length) }},
+	killDatabase,
 	{name: "cut off database", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return c.sendCommands(ctx, length/2, client.WithholdDatabase, client.CutDatabase, client.Heal)
 	}},

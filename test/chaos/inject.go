@@ -26,6 +26,9 @@ func (t *trial) candidates(f *fault) (found []faultTarget) {
 	if f.onDatabase != nil {
 		return []faultTarget{{t.database.target, func(ctx context.Context, length time.Duration) error { return f.onDatabase(ctx, t.database, length) }}}
 	}
+	if f.onGroup != nil {
+		return []faultTarget{{newTarget(history.Workers), func(ctx context.Context, length time.Duration) error { return f.onGroup(ctx, t, length) }}}
+	}
 	if f.onNode != nil {
 		for _, n := range t.nodes {
 			found = append(found, faultTarget{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
@@ -84,7 +87,7 @@ func (t *trial) inject(ctx context.Context) error {
 	return faults.Wait()
 }
 
-// done is how many messages are acknowledged, or with a database, have taken effect.
+// done is how many messages are acknowledged, or with a database, have taken effect, or how many waits have ended.
 func (t *trial) done() int {
 	if t.database != nil {
 		return int(t.database.applied.Load())

@@ -4,7 +4,8 @@
 // A plan (plan.go) lists clients and faults, and a trial (trial.go) carries it out. The
 // clients are processes of package client, which record what they do in package history.
 // Package check then compares that history with what the topics have held. The plans from
-// outbox to inbox (inboxplan.go) also have a PostgreSQL (database.go), whose tables are checked.
+// outbox to inbox (inboxplan.go) and that of durable waits (waitsplan.go) also have
+// a PostgreSQL (database.go), whose tables are checked.
 package main
 
 import (
@@ -27,7 +28,7 @@ import (
 	"github.com/waybill-go/waybill/test/iggyserver"
 )
 
-const allPlans = "unsafe,safe,careless,log,unfenced,rivals,inbox"
+const allPlans = "unsafe,safe,careless,log,unfenced,rivals,inbox,waits"
 
 func main() {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
@@ -43,8 +44,8 @@ func main() {
 	plans := flag.String("plans", allPlans, "the plans to run on each backend")
 	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
 	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
-	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan")
-	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe plan and in the inbox plan")
+	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan; the waits plan ends a tenth as many waits")
+	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe, inbox and waits plans")
 	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
 	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
 	flag.Parse()

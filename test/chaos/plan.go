@@ -32,7 +32,9 @@ type clientSlot struct {
 	group string
 }
 
-func (p clientSlot) sends() bool { return shares[p.role] > 0 || p.role == client.Producer }
+func (p clientSlot) sends() bool { return shares[p.role] > 0 || playsRounds(p.role) }
+
+func playsRounds(role client.Role) bool { return role == client.Producer || role == client.Starter }
 
 // A plan is one run on a backend.
 type plan struct {
@@ -45,7 +47,7 @@ type plan struct {
 	gaps     client.GapPolicy
 	kinds    []*fault
 	minimum  check.Counts
-	inbox    *inboxSetup // nil unless the plan runs from outbox to inbox
+	inbox    *inboxSetup // nil unless the plan has a database
 	// want is what the checker must find, in a plan that is there to prove that it can.
 	want check.Anomaly
 }
@@ -56,7 +58,7 @@ var shares = map[client.Role]float64{client.Async: 0.35, client.Plain: 0.15, cli
 // rate leaves room for the time in which a sender is dead or refused.
 func (p plan) rate(role client.Role) float64 {
 	needed := float64(p.messages) / (float64(max(p.faults, 1)) * p.gap.Seconds())
-	if role == client.Producer { // they share one rate and make up for lost time, but some events are rolled back
+	if playsRounds(role) { // they share one rate and make up for lost time, but some events are rolled back
 		return 1.1 * needed
 	}
 	return 1.6 * shares[role] * needed

@@ -20,10 +20,11 @@ import (
 // transaction hides what lies behind it, so to find the end it sends a marker and reads up to that.
 type topicCopy struct {
 	topic      string
-	next       []int64    // for each partition
-	mu         sync.Mutex // for the logs, while partitions are read
-	everStored check.Log  // all that the topic has held
-	present    check.Log  // the same without what was cut
+	next       []int64              // for each partition
+	mu         sync.Mutex           // for the logs, while partitions are read
+	everStored check.Log            // all that the topic has held
+	present    check.Log            // the same without what was cut
+	timestamps map[history.ID]int64 // in Unix milliseconds, unless it is nil
 }
 
 func newTopicCopy(topic string, partitions int) *topicCopy {
@@ -91,6 +92,9 @@ func (t *topicCopy) readTo(ctx context.Context, b broker.Broker, partition int32
 			for _, e := range history.Entries(m) {
 				t.mu.Lock()
 				t.everStored[partition], t.present[partition] = append(t.everStored[partition], e), append(t.present[partition], e)
+				if t.timestamps != nil {
+					t.timestamps[e.ID] = m.Time.UnixMilli()
+				}
 				t.mu.Unlock()
 			}
 			t.next[partition] = m.Offset + 1

@@ -56,6 +56,9 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 		dir: dir, history: filepath.Join(dir, "history.jsonl"), groups: map[string]bool{},
 		orders: newTopicCopy(name+"-orders", p.firstPartitions()), copies: newTopicCopy(name+"-copies", p.maxPartitions()),
 	}
+	if p.hasWaits() {
+		t.orders.timestamps, t.copies.timestamps = map[history.ID]int64{}, map[history.ID]int64{}
+	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return report, err
 	}
@@ -74,7 +77,7 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	}
 	defer func() { t.broker.Close(ctx) }()
 	if p.inbox != nil {
-		if t.database, err = startDatabase(ctx, t.recorder); err != nil {
+		if t.database, err = t.startDatabase(ctx); err != nil {
 			return report, err
 		}
 		var operator sync.WaitGroup
@@ -162,7 +165,7 @@ func (t *trial) clientProcess(role client.Role) *clientProcess {
 func (t *trial) spec(c *clientProcess) client.Spec {
 	s := client.Spec{
 		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
-		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic,
+		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic, Partitions: t.maxPartitions(),
 	}
 	if t.inbox != nil {
 		s.Database, s.Start, s.HideIDs, s.Unfenced = t.database.server.URL(), t.start, t.inbox.hideIDs, t.inbox.unfenced
@@ -197,6 +200,9 @@ func (t *trial) runFaults(ctx context.Context) error {
 
 // warmUp restarts the hub while all is well, as the faults may do it only when nothing can be stored.
 func (t *trial) warmUp(ctx context.Context) error {
+	if t.hasWaits() {
+		return t.warmUpWaits(ctx)
+	}
 	if t.inbox != nil {
 		return t.warmUpInbox(ctx)
 	}

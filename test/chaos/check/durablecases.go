@@ -74,7 +74,7 @@ func (c *durableChecker) countCases(w *durableWait) {
 		cases[WaitsReplied] = true
 		cases[BeforeCommit] = winner.beforeCommit
 		cases[OverdueAtCommit] = w.committingAt > deadline
-		cases[JustInTime] = winner.timestamp > deadline-nearDeadline && winner.acknowledged < deadline
+		cases[JustInTime] = deadline-nearDeadline < winner.acknowledged && winner.acknowledged < deadline
 		cases[FirstInPartition] = has(func(r *reply) bool { return r.second == winner.second && winner.precedes(r) })
 		cases[FirstOfTopics] = has(func(r *reply) bool { return r.second != winner.second && winner.precedes(r) })
 		cases[SecondTopic] = winner.second

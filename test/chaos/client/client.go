@@ -40,6 +40,8 @@ const (
 	Relay         Role = "relay"         // the outbox's
 	Inbox         Role = "inbox"         // a message handler on database/sql
 	BatchInbox    Role = "batch-inbox"   // a batch handler on pgx
+	Starter       Role = "starter"       // starts durable waits, changes some, and answers them
+	Replica       Role = "replica"       // ends them
 )
 
 // GroupID keeps the groups of different runs on one server apart.
@@ -55,6 +57,7 @@ type Spec struct {
 	Writer         int    // new at each start
 	URL, History   string
 	Orders, Copies string                // the topics
+	Partitions     int                   // of the copies
 	Rate           float64               // messages a second
 	Batch          int                   // the most messages in one
 	Waits          map[history.ID]string // the cursors of the waits to resume
@@ -133,6 +136,7 @@ func (c *client) runRole(ctx context.Context) error {
 		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
 		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
 		Producer: c.produce, Relay: c.relay, Inbox: c.runInbox, BatchInbox: c.runInbox,
+		Starter: c.startWaits, Replica: c.runReplica,
 	}[c.Role]
 	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
 		return runRole(ctx)

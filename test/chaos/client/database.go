@@ -13,13 +13,14 @@ import (
 )
 
 // Schema is the applications' own tables. Only appends are made to placed and applied, under the
-// row's lock, so a row shows every repeat and the order of the commits.
+// row's lock, so a row shows every repeat and the order of the commits. A note has no key, for the same reason.
 const Schema = `
 	CREATE SEQUENCE rounds;
-	CREATE TABLE backlog AS SELECT false AS too_long;
+	CREATE TABLE backlog AS SELECT false AS too_long, 0::bigint AS round;
 	CREATE TABLE placed (order_no bigint PRIMARY KEY, events bigint[] NOT NULL);
 	CREATE TABLE applied (LIKE placed INCLUDING ALL);
-	CREATE TABLE mended (order_no bigint PRIMARY KEY)`
+	CREATE TABLE mended (order_no bigint PRIMARY KEY);
+	CREATE TABLE notes (wait bigint, change text, at bigint, deadline bigint, two_topics bool, reply bigint, ended text)`
 
 // appendAll returns the statement that appends events to their orders, and its arguments.
 // It locks the rows in one order, so that producers don't deadlock.

@@ -20,9 +20,10 @@ import (
 // HandlerTimeout is the inboxes'. One that is frozen keeps its rows locked for 5 s more.
 const HandlerTimeout = 3 * time.Second
 
+var inboxConfig = inbox.Config{Timeout: HandlerTimeout, Backoff: 5 * tick, MaxBackoff: 2 * time.Second}
+
 func (c *client) runInbox(ctx context.Context) error {
-	cfg := inbox.Config{Timeout: HandlerTimeout, Backoff: 5 * tick, MaxBackoff: 2 * time.Second}
-	in, err := Retry(ctx, func(ctx context.Context) (*inbox.Inbox, error) { return inbox.Open(ctx, c.db, cfg) })
+	in, err := Retry(ctx, func(ctx context.Context) (*inbox.Inbox, error) { return inbox.Open(ctx, c.db, inboxConfig) })
 	if err != nil {
 		return err
 	}
@@ -44,7 +45,7 @@ func apply(ctx context.Context, tx *sql.Tx, d consumer.Delivery) error {
 			return err
 		}
 	}
-	return failUnlessMended(entries, func(query string, order int64) row { return tx.QueryRowContext(ctx, query, order) })
+	return failUnlessMended(entries, queryRowIn(ctx, tx))
 }
 
 func applyBatch(ctx context.Context, tx pgx.Tx, batch []consumer.Delivery) error {
@@ -61,32 +62,43 @@ func applyBatch(ctx context.Context, tx pgx.Tx, batch []consumer.Delivery) error
 
 type row interface{ Scan(...any) error }
 
+type rowQuery func(query string, order int64) row
+
+func queryRowIn(ctx context.Context, tx *sql.Tx) rowQuery {
+	return func(query string, order int64) row { return tx.QueryRowContext(ctx, query, order) }
+}
+
 var errTroubled = errors.New("failed on purpose")
 
 // failUnlessMended fails for half the events of one order in a hundred. The other half would
 // succeed, and so overtake if they weren't held.
-func failUnlessMended(entries []history.Entry, queryRow func(query string, order int64) row) error {
+func failUnlessMended(entries []history.Entry, queryRow rowQuery) error {
 	for _, e := range entries {
 		order := e.ID.Order()
 		if order%100 != order/100%100 || e.ID%2 == 0 {
 			continue
 		}
-		query, failure := "SELECT count(*) FROM mended WHERE order_no = $1", errTroubled
-		switch order / 100 % 3 {
-		case 1: // an error of the database, which aborts the transaction
-			query = "SELECT 1 / count(*) FROM mended WHERE order_no = $1"
-		case 2: // it takes an operator's Retry
-			failure = consumer.Permanent(failure)
-		}
-		var mended int
-		if err := queryRow(query, order).Scan(&mended); err != nil {
+		if err := failOnPurpose(order, order/100, queryRow); err != nil {
 			return err
-		}
-		if mended == 0 {
-			return failure
 		}
 	}
 	return nil
+}
+
+// failOnPurpose fails in one of three ways, until the order is mended.
+func failOnPurpose(order, way int64, queryRow rowQuery) error {
+	query, failure := "SELECT count(*) FROM mended WHERE order_no = $1", errTroubled
+	switch way % 3 {
+	case 1: // an error of the database, which aborts the transaction
+		query = "SELECT 1 / count(*) FROM mended WHERE order_no = $1"
+	case 2: // it takes an operator's Retry
+		failure = consumer.Permanent(failure)
+	}
+	var mended int
+	if err := queryRow(query, order).Scan(&mended); err != nil || mended > 0 {
+		return err
+	}
+	return failure
 }
 
 // An idHider takes the outbox's id off the events of one order in oneIn. The inbox drops a

@@ -3,16 +3,11 @@ package client
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"log"
 	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/sender/outbox"
 	"github.com/waybill-go/waybill/test/chaos/history"
@@ -57,69 +52,27 @@ func (c *client) produce(ctx context.Context) (err error) {
 		return err
 	}
 	defer closeAndLog(p.orders)
-	var loops errgroup.Group
-	for range transactionsAtOnce {
-		loops.Go(func() error {
-			for ctx.Err() == nil {
-				if err := p.playRound(ctx); err != nil {
-					log.Print(err)
-					time.Sleep(tick)
-				}
-			}
-			return ctx.Err()
-		})
-	}
-	return loops.Wait()
+	return c.playRounds(ctx, transactionsAtOnce, "SELECT nextval('rounds') FROM backlog WHERE NOT too_long", eventsPerRound, p.playRound)
 }
 
-// playRound is one transaction. All producers draw their rounds from one sequence, and a round's number says
-// when it is due and which orders are open. So they share the orders, and make up for an outage.
-func (p *producer) playRound(ctx context.Context) error {
-	var round int64
-	switch err := p.db.QueryRowContext(ctx, "SELECT nextval('rounds') FROM backlog WHERE NOT too_long").Scan(&round); {
-	case errors.Is(err, sql.ErrNoRows):
-		return wait.Sleep(ctx, tick)
-	case err != nil:
-		return err
-	}
-	due := p.Start.Add(time.Duration(float64(round*eventsPerRound) / p.Rate * float64(time.Second)))
-	if err := wait.Sleep(ctx, time.Until(due)); err != nil {
-		return err
-	}
+// playRound is one transaction. Its number says which orders are open, so the producers share them.
+func (p *producer) playRound(ctx context.Context, round int64) error {
 	oldest, open := round*eventsPerRound/eventsPerOrder, 1+int64(p.Rate*orderLife.Seconds())/eventsPerOrder
 	entries := make([]history.Entry, 1+rand.N(2*eventsPerRound-1))
 	for i := range entries {
 		entries[i].ID = (p.next + history.ID(p.events.Add(1))).Of(oldest + rand.N(open))
 	}
-	outcome, err := p.place(ctx, entries, round%16 == 0)
+	outcome, err := p.inTransaction(ctx, round%16 == 0, func(tx *sql.Tx) error { return p.place(ctx, tx, entries) })
 	p.Record(history.Event{Kind: outcome, Messages: entries})
 	return err
 }
 
 // place changes the orders, which locks them, and then sends their events.
-func (p *producer) place(ctx context.Context, entries []history.Entry, rollBack bool) (outcome history.Kind, _ error) {
-	tx, err := p.db.BeginTx(ctx, nil)
-	if err != nil {
-		return history.Failed, err
-	}
+func (p *producer) place(ctx context.Context, tx *sql.Tx, entries []history.Entry) error {
 	statement, orders, ids := appendAll("placed", entries)
-	_, err = tx.ExecContext(ctx, statement, orders, ids)
-	if err == nil {
-		err = p.sendIn(ctx, tx, entries)
+	if _, err := tx.ExecContext(ctx, statement, orders, ids); err != nil {
+		return err
 	}
-	switch {
-	case err != nil:
-		return history.Failed, errors.Join(err, tx.Rollback())
-	case rollBack:
-		return history.RolledBack, tx.Rollback()
-	}
-	if err := tx.Commit(); err != nil {
-		return history.Unknown, err
-	}
-	return history.Done, nil
-}
-
-func (p *producer) sendIn(ctx context.Context, tx *sql.Tx, entries []history.Entry) error {
 	for _, e := range entries {
 		if err := p.orders.SendIn(ctx, p.box.In(tx), sender.Message{Key: []byte(e.ID.Key()), Value: e.ID.Value()}); err != nil {
 			return err

@@ -63,7 +63,7 @@ const (
 	// Durable waits. The outcome of a transaction that starts some is Atomic, unlike that of a reply.
 	Committing     Kind = "committing"      // the waits in Messages are started, and their commit comes next
 	DeadlineSet    Kind = "deadline set"    // Wait's new deadline is committed
-	ParkedDeadline Kind = "parked deadline" // the inbox has listed Wait's deadline as parked
+	ParkedDeadline Kind = "parked deadline" // the inbox has listed a deadline of Wait's order as parked
 	AllDown        Kind = "all down"        // every replica is dead
 	Restarting     Kind = "restarting"      // and has been until now
 
