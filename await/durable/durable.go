@@ -84,10 +84,10 @@ type Config struct {
 	Schema string
 
 	// Inbox has the settings for transactions and parked messages. It takes its Dialect,
-	// Schema and Logger from here, and can have no Matcher.
+	// Schema and Logger from here, and can have no Matcher. MaxBatch defaults to 500.
 	Inbox inbox.Config
 	// Reset, AcceptGap and MaxBufferedBytes are as in consumer.Config, but the last defaults to
-	// 16 MiB. Half as much again is kept of the messages that were read last.
+	// 4 MiB. Half as much again is kept of the messages that were read last.
 	Reset            consumer.Reset
 	AcceptGap        bool
 	MaxBufferedBytes int
@@ -151,7 +151,8 @@ func open(ctx context.Context, db *sql.DB, cfg Config, create bool) (*Waits, err
 // describe returns a Waits that has only its settings and table names.
 func describe(cfg Config) (*Waits, error) {
 	cfg.Table = cmp.Or(cfg.Table, "waybill_waits")
-	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 16<<20)
+	cfg.MaxBufferedBytes = cmp.Or(cfg.MaxBufferedBytes, 4<<20)
+	cfg.Inbox.MaxBatch = cmp.Or(cfg.Inbox.MaxBatch, 500)
 	cfg.KeepEnded = cmp.Or(cfg.KeepEnded, 7*24*time.Hour)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.Inbox.Dialect, cfg.Inbox.Schema, cfg.Inbox.Logger = cfg.Dialect, cfg.Schema, cfg.Logger

@@ -58,8 +58,9 @@ func (p *pass) write() error {
 		}
 	}
 	var (
-		ended, answers []any
-		done           []int64
+		ended   = make([]any, 0, endedWidth*len(p.steps))
+		answers []any
+		done    []int64
 	)
 	now := time.Now().UnixMilli()
 	for _, s := range p.steps {
@@ -108,11 +109,14 @@ func (p *pass) call(ctx context.Context, tx *sql.Tx) error {
 		return err
 	}
 	batches := map[string][]Reply{}
-	times := logTimes{earliest: never, byKey: map[string]int64{}}
+	times := logTimes{earliest: never, byKey: make(map[string]int64, len(p.steps))}
 	for _, s := range p.steps {
 		for _, e := range s.ends {
 			if e.outcome == Replied && e.definition.kind.OnReplies != nil {
 				reply := e.reply(s)
+				if batches[e.wait.kind] == nil {
+					batches[e.wait.kind] = make([]Reply, 0, len(p.steps))
+				}
 				batches[e.wait.kind] = append(batches[e.wait.kind], reply)
 				times.earliest, times.byKey[reply.Wait.Key] = min(times.earliest, s.time), s.time
 			} else if err := e.call(ctx, tx, s); err != nil {

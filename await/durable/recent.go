@@ -91,7 +91,7 @@ func (x *index) find(wanted sinceByLane) (hits []entry) {
 }
 
 // maxEntries is how many entries the partitions of a replica keep together.
-const maxEntries = 1 << 17
+const maxEntries = 1 << 16
 
 // recentTotals is what the partitions of a replica keep together. Past a limit, one that has more than its share gives way.
 type recentTotals struct{ partitions, entries, bytes atomic.Int64 }

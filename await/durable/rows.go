@@ -98,6 +98,9 @@ type endedWait struct {
 	source, replyID, replyOffset, replyTime int64
 }
 
+// endedWidth is how many values appendTo appends.
+const endedWidth = 13
+
 // appendTo appends the values for rows.addEnded.
 func (w *endedWait) appendTo(values []any) []any {
 	return append(values, w.lane, w.kind, w.source, w.token, w.started, w.since, w.deadline, append([]byte{}, w.args...),
