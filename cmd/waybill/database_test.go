@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-go/waybill/await/durable"
 	"github.com/waybill-go/waybill/consumer/inbox"
 	"github.com/waybill-go/waybill/sender/outbox"
 	"github.com/waybill-go/waybill/test/databases"
@@ -69,7 +70,8 @@ func TestTheCommandKnowsTheNewestVersions(t *testing.T) {
 	db := database{databases.SQLite(t).Connect(t), outbox.SQLite}
 	expect.Must(outbox.Setup(t.Context(), db.DB, outbox.Config{Dialect: db.kind}))(t)
 	expect.Must(inbox.Setup(t.Context(), db.DB, inbox.Config{Dialect: db.kind}))(t)
-	for _, kind := range boxKinds {
+	expect.Must(durable.Setup(t.Context(), db.DB, durable.Config{Dialect: db.kind, Group: "shop"}))(t)
+	for _, kind := range tableKinds {
 		expect.Equal(t, expect.Must(kind.storedVersion(t.Context(), db, "", "waybill_"+kind.name))(t), kind.version)
 	}
 }

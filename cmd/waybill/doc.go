@@ -9,19 +9,21 @@
 // Each command has a file of its name: "waybill lag" is lag.go. A large command has more files
 // with that prefix, such as consume_output.go. The other files are shared:
 //
-//	main.go          the list of commands, the app that each runs with, and the exit codes
-//	settings.go      the global flags, and the broker and settings that they select
-//	connect.go       opening and closing a broker or a consumer, and time-outs for requests
-//	database.go      --db, and the SQL drivers, which only the command links
-//	flags.go         small groups of flags, such as --topic, --pattern and --group
-//	flags_filter.go  --key, --header, --json-path and --xpath, which select messages
-//	flags_start.go   --from and --last
-//	flags_module.go  --wasm and --args
-//	flags_service.go --services and --service
-//	input.go         reading files and standard input
-//	output.go        printing JSON lines and tables
-//	progress.go      the message count on a terminal
-//	secrets.go       keeping passwords in arguments out of errors
+//	main.go            the list of commands, the app that each runs with, and the exit codes
+//	settings.go        the global flags, and the broker and settings that they select
+//	connect.go         opening and closing a broker or a consumer, and time-outs for requests
+//	database.go        --db, and the SQL drivers, which only the command links
+//	database_tables.go --schema, and finding a component's tables and their version
+//	flags.go           small groups of flags, such as --topic, --pattern and --group
+//	flags_filter.go    --key, --header, --json-path and --xpath, which select messages
+//	flags_start.go     --from and --last
+//	flags_module.go    --wasm and --args
+//	flags_service.go   --services and --service
+//	input.go           reading files and standard input
+//	list.go            printing a list of any length, and its cells
+//	output.go          printing JSON lines and tables
+//	progress.go        the message count on a terminal
+//	secrets.go         keeping passwords in arguments out of errors
 //
 // # Adding a command
 //

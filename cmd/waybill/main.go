@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -37,6 +38,7 @@ type commands struct {
 	Lag     lagCmd     `cmd:"" help:"Show how far a group is behind."`
 	Redrive redriveCmd `cmd:"" help:"Send dead letters back to where they came from."`
 	Parked  parkedCmd  `cmd:"" help:"List, mend, retry or discard what the inbox and the outbox have parked."`
+	Waits   waitsCmd   `cmd:"" help:"List or cancel durable waits."`
 	Key     keyCmd     `cmd:"" help:"Print each XML file's key."`
 	Convert convertCmd `cmd:"" help:"Print XML files as JSON."`
 	Matcher matcherCmd `cmd:"" help:"Create and try Wasm matchers."`
@@ -79,7 +81,7 @@ func (a *app) run(args []string) error {
 		return err
 	}
 	var cli commands
-	parser := kong.Must(&cli, kong.Name("waybill"), kong.Vars{"version": version()},
+	parser := kong.Must(&cli, kong.Name("waybill"), kong.Vars{"version": version()}, exactStrings,
 		kong.Description("Send, consume and await messages on Kafka and Iggy."))
 	command, err := parser.Parse(args)
 	if err != nil {
@@ -97,6 +99,13 @@ func (a *app) run(args []string) error {
 	}
 	return err
 }
+
+// exactStrings keeps an argument's bytes. Kong would replace those that aren't UTF-8, and so name another key.
+var exactStrings = kong.KindMapper(reflect.String, kong.MapperFunc(func(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	target.SetString(token.String())
+	return err
+}))
 
 func exitCode(err error) int {
 	switch _, misused := errors.AsType[usageError](err); {

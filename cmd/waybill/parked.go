@@ -14,8 +14,8 @@ import (
 // parkedCmd is "waybill parked". Its subcommands work on the inbox and the outbox alike.
 type parkedCmd struct {
 	dbFlag
-	Table  string `placeholder:"NAME" help:"The Table of one inbox or outbox. Default: waybill_inbox and waybill_outbox, whichever exist."`
-	Schema string `placeholder:"NAME" help:"The tables' schema. Default: the connection's."`
+	Table string `placeholder:"NAME" help:"The Table of one inbox or outbox. Default: waybill_inbox and waybill_outbox, whichever exist."`
+	schemaFlag
 
 	List    parkedListCmd    `cmd:"" help:"List the parked messages, oldest first."`
 	Show    parkedShowCmd    `cmd:"" help:"Print a parked message, in the form that replace takes."`

@@ -1,18 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer/inbox"
 	"github.com/waybill-go/waybill/internal/jsonline"
-	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
@@ -93,16 +89,11 @@ func newBox[R any](name string, source rowSource[R], convert func(*box, R) parke
 
 // A boxKind says how to find and open the tables of an inbox or an outbox.
 type boxKind struct {
-	name string
-	// version is the one that opening leaves as it is. An upgrade would stop running replicas.
-	version int
-	open    func(ctx context.Context, db database, table string, p *parkedCmd) (*box, error)
+	tableKind
+	open func(ctx context.Context, db database, table string, p *parkedCmd) (*box, error)
 }
 
-var boxKinds = []boxKind{
-	{inboxName, 1, openInbox},
-	{outboxName, 2, openOutbox},
-}
+var boxKinds = []boxKind{{inboxTables, openInbox}, {outboxTables, openOutbox}}
 
 func openInbox(ctx context.Context, db database, table string, p *parkedCmd) (*box, error) {
 	in, err := inbox.Open(ctx, db.DB, inbox.Config{Dialect: db.kind, Table: table, Schema: p.Schema})
@@ -144,17 +135,14 @@ func (p *parkedCmd) withBoxes(a *app, names []string, use func([]*box) error) er
 		if names != nil && !slices.Contains(names, kind.name) {
 			continue
 		}
-		table := cmp.Or(p.Table, "waybill_"+kind.name)
-		version, err := kind.storedVersion(a.ctx, db, p.Schema, table)
-		switch {
-		case err != nil:
-			return fmt.Errorf("look for the %s: %w", kind.name, err)
-		case version == 0:
-			missing = append(missing, fmt.Sprintf("no %s %q", kind.name, table))
+		table := kind.table(p.Table)
+		found, err := kind.find(a.ctx, db, p.Schema, table)
+		if err != nil {
+			return err
+		}
+		if !found {
+			missing = append(missing, kind.missing(table))
 			continue
-		case version < kind.version:
-			return fmt.Errorf("%s %q has version %d, and an upgrade to %d would stop the replicas that run on it: deploy the application with this release first",
-				kind.name, table, version, kind.version)
 		}
 		b, err := kind.open(a.ctx, db, table, p)
 		if err != nil {
@@ -163,20 +151,7 @@ func (p *parkedCmd) withBoxes(a *app, names []string, use func([]*box) error) er
 		boxes = append(boxes, b)
 	}
 	if len(boxes) < max(len(names), 1) {
-		return fmt.Errorf("the database has %s: check --db, or give --table and --schema as in the application's Config", strings.Join(missing, " and "))
+		return missingTables("--table", missing...)
 	}
 	return use(boxes)
-}
-
-// storedVersion returns 0 if the tables are missing, or are of the other kind.
-func (k boxKind) storedVersion(ctx context.Context, db database, schema, table string) (int, error) {
-	names, err := sqlstore.NewNames(db.kind, schema, table, "_state")
-	if err != nil {
-		return 0, usageError{err}
-	}
-	version, columns, err := names.Inspect(ctx, db.DB, "_state")
-	if isOutbox := slices.Contains(columns, "turn"); isOutbox != (k.name == outboxName) {
-		return 0, err
-	}
-	return version, err
 }

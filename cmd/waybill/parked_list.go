@@ -1,16 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
-	"unicode/utf8"
 
 	"github.com/waybill-go/waybill/internal/jsonline"
 )
@@ -20,9 +15,6 @@ type parkedListCmd struct {
 	parkedFilter
 	formatFlag
 }
-
-// tablePage is how many rows are aligned with each other, and so held in memory.
-const tablePage = 1000
 
 func (c *parkedListCmd) Run(a *app, p *parkedCmd) error {
 	names, err := c.boxes()
@@ -35,44 +27,17 @@ func (c *parkedListCmd) Run(a *app, p *parkedCmd) error {
 			return err
 		}
 		var parked, held int64
-		err := a.buffered(func(a *app) error {
-			page := [][]any{parkedHeader}
-			err := c.each(a, boxes, func(r *parkedRow) error {
+		err := c.printList(a, parkedHeader, func(add func(listRow) error) error {
+			return c.each(a, boxes, func(r *parkedRow) error {
 				parked, held = parked+1, held+r.held
-				if c.Format == "jsonl" {
-					return a.printObject(r.writeSummary)
-				}
-				if page = append(page, r.cells()); len(page) < tablePage {
-					return nil
-				}
-				defer func() { page = page[:0] }()
-				return a.printTable(page)
+				return add(r)
 			})
-			if c.Format == "jsonl" || parked == 0 {
-				return err
-			}
-			return cmp.Or(err, a.printTable(page))
 		})
 		if err == nil {
 			fmt.Fprintf(a.stderr, "%d parked, and %d held behind them.\n", parked, held)
 		}
 		return ignoreClosedPipe(err)
 	})
-}
-
-// buffered calls write with an app whose standard output has a buffer.
-func (a *app) buffered(write func(*app) error) error {
-	out, buffered := bufio.NewWriterSize(a.stdout, 64<<10), *a
-	buffered.stdout = out
-	return cmp.Or(write(&buffered), out.Flush())
-}
-
-// ignoreClosedPipe is for a command that only reads, where "| head" is no failure.
-func ignoreClosedPipe(err error) error {
-	if _, isOutput := errors.AsType[*fs.PathError](err); isOutput && errors.Is(err, syscall.EPIPE) {
-		return nil
-	}
-	return err
 }
 
 var parkedHeader = []any{"ID", "AGE", "ATTEMPTS", "HELD", "GROUP/DESTINATION", "TOPIC", "KEY", "REASON"}
@@ -84,43 +49,6 @@ func (r *parkedRow) cells() []any {
 	}
 	reason, _, _ := strings.Cut(r.reason, "\n") // a stack trace may follow
 	return []any{r.id(), age(r.since), attempts, r.held, cmp.Or(r.owner, "-"), shorten(r.message.Topic, 60), keyCell(r.message.Key), shorten(reason, 120)}
-}
-
-// keyCell quotes a key that could be mistaken for another, or for none.
-func keyCell(key []byte) string {
-	if key == nil {
-		return "-"
-	}
-	text := shorten(string(key), 48)
-	if quoted := strconv.Quote(text); text == "" || text == "-" || strings.Contains(text, " ") || len(quoted) != len(text)+2 {
-		return quoted
-	}
-	return text
-}
-
-// shorten cuts text after about limit bytes.
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	end := limit
-	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end] + "..."
-}
-
-func age(since time.Time) string {
-	switch d := max(time.Since(since), 0); { // the database's clock may be ahead
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%ds", d/time.Second)
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	default:
-		return fmt.Sprintf("%dd", d/(24*time.Hour))
-	}
 }
 
 // writeSummary writes a line of the list, which has all but the message's headers and value.
