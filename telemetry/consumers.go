@@ -2,10 +2,8 @@ package telemetry
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -20,7 +18,7 @@ import (
 //
 // The counts are summed with those of the group's other consumers, and stay in the sums after stop.
 func (t *Telemetry) WatchConsumer(c *consumer.Consumer) (stop func()) {
-	stopCounts := t.consumers.add(c)
+	stopCounts := t.totals.watch(c, func(sums counts) { t.countHealth(sums, c.Group(), c.Health()) })
 	stopGauges := t.watch(func(ctx context.Context, o metric.Observer) error {
 		t.observeHealth(o, c.Group(), c.Health()) // first, since it needs no broker
 		lags, err := c.Lag(ctx)
@@ -61,57 +59,10 @@ func inPartition(group string, p broker.Partition) metric.MeasurementOption {
 	return metric.WithAttributes(groupKey.String(group), topicKey.String(p.Topic), partitionKey.String(strconv.Itoa(int(p.ID))))
 }
 
-func (t *Telemetry) observeConsumerCounts(_ context.Context, o metric.Observer) error {
-	for name, sum := range t.consumers.sums() {
-		group := groupKey.String(name)
-		for outcome, count := range map[string]int64{"handled": sum.handled, "retried": sum.retried, "set aside": sum.setAside} {
-			o.ObserveInt64(t.deliveries, count, metric.WithAttributes(group, outcomeKey.String(outcome)))
-		}
-		o.ObserveInt64(t.consumerMissed, sum.missed, metric.WithAttributes(group))
+// countHealth adds a reader's counts to those of its group.
+func (t *Telemetry) countHealth(sums counts, group string, h broker.Health) {
+	for outcome, count := range map[string]int64{"handled": h.Handled, "retried": h.Retried, "set aside": h.SetAside} {
+		sums.add(&t.deliveries, count, groupKey.String(group), outcomeKey.String(outcome))
 	}
-	return nil
-}
-
-// consumerCounts sums the counts of the watched consumers by group. It keeps the final counts of those that
-// are no longer watched. Otherwise a job that ends between two collections would never show its failures.
-type consumerCounts struct {
-	mu       sync.Mutex
-	watched  map[*consumer.Consumer]bool
-	released countsByGroup
-}
-
-func (t *consumerCounts) add(c *consumer.Consumer) (stop func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.watched[c] = true
-	return sync.OnceFunc(func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.watched[c] {
-			t.released.add(c)
-			delete(t.watched, c)
-		}
-	})
-}
-
-func (t *consumerCounts) sums() countsByGroup {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	sums := maps.Clone(t.released)
-	for c := range t.watched {
-		sums.add(c)
-	}
-	return sums
-}
-
-// countsByGroup has the summed counts of each group's consumers.
-type countsByGroup map[string]struct{ handled, retried, setAside, missed int64 }
-
-func (t countsByGroup) add(c *consumer.Consumer) {
-	sum, h := t[c.Group()], c.Health()
-	sum.handled += h.Handled
-	sum.retried += h.Retried
-	sum.setAside += h.SetAside
-	sum.missed += h.Missed
-	t[c.Group()] = sum
+	sums.add(&t.consumerMissed, h.Missed, groupKey.String(group))
 }

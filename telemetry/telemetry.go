@@ -16,7 +16,6 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -33,6 +32,7 @@ const (
 	outcomeKey     = attribute.Key("waybill.outcome")
 	nameKey        = attribute.Key("waybill.name")
 	stateKey       = attribute.Key("waybill.state")
+	kindKey        = attribute.Key("waybill.wait.kind")
 	destinationKey = attribute.Key("waybill.outbox.destination")
 )
 
@@ -51,7 +51,7 @@ type Telemetry struct {
 	propagator propagation.TextMapPropagator
 	meter      metric.Meter
 	senders    senderCounts
-	consumers  consumerCounts
+	totals     totals
 
 	consumerMissed, hubMissed      metric.Int64ObservableCounter
 	sends, unresolvedKeys          metric.Int64ObservableCounter
@@ -60,6 +60,9 @@ type Telemetry struct {
 	deliveries                     metric.Int64ObservableCounter
 	stuck, paused, inboxMessages   metric.Int64ObservableGauge
 	outboxAge, inboxAge, stuckAge  metric.Float64ObservableGauge
+	waitsOpen, waitsOverdue        metric.Int64ObservableGauge
+	overdueAge                     metric.Float64ObservableGauge
+	waitsEnded, lateReplies        metric.Int64ObservableCounter
 	matcherTime                    metric.Float64Histogram
 	matcherCount, matcherFailure   metric.Int64Counter
 }
@@ -78,10 +81,10 @@ func New(cfg Config) (*Telemetry, error) {
 	m := cfg.MeterProvider.Meter(scope)
 	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, meter: m}
 	t.senders = senderCounts{stopped: map[*sender.Sender]bool{}, released: statsByTopic{}}
-	t.consumers = consumerCounts{watched: map[*consumer.Consumer]bool{}, released: countsByGroup{}}
+	t.totals = totals{watched: map[any]func(counts){}, released: counts{}}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
-	var errs [19]error
+	var errs [24]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -102,12 +105,18 @@ func New(cfg Config) (*Telemetry, error) {
 	t.paused, errs[16] = m.Int64ObservableGauge("waybill.consumer.paused", metric.WithUnit("{partition}"), about("1 if a partition isn't fetched because too much of it is waiting."))
 	t.inboxMessages, errs[17] = m.Int64ObservableGauge("waybill.inbox.messages", messages, about("Messages that are parked, or held behind one."))
 	t.inboxAge, errs[18] = m.Float64ObservableGauge("waybill.inbox.age", seconds, about("Age of the oldest parked message."))
+	waits := metric.WithUnit("{wait}")
+	t.waitsOpen, errs[19] = m.Int64ObservableGauge("waybill.waits.open", waits, about("Durable waits that haven't ended."))
+	t.waitsOverdue, errs[20] = m.Int64ObservableGauge("waybill.waits.overdue", waits, about("Open waits whose deadline has passed."))
+	t.overdueAge, errs[21] = m.Float64ObservableGauge("waybill.waits.overdue_age", seconds, about("Time since the deadline of the most overdue wait."))
+	t.waitsEnded, errs[22] = m.Int64ObservableCounter("waybill.waits.ended", waits, about("Ended waits by outcome."))
+	t.lateReplies, errs[23] = m.Int64ObservableCounter("waybill.waits.late_replies", messages, about("Replies to waits that had ended."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
 	_, sendersErr := m.RegisterCallback(t.observeSenders, t.sends, t.queued, t.unresolvedKeys)
-	_, consumersErr := m.RegisterCallback(t.observeConsumerCounts, t.deliveries, t.consumerMissed)
-	if err := errors.Join(sendersErr, consumersErr); err != nil {
+	_, totalsErr := m.RegisterCallback(t.totals.observe, t.deliveries, t.consumerMissed, t.waitsEnded, t.lateReplies)
+	if err := errors.Join(sendersErr, totalsErr); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
 	return t, nil
