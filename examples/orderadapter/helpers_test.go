@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,11 +72,14 @@ func (s shop) place(numbers ...string) {
 }
 
 // answered returns the order once it has its answer.
-func (s shop) answered(no string) (order map[string]any) {
+func (s shop) answered(no string) map[string]any { return s.past(no, awaiting, escalated) }
+
+// past returns the order once it is in none of the states.
+func (s shop) past(no string, states ...any) (order map[string]any) {
 	s.t.Helper()
-	expect.Eventually(s.t, "the answer to "+no, func() bool {
+	expect.Eventually(s.t, "a change to "+no, func() bool {
 		order = s.get("/orders/" + no).body
-		return order["state"] != awaiting
+		return !slices.Contains(states, order["state"])
 	})
 	return order
 }
@@ -83,8 +87,21 @@ func (s shop) answered(no string) (order map[string]any) {
 // sent waits for the orders to reach the topic, and ends the test unless it has each once and no other.
 func sent(t *testing.T, b broker.Broker, topic string, numbers ...string) {
 	t.Helper()
+	relayed(t, b, topic, orderXML, numbers)
+}
+
+// reported is sent for escalations.
+func reported(t *testing.T, b broker.Broker, topic string, numbers ...string) {
+	t.Helper()
+	relayed(t, b, topic, func(no string) string { return `<Escalation OrderNo="` + no + `" Deadline="TIME"/>` }, numbers)
+}
+
+var utcTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`)
+
+func relayed(t *testing.T, b broker.Broker, topic string, document func(no string) string, numbers []string) {
+	t.Helper()
 	var got map[string]string
-	expect.Eventually(t, "the orders on the broker", func() bool {
+	expect.Eventually(t, "the messages on the broker", func() bool {
 		got = map[string]string{}
 		for _, m := range testbed.ReadAll(t, b, topic) {
 			// Without broker transactions the relay may repeat itself after a kill, with the same id.
@@ -92,13 +109,13 @@ func sent(t *testing.T, b broker.Broker, topic string, numbers ...string) {
 			if _, exact := b.(broker.Transactor); exact {
 				id = []byte(m.Place())
 			}
-			got[string(id)] = string(m.Key) + " " + string(m.Value)
+			got[string(id)] = string(m.Key) + " " + utcTime.ReplaceAllString(string(m.Value), "TIME")
 		}
 		return len(got) >= len(numbers)
 	})
 	var want []string
 	for _, no := range numbers {
-		want = append(want, no+" "+orderXML(no))
+		want = append(want, no+" "+document(no))
 	}
 	expect.Equal(t, slices.Sorted(maps.Values(got)), want)
 }

@@ -65,7 +65,7 @@ func (a api) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
 	status := http.StatusOK
-	parts := map[string]bool{"database": a.db.PingContext(ctx) == nil, "broker": a.answers.hub.Health().Err() == nil}
+	parts := map[string]bool{"database": a.db.PingContext(ctx) == nil, "broker": a.db.waits.Health().Err() == nil}
 	if !parts["database"] || !parts["broker"] {
 		status = http.StatusServiceUnavailable
 	}

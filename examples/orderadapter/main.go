@@ -1,6 +1,7 @@
 // Command orderadapter stands between a shop and a warehouse. It takes orders
 // over HTTP, sends each one through the outbox, and records the warehouse's
-// answer. It can be killed at any moment without losing either.
+// answer, or escalates if none comes in time. It can be killed at any moment
+// without losing any of these.
 //
 // $ORDERS_DATABASE is a PostgreSQL URL, and $WAYBILL_BROKER a broker's. Without
 // them it runs on SQLite and an embedded broker. ../README.md has a tour.
@@ -8,6 +9,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -38,18 +40,21 @@ type config struct {
 	listen, data            string
 	database, broker        string
 	orderTopic, statusTopic string
+	escalationTopic         string
 	matcher, telemetry      string
-	sweep                   time.Duration
+	deadline                time.Duration
 	warehouse               bool
 }
 
 func main() {
 	// The URLs can hold passwords, which a command line would show to every user.
-	cfg := config{database: os.Getenv("ORDERS_DATABASE"), broker: os.Getenv("WAYBILL_BROKER"), sweep: 30 * time.Second}
+	cfg := config{database: os.Getenv("ORDERS_DATABASE"), broker: os.Getenv("WAYBILL_BROKER")}
 	flag.StringVar(&cfg.listen, "listen", "127.0.0.1:8080", "the HTTP `address`; the API has no login")
 	flag.StringVar(&cfg.data, "data", "data", "the `folder` for SQLite, the embedded broker and the compiled matcher")
 	flag.StringVar(&cfg.orderTopic, "orders", "orders", "the `topic` that the warehouse reads")
 	flag.StringVar(&cfg.statusTopic, "statuses", "order-status", "the `topic` that the warehouse answers on")
+	flag.StringVar(&cfg.escalationTopic, "escalations", "order-escalations", "the `topic` for orders without an answer in time")
+	flag.DurationVar(&cfg.deadline, "deadline", 72*time.Hour, "how long the warehouse has to answer")
 	flag.StringVar(&cfg.matcher, "matcher", "answer.wasm", "the Wasm `module` that picks the answer")
 	flag.StringVar(&cfg.telemetry, "telemetry", "", "append spans and metrics to this `file`")
 	flag.BoolVar(&cfg.warehouse, "warehouse", false, "play the warehouse too")
@@ -64,6 +69,9 @@ func main() {
 
 // run gathers what the service needs from its machine.
 func run(ctx context.Context, cfg config) error {
+	if cfg.deadline <= 0 {
+		return errors.New("-deadline must be positive, such as 72h")
+	}
 	listener, err := net.Listen("tcp", cfg.listen)
 	if err != nil {
 		return err
@@ -108,35 +116,35 @@ func serve(ctx context.Context, cfg config, listener net.Listener, answer matche
 	}
 	defer db.Close()
 	defer tel.WatchOutbox("orders", db.outbox)()
+	defer tel.WatchWaits("answers", db.waits)()
+	defer tel.WatchInbox("answers", db.waits.Inbox())()
 
 	b, err := broker.Open(ctx, cfg.broker)
 	if err != nil {
 		return err
 	}
 	defer shut(b.Close)
-	for _, name := range []string{cfg.orderTopic, cfg.statusTopic} {
+	for _, name := range []string{cfg.orderTopic, cfg.statusTopic, cfg.escalationTopic} {
 		if err := broker.CreateTopic(ctx, b, broker.Topic{Name: name, Partitions: 3}); err != nil {
 			return err
 		}
 	}
 
-	answers, err := openAnswers(ctx, b, cfg.statusTopic, answer, db, tel)
-	if err != nil {
-		return err
-	}
-	defer shut(answers.close)
-	defer tel.WatchHub("answers", answers.hub)()
-	orders, err := newOrders(b, cfg.orderTopic, db, answers, tel)
+	orders, err := newOrders(b, cfg, db, answer, tel)
 	if err != nil {
 		return err
 	}
 	defer shut(orders.sender.Close)
+	defer shut(orders.escalations.Close)
 	defer tel.WatchSender(orders.sender)()
+	if err := orders.upgrade(ctx); err != nil {
+		return fmt.Errorf("upgrade the orders' table: %w", err)
+	}
 
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return serveHTTP(ctx, listener, routes(orders)) })
 	parts.Go(func() error { return db.outbox.Relay(ctx, b, outbox.RelayConfig{Takeover: 3 * time.Second}) })
-	parts.Go(func() error { return answers.sweepEvery(ctx, cfg.sweep) })
+	parts.Go(func() error { return db.waits.Run(ctx, b) })
 	if cfg.warehouse {
 		parts.Go(func() error { return playWarehouse(ctx, b, cfg, tel) })
 	}

@@ -3,12 +3,15 @@ package main
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
-	"github.com/waybill-go/waybill/await"
+	"github.com/waybill-go/waybill/await/durable"
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/telemetry"
 )
@@ -34,19 +37,29 @@ type outcome struct {
 	Reason   string `json:"reason,omitempty"`
 }
 
-// awaiting is the State of an order until the warehouse has answered.
-const awaiting = "awaiting"
+// The States of an order that the warehouse hasn't answered, before and after its deadline.
+const (
+	awaiting  = "awaiting"
+	escalated = "escalated"
+)
 
-// orders takes new orders.
+// orders takes new orders, and follows each to its answer.
 type orders struct {
-	sender  *sender.Sender
-	db      *store
-	answers *answers
+	db                  *store
+	tel                 *telemetry.Telemetry
+	sender, escalations *sender.Sender
+	answer              *durable.Definition
+	deadline            time.Duration
 }
 
-func newOrders(b broker.Broker, topic string, db *store, answers *answers, tel *telemetry.Telemetry) (*orders, error) {
-	s, err := sender.New(b, sender.Config{Topic: topic, KeyXPath: "/Order/@OrderNo", Transactional: true, Tracer: tel})
-	return &orders{s, db, answers}, err
+func newOrders(b broker.Broker, cfg config, db *store, matcher matchers.Matcher, tel *telemetry.Telemetry) (o *orders, err error) {
+	o = &orders{db: db, tel: tel, deadline: cfg.deadline}
+	o.answer = db.waits.Define("answer", durable.Kind{Matcher: tel.Matcher("answer", matcher), OnReply: o.record, OnTimeout: o.escalate})
+	if o.sender, err = sender.New(b, sender.Config{Topic: cfg.orderTopic, KeyXPath: "/Order/@OrderNo", Transactional: true, Tracer: tel}); err != nil {
+		return nil, err
+	}
+	o.escalations, err = sender.New(b, sender.Config{Topic: cfg.escalationTopic, Transactional: true, Tracer: tel})
+	return o, err
 }
 
 // place stores and sends an order, once. For a repeat it returns the order as it stands.
@@ -59,24 +72,19 @@ func (o *orders) place(ctx context.Context, document []byte) (_ order, isNew boo
 		return order{}, false, fmt.Errorf("%w: it needs /Order/@OrderNo: a letter or digit, then up to 63 of those or . _ / -", errInvalid)
 	}
 	placed := order{string(key), outcome{State: awaiting}, document}
-
-	// The wait begins before the order can leave, so its cursor lies before any answer.
-	waiter, err := o.answers.expect(placed.No, await.Cursor{})
-	if err != nil {
-		return order{}, false, err
-	}
-	isNew, err = o.db.add(ctx, placed, waiter.Cursor(), func(tx sender.Parent) error {
-		return o.sender.SendIn(ctx, tx, sender.Message{Key: key, Value: document})
+	// The row, the message and the wait are committed together.
+	err = o.db.transact(ctx, func(tx *sql.Tx) (err error) {
+		if isNew, err = insert(ctx, tx, placed); err != nil || !isNew {
+			return err
+		}
+		if err := o.sender.SendIn(ctx, o.db.outbox.In(tx), sender.Message{Key: key, Value: document}); err != nil {
+			return err
+		}
+		return o.answer.Start(ctx, tx, durable.Wait{Key: placed.No, Args: placed.No, Deadline: time.Now().Add(o.deadline)})
 	})
-	if err == nil && isNew {
-		o.answers.follow(placed.No, waiter)
-		return placed, true, nil
+	if err != nil || isNew {
+		return placed, isNew, err
 	}
-	waiter.Cancel()
-	if err != nil {
-		return order{}, false, err
-	}
-
 	first, err := o.db.get(ctx, placed.No)
 	if err == nil && !bytes.Equal(first.document, document) {
 		err = errConflict

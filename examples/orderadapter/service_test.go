@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,8 +15,8 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/matchers"
-	"github.com/waybill-go/waybill/telemetry"
 	"github.com/waybill-go/waybill/test/backends"
+	"github.com/waybill-go/waybill/test/databases"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/testbed"
 )
@@ -30,18 +31,23 @@ var (
 func newConfig(t *testing.T, broker, database string) config {
 	return config{
 		broker: broker, database: database, data: t.TempDir(),
-		orderTopic: testbed.Name(), statusTopic: testbed.Name(), sweep: 50 * time.Millisecond,
+		orderTopic: testbed.Name(), statusTopic: testbed.Name(), escalationTopic: testbed.Name(), deadline: time.Hour,
 	}
 }
 
-// serving returns once the service is ready, and ends the test unless it shuts down cleanly.
+// serving is starting, but returns once the service is ready.
 func serving(t *testing.T, cfg config, answer matchers.Matcher) shop {
+	s := starting(t, cfg, answer)
+	expect.Eventually(t, "readiness", func() bool { return s.get("/ready").status == 200 })
+	return s
+}
+
+// starting starts the service, and ends the test unless it shuts down cleanly.
+func starting(t *testing.T, cfg config, answer matchers.Matcher) shop {
 	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	done := expect.Go(func() error { defer listener.Close(); return serve(t.Context(), cfg, listener, answer) })
 	t.Cleanup(func() { expect.OK(t, expect.Receive(t, done)) })
-	s := shop{t, "http://" + listener.Addr().String()}
-	expect.Eventually(t, "readiness", func() bool { return s.get("/ready").status == 200 })
-	return s
+	return shop{t, "http://" + listener.Addr().String()}
 }
 
 func TestBadRequestsAreExplainedAndSendNothing(t *testing.T) {
@@ -113,6 +119,27 @@ func TestAnOrderPostedToTwoReplicasAtOnceIsSentOnce(t *testing.T) {
 	})
 }
 
+func TestTwoReplicasEscalateOnceAndRecordALaterAnswer(t *testing.T) {
+	t.Parallel()
+	onEachDatabase(t, func(t *testing.T, database string) {
+		cfg := newConfig(t, backends.URL(t), database)
+		patient := serving(t, cfg, confirmAny)
+		cfg.deadline = time.Millisecond
+		hasty, b := serving(t, cfg, confirmAny), testbed.Open(t, cfg.broker)
+		patient.place("Y0")
+		hasty.place("Y1", "Y2", "Y3")
+		reported(t, b, cfg.escalationTopic, "Y1", "Y2", "Y3")
+		expect.Equal(t, patient.post(orderXML("Y1")), response{200, map[string]any{"orderNo": "Y1", "state": "escalated"}})
+
+		for partition, no := range []string{"Y0", "Y1", "Y2"} {
+			testbed.PutValues(t, b, cfg.statusTopic, int32(partition), statusXML(no, "Confirmed"))
+			expect.Equal(t, hasty.answered(no)["state"], "confirmed")
+		}
+		hasty.place("Y4")
+		reported(t, b, cfg.escalationTopic, "Y1", "Y2", "Y3", "Y4")
+	})
+}
+
 func TestAnAnswerThatWasMishandledComesAgain(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
@@ -131,18 +158,42 @@ func TestAnAnswerThatWasMishandledComesAgain(t *testing.T) {
 	expect.Equal(t, shop.answered("Y1")["state"], "confirmed")
 }
 
-func TestAnOpenOrdersCursorFollowsTheLog(t *testing.T) {
+// releasedTable is what the first release stored.
+const releasedTable = `
+CREATE TABLE IF NOT EXISTS adapter_orders (
+	order_no    TEXT PRIMARY KEY,
+	document    BYTEA NOT NULL,
+	state       TEXT NOT NULL DEFAULT 'awaiting',
+	ship_date   TEXT NOT NULL DEFAULT '',
+	reason      TEXT NOT NULL DEFAULT '',
+	wait_cursor TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS adapter_orders_open ON adapter_orders (order_no) WHERE state = 'awaiting';
+INSERT INTO adapter_orders (order_no, document, state, wait_cursor) VALUES
+	('Y1', '', 'awaiting', '{}'), ('Y2', '', 'awaiting', '{}'), ('Y3', '', 'rejected', '{}')`
+
+func TestOrdersThatTheFirstReleaseLeftAwaitingGetTheirAnswers(t *testing.T) {
 	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, database string) {
 		cfg := newConfig(t, backends.URL(t), database)
-		serving(t, cfg, confirmAny).place("Y1")
-		testbed.PutValues(t, testbed.Open(t, cfg.broker), cfg.statusTopic, 1, statusXML("Y2", "Received"), statusXML("Y2", "Confirmed"))
-		db := expect.Must(openStore(expect.Context(t), cfg))(t)
-		defer db.Close()
-		expect.Eventually(t, "a saved cursor", func() bool {
-			saved := expect.Must(db.open(expect.Context(t)))(t)["Y1"]
-			return strings.Contains(string(expect.Must(saved.MarshalText())(t)), "[0,2,0]")
-		})
+		old := databases.DB{Driver: "pgx", Source: database}
+		if database == "" {
+			old = databases.DB{Driver: "sqlite", Source: filepath.Join(cfg.data, "orders.db") + "?_pragma=journal_mode(wal)"}
+		}
+		old.RunScript(t, releasedTable)
+		b := testbed.Open(t, cfg.broker)
+		cfg.statusTopic = testbed.Topic(t, b, 1)
+		for _, no := range []string{"Y3", "Y1"} {
+			testbed.Put(t, b, broker.Message{Topic: cfg.statusTopic, Value: []byte(statusXML(no, "Confirmed")), Time: time.Now().Add(-time.Hour)})
+		}
+
+		cfg.deadline = time.Millisecond
+		shop, other := starting(t, cfg, confirmAny), starting(t, cfg, confirmAny) // both try to upgrade
+		expect.Equal(t, shop.answered("Y1")["state"], "confirmed")
+		expect.Equal(t, shop.past("Y2", awaiting)["state"], "escalated")
+		other.place("Y4")
+		reported(t, b, cfg.escalationTopic, "Y2", "Y4")
+		expect.Equal(t, shop.get("/orders/Y3").body["state"], "rejected")
 	})
 }
 
@@ -159,16 +210,4 @@ func TestDuringABrokerOutageItIsNotReadyButKeepsOrders(t *testing.T) {
 	})
 	expect.Eventually(t, "readiness", func() bool { return shop.get("/ready").status == 200 })
 	sent(t, testbed.Open(t, url), cfg.orderTopic, "Y1")
-}
-
-func TestAHubThatHasStoppedEndsTheService(t *testing.T) {
-	t.Parallel()
-	ctx, b, cfg := expect.Context(t), backends.Broker(t), newConfig(t, "", "")
-	db := expect.Must(openStore(ctx, cfg))(t)
-	defer db.Close()
-	tel := expect.Must(telemetry.New(telemetry.Config{}))(t)
-	answers := expect.Must(openAnswers(ctx, b, testbed.Topic(t, b, 1), confirmAny, db, tel))(t)
-	defer shut(answers.close)
-	expect.OK(t, b.Close(ctx))
-	expect.Is(t, answers.sweepEvery(ctx, cfg.sweep), broker.ErrClosed)
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
 
 	"github.com/waybill-go/waybill/await"
-	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/await/durable"
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
@@ -22,19 +19,18 @@ var errNotFound = errors.New("no such order")
 // Every statement here means the same to PostgreSQL and SQLite.
 const schema = `
 CREATE TABLE IF NOT EXISTS adapter_orders (
-	order_no    TEXT PRIMARY KEY,
-	document    BYTEA NOT NULL,
-	state       TEXT NOT NULL DEFAULT 'awaiting',
-	ship_date   TEXT NOT NULL DEFAULT '',
-	reason      TEXT NOT NULL DEFAULT '',
-	wait_cursor TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS adapter_orders_open ON adapter_orders (order_no) WHERE state = 'awaiting'`
+	order_no  TEXT PRIMARY KEY,
+	document  BYTEA NOT NULL,
+	state     TEXT NOT NULL DEFAULT 'awaiting',
+	ship_date TEXT NOT NULL DEFAULT '',
+	reason    TEXT NOT NULL DEFAULT ''
+)`
 
-// A store is the orders' table, and the outbox beside it.
+// A store is the orders' table, and the outbox and the waits beside it.
 type store struct {
 	*sql.DB
 	outbox *outbox.Outbox
+	waits  *durable.Waits
 }
 
 func openStore(ctx context.Context, cfg config) (*store, error) {
@@ -49,34 +45,31 @@ func openStore(ctx context.Context, cfg config) (*store, error) {
 	}
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	box, err := outbox.Setup(ctx, db, outbox.Config{Dialect: dialect})
+	s := &store{DB: db}
+	if s.outbox, err = outbox.Setup(ctx, db, outbox.Config{Dialect: dialect}); err == nil {
+		s.waits, err = durable.Setup(ctx, db, durable.Config{
+			Dialect: dialect, Group: "adapter-" + cfg.statusTopic,
+			Topics: map[string]await.Key{cfg.statusTopic: await.ByXPath("/OrderStatus/@OrderNo", nil)},
+			// An answer stands alone, and an order whose answer was deleted unread is escalated.
+			AcceptGap: true,
+		})
+	}
 	if err == nil {
 		_, err = db.ExecContext(ctx, schema)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &store{db, box}, nil
+	return s, nil
 }
 
-// add inserts the order and calls send in one transaction, unless the number is taken.
-func (s *store) add(ctx context.Context, o order, cursor await.Cursor, send func(sender.Parent) error) (added bool, err error) {
-	text, err := cursor.MarshalText()
-	if err != nil {
-		return false, err
+// insert adds the order, unless its number is taken.
+func insert(ctx context.Context, tx *sql.Tx, o order) (added bool, err error) {
+	err = tx.QueryRowContext(ctx, `INSERT INTO adapter_orders (order_no, document) VALUES ($1, $2)
+		ON CONFLICT DO NOTHING RETURNING true`, o.No, o.document).Scan(&added)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
 	}
-	err = s.transact(ctx, func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, `
-			INSERT INTO adapter_orders (order_no, document, wait_cursor) VALUES ($1, $2, $3)
-			ON CONFLICT DO NOTHING RETURNING true`, o.No, o.document, string(text)).Scan(&added)
-		switch {
-		case errors.Is(err, sql.ErrNoRows):
-			return nil
-		case err != nil:
-			return err
-		}
-		return send(s.outbox.In(tx))
-	})
 	return added, err
 }
 
@@ -90,51 +83,10 @@ func (s *store) get(ctx context.Context, no string) (order, error) {
 	return o, err
 }
 
-// settle keeps an order's first answer: after a restart, or on another replica, one can come again.
-func (s *store) settle(ctx context.Context, no string, answer outcome) error {
-	_, err := s.ExecContext(ctx, `
-		UPDATE adapter_orders SET state = $1, ship_date = $2, reason = $3
-		WHERE order_no = $4 AND state = 'awaiting'`, answer.State, answer.ShipDate, answer.Reason, no)
+func setOutcome(ctx context.Context, tx *sql.Tx, no string, o outcome) error {
+	_, err := tx.ExecContext(ctx, `UPDATE adapter_orders SET state = $1, ship_date = $2, reason = $3 WHERE order_no = $4`,
+		o.State, o.ShipDate, o.Reason, no)
 	return err
-}
-
-// open returns the cursor of each order that has no answer.
-func (s *store) open(ctx context.Context) (map[string]await.Cursor, error) {
-	rows, err := s.QueryContext(ctx, `SELECT order_no, wait_cursor FROM adapter_orders WHERE state = 'awaiting'`)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	cursors := map[string]await.Cursor{}
-	for rows.Next() {
-		var no, text string
-		if err := rows.Scan(&no, &text); err != nil {
-			return nil, err
-		}
-		var cursor await.Cursor
-		if err := cursor.UnmarshalText([]byte(text)); err != nil {
-			return nil, fmt.Errorf("order %s: %w", no, err)
-		}
-		cursors[no] = cursor
-	}
-	return cursors, rows.Err()
-}
-
-func (s *store) saveCursors(ctx context.Context, cursors map[string]await.Cursor) error {
-	return s.transact(ctx, func(tx *sql.Tx) error {
-		// In order, so that two replicas can't deadlock.
-		for _, no := range slices.Sorted(maps.Keys(cursors)) {
-			text, err := cursors[no].MarshalText()
-			if err != nil {
-				return err
-			}
-			const update = `UPDATE adapter_orders SET wait_cursor = $1 WHERE order_no = $2 AND wait_cursor <> $1`
-			if _, err := tx.ExecContext(ctx, update, string(text), no); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 func (s *store) transact(ctx context.Context, work func(*sql.Tx) error) error {
