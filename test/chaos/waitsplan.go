@@ -19,7 +19,7 @@ import (
 const (
 	// messagesPerWait turns -messages into a number of waits.
 	messagesPerWait = 10
-	// shortOutage outlasts the deadline of every wait that is open when it begins.
+	// shortOutage outlasts the deadline of most waits that are open when it begins.
 	shortOutage = 3 * client.WaitLife / 2
 	// longOutage outlasts the minute for which a replica looks back after a restart.
 	longOutage = 70 * time.Second
@@ -62,11 +62,12 @@ func waitsPlan(b *backend, s size) plan {
 func (p plan) hasWaits() bool { return p.inbox != nil && p.inbox.waits }
 
 // warmUpWaits has an outage while all else is well, so that replies are surely written in it.
+// By then the first waits with a long life are nearly due.
 func (t *trial) warmUpWaits(ctx context.Context) error {
 	if err := t.warmUpInbox(ctx); err != nil {
 		return err
 	}
-	if err := t.awaitDone(ctx, int(t.rate(client.Starter)*client.WaitLife.Seconds())); err != nil {
+	if err := t.awaitDone(ctx, int(t.rate(client.Starter)*(client.LongLife-client.WaitLife).Seconds())); err != nil {
 		return err
 	}
 	t.log.Printf("all replicas go down for %s", t.inbox.firstOutage)

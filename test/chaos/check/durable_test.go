@@ -163,6 +163,7 @@ func TestDurableCases(t *testing.T) {
 		return recorded(h.Event{Kind: h.Committing, At: at, Messages: []h.Entry{{ID: firstWait}}})
 	}
 	down, up := recorded(h.Event{Kind: h.AllDown, At: 100}), recorded(h.Event{Kind: h.Restarting, At: 3000})
+	startedLongAgo := noted(h.Note{Wait: firstWait, Change: h.Started, At: -2000, Deadline: 1000})
 	answered, tooLate := facts{started, committing(100), xInTime, xWon}, facts{started, stored(x, 1500, 1510), expired}
 	twice, silent := facts{started, xInTime, yInTime, xWon}, facts{started, expired}
 
@@ -193,7 +194,7 @@ func TestDurableCases(t *testing.T) {
 		check.Held:              {{recorded(event(h.Held, x))}, answered},
 		check.ParkedDeadlines:   {{recorded(h.Event{Kind: h.ParkedDeadline, Wait: firstWait})}, silent},
 		check.Outages:           {{down, up}, silent},
-		check.InTimeInOutage:    {{started, down, xInTime, up, xWon}, {started, stored(x, 50, 60), down, up, xWon}},
+		check.InTimeInOutage:    {{startedLongAgo, down, xInTime, up, xWon}, {started, down, xInTime, up, xWon}},
 		check.TooLateInOutage:   {{started, down, stored(x, 1500, 1510), up, expired}, {started, down, up, stored(x, 3500, 3510), expired}},
 	}
 	for _, count := range check.WaitCases {

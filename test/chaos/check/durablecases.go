@@ -32,7 +32,7 @@ const (
 	LateAfterCancel   Count = "late after a cancellation"
 	ParkedDeadlines   Count = "parked deadlines"
 	Outages           Count = "outages"
-	InTimeInOutage    Count = "outage over an answer and its deadline"
+	InTimeInOutage    Count = "outage over an old wait's answer and deadline"
 	TooLateInOutage   Count = "outage over a deadline and its late answer"
 )
 
@@ -43,8 +43,11 @@ var WaitCases = []Count{
 	ChainedBehind, LateAfterReply, LateAfterTimeout, LateAfterCancel, Parked, Held, ParkedDeadlines, Outages, InTimeInOutage, TooLateInOutage,
 }
 
-// nearDeadline is how many milliseconds are just before or after one.
-const nearDeadline = 100
+// Times in milliseconds.
+const (
+	nearDeadline = 100  // just before or after one
+	oldWait      = 2000 // the age at which the replicas have usually looked back for a wait
+)
 
 // countCases goes by what has happened, since faults change what the workload meant to do.
 func (c *durableChecker) countCases(w *durableWait) {
@@ -80,7 +83,9 @@ func (c *durableChecker) countCases(w *durableWait) {
 		cases[SecondTopic] = winner.second
 		cases[Extended] = winner.timestamp > w.start.Deadline
 		cases[ChainedBehind] = before.Change != "" && winner.acknowledged < w.start.At && c.followsStart(w, winner)
-		cases[InTimeInOutage] = slices.ContainsFunc(c.outages, func(o outage) bool { return o.covers(winner.timestamp) && o.covers(deadline) })
+		cases[InTimeInOutage] = slices.ContainsFunc(c.outages, func(o outage) bool {
+			return w.start.At+oldWait <= o.from && o.covers(winner.timestamp) && o.covers(deadline)
+		})
 	}
 	for count, happened := range cases {
 		if happened {

@@ -65,7 +65,7 @@ func (s *starter) playRound(ctx context.Context, round int64) error {
 		var notes []history.Note
 		var early sync.WaitGroup
 		for _, e := range entries {
-			deadline := inMilliseconds(WaitLife)
+			deadline := inMilliseconds(life(round))
 			n, err := s.start(ctx, tx, e.ID, deadline)
 			if err != nil {
 				return err
@@ -86,6 +86,15 @@ func (s *starter) playRound(ctx context.Context, round int64) error {
 	})
 	s.Record(history.Event{Kind: outcome, Messages: entries, Atomic: true})
 	return err
+}
+
+// life is sometimes long. While replicas have yet to look back for a wait, that alone holds its
+// deadline, so young waits would hide a timer that runs ahead of the partitions.
+func life(round int64) time.Duration {
+	if round%3 == 2 {
+		return LongLife
+	}
+	return WaitLife
 }
 
 // commitDelay sometimes lets the replicas read the early replies first, and sometimes outlasts the deadline.
