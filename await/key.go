@@ -37,10 +37,13 @@ func KeyFunc(k Key) (broker.KeyFunc, error) {
 }
 
 // ByKey is the message's own key. It is the default.
-func ByKey() Key {
-	return keyCompiler(func() (extractor, error) {
-		return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.Key, nil }, nil
-	})
+func ByKey() Key { return ownKey{} }
+
+// ownKey can be compared, which is how durable waits tell that a key's messages share a partition.
+type ownKey struct{}
+
+func (ownKey) compile() (extractor, error) {
+	return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.Key, nil }, nil
 }
 
 // ByHeader is the value of the last header with that name.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/sqlstore"
-	"github.com/waybill-go/waybill/internal/wait"
 )
 
 // The limits of the timer's page.
@@ -33,7 +32,14 @@ func (t *timer) readPage(tx sqlstore.Tx) (page []broker.Message, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	// Waits that an open transaction has locked gather at the front, and could fill every page.
+	if t.metLock.Swap(false) && t.wasFull {
+		t.skip += pageKeys
+	} else if !t.wasFull {
+		t.skip = 0
+	}
 	lanes, err := t.dueLanes(tx, behind)
+	t.wasFull = len(lanes) >= pageKeys
 	if err != nil || len(lanes) == 0 {
 		return nil, err
 	}
@@ -49,7 +55,7 @@ func (t *timer) readPage(tx sqlstore.Tx) (page []broker.Message, _ error) {
 		due   []answer
 		bytes int64
 	)
-	more := len(lanes) >= pageKeys
+	more := t.wasFull
 	for _, lane := range lanes {
 		first, next := nextOf(states.add(lane).open, answers[lane], behind)
 		if first != nil {
@@ -65,7 +71,7 @@ func (t *timer) readPage(tx sqlstore.Tx) (page []broker.Message, _ error) {
 	}
 	released, err := t.release(tx, due, behind.checked)
 	if page = append(page, released...); more && len(page) > 0 {
-		wait.Signal(t.woken)
+		t.goOn()
 	}
 	return page, err
 }
@@ -75,11 +81,11 @@ func (t *timer) readWatermarks(tx sqlstore.Tx) (progress, error) {
 	at, bounds := t.mark, t.bounds
 	t.mu.Unlock()
 	all, err := t.rows.readProgress(tx)
-	if err != nil || t.cfg.AcceptGap {
+	if err = cmp.Or(err, t.checkTopics(all)); err != nil || t.cfg.AcceptGap {
 		return watermarks(at, bounds, all), err
 	}
 	for _, p := range all {
-		if _, exists := bounds[broker.Partition{Topic: p.topic}]; !exists && t.keys[p.topic] != nil {
+		if _, exists := bounds[broker.Partition{Topic: p.topic}]; !exists && p.passed > 0 && t.keys[p.topic] != nil {
 			return progress{}, fmt.Errorf("topic %q is gone, perhaps with replies; create it again, or set AcceptGap", p.topic)
 		}
 	}
@@ -100,13 +106,13 @@ func (t *timer) dueLanes(tx sqlstore.Tx, behind progress) (lanes []int64, _ erro
 	for _, from := range [][2]string{{t.tables.answers, "reply_time"}, {t.tables.open, "deadline"}} {
 		query := fmt.Sprintf(`SELECT lane FROM %[1]s AS d WHERE %[2]s < ? AND (SELECT 1 FROM %[3]s AS p WHERE p.lane = d.lane) IS NULL
 			AND (SELECT 1 FROM %[4]s AS w WHERE w.lane = d.lane AND (w.round = 0 OR w.round > ? OR w.kind NOT IN (''%[5]s)) LIMIT 1) IS NULL
-			ORDER BY %[2]s LIMIT %[6]d`, from[0], from[1], t.host.Parked, t.tables.open, kinds, pageKeys)
+			ORDER BY %[2]s LIMIT %[6]d OFFSET ?`, from[0], from[1], t.host.Parked, t.tables.open, kinds, pageKeys)
 		var lane int64
 		err := tx.ForEachRow([]any{&lane}, func() {
 			if !seen[lane] {
 				lanes, seen[lane] = append(lanes, lane), true
 			}
-		}, t.store.Statement(query), args...)
+		}, t.store.Statement(query), append(args, t.skip)...)
 		if err != nil {
 			return nil, err
 		}

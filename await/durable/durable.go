@@ -16,16 +16,21 @@
 //
 // # Files
 //
+//	group.go     which group and which topics the tables are for
 //	kind.go      defining a kind of wait
 //	wait.go      Start, Cancel and SetDeadline
 //	list.go      an operator's calls, and counts
 //	run.go       Run, and the goroutines that it starts
+//	health.go    their failures
 //	reader.go    one partition's messages, on their way to the inbox
 //	event.go     what is known of such a message, and how that travels with it
 //	match.go     which waits a message is for
 //	settle.go    the inbox's handler, which decides what each message and deadline does
-//	end.go       carrying that out
+//	end.go       carrying that out in the tables
+//	call.go      calling the kinds' functions
+//	parking.go   what the tables note of a parked message
 //	progress.go  rounds, and the watermark of time
+//	purge.go     forgetting old ends and marks
 //	lookback.go  finding the replies that were read before their wait was committed
 //	offer.go     storing those as answers
 //	recent.go    the index of recent messages, which saves reading them again
@@ -44,6 +49,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,6 +80,9 @@ type Config struct {
 	// Topics has the topics with replies, and the part of their messages that is compared
 	// with Wait.Key. For nil that is the message's own key.
 	Topics map[string]await.Key
+	// RetiredTopics have been taken out of Topics on purpose. A replica that lacks any other topic which
+	// the group has had ends no wait, since that topic may have its reply.
+	RetiredTopics []string
 
 	// Dialect defaults to PostgreSQL.
 	Dialect Dialect
@@ -84,7 +93,8 @@ type Config struct {
 	Schema string
 
 	// Inbox has the settings for transactions and parked messages. It takes its Dialect,
-	// Schema and Logger from here, and can have no Matcher. MaxBatch defaults to 500.
+	// Schema and Logger from here, and can have no Matcher. MaxBatch defaults to 500. It has no
+	// outage rule, since a partition that waits would hold back every deadline.
 	Inbox inbox.Config
 	// Reset, AcceptGap and MaxBufferedBytes are as in consumer.Config, but the last defaults to
 	// 4 MiB. Half as much again is kept of the messages that were read last.
@@ -140,10 +150,10 @@ func open(ctx context.Context, db *sql.DB, cfg Config, create bool) (*Waits, err
 	if w.inbox, err = openInbox(ctx, db, w.cfg.Inbox); err != nil {
 		return nil, w.wrapError("open", err)
 	}
-	if err := w.claimTables(ctx); err != nil {
+	w.rows = newRows(w.store, w.tables)
+	if err := w.join(ctx); err != nil {
 		return nil, w.wrapError("open", err)
 	}
-	w.rows = newRows(w.store, w.tables)
 	w.kinds.Store(&map[string]*Definition{})
 	return w, nil
 }
@@ -156,7 +166,8 @@ func describe(cfg Config) (*Waits, error) {
 	cfg.KeepEnded = cmp.Or(cfg.KeepEnded, 7*24*time.Hour)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.Inbox.Dialect, cfg.Inbox.Schema, cfg.Inbox.Logger = cfg.Dialect, cfg.Schema, cfg.Logger
-	cfg.Topics = maps.Clone(cfg.Topics)
+	cfg.Inbox.NoOutageRule = true
+	cfg.Topics, cfg.RetiredTopics = maps.Clone(cfg.Topics), slices.Clone(cfg.RetiredTopics)
 	switch {
 	case cfg.MaxBufferedBytes < 0 || cfg.KeepEnded < 0:
 		return nil, errors.New("waits: a limit or duration is negative")
@@ -175,37 +186,13 @@ func describe(cfg Config) (*Waits, error) {
 			return nil, fmt.Errorf("waits: %q can't be a topic's name", topic)
 		}
 		if key == nil {
-			key = await.ByKey()
+			key, cfg.Topics[topic] = await.ByKey(), await.ByKey()
 		}
 		if w.keys[topic], err = await.KeyFunc(key); err != nil {
 			return nil, fmt.Errorf("waits: the key of topic %q: %w", topic, err)
 		}
 	}
 	return w, nil
-}
-
-// claimTables refuses a second group, whose watermarks would time out the waits of the first.
-func (w *Waits) claimTables(ctx context.Context) error {
-	if w.cfg.Group == "" {
-		return nil
-	}
-	var owner string
-	read := func(tx sqlstore.Tx) error {
-		return tx.QueryRow(w.store.Statement(`SELECT consumer_group FROM ` + w.tables.state)).Scan(&owner)
-	}
-	err := w.store.Read(ctx, read)
-	if err == nil && owner == "" {
-		err = w.store.Write(ctx, func(tx sqlstore.Tx) error {
-			if err := tx.Exec(w.store.Statement(`UPDATE `+w.tables.state+` SET consumer_group = ? WHERE consumer_group = ''`), w.cfg.Group); err != nil {
-				return err
-			}
-			return read(tx)
-		})
-	}
-	if err == nil && owner != w.cfg.Group {
-		err = fmt.Errorf("the tables belong to group %q; give group %q a Table of its own", owner, w.cfg.Group)
-	}
-	return err
 }
 
 // Group returns Config.Group.

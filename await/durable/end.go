@@ -1,15 +1,10 @@
 package durable
 
 import (
-	"context"
-	"database/sql"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 )
@@ -43,6 +38,7 @@ func (p *pass) lock() error {
 			return errors.New("another transaction is changing the wait")
 		}
 		s.ends, s.store = nil, s.deadline == nil
+		p.timer.metLock.Store(true)
 	}
 	return nil
 }
@@ -67,13 +63,14 @@ func (p *pass) write() error {
 		for _, e := range s.ends {
 			row := endedWait{storedWait: *e.wait, outcome: e.outcome, ended: now}
 			if s.deadline == nil {
-				row.source, row.replyID, row.replyOffset, row.replyTime = s.source(), idOf(&s.Message), s.Offset, s.time
+				row.source, row.replyID, row.replyOffset, row.replyTime = s.source(), idOf(&s.Message), s.Offset, e.at
+				row.slot = slotOf(row.source, row.args)
 			}
 			ended = row.appendTo(ended)
 		}
 		if s.store {
 			answers = s.appendAnswer(answers)
-		} else if s.stored {
+		} else if s.isStored() {
 			done = append(done, idOf(&s.Message))
 		}
 	}
@@ -101,91 +98,4 @@ func (p *pass) count() {
 			wait.Signal(p.wakeTracker)
 		}
 	}
-}
-
-// call runs the kinds' functions.
-func (p *pass) call(ctx context.Context, tx *sql.Tx) error {
-	if _, _, err := p.tx.HandOver(ctx); err != nil {
-		return err
-	}
-	batches := map[string][]Reply{}
-	times := logTimes{earliest: never, byKey: make(map[string]int64, len(p.steps))}
-	for _, s := range p.steps {
-		for _, e := range s.ends {
-			if e.outcome == Replied && e.definition.kind.OnReplies != nil {
-				reply := e.reply(s)
-				if batches[e.wait.kind] == nil {
-					batches[e.wait.kind] = make([]Reply, 0, len(p.steps))
-				}
-				batches[e.wait.kind] = append(batches[e.wait.kind], reply)
-				times.earliest, times.byKey[reply.Wait.Key] = min(times.earliest, s.time), s.time
-			} else if err := e.call(ctx, tx, s); err != nil {
-				return err
-			}
-		}
-		for _, e := range s.late {
-			if onLate := e.definition.kind.OnLate; onLate != nil {
-				if err := onLate(beginAt(ctx, s.time), tx, e.reply(s), e.outcome); err != nil {
-					return fmt.Errorf("OnLate of %q: %w", e.wait.kind, err)
-				}
-			}
-		}
-	}
-	for _, kind := range slices.Sorted(maps.Keys(batches)) {
-		if err := p.defined()[kind].kind.OnReplies(context.WithValue(ctx, logTimesKey{}, times), tx, batches[kind]); err != nil {
-			return fmt.Errorf("OnReplies of %q: %w", kind, err)
-		}
-	}
-	return nil
-}
-
-func (e *ending) call(ctx context.Context, tx *sql.Tx, s *step) error {
-	switch e.outcome {
-	case Replied:
-		if err := e.definition.kind.OnReply(beginAt(ctx, s.time), tx, e.reply(s)); err != nil {
-			return fmt.Errorf("OnReply of %q: %w", e.wait.kind, err)
-		}
-	case TimedOut:
-		if err := e.definition.kind.OnTimeout(beginAt(ctx, s.time), tx, e.wait.row(s.key)); err != nil {
-			return fmt.Errorf("OnTimeout of %q: %w", e.wait.kind, err)
-		}
-	}
-	return nil
-}
-
-func (e *ending) reply(s *step) Reply { return Reply{s.Message, e.payload, e.wait.row(s.key)} }
-
-// beginAt returns the context in which a wait begins at a time in the log.
-func beginAt(ctx context.Context, at int64) context.Context {
-	return context.WithValue(ctx, logTimesKey{}, logTimes{earliest: at})
-}
-
-// parking is called as the inbox parks m. The timer leaves a key alone while it has a parked message. If it
-// then finds that message's flag still set, an operator has discarded it.
-func (r *runner) parking(tx sqlstore.Tx, m broker.Message) (broker.Message, error) {
-	e, lane := unseal(m), r.lane(m.Key)
-	if m.Topic == deadlineTopic {
-		d, err := parseDeadline(m.Value)
-		if err != nil {
-			return m, err
-		}
-		flag := r.store.Statement(`UPDATE ` + r.tables.open + ` SET parked = TRUE WHERE lane = ? AND kind = ? AND token + 0 = ? AND revision = ?`)
-		return m, tx.Exec(flag, lane, d.Kind, d.Token, d.Revision)
-	}
-	id := idOf(&e.Message)
-	if e.origin == released {
-		if err := tx.Exec(r.store.Statement(`UPDATE `+r.tables.answers+` SET parked = TRUE WHERE id = ?`), id); err != nil {
-			return m, err
-		}
-	}
-	// A look-back for the open waits must not bring back what an operator replaces or discards.
-	states, err := r.rows.lookUpOpen(tx, []int64{lane})
-	if err != nil {
-		return m, err
-	}
-	var seen []any
-	for _, w := range states.add(lane).open {
-		seen = (&endedWait{storedWait: w.storedWait, outcome: setAside, ended: time.Now().UnixMilli(), source: id}).appendTo(seen)
-	}
-	return e.seal(), r.rows.addEnded.Insert(tx, seen)
 }

@@ -43,35 +43,45 @@ type dating struct {
 	time int64
 	// latest is the latest that is plausible, and decides whether the message came after a wait began.
 	latest int64
+	// vague says that the timestamp was of no use, so that it may have been at any time between the two.
+	vague bool
 }
 
 // maxSkew is how far behind a sender's clock is taken to be, when nothing shows that it is further.
 // It is well above markInterval, so that a running replica notices a greater skew.
 const maxSkew = int64(time.Minute / time.Millisecond)
 
+// chainSkew is maxSkew between two messages of a chain. It is low, since a key often has a stale message from the last minute.
+const chainSkew = 1000
+
 // date dates a message by its timestamp, given that it was written between two times.
 func date(m *broker.Message, after, before int64) dating {
 	stamp := m.Time.UnixMilli()
 	if stamp < after || stamp > before+maxSkew && after > 0 { // it can't be right, and so says nothing
-		return dating{min(after, before), before}
+		return dating{min(after, before), before, stamp < after-chainSkew || stamp > before}
 	}
-	return dating{min(stamp, before), min(stamp, before-maxSkew) + maxSkew}
+	return dating{min(stamp, before), min(stamp, before-maxSkew) + maxSkew, false}
 }
 
 func (e *event) source() int64 { return sourceOf(broker.Partition{Topic: e.Topic, ID: e.Partition}) }
 
 // The inbox gets an event as a sealed message. That has the wait's key as its own, and the rest in a last
-// header: a version, the origin, whether the message has a key, the numbers, and the message's key.
+// header: a version, the origin, flags, the numbers, and the message's key.
 const (
 	sealHeader  = "waybill-wait"
 	sealVersion = 1
 	sealSize    = 3 + 6*8
+
+	flagKey, flagVague = 1, 2
 )
 
 func (e *event) seal() broker.Message {
-	data := append(make([]byte, 0, sealSize+len(e.Key)), sealVersion, byte(e.origin), 1)
-	if e.Key == nil {
-		data[2] = 0
+	data := append(make([]byte, 0, sealSize+len(e.Key)), sealVersion, byte(e.origin), 0)
+	if e.Key != nil {
+		data[2] |= flagKey
+	}
+	if e.vague {
+		data[2] |= flagVague
 	}
 	for _, n := range [...]int64{int64(e.Partition), e.Offset, e.time, e.latest, e.checked, e.only} {
 		data = binary.BigEndian.AppendUint64(data, uint64(n))
@@ -90,7 +100,7 @@ func unseal(m broker.Message) event {
 	}
 	if i < 0 || len(m.Headers[i].Value) < sealSize || m.Headers[i].Value[0] != sealVersion {
 		now := time.Now().UnixMilli()
-		e.dating = dating{min(m.Time.UnixMilli(), now), now}
+		e.dating = dating{min(m.Time.UnixMilli(), now), now, true}
 		if bytes.HasPrefix(m.Key, []byte(unreadableKey)) {
 			e.origin = unreadable
 		}
@@ -100,7 +110,8 @@ func unseal(m broker.Message) event {
 	number := func(index int) int64 { return int64(binary.BigEndian.Uint64(data[3+8*index:])) }
 	e.Partition, e.Offset, e.time, e.latest, e.checked, e.only = int32(number(0)), number(1), number(2), number(3), number(4), number(5)
 	e.origin, e.Key, e.Headers = origin(data[1]), nil, slices.Concat(m.Headers[:i], m.Headers[i+1:])
-	if data[2] != 0 {
+	e.vague = data[2]&flagVague != 0
+	if data[2]&flagKey != 0 {
 		e.Key = data[sealSize:]
 	}
 	return e

@@ -15,11 +15,11 @@ import (
 func TestTheSealAndTheHashesAreThoseOfVersionOne(t *testing.T) {
 	e := event{
 		Message: broker.Message{Topic: "status", Partition: 2, Offset: 3, Key: []byte("own"), Time: time.UnixMilli(4)},
-		key:     []byte("Y1"), dating: dating{5, 6}, origin: released, checked: 7, only: -1,
+		key:     []byte("Y1"), dating: dating{5, 6, true}, origin: released, checked: 7, only: -1,
 	}
 	sealed := e.seal()
 	header, _ := sealed.Header("waybill-wait")
-	expect.Equal(t, hex.EncodeToString(header), "010201"+"0000000000000002"+"0000000000000003"+"0000000000000005"+"0000000000000006"+
+	expect.Equal(t, hex.EncodeToString(header), "010203"+"0000000000000002"+"0000000000000003"+"0000000000000005"+"0000000000000006"+
 		"0000000000000007"+"ffffffffffffffff"+"6f776e")
 	expect.Equal(t, []int64{hash("id", e.key), e.source(), idOf(&e.Message)}, []int64{2817711628770377903, 1385957556950255958, -9130236053396249210})
 

@@ -21,8 +21,8 @@ const maxLookBack = 100_000
 // lookBack checks the next rounds, in the partitions that have passed a mark from after them. Whatever
 // was read before those waits were committed is then finished, and all that follows meets them in settle.
 func (r *runner) lookBack(ctx context.Context) error {
-	if _, ended := wait.For(ctx, r.wakeLookBack); ended != nil {
-		return nil //nolint:nilerr // the caller stops
+	if _, err := wait.For(ctx, r.wakeLookBack); err != nil {
+		return err
 	}
 	var (
 		behind   []*reader
@@ -44,17 +44,23 @@ func (r *runner) lookBack(ctx context.Context) error {
 	if err == nil && len(behind) == 0 {
 		return nil
 	}
-	defer wait.Signal(r.wakeLookBack) // there may be more
 	if err != nil {
+		wait.Signal(r.wakeLookBack)
 		return err
 	}
 	var checked []int64
 	for _, reader := range behind {
 		failure := reader.lookBack(ctx, wanted)
-		if err = errors.Join(err, failure); failure == nil {
+		if failure == nil {
 			checked = append(checked, reader.source)
+		} else if !errors.Is(failure, broker.ErrRevoked) { // its next owner looks back
+			err = errors.Join(err, failure)
 		}
 	}
+	if len(checked) == 0 && err == nil { // the readers are on their way out
+		err = wait.Sleep(ctx, tick)
+	}
+	defer wait.Signal(r.wakeLookBack) // there may be more
 	defer wait.Signal(r.wakeTracker)
 	return errors.Join(err, r.update(ctx, func(tx sqlstore.Tx) error {
 		setChecked := r.store.Statement(`UPDATE ` + r.tables.progress + ` SET checked = ? WHERE source = ? AND checked >= ? AND checked < ?`)
@@ -144,12 +150,19 @@ func (r *reader) scan(ctx context.Context, wanted sinceByLane, since int64, cove
 		all   []entry
 		after int64
 	)
+	r.mu.Lock()
+	stored := r.stored
+	r.mu.Unlock()
 	err = r.Reread(ctx, from, covered.start, func(messages []broker.Message) error {
 		for i := range messages {
 			for ; len(marks) > 0 && marks[0].end() <= messages[i].Offset; marks = marks[1:] {
 				after = marks[0].taken
 			}
-			if e := r.newEvent(&messages[i], date(&messages[i], after, covered.floor)); len(e.key) > 0 {
+			before := covered.floor
+			if messages[i].Offset < stored.end && messages[i].Time.UnixMilli() <= stored.answered { // else the log may have been truncated
+				before = min(before, stored.answered)
+			}
+			if e := r.newEvent(&messages[i], date(&messages[i], after, before)); len(e.key) > 0 {
 				en := newEntry(&e, 0)
 				en.event = nil
 				if _, isWanted := wanted[e.lane]; isWanted {

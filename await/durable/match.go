@@ -12,26 +12,34 @@ import (
 
 // covers reports whether e has w's key, and lies in the part of the log that w waits on.
 func (s *keyState) covers(w *openWait, e *event) bool {
-	return e.latest >= w.since && bytes.Equal(w.key, e.key) && !slices.ContainsFunc(s.ended, func(earlier *endedWait) bool {
-		// Times are too coarse to put a wait after the reply that ended the one before it, so offsets do.
-		follows := earlier.kind == w.kind || earlier.ended <= w.started && earlier.replyTime <= w.since+w.skew
-		return follows && earlier.reached(e)
-	})
-}
-
-// reached reports whether e ended w, or came before the reply that did in its partition.
-func (w *endedWait) reached(e *event) bool {
-	if w.outcome != Replied {
+	if e.latest < w.since || !bytes.Equal(w.key, e.key) {
 		return false
 	}
-	// A lower offset with a later time is from a log that has been truncated or recreated.
-	return w.replyID == idOf(&e.Message) || e.Offset < w.replyOffset && e.time <= w.ended && w.source == e.source()
+	covered := !w.chained || e.vague || e.time+chainSkew >= w.since
+	// Times are too coarse to put a wait after the reply that ended the one before it, so offsets do.
+	for _, earlier := range s.ended {
+		if earlier.outcome != Replied || earlier.source != e.source() {
+			continue
+		}
+		precedes := earlier.ended <= w.started && earlier.replyTime <= w.begins()
+		sameKind := earlier.kind == w.kind
+		switch {
+		case earlier.replyID == idOf(&e.Message) && (precedes || sameKind):
+			return false
+		case e.Offset > earlier.replyOffset:
+			covered = covered || earlier.replyTime == w.begins()
+		case e.time > earlier.ended: // a lower offset with a later time is from a log that has been truncated or recreated
+		case precedes || sameKind && bytes.Equal(earlier.args, w.args):
+			return false
+		}
+	}
+	return covered
 }
 
-// sawParked reports whether w was open when e was parked. The inbox then decides what becomes of e.
+// sawParked reports whether e was parked while w was open, or before w began. The inbox then decides what becomes of e.
 func (s *keyState) sawParked(w *openWait, e *event) bool {
 	return slices.ContainsFunc(s.ended, func(row *endedWait) bool {
-		return row.outcome == setAside && row.token == w.token && row.source == idOf(&e.Message)
+		return row.outcome == setAside && row.slot == idOf(&e.Message) && (row.token == w.token || e.time <= w.begins())
 	})
 }
 

@@ -14,8 +14,10 @@ import (
 const (
 	// tick is how often a replica asks the database what is new or due.
 	tick = 100 * time.Millisecond
-	// markInterval is how often it takes a mark when nothing is.
-	markInterval = 10 * time.Second
+	// markInterval is how often it takes a mark when nothing is, and busyMarkInterval while messages come.
+	markInterval, busyMarkInterval = 10 * time.Second, time.Second
+	// standbyDelay is how long something is overdue before the replicas that don't lead try it too.
+	standbyDelay = 5 * time.Second
 	// roundSize is the most waits in a round, and the most ended ones in a purge.
 	roundSize = 5000
 )
@@ -50,7 +52,7 @@ func newTracker(r *runner) *tracker {
 		status:    s.Statement(`SELECT ` + s.Clock() + `, last_round, ` + has(t.open, "round", `round = 0`) + `, ` + dueBetween + `, ` + dueBetween + ` FROM ` + t.state),
 		findNew:   s.Statement(`SELECT lane, kind FROM ` + t.open + ` WHERE round = 0 LIMIT ?` + s.SkipLocked()),
 		setRound:  s.WhereIn(`UPDATE `+t.open+` SET round = (SELECT last_round FROM `+t.state+`)`, "lane", ` AND kind = ?`),
-		setPassed: s.Statement(`UPDATE ` + t.progress + ` SET passed = ? WHERE source = ? AND passed < ?`),
+		setPassed: s.Statement(`UPDATE ` + t.progress + ` SET passed = ?, end_offset = ?, answered = ? WHERE source = ? AND passed < ?`),
 		addMarks:  s.Inserter(sqlstore.Insert{Table: t.marks, Key: []string{"source", "end_offset"}, Others: []string{"taken"}, Replace: true}),
 	}
 }
@@ -64,9 +66,12 @@ func (r *runner) noteClock(now int64) { r.clockBehind.Store(max(now-time.Now().U
 func (t *tracker) step(ctx context.Context) error {
 	t.rest(ctx)
 	began, readers := time.Now(), t.currentReaders()
-	stale := began.Sub(time.UnixMilli(t.last.taken)).Abs() >= markInterval || slices.ContainsFunc(readers, func(r *reader) bool { return !r.hasMark() })
+	age := began.Sub(time.UnixMilli(t.last.taken)).Abs()
+	stale := age >= markInterval || slices.ContainsFunc(readers, func(r *reader) bool { return r.needsMark(age) })
+	// The leader may lack a kind or a topic. The others try for a second at a time, since two timers hinder each other.
+	standsIn := began.Unix()%int64(standbyDelay.Seconds()) == 0
 	t.idle = tick
-	if len(readers) == 0 && len(t.bounds) > 0 && !stale {
+	if len(readers) == 0 && len(t.bounds) > 0 && !stale && !standsIn {
 		return nil
 	}
 	var (
@@ -74,8 +79,12 @@ func (t *tracker) step(ctx context.Context) error {
 		clock, round              int64
 		hasNew, newlyDue, someDue bool
 	)
+	dueBy := now
+	if !t.leads(readers) {
+		dueBy -= standbyDelay.Milliseconds()
+	}
 	err := t.read(ctx, func(tx sqlstore.Tx) error {
-		err := tx.QueryRow(t.status, t.last.taken, now, t.last.taken, now, -never, now, -never, now).Scan(&clock, &round, &hasNew, &newlyDue, &someDue)
+		err := tx.QueryRow(t.status, t.last.taken, now, t.last.taken, now, -never, dueBy, -never, dueBy).Scan(&clock, &round, &hasNew, &newlyDue, &someDue)
 		if err == nil {
 			t.noteClock(clock)
 		}
@@ -96,11 +105,15 @@ func (t *tracker) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := t.publish(ctx, readers); err != nil || !t.leads(readers) {
+	if err := t.publish(ctx, readers); err != nil {
 		return err
 	}
-	if someDue {
-		t.timer.wake(t.last, t.bounds)
+	leads := t.leads(readers)
+	if someDue && (leads || standsIn) {
+		t.timer.wake(t.last, t.bounds, leads)
+	}
+	if !leads {
+		return nil
 	}
 	return t.purge(ctx)
 }
@@ -202,7 +215,7 @@ func (t *tracker) publish(ctx context.Context, readers []*reader) error {
 			if offsets[r.Partition()] < m.end() && m.bounds.First < m.end() {
 				continue // the database has lost commits, and the inbox has yet to notice
 			}
-			if err := tx.Exec(t.setPassed, m.taken, r.source, m.taken); err != nil {
+			if err := tx.Exec(t.setPassed, m.taken, m.end(), m.answered, r.source, m.taken); err != nil {
 				return err
 			}
 			kept := published[r].kept
@@ -217,40 +230,6 @@ func (t *tracker) publish(ctx context.Context, readers []*reader) error {
 		t.published = published
 	}
 	return err
-}
-
-// purge deletes some old marks and ended waits, if that is due. Their age counts from the
-// slowest partition's watermark, since a backlog may have late replies to them.
-func (t *tracker) purge(ctx context.Context) error {
-	if time.Now().Before(t.nextPurge) {
-		return nil
-	}
-	t.nextPurge = time.Now().Add(min(time.Minute, t.cfg.KeepEnded))
-	return t.update(ctx, func(tx sqlstore.Tx) error {
-		all, err := t.rows.readProgress(tx)
-		if err != nil {
-			return err
-		}
-		before := watermarks(t.last, t.bounds, all).passed - t.cfg.KeepEnded.Milliseconds()
-		lanes, err := sqlstore.QueryColumn[int64](tx, t.store.Statement(`SELECT lane FROM `+t.tables.ended+` WHERE ended < ? ORDER BY ended LIMIT ?`), before, roundSize)
-		if err != nil {
-			return err
-		}
-		// The sum keeps the planner from the index of ages.
-		if err := tx.Exec(t.store.WhereIn(`DELETE FROM `+t.tables.ended, "lane", ` AND ended + 0 < ?`), sqlstore.JSONList(lanes), before); err != nil {
-			return err
-		}
-		if len(lanes) == roundSize {
-			t.nextPurge = time.Time{}
-			return nil
-		}
-		for source := range all {
-			if err := tx.Exec(t.store.Statement(`DELETE FROM `+t.tables.marks+` WHERE source = ? AND taken < ?`), source, before); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 // watermarks returns the lowest of all partitions that there were at a mark, and no more than the mark's own.

@@ -22,13 +22,18 @@ type reader struct {
 	keyOf  broker.KeyFunc
 	recent *recent
 
-	unfinished []entry // for the inbox's goroutine only
+	// For the inbox's goroutine only.
+	unfinished  []entry
+	keyless     int // messages since the last warning
+	nextWarning time.Time
 
 	mu    sync.Mutex
 	marks []mark // those that it hasn't passed, oldest first
 	// passed is the last mark that it has. After a Seek that has only the time, from the table.
-	passed mark
-	marked bool // it has had a mark since the last Seek
+	passed   mark
+	marked   bool     // it has had a mark since the last Seek
+	unmarked bool     // it has read messages since its last mark
+	stored   progress // at the last Seek
 }
 
 // A mark is where a partition ended at a time. A reader that has finished up to there has
@@ -77,6 +82,7 @@ func (r *reader) Seek(ctx context.Context, to broker.Position) error {
 	}
 	r.mu.Lock()
 	r.unfinished, r.marks, r.passed, r.marked = nil, nil, mark{taken: stored.passed}, false
+	r.stored = stored
 	r.mu.Unlock()
 	r.recent.reset(r.Position().Offset, r.runner.now())
 	r.runner.add(r)
@@ -86,12 +92,10 @@ func (r *reader) Seek(ctx context.Context, to broker.Position) error {
 
 // loadProgress creates the partition's row if it is missing, and compares the clocks.
 func (r *reader) loadProgress(tx sqlstore.Tx) (progress, error) {
-	store := r.runner.store
-	insert := sqlstore.Insert{Table: r.runner.tables.progress, Key: []string{"source"}, Others: []string{"topic", "passed", "checked"}}
-	if err := tx.Exec(store.InsertSelect(insert, `VALUES (?, ?, 0, 0)`), r.source, r.Partition().Topic); err != nil {
+	if err := tx.Exec(r.runner.rows.addProgress, r.source, r.Partition().Topic); err != nil {
 		return progress{}, err
 	}
-	now, err := store.Now(tx)
+	now, err := r.runner.store.Now(tx)
 	if err != nil {
 		return progress{}, err
 	}
@@ -107,6 +111,7 @@ func (r *reader) Read(ctx context.Context, wait time.Duration) ([]broker.Message
 	}
 	r.mu.Lock()
 	after, marks := r.passed.taken, slices.Clone(r.marks)
+	r.unmarked = true
 	r.mu.Unlock()
 	now, sealed, size := r.runner.now(), messages[:0], 0
 	for i := range messages {
@@ -126,10 +131,20 @@ func (r *reader) Read(ctx context.Context, wait time.Duration) ([]broker.Message
 		if len(e.key) > 0 {
 			r.unfinished, size = append(r.unfinished, newEntry(&e, size)), 0
 			sealed = append(sealed, e.seal())
+		} else {
+			r.noteKeyless(m)
 		}
 	}
 	clear(messages[len(sealed):])
 	return sealed, err
+}
+
+// noteKeyless warns at most once a minute, since a malformed reply looks like any message without a key.
+func (r *reader) noteKeyless(m *broker.Message) {
+	if r.keyless++; time.Now().After(r.nextWarning) {
+		r.runner.cfg.Logger.Warn("ignoring messages that lack the key or are malformed", "table", r.runner.cfg.Table, "last", m.Place(), "count", r.keyless)
+		r.keyless, r.nextWarning = 0, time.Now().Add(time.Minute)
+	}
 }
 
 // newEvent gives a message whose key can't be read a key of its own, under which it is parked.
@@ -165,13 +180,14 @@ func (r *reader) Finish(next int64) {
 func (r *reader) addMark(m mark) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.marks, r.marked = append(r.marks[:min(len(r.marks), maxMarks-1)], m), true
+	r.marks, r.marked, r.unmarked = append(r.marks[:min(len(r.marks), maxMarks-1)], m), true, false
 }
 
-func (r *reader) hasMark() bool {
+// needsMark is given the age of the last one.
+func (r *reader) needsMark(age time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.marked
+	return !r.marked || r.unmarked && age >= busyMarkInterval
 }
 
 // lastPassed returns the latest mark that the reader has finished up to.

@@ -13,6 +13,7 @@ import (
 // rows has the statements on waits and answers that several parts use.
 type rows struct {
 	start, setDeadline, noteCancelled, deleteOne sqlstore.Statement
+	addProgress                                  sqlstore.Statement
 	lockOpen, deleteOpen, deleteAnswers          sqlstore.Statement
 	findOpen, findEnded, findProgress            sqlstore.Statement
 	// A message from the log replaces its stored copy, as an operator may have changed it. One
@@ -21,31 +22,33 @@ type rows struct {
 }
 
 func newRows(s *sqlstore.Store, t tables) rows {
-	open := sqlstore.Insert{Table: t.open, Key: []string{"lane", "kind"}, Others: strings.Fields("token started since deadline wait_key args inserted revision round parked")}
+	open := sqlstore.Insert{Table: t.open, Key: []string{"lane", "kind"}, Others: strings.Fields("token started since deadline wait_key args chained inserted revision round parked")}
 	ended := sqlstore.Insert{
-		Table: t.ended, Key: []string{"lane", "kind", "source"}, Replace: true,
-		Others: strings.Fields("token started since deadline args outcome ended reply_id reply_offset reply_time"),
+		Table: t.ended, Key: []string{"lane", "kind", "slot"}, Replace: true,
+		Others: strings.Fields("token started since deadline args outcome ended source reply_id reply_offset reply_time"),
 	}
 	answers := sqlstore.Insert{Table: t.answers, Key: []string{"id"}, Others: strings.Fields("lane reply_time source reply_offset parked topic message")}
 	offerAnswers := s.Inserter(answers)
 	answers.Replace = true
+	progress := sqlstore.Insert{Table: t.progress, Key: []string{"source"}, Others: strings.Fields("topic passed checked end_offset answered")}
 	const one = ` WHERE lane = ? AND kind = ?`
 	// With EXISTS, the planner could read the whole table.
 	hasAnswers := `(SELECT 1 FROM ` + t.answers + ` AS a WHERE a.lane = w.lane LIMIT 1) IS NOT NULL`
 	return rows{
-		start:       s.InsertSelect(open, `VALUES (?, ?, ?, ?, ?, ?, ?, ?, `+s.Clock()+`, 0, 0, FALSE)`),
+		start:       s.InsertSelect(open, `VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, `+s.Clock()+`, 0, 0, FALSE)`),
 		setDeadline: s.Statement(`UPDATE ` + t.open + ` SET deadline = ?, revision = revision + 1, parked = FALSE` + one),
-		noteCancelled: s.InsertSelect(ended, `SELECT lane, kind, 0, token, started, since, deadline, args, `+strconv.Itoa(int(Cancelled))+`, ?, 0, 0, 0 FROM `+
+		noteCancelled: s.InsertSelect(ended, `SELECT lane, kind, 0, token, started, since, deadline, args, `+strconv.Itoa(int(Cancelled))+`, ?, 0, 0, 0, 0 FROM `+
 			t.open+one+s.ForUpdate()),
 		deleteOne:     s.Statement(`DELETE FROM ` + t.open + one),
 		lockOpen:      s.WhereIn(`SELECT token, revision FROM `+t.open, "lane", ` AND kind = ?`+s.SkipLocked()),
 		deleteOpen:    s.WhereIn(`DELETE FROM `+t.open, "lane", ` AND kind = ?`),
 		deleteAnswers: s.WhereIn(`DELETE FROM `+t.answers, "id", ""),
-		findOpen: s.WhereIn(`SELECT lane, kind, token, started, inserted, since, deadline, revision, round, parked, wait_key, args, `+
+		findOpen: s.WhereIn(`SELECT lane, kind, token, started, inserted, since, deadline, revision, round, chained, parked, wait_key, args, `+
 			hasAnswers+` FROM `+t.open+` AS w`, "lane", ""),
-		findEnded: s.WhereIn(`SELECT lane, kind, source, token, started, since, deadline, args, outcome, ended, reply_id, reply_offset, reply_time, `+
+		findEnded: s.WhereIn(`SELECT lane, kind, slot, token, started, since, deadline, args, outcome, ended, source, reply_id, reply_offset, reply_time, `+
 			hasAnswers+` FROM `+t.ended+` AS w`, "lane", ""),
-		findProgress: s.Statement(`SELECT source, topic, passed, checked FROM ` + t.progress),
+		findProgress: s.Statement(`SELECT source, topic, passed, checked, end_offset, answered FROM ` + t.progress),
+		addProgress:  s.InsertSelect(progress, `VALUES (?, ?, 0, 0, 0, 0)`),
 		addEnded:     s.Inserter(ended), storeAnswers: s.Inserter(answers), offerAnswers: offerAnswers,
 	}
 }
@@ -78,9 +81,14 @@ type openWait struct {
 	revision, round int64
 	// skew is how far since has been moved back; see skewOf.
 	skew int64
+	// chained says that a function has started it, so that it begins at a time in the log.
+	chained bool
 	// parked says that its deadline is among the inbox's parked messages, unless an operator has discarded that.
 	parked bool
 }
+
+// begins is since as Start has stored it.
+func (w *openWait) begins() int64 { return w.since + w.skew }
 
 // checkedBy reports whether a partition that has checked this round has looked back for w.
 func (w *openWait) checkedBy(round int64) bool { return w.round != 0 && w.round <= round }
@@ -92,19 +100,19 @@ func skewOf(started, inserted int64) int64 { return max(started-inserted, 0) }
 // An endedWait is a row of the table of ended waits.
 type endedWait struct {
 	storedWait
-	outcome Outcome
-	ended   int64
-	// These describe the reply, if there was one.
+	outcome     Outcome
+	slot, ended int64
+	// These describe the reply, if there was one. Its time is where a chain goes on.
 	source, replyID, replyOffset, replyTime int64
 }
 
 // endedWidth is how many values appendTo appends.
-const endedWidth = 13
+const endedWidth = 14
 
 // appendTo appends the values for rows.addEnded.
 func (w *endedWait) appendTo(values []any) []any {
-	return append(values, w.lane, w.kind, w.source, w.token, w.started, w.since, w.deadline, append([]byte{}, w.args...),
-		int64(w.outcome), w.ended, w.replyID, w.replyOffset, w.replyTime)
+	return append(values, w.lane, w.kind, w.slot, w.token, w.started, w.since, w.deadline, append([]byte{}, w.args...),
+		int64(w.outcome), w.ended, w.source, w.replyID, w.replyOffset, w.replyTime)
 }
 
 // A keyState is what the tables have for one key.
@@ -131,7 +139,7 @@ func (r rows) lookUpOpen(tx sqlstore.Tx, lanes []int64) (keyStates, error) {
 		hasAnswers bool
 	)
 	found := make(keyStates, len(lanes))
-	dest := []any{&w.lane, &w.kind, &w.token, &w.started, &inserted, &w.since, &w.deadline, &w.revision, &w.round, &w.parked, &w.key, &w.args, &hasAnswers}
+	dest := []any{&w.lane, &w.kind, &w.token, &w.started, &inserted, &w.since, &w.deadline, &w.revision, &w.round, &w.chained, &w.parked, &w.key, &w.args, &hasAnswers}
 	return found, tx.ForEachRow(dest, func() {
 		w.skew = skewOf(w.started, inserted)
 		w.since -= w.skew
@@ -152,7 +160,7 @@ func (r rows) lookUp(tx sqlstore.Tx, lanes []int64) (keyStates, error) {
 		w          endedWait
 		hasAnswers bool
 	)
-	dest := []any{&w.lane, &w.kind, &w.source, &w.token, &w.started, &w.since, &w.deadline, &w.args, &w.outcome, &w.ended, &w.replyID, &w.replyOffset, &w.replyTime, &hasAnswers}
+	dest := []any{&w.lane, &w.kind, &w.slot, &w.token, &w.started, &w.since, &w.deadline, &w.args, &w.outcome, &w.ended, &w.source, &w.replyID, &w.replyOffset, &w.replyTime, &hasAnswers}
 	return found, tx.ForEachRow(dest, func() {
 		state := found.add(w.lane)
 		state.ended, state.hasAnswers = append(state.ended, new(w)), state.hasAnswers || hasAnswers
@@ -164,6 +172,8 @@ func (r rows) lookUp(tx sqlstore.Tx, lanes []int64) (keyStates, error) {
 type progress struct {
 	topic           string
 	passed, checked int64
+	// All before the offset end had been written by the time answered.
+	end, answered int64
 }
 
 // readProgress returns the watermarks by source.
@@ -173,5 +183,5 @@ func (r rows) readProgress(tx sqlstore.Tx) (map[int64]progress, error) {
 		p      progress
 	)
 	all := map[int64]progress{}
-	return all, tx.ForEachRow([]any{&source, &p.topic, &p.passed, &p.checked}, func() { all[source] = p }, r.findProgress)
+	return all, tx.ForEachRow([]any{&source, &p.topic, &p.passed, &p.checked, &p.end, &p.answered}, func() { all[source] = p }, r.findProgress)
 }

@@ -77,17 +77,6 @@ func (w *Waits) openConsumer(ctx context.Context, b broker.Broker) (*consumer.Co
 	}
 }
 
-// Health says how reading is going, as a consumer's does. Before Run it has no assignment.
-func (w *Waits) Health() broker.Health {
-	r := w.runner.Load()
-	if r == nil {
-		return broker.Health{}
-	}
-	h := r.consumer.Health()
-	r.timer.describe(&h)
-	return h
-}
-
 // A runner is what the goroutines of one Run share.
 type runner struct {
 	*Waits
@@ -100,6 +89,8 @@ type runner struct {
 	// clockBehind is how many milliseconds this replica's clock is behind the database's; see skewOf.
 	clockBehind atomic.Int64
 	recent      recentTotals
+	troubles    sync.Map // by what has failed, its last trouble
+	unknown     sync.Map // the kinds that reportUnknown has named
 
 	mu      sync.Mutex
 	readers map[broker.Partition]*reader
@@ -133,7 +124,9 @@ func (r *runner) streams(ctx context.Context, host inboxext.Host) error {
 // repeat calls step until ctx ends. After an error it pauses, unless trying again can't help.
 func (r *runner) repeat(ctx context.Context, why string, step func(context.Context) error) error {
 	for failures := 0; ctx.Err() == nil; {
-		switch err := step(ctx); {
+		err := step(ctx)
+		r.noteResult(why, err)
+		switch {
 		case err == nil:
 			failures = 0
 		case errors.Is(err, ErrVersion), errors.As(err, new(brokerError)):

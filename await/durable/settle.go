@@ -1,12 +1,12 @@
 package durable
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
 	"slices"
 
+	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/sqlstore"
@@ -20,17 +20,20 @@ type step struct {
 	ends  []ending
 	late  []ending
 	store bool // it goes into the table of answers
-	// stored says that it may be in that table, also because a look-back has found it while the inbox held it.
-	stored bool
 }
+
+// isStored reports whether it has come from that table.
+func (s *step) isStored() bool { return s.origin == released || s.origin == discarded }
 
 // An ending is a wait that a step ends, or that it comes too late for.
 type ending struct {
 	definition *Definition
 	wait       *storedWait
 	revision   int64
-	outcome    Outcome
-	payload    []byte
+	// at is the time in the log at which a wait begins that its function starts.
+	at      int64
+	outcome Outcome
+	payload []byte
 }
 
 // settle is the inbox's handler. Functions can start and cancel waits, so a key's steps after
@@ -68,10 +71,11 @@ func (r *runner) newStep(m broker.Message) (s *step, err error) {
 	switch keyOf := r.keys[m.Topic]; {
 	case m.Topic == deadlineTopic:
 		s.deadline, err = parseDeadline(m.Value)
-	case s.origin != unreadable:
 	case keyOf == nil:
-		err = fmt.Errorf("topic %q isn't in Config.Topics", m.Topic)
-	default:
+		err = r.checkTopic(m.Topic)
+	case s.origin == unreadable:
+		// Its key went on without it, so it also counts for a wait that has begun since.
+		s.latest, s.vague = r.now(), true
 		if s.key, err = keyOf(&s.Message); err != nil {
 			err = fmt.Errorf("can't read the key: %w", err)
 		}
@@ -83,10 +87,11 @@ func (r *runner) newStep(m broker.Message) (s *step, err error) {
 // A pass is one look-up, and what follows from it.
 type pass struct {
 	*runner
-	tx       sqlstore.Shared
-	first    bool
-	progress map[int64]progress
-	steps    []*step // those with something to do
+	tx         sqlstore.Shared
+	first      bool
+	progress   map[int64]progress
+	lacksTopic bool
+	steps      []*step // those with something to do
 }
 
 // plan decides the steps, and returns those that are left for the next pass.
@@ -98,6 +103,7 @@ func (p *pass) plan(ctx context.Context, steps []*step) (left []*step, err error
 	if p.progress, err = p.rows.readProgress(p.tx.Tx); err != nil {
 		return nil, err
 	}
+	p.lacksTopic = p.checkTopics(p.progress) != nil
 	var lanes []int64
 	for _, s := range steps {
 		lanes = append(lanes, s.lane)
@@ -121,8 +127,7 @@ func (p *pass) plan(ctx context.Context, steps []*step) (left []*step, err error
 		if len(s.ends) > 0 || slices.ContainsFunc(s.late, func(e ending) bool { return e.definition.kind.OnLate != nil }) {
 			changed[s.lane] = true
 		}
-		s.stored = s.origin == released || s.origin == discarded || len(s.late) > 0 && state.hasAnswers
-		if len(s.ends)+len(s.late) > 0 || s.store || s.stored {
+		if len(s.ends)+len(s.late) > 0 || s.store || s.isStored() {
 			p.steps = append(p.steps, s)
 		}
 	}
@@ -139,21 +144,26 @@ func (p *pass) decide(ctx context.Context, s *step, state *keyState) error {
 		case !state.covers(w, &s.event):
 		case d == nil:
 			s.store = true
+			p.reportUnknown(w.kind)
 		default:
 			payload, matched, err := d.match(ctx, &w.storedWait, &s.event)
 			if err != nil {
 				return err
 			}
 			if matched {
-				s.ends = append(s.ends, ending{d, &w.storedWait, w.revision, Replied, payload})
+				s.ends = append(s.ends, ending{d, &w.storedWait, w.revision, max(s.time, w.begins()), Replied, payload})
 			}
 		}
 	}
-	switch {
-	case s.store || len(s.ends) > 0 && !p.isNext(s, state):
-		s.ends, s.store, state.hasAnswers = nil, true, true
-	case len(s.ends) == 0:
-		return p.decideLate(ctx, s, state)
+	if !s.store && len(s.ends) == 0 {
+		if err := p.decideLate(ctx, s, state); err != nil {
+			return err
+		}
+		// A reply that comes before it may yet start the wait that it is for.
+		s.store = len(s.late) > 0 && s.origin != released && (len(state.open) > 0 || state.hasAnswers)
+	}
+	if s.store || len(s.ends) > 0 && !p.isNext(s, state) {
+		s.ends, s.late, s.store, state.hasAnswers = nil, nil, true, true
 	}
 	return nil
 }
@@ -163,7 +173,7 @@ func (p *pass) isNext(s *step, state *keyState) bool {
 	checked := s.checked
 	if s.origin != released {
 		checked = p.progress[s.source()].checked
-		if s.origin == unreadable || state.hasAnswers || !s.hasOnePartition() {
+		if s.origin == unreadable || state.hasAnswers || !p.hasOnePartition(s) {
 			return false
 		}
 	}
@@ -174,8 +184,9 @@ func (p *pass) isNext(s *step, state *keyState) bool {
 }
 
 // hasOnePartition reports whether all replies to the waits that s ends come in its partition.
-func (s *step) hasOnePartition() bool {
-	return bytes.Equal(s.Key, s.key) && !slices.ContainsFunc(s.ends, func(e ending) bool { return len(e.definition.kind.Topics) > 1 })
+func (p *pass) hasOnePartition(s *step) bool {
+	return p.cfg.Topics[s.Topic] == await.ByKey() && !p.lacksTopic &&
+		!slices.ContainsFunc(s.ends, func(e ending) bool { return len(e.definition.kind.Topics) > 1 })
 }
 
 func (p *pass) decideLate(ctx context.Context, s *step, state *keyState) error {
@@ -194,7 +205,7 @@ func (p *pass) decideLate(ctx context.Context, s *step, state *keyState) error {
 			return err
 		}
 		if matched {
-			s.late = append(s.late, ending{definition: d, wait: &w.storedWait, outcome: w.outcome, payload: payload})
+			s.late = append(s.late, ending{definition: d, wait: &w.storedWait, at: s.time, outcome: w.outcome, payload: payload})
 		}
 	}
 	return nil
@@ -214,8 +225,8 @@ func (p *pass) decideDeadline(s *step, state *keyState) error {
 		case d.kind.OnTimeout == nil:
 			return fmt.Errorf("kind %q has no OnTimeout", w.kind)
 		}
-		s.time, s.deadline.retried = w.deadline, w.parked && !s.deadline.Discarded
-		s.ends = []ending{{definition: d, wait: &w.storedWait, revision: w.revision, outcome: outcome}}
+		s.deadline.retried = w.parked && !s.deadline.Discarded
+		s.ends = []ending{{definition: d, wait: &w.storedWait, revision: w.revision, at: max(w.deadline, w.begins()), outcome: outcome}}
 	}
 	return nil
 }

@@ -53,18 +53,18 @@ func (t tables) layout() sqlstore.Layout {
 				Key:     []string{"lane", "kind"},
 				Columns: []sqlstore.Column{
 					number("lane"), number("token"), number("started"), number("inserted"), number("since"), number("deadline"),
-					number("revision"), number("round"), parked, kind, required("wait_key", sqlstore.Bytes), args,
+					number("revision"), number("round"), required("chained", sqlstore.Boolean), parked, kind, required("wait_key", sqlstore.Bytes), args,
 				},
 			},
 			sqlstore.CreateIndex{Name: t.names.Index("_deadline"), Table: t.open, Columns: "deadline, token"},
 			sqlstore.CreateIndex{Name: t.names.Index("_round"), Table: t.open, Columns: "round"},
 			sqlstore.CreateTable{
-				Comment: "For each kind and key, the last wait that each partition has ended. Source 0 is for time-outs and cancellations.",
+				Comment: "For each kind and key, the last end in each slot. Replies have one for each partition and arguments, and all other ends share slot 0.",
 				Name:    t.ended,
-				Key:     []string{"lane", "kind", "source"},
+				Key:     []string{"lane", "kind", "slot"},
 				Columns: []sqlstore.Column{
-					number("lane"), number("source"), number("token"), number("started"), number("since"), number("deadline"), number("ended"),
-					number("reply_id"), number("reply_offset"), number("reply_time"), required("outcome", sqlstore.Integer), kind, args,
+					number("lane"), number("slot"), number("token"), number("started"), number("since"), number("deadline"), number("ended"),
+					number("source"), number("reply_id"), number("reply_offset"), number("reply_time"), required("outcome", sqlstore.Integer), kind, args,
 				},
 			},
 			sqlstore.CreateIndex{Name: t.names.Index("_ended_age"), Table: t.ended, Columns: "ended"},
@@ -80,10 +80,11 @@ func (t tables) layout() sqlstore.Layout {
 			sqlstore.CreateIndex{Name: t.names.Index("_answers_lane"), Table: t.answers, Columns: "lane"},
 			sqlstore.CreateIndex{Name: t.names.Index("_answers_time"), Table: t.answers, Columns: "reply_time"},
 			sqlstore.CreateTable{
-				Comment: "For each partition (source), the time that it has been read past, and the last round that it has looked back for.",
+				Comment: "For each partition (source), the time that it has been read past, the last round that it has looked back for, and where it ended at the latest mark.",
 				Name:    t.progress,
 				Columns: []sqlstore.Column{
 					{Name: "source", Type: sqlstore.BigInt, Constraints: "PRIMARY KEY"}, required("topic", sqlstore.Text), number("passed"), number("checked"),
+					number("end_offset"), number("answered"),
 				},
 			},
 			sqlstore.CreateTable{
@@ -109,6 +110,9 @@ func sourceOf(p broker.Partition) int64 { return hash(p.Topic, nil, int64(p.ID))
 func idOf(m *broker.Message) int64 {
 	return hash(m.Topic, nil, int64(m.Partition), m.Offset, m.Time.UnixMilli())
 }
+
+// slotOf stands for the waits with the same arguments whose reply was in one partition.
+func slotOf(source int64, args []byte) int64 { return hash("", args, source) }
 
 func hash(name string, data []byte, numbers ...int64) int64 {
 	text := append(append(append(make([]byte, 0, 128), name...), 0), data...)

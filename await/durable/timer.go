@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -44,22 +45,37 @@ type timer struct {
 	running context.Context // ends when Run begins to drain
 	woken   chan struct{}
 
-	next, finished int64 // offsets, for the inbox's goroutine only
+	// For the inbox's goroutine only.
+	next, finished int64 // offsets
+	wasFull        bool  // the last page
+	skip           int   // rows at the front of the next page's queries
+	// metLock says that a step has found its wait in the hands of another transaction.
+	metLock atomic.Bool
 
 	mu     sync.Mutex
 	mark   mark
 	bounds map[broker.Partition]broker.Bounds // at the mark
+	leads  bool
 	health broker.Health
 }
 
 func newTimer(r *runner) *timer { return &timer{runner: r, woken: make(chan struct{}, 1)} }
 
 // wake has the timer look for what is due, given the partitions that there were at a mark.
-func (t *timer) wake(at mark, bounds map[broker.Partition]broker.Bounds) {
+func (t *timer) wake(at mark, bounds map[broker.Partition]broker.Bounds, leads bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.mark, t.bounds = at, bounds
+	t.mark, t.bounds, t.leads = at, bounds, leads
 	wait.Signal(t.woken)
+}
+
+// goOn has the leader read another page at once.
+func (t *timer) goOn() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.leads {
+		wait.Signal(t.woken)
+	}
 }
 
 func (t *timer) Partition() broker.Partition { return broker.Partition{Topic: deadlineTopic} }
@@ -87,15 +103,20 @@ func (t *timer) Read(ctx context.Context, limit time.Duration) ([]broker.Message
 		case <-t.running.Done():
 			return nil, nil
 		}
+		if t.skip > 0 && !t.wasFull { // the locked waits would be tried again without a break
+			_ = wait.Sleep(t.running, 4*tick)
+		}
 		var page []broker.Message
 		began := time.Now()
 		err := t.read(ctx, func(tx sqlstore.Tx) (err error) {
 			page, err = t.readPage(tx)
 			return err
 		})
+		const why = "can't read the deadlines"
+		t.noteResult(why, err)
 		switch {
 		case err != nil:
-			_ = t.pauseAfter(t.running, "can't read the deadlines", err, failures)
+			_ = t.pauseAfter(t.running, why, err, failures)
 			failures++
 		case len(page) == 0: // with many parked keys, finding nothing takes long
 			_ = wait.Sleep(t.running, min(2*time.Since(began), 4*tick))

@@ -103,9 +103,10 @@ func (d *Definition) start(ctx context.Context, tx Tx, wait Wait) error {
 			return err
 		}
 	}
-	since := min(started, logTimeOf(ctx, wait.Key)) - wait.LookBack.Milliseconds()
+	inLog := d.waits.enter(ctx, wait.Key)
+	since := min(started, inLog) - wait.LookBack.Milliseconds()
 	key := []byte(wait.Key)
-	return changeOne(ctx, tx, ErrOpen, d.waits.rows.start, d.waits.lane(key), d.name, rand.Int64(), started, since, deadline, key, append([]byte{}, args...))
+	return changeOne(ctx, tx, ErrOpen, d.waits.rows.start, d.waits.lane(key), d.name, rand.Int64(), started, since, deadline, key, append([]byte{}, args...), inLog != never)
 }
 
 // storedDeadline also checks the definition.
@@ -125,6 +126,7 @@ func (d *Definition) storedDeadline(deadline time.Time) (int64, error) {
 
 // SetDeadline gives an open wait a new deadline in tx, earlier or later. Zero is none.
 func (d *Definition) SetDeadline(ctx context.Context, tx Tx, key string, deadline time.Time) error {
+	d.waits.enter(ctx, key)
 	stored, err := d.storedDeadline(deadline)
 	if err == nil {
 		err = changeOne(ctx, tx, ErrNotOpen, d.waits.rows.setDeadline, stored, d.waits.lane([]byte(key)), d.name)
@@ -134,7 +136,10 @@ func (d *Definition) SetDeadline(ctx context.Context, tx Tx, key string, deadlin
 
 // Cancel ends a wait in tx, and calls no function. If it returns nil and tx commits, no
 // reply and no deadline has ended the wait, or ever will.
+//
+// Call it, and SetDeadline, before tx changes rows that the kind's functions change too, or the two can deadlock.
 func (d *Definition) Cancel(ctx context.Context, tx Tx, key string) error {
+	d.waits.enter(ctx, key)
 	err := d.waits.cancel(d.name, key, func(statement sqlstore.Statement, args ...any) error {
 		return changeOne(ctx, tx, ErrNotOpen, statement, args...)
 	})
@@ -176,25 +181,4 @@ func (d *Definition) wrapError(action, key string, err error) error {
 		return nil
 	}
 	return d.waits.wrapError(fmt.Sprintf("%s %q for %.100q", action, d.name, key), err)
-}
-
-// logTimes is in the context of a kind's function. It has the time in the log at which the wait ended, or
-// with several, that of each key and the earliest.
-type logTimes struct {
-	earliest int64
-	byKey    map[string]int64
-}
-
-type logTimesKey struct{}
-
-// logTimeOf returns when a wait begins that is started with ctx, or never outside a kind's functions.
-func logTimeOf(ctx context.Context, key string) int64 {
-	times, inFunction := ctx.Value(logTimesKey{}).(logTimes)
-	if !inFunction {
-		return never
-	}
-	if at, own := times.byKey[key]; own {
-		return at
-	}
-	return times.earliest
 }

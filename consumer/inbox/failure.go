@@ -72,7 +72,7 @@ func (p *partition) failed(ctx context.Context, b *batch, f *failure) error {
 	offset := p.waiting[from].Offset
 	switch {
 	case to-from == 1 && p.suspect.convict(offset, f, firstAttempts):
-		if !consumer.IsPermanent(f) && !p.from.polled() && offset >= p.lookAhead.parkBefore && !p.outage.mayPark() {
+		if !consumer.IsPermanent(f) && offset >= p.lookAhead.parkBefore && !p.outage.mayPark() {
 			return p.waitOutOutage(ctx, from, f)
 		}
 		p.verdicts[offset] = p.cfg.verdictOn(f, min(p.suspect.attempts, firstAttempts))

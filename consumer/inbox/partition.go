@@ -160,7 +160,7 @@ func (p *partition) apply(ctx context.Context, j job, c *calls) error {
 
 func (p *partition) applyNext(ctx context.Context) error {
 	size := min(p.sizer.next(), len(p.waiting))
-	if size > 0 && !p.from.polled() && p.outage.holdsTooMany() {
+	if size > 0 && p.outage.holdsTooMany() {
 		if size = min(size, p.mayHold(ctx)); size == 0 {
 			return nil
 		}

@@ -31,7 +31,7 @@ type Extension struct {
 	Lane  func(key []byte) int64
 	Scope int64
 	// Polled is the topic of a stream that reads from tables. It returns a message again until that has
-	// been dealt with, so the inbox holds none of its messages, and knows no outage of it.
+	// been dealt with, so the inbox holds none of its messages.
 	Polled string
 	// Parking is called in the transaction that parks m, and returns what to store.
 	Parking func(tx sqlstore.Tx, m broker.Message) (broker.Message, error)

@@ -191,3 +191,22 @@ func TestCancelSeesAnEndThatCameAfterItsTransactionBegan(t *testing.T) {
 		f.sees("a: yes", "a: again, after replied")
 	})
 }
+
+func TestATransactionThatHoldsMoreThanAPageOfOverdueWaitsHoldsUpNoOther(t *testing.T) {
+	onEachServer(t, func(f *fixture) {
+		keys := numbered("k%d", 1100)
+		f.start(keys...)
+		r := f.run()
+		f.catchUp()
+		r.stop()
+		f.exec(`UPDATE waybill_waits SET deadline = started`)
+		tx := f.begin()
+		for _, key := range keys {
+			expect.OK(f, f.kind(order).SetDeadline(f.ctx, tx, key, inAnHour()))
+		}
+		f.run()
+		f.catchUp()
+		expect.OK(f, tx.Commit())
+		f.settlesOn()
+	})
+}

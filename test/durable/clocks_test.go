@@ -99,7 +99,7 @@ func TestOfRepliesThatAreSpreadOverPartitionsTheEarliestWins(t *testing.T) {
 	r.stop()
 	testbed.PutValues(t, f.broker, f.topic, 0, append(numbered(`{"no":"other%d"}`, 300), `{"no":"a","n":1}`)...)
 	instant()
-	testbed.PutValues(t, f.broker, f.topic, 1, `{"no":"a","n":2}`)
+	f.putOn(f.topic, 1, `a: {"no":"a","n":2}`)
 	f.run()
 	f.sees(`a: {"no":"a","n":1}`)
 }

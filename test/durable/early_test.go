@@ -170,3 +170,17 @@ func TestAMessageEndsOnlyOneWaitOfAKindAndKeyDespiteALookBack(t *testing.T) {
 		f.leavesOpen("a")
 	})
 }
+
+func TestARestartBringsNoHandledMessageToALaterWait(t *testing.T) {
+	f := onSQLite(t)
+	r := f.run()
+	f.put("a: stale")
+	f.catchUp()
+	r.stop()
+	instant()
+	f.start("a")
+	f.run()
+	f.settlesOn()
+	f.put("a: yes")
+	f.sees("a: yes")
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/waybill-go/waybill/await"
 	"github.com/waybill-go/waybill/await/durable"
@@ -188,4 +189,47 @@ func TestMessagesWithoutAKeyAreParkedUnderTheirWaitsKey(t *testing.T) {
 		expect.OK(t, r.Inbox().Replace(f.ctx, row.ID, broker.Message{Value: []byte(`<Yes No="c"/>`)}))
 	}
 	f.sees(`a: <Yes No="a"/>`, `b: <Yes No="b"/>`, `c: <Yes No="c"/>`)
+}
+
+func TestAMendedMessageEndsTheWaitThatHasBegunSince(t *testing.T) {
+	f := onSQLite(t)
+	f.needsClientTime()
+	f.cfg.Topics[f.topic] = await.ByXPath("/*/@No", nil)
+	f.afterTimeoutStart(order, order)
+	f.putAt(time.Now().Add(-time.Hour), `: <!DOCTYPE Yes [<!ENTITY no "a">]><Yes No="&no;"/>`)
+	f.start("a")
+	f.expire("a")
+	r := f.run()
+	f.sees("a: timed out")
+	for _, row := range f.keeps(1, 0) {
+		expect.OK(t, r.Inbox().Replace(f.ctx, row.ID, broker.Message{Value: []byte(`<Yes No="a"/>`), Headers: row.Message.Headers}))
+	}
+	f.sees("a: timed out", `a: <Yes No="a"/>`)
+}
+
+func TestADiscardedReplyDoesNotComeBackForTheNextWait(t *testing.T) {
+	f := onSQLite(t)
+	f.afterTimeoutStart(order, order)
+	f.fail("a: bad")
+	f.start("a")
+	f.put("a: bad")
+	f.expire("a")
+	r := f.run()
+	id := f.keeps(1, 0)["a"].ID
+	f.failing.Clear()
+	expect.OK(t, r.Inbox().Discard(f.ctx, id))
+	f.sees("a: timed out")
+	f.put("a: good")
+	f.sees("a: timed out", "a: good")
+}
+
+func TestAKindThatAlwaysFailsHoldsUpNoOther(t *testing.T) {
+	f := onSQLite(t)
+	const n = 60 // enough for the inbox's outage rule
+	f.start(numbered("k%d", n)...)
+	f.fail(numbered("k%d: bad", n)...)
+	f.put(numbered("k%d: bad", n)...)
+	f.run()
+	f.catchUp()
+	f.keeps(n, 0)
 }

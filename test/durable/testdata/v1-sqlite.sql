@@ -10,6 +10,7 @@ CREATE TABLE "waybill_waits" (
     deadline bigint NOT NULL,
     revision bigint NOT NULL,
     round    bigint NOT NULL,
+    chained  boolean NOT NULL,
     parked   boolean NOT NULL,
     kind     text NOT NULL,
     wait_key blob NOT NULL,
@@ -19,22 +20,23 @@ CREATE TABLE "waybill_waits" (
 CREATE INDEX "waybill_waits_deadline" ON "waybill_waits" (deadline, token);
 CREATE INDEX "waybill_waits_round" ON "waybill_waits" (round);
 
--- For each kind and key, the last wait that each partition has ended. Source 0 is for time-outs and cancellations.
+-- For each kind and key, the last end in each slot. Replies have one for each partition and arguments, and all other ends share slot 0.
 CREATE TABLE "waybill_waits_ended" (
     lane         bigint NOT NULL,
-    source       bigint NOT NULL,
+    slot         bigint NOT NULL,
     token        bigint NOT NULL,
     started      bigint NOT NULL,
     since        bigint NOT NULL,
     deadline     bigint NOT NULL,
     ended        bigint NOT NULL,
+    source       bigint NOT NULL,
     reply_id     bigint NOT NULL,
     reply_offset bigint NOT NULL,
     reply_time   bigint NOT NULL,
     outcome      integer NOT NULL,
     kind         text NOT NULL,
     args         blob NOT NULL,
-    PRIMARY KEY (lane, kind, source)
+    PRIMARY KEY (lane, kind, slot)
 );
 CREATE INDEX "waybill_waits_ended_age" ON "waybill_waits_ended" (ended);
 
@@ -52,12 +54,14 @@ CREATE TABLE "waybill_waits_answers" (
 CREATE INDEX "waybill_waits_answers_lane" ON "waybill_waits_answers" (lane);
 CREATE INDEX "waybill_waits_answers_time" ON "waybill_waits_answers" (reply_time);
 
--- For each partition (source), the time that it has been read past, and the last round that it has looked back for.
+-- For each partition (source), the time that it has been read past, the last round that it has looked back for, and where it ended at the latest mark.
 CREATE TABLE "waybill_waits_progress" (
-    source  bigint PRIMARY KEY,
-    topic   text NOT NULL,
-    passed  bigint NOT NULL,
-    checked bigint NOT NULL
+    source     bigint PRIMARY KEY,
+    topic      text NOT NULL,
+    passed     bigint NOT NULL,
+    checked    bigint NOT NULL,
+    end_offset bigint NOT NULL,
+    answered   bigint NOT NULL
 );
 
 -- Where each partition ended at some times, which dates a message whatever its sender's clock says.
