@@ -93,7 +93,7 @@ const maxNameBytes = 128
 // Define adds a kind of wait. Rows have its name, so that must stay the same from one version of
 // a program to the next. If the definition is wrong, Start and Run say why.
 //
-// A replica that lacks a kind leaves its waits, and their replies, to one that has it.
+// A replica that lacks a kind leaves the keys that have such a wait, and their messages, to one that has it.
 func (w *Waits) Define(name string, kind Kind) *Definition {
 	kind.Topics = slices.Compact(slices.Sorted(slices.Values(kind.Topics)))
 	if len(kind.Topics) == 0 {
