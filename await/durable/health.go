@@ -17,7 +17,7 @@ func (w *Waits) Health() broker.Health {
 	h := r.consumer.Health()
 	r.timer.describe(&h)
 	for _, value := range r.troubles.Range {
-		if t := value.(trouble); h.Err() == nil && time.Since(t.at) < troubleLasts {
+		if t := value.(trouble); !h.LastErrorAt.After(h.LastPoll) && time.Since(t.at) < troubleLasts {
 			h.LastError, h.LastErrorAt = t.err, time.Now()
 		}
 	}

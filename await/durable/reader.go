@@ -141,7 +141,8 @@ func (r *reader) Read(ctx context.Context, wait time.Duration) ([]broker.Message
 
 // noteKeyless warns at most once a minute, since a malformed reply looks like any message without a key.
 func (r *reader) noteKeyless(m *broker.Message) {
-	if r.keyless++; time.Now().After(r.nextWarning) {
+	r.keyless++
+	if time.Now().After(r.nextWarning) {
 		r.runner.cfg.Logger.Warn("ignoring messages that lack the key or are malformed", "table", r.runner.cfg.Table, "last", m.Place(), "count", r.keyless)
 		r.keyless, r.nextWarning = 0, time.Now().Add(time.Minute)
 	}

@@ -65,7 +65,8 @@ func (a api) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
 	status := http.StatusOK
-	parts := map[string]bool{"database": a.db.PingContext(ctx) == nil, "broker": a.db.waits.Health().Err() == nil}
+	health := a.db.waits.Health() // its Err would also count a replica that stands by
+	parts := map[string]bool{"database": a.db.PingContext(ctx) == nil, "broker": health.LastPoll.After(health.LastErrorAt)}
 	if !parts["database"] || !parts["broker"] {
 		status = http.StatusServiceUnavailable
 	}

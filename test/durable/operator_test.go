@@ -71,7 +71,8 @@ func TestListPagesThroughEqualDeadlinesWhileItsCallerCancels(t *testing.T) {
 			}
 		}
 		expect.Equal(f, len(seen), 2*n)
-		for range f.waits().List(f.ctx, durable.Filter{}) {
+		for _, err := range f.waits().List(f.ctx, durable.Filter{}) {
+			expect.OK(f, err)
 			break
 		}
 		expect.Equal(f, f.rowsIn("waybill_waits"), 2*n-2*n/100)

@@ -68,7 +68,7 @@ func TestEachTopicHasItsOwnKeyAndAReplyIsWhatWasSent(t *testing.T) {
 		}
 		// A reply takes another way if its kind has one topic, has several, or has already ended.
 		got := make(chan durable.Reply, 100)
-		keep := func(_ context.Context, _ *sql.Tx, r durable.Reply) error { got <- r; return nil }
+		keep := func(ctx context.Context, _ *sql.Tx, r durable.Reply) error { got <- r; return ctx.Err() }
 		f.kinds[order].OnReply = keep
 		f.kinds[order].OnLate = func(ctx context.Context, tx *sql.Tx, r durable.Reply, _ durable.Outcome) error {
 			r.Wait.Kind = "late"

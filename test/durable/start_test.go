@@ -94,7 +94,7 @@ func TestKeysAndArgumentsAreKeptExactly(t *testing.T) {
 		args := map[string]string{
 			"a":         `{"z":1,"id":12345678901234567890,"a":"📦\u0000"}`,
 			"A":         `"` + strings.Repeat("x", 64<<10-2) + `"`,
-			"a ":        `1.0`,
+			"a\x20":     `1.0`,
 			"ä":         `[]`,
 			`'"\%_?$1`:  `"'"`,
 			"\x00\xff📦": `true`,

@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// WaitLife is the time from a wait's start to its first deadline, and for some that is LongLife.
-	WaitLife, LongLife = 2 * time.Second, 6 * time.Second
+	// WaitLife is the time from a wait's start to its first deadline.
+	WaitLife = 2 * time.Second
+	// LongLife takes its place for some.
+	LongLife = 6 * time.Second
 	// stepHeader says which wait of its order a reply is for.
 	stepHeader = "step"
 )
