@@ -54,6 +54,8 @@ type flow struct {
 	sink      sink
 	// ctx is for handlers. It is the trigger's handlerCtx, but also ends with the lease.
 	ctx context.Context
+	// attached is closed once the partition takes its progress from the sink.
+	attached chan struct{}
 }
 
 func newFeed(r *triggerRunner, newSink func(*flow) sink) *feed {
@@ -167,9 +169,10 @@ func (f *feed) sinkOf(ps *partitionState) sink {
 		return fl.sink
 	}
 	ctx, cancel := context.WithCancelCause(f.handlerCtx)
-	fl := &flow{partition: ps, account: f.budget.open(ps.lease), ctx: ctx}
+	fl := &flow{partition: ps, account: f.budget.open(ps.lease), ctx: ctx, attached: make(chan struct{})}
 	fl.sink = f.newSink(fl)
 	ps.update(func() { ps.progress = fl.sink.firstUnfinished })
+	close(fl.attached)
 	f.flows[ps.lease] = fl
 	go func() {
 		select {

@@ -31,6 +31,7 @@ func (c *Consumer) Streams(ctx context.Context, drainTimeout time.Duration, hand
 			returned[s.Partition()] = done
 			handlers.Go(func() {
 				defer close(done)
+				<-fl.attached // or a rebalance could miss what the handler has finished
 				if previous != nil {
 					<-previous
 				}
