@@ -42,9 +42,6 @@ func (s *Store) Inserter(i Insert) *Inserter {
 	return in
 }
 
-// One is the statement for one row.
-func (in *Inserter) One() Statement { return in.statements[0] }
-
 // Insert adds rows, whose values follow each other. No two may have the same key.
 func (in *Inserter) Insert(tx Tx, values []any) error {
 	for len(values) > 0 {
