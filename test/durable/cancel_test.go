@@ -3,7 +3,6 @@ package durable_test
 import (
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -126,16 +125,7 @@ func isSerializationFailure(err error) bool {
 }
 
 func TestOfReplyDeadlineAndCancellationExactlyOneWins(t *testing.T) {
-	for _, topics := range []int{1, 2} {
-		t.Run(fmt.Sprint("topics=", topics), func(t *testing.T) {
-			onEachDatabase(t, func(f *fixture) {
-				if topics == 2 {
-					f.addTopic(1)
-				}
-				f.race()
-			})
-		})
-	}
+	withOneAndTwoTopics(t, (*fixture).race)
 }
 
 func TestExactlyOneWinsUnderStricterIsolation(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -30,28 +30,21 @@ func (f *fixture) afterTimeoutStart(kind, next string) {
 }
 
 func TestAChainOfOneKindTakesEachMessageOfABacklogOnce(t *testing.T) {
-	for _, topics := range []int{1, 2} {
-		t.Run(fmt.Sprint("topics=", topics), func(t *testing.T) {
-			onEachDatabase(t, func(f *fixture) {
-				other := f.topic
-				if topics == 2 {
-					other = f.addTopic(1)
-				}
-				f.thenStart(order, order, nil)
-				f.start("a", "b")
-				f.put(numbered("a: %d", 4)...)
-				for i, text := range numbered("b: %d", 4) {
-					f.putOn([]string{f.topic, other}[i%2], 0, text)
-					instant()
-				}
-				f.run()
-				f.sees(slices.Concat(numbered("a: %d", 4), numbered("b: %d", 4))...)
-				f.put("a: 4")
-				f.settlesOn(slices.Concat(numbered("a: %d", 5), numbered("b: %d", 4))...)
-				f.leavesOpen("a", "b")
-			})
-		})
-	}
+	withOneAndTwoTopics(t, func(f *fixture) {
+		topics := slices.Collect(maps.Keys(f.cfg.Topics))
+		f.thenStart(order, order, nil)
+		f.start("a", "b")
+		f.put(numbered("a: %d", 4)...)
+		for i, text := range numbered("b: %d", 4) {
+			f.putOn(topics[i%len(topics)], 0, text)
+			instant()
+		}
+		f.run()
+		f.sees(slices.Concat(numbered("a: %d", 4), numbered("b: %d", 4))...)
+		f.put("a: 4")
+		f.settlesOn(slices.Concat(numbered("a: %d", 5), numbered("b: %d", 4))...)
+		f.leavesOpen("a", "b")
+	})
 }
 
 func TestAChainOfOneKindWithAMatcherBeginsAtEachReply(t *testing.T) {

@@ -3,7 +3,6 @@ package durable_test
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -51,29 +50,22 @@ func TestAMissingTopicIsQuietUntilItHasAReply(t *testing.T) {
 }
 
 func TestAfterDowntimeTheLogSaysWhichRepliesWereInTime(t *testing.T) {
-	for _, topics := range []int{1, 2} {
-		t.Run(fmt.Sprint("topics=", topics), func(t *testing.T) {
-			onEachDatabase(t, func(f *fixture) {
-				if topics == 2 {
-					f.addTopic(1)
-				}
-				f.kinds[order].OnLate, f.cfg.Inbox.MaxBatch = f.onLate, 20
-				r := f.run()
-				f.start("early", "late", "never")
-				f.catchUp()
-				r.stop()
-				f.start("new early", "new late")
-				f.put(numbered("other%d: yes", 500)...)
-				f.put("early: yes", "new early: yes")
-				f.expire("early", "late", "never", "new early", "new late")
-				f.putOn(f.topic, 1, "late: yes", "new late: yes")
-				r = f.run()
-				f.sees("early: yes", "new early: yes", "never: timed out",
-					"late: timed out", "late: yes, after timed out", "new late: timed out", "new late: yes, after timed out")
-				f.counts(r, durable.Counts{Replied: 2, TimedOut: 3, Late: 2})
-			})
-		})
-	}
+	withOneAndTwoTopics(t, func(f *fixture) {
+		f.kinds[order].OnLate, f.cfg.Inbox.MaxBatch = f.onLate, 20
+		r := f.run()
+		f.start("early", "late", "never")
+		f.catchUp()
+		r.stop()
+		f.start("new early", "new late")
+		f.put(numbered("other%d: yes", 500)...)
+		f.put("early: yes", "new early: yes")
+		f.expire("early", "late", "never", "new early", "new late")
+		f.putOn(f.topic, 1, "late: yes", "new late: yes")
+		r = f.run()
+		f.sees("early: yes", "new early: yes", "never: timed out",
+			"late: timed out", "late: yes, after timed out", "new late: timed out", "new late: yes, after timed out")
+		f.counts(r, durable.Counts{Replied: 2, TimedOut: 3, Late: 2})
+	})
 }
 
 func TestASlowFunctionCausesNoTimeOutBehindIt(t *testing.T) {

@@ -122,16 +122,22 @@ func (f *fixture) counts(r *replica, want durable.Counts) {
 	expect.Equal(f, r.Counts()[order], want)
 }
 
-// keeps waits until this many messages are parked and held, and returns the parked ones by key.
-func (f *fixture) keeps(parked, held int64) map[string]inbox.Row {
+// waitingMessages are held in the inbox, or are among the answers, or both. That depends on when each was read.
+const waitingMessages = `(SELECT lane, topic, message_offset FROM waybill_inbox_held
+	WHERE id NOT IN (SELECT head FROM waybill_inbox_parked WHERE reason IS NOT NULL)
+	UNION SELECT lane, topic, reply_offset FROM waybill_waits_answers WHERE NOT parked) AS waiting`
+
+// keeps waits until this many messages are parked and this many more wait their turn, and returns the parked ones by key.
+func (f *fixture) keeps(parked, waiting int) map[string]inbox.Row {
 	f.Helper()
-	in, want := f.waits().Inbox(), [2]int64{parked, held}
-	count := func() [2]int64 {
-		s := expect.Must(in.Stats(f.ctx))(f)
-		return [2]int64{s.Parked, s.Held}
-	}
-	f.soon(func() bool { return count() == want })
-	expect.Equal(f, count(), want)
+	type kept struct{ parked, waiting int }
+	var got kept
+	want, in := kept{parked, waiting}, f.waits().Inbox()
+	f.soon(func() bool {
+		got = kept{int(expect.Must(in.Stats(f.ctx))(f).Parked), f.rowsIn(waitingMessages)}
+		return got == want
+	})
+	expect.Equal(f, got, want)
 	rows := map[string]inbox.Row{}
 	for row, err := range in.Parked(f.ctx) {
 		expect.OK(f, err)

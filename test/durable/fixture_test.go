@@ -64,6 +64,14 @@ func onEachServer(t *testing.T, test func(*fixture)) {
 	databases.EachServer(t, func(t *testing.T, d databases.DB) { test(newFixture(t, d)) })
 }
 
+// withOneAndTwoTopics is onEachDatabase for each way that a reply can take. With two topics it
+// goes through the table of answers. With one it may, or may end its wait as it is read.
+func withOneAndTwoTopics(t *testing.T, test func(*fixture)) {
+	t.Parallel()
+	t.Run("topics=1", func(t *testing.T) { onEachDatabase(t, test) })
+	t.Run("topics=2", func(t *testing.T) { onEachDatabase(t, func(f *fixture) { f.addTopic(1); test(f) }) })
+}
+
 // onSQLite is for what no dialect has a part in.
 func onSQLite(t *testing.T) *fixture {
 	t.Parallel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -20,46 +19,39 @@ import (
 )
 
 func TestAParkedReplyKeepsItsWaitOpenUntilAnOperatorActs(t *testing.T) {
-	for _, topics := range []int{1, 2} {
-		t.Run(fmt.Sprint("topics=", topics), func(t *testing.T) {
-			onEachDatabase(t, func(f *fixture) {
-				if topics == 2 {
-					f.addTopic(1)
-				}
-				var reported atomic.Int64
-				f.cfg.Inbox.OnParked = func(inbox.Row) { reported.Add(1) }
-				f.kinds[order].OnLate = f.onLate
-				bad := []string{"discarded", "followed", "replaced", "retried"}
-				f.start(append(bad, "good")...)
-				for _, key := range bad {
-					f.fail(key + ": bad")
-					f.put(key + ": bad")
-				}
-				f.put("good: yes")
-				r := f.run()
-				f.keeps(4, 0)
-				f.put("retried: again", "followed: yes")
-				rows := f.keeps(4, 2)
-				expect.Equal(f, []string{rows["retried"].Message.Topic, string(rows["retried"].Message.Value)}, []string{f.topic, "bad"})
-				expect.Says(f, errors.New(rows["retried"].Reason), "no stock")
-				f.expire(bad...)
-				f.settlesOn("good: yes")
-				f.leavesOpen(bad...)
-				f.counts(r, durable.Counts{Replied: 1})
-				expect.Equal(f, reported.Load(), 4)
+	withOneAndTwoTopics(t, func(f *fixture) {
+		var reported atomic.Int64
+		f.cfg.Inbox.OnParked = func(inbox.Row) { reported.Add(1) }
+		f.kinds[order].OnLate = f.onLate
+		bad := []string{"discarded", "followed", "replaced", "retried"}
+		f.start(append(bad, "good")...)
+		for _, key := range bad {
+			f.fail(key + ": bad")
+			f.put(key + ": bad")
+		}
+		f.put("good: yes")
+		r := f.run()
+		f.keeps(4, 0)
+		f.put("retried: again", "followed: yes")
+		rows := f.keeps(4, 2)
+		expect.Equal(f, []string{rows["retried"].Message.Topic, string(rows["retried"].Message.Value)}, []string{f.topic, "bad"})
+		expect.Says(f, errors.New(rows["retried"].Reason), "no stock")
+		f.expire(bad...)
+		f.settlesOn("good: yes")
+		f.leavesOpen(bad...)
+		f.counts(r, durable.Counts{Replied: 1})
+		expect.Equal(f, reported.Load(), 4)
 
-				r.stop()
-				r = f.run()
-				f.failing.Delete("retried: bad")
-				expect.OK(f, errors.Join(
-					r.Inbox().Retry(f.ctx, rows["retried"].ID),
-					r.Inbox().Replace(f.ctx, rows["replaced"].ID, broker.Message{Value: []byte("mended")}),
-					r.Inbox().Discard(f.ctx, rows["discarded"].ID, rows["followed"].ID)))
-				f.sees("good: yes", "retried: bad", "retried: again, after replied", "replaced: mended", "discarded: timed out", "followed: yes")
-				f.keeps(0, 0)
-			})
-		})
-	}
+		r.stop()
+		r = f.run()
+		f.failing.Delete("retried: bad")
+		expect.OK(f, errors.Join(
+			r.Inbox().Retry(f.ctx, rows["retried"].ID),
+			r.Inbox().Replace(f.ctx, rows["replaced"].ID, broker.Message{Value: []byte("mended")}),
+			r.Inbox().Discard(f.ctx, rows["discarded"].ID, rows["followed"].ID)))
+		f.sees("good: yes", "retried: bad", "retried: again, after replied", "replaced: mended", "discarded: timed out", "followed: yes")
+		f.keeps(0, 0)
+	})
 }
 
 func TestAParkedDeadlineIsRetriedOrCancelsItsWait(t *testing.T) {
@@ -107,18 +99,19 @@ func TestWhatWasParkedRespectsWhatHappenedToItsWaitSince(t *testing.T) {
 }
 
 func TestAFailingOnLateIsParked(t *testing.T) {
-	onEachDatabase(t, func(f *fixture) {
+	withOneAndTwoTopics(t, func(f *fixture) {
 		f.kinds[order].OnLate = f.onLate
 		f.start("a", "b")
 		f.fail("a: second, after replied")
 		f.put("a: first", "a: second", "a: third", "b: yes")
 		r := f.run()
 		expect.Equal(f, string(f.keeps(1, 1)["a"].Message.Value), "second")
-		f.sees("a: first", "b: yes")
+		f.settlesOn("a: first", "b: yes")
 		f.failing.Clear()
 		expect.OK(f, r.Inbox().RetryAll(f.ctx))
 		f.sees("a: first", "a: second, after replied", "a: third, after replied", "b: yes")
 		f.counts(r, durable.Counts{Replied: 2, Late: 2})
+		f.keeps(0, 0)
 	})
 }
 
@@ -180,7 +173,7 @@ func TestMessagesWithoutAKeyAreParkedUnderTheirWaitsKey(t *testing.T) {
 	testbed.PutValues(t, f.broker, f.topic, 0, `<Bad No="a"/>`, unreadable, `<Yes No="a"/>`, `<Yes No="b"/>`)
 	r := f.run()
 	f.sees(`b: <Yes No="b"/>`)
-	for key, row := range f.keeps(2, 0) {
+	for key, row := range f.keeps(2, 1) {
 		if key == "a" {
 			expect.OK(t, r.Inbox().Discard(f.ctx, row.ID))
 			continue
