@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -117,7 +118,7 @@ func (s suite) fields(t *testing.T) {
 	)
 	wantError(t, refused[0].Err, "declares entity")
 	wantError(t, refused[1].Err, "nested deeper")
-	wantError(t, wantHits(t, s.m, "0 error", "undeclared")[0].Err, "not declared")
+	wantPanic(t, wantHits(t, s.m, "0 error", "undeclared")[0].Err, `field "undeclared" was not declared`)
 }
 
 func (s suite) first(t *testing.T) {
@@ -156,10 +157,20 @@ func (s suite) panics(t *testing.T) {
 		t.Errorf("logged %q, want %q", got, want)
 	}
 	hits := wantHits(t, s.m, "1 match, 2 error, 3 error, 4 match", "log:earlier", "match", "panic:no \x1bluck", "error:a\nb\x07", "match")
-	wantError(t, hits[1].Err, "no \uFFFDluck")
+	wantPanic(t, hits[1].Err, "no \uFFFDluck")
 	wantError(t, hits[2].Err, "a b\uFFFD")
-	if logged := strings.Join(s.log.take(), "\n"); !strings.Contains(logged, "no \uFFFDluck") {
-		t.Errorf("the panic's text is not in the log:\n%s", logged)
+	if logged := s.log.take(); len(logged) > 2 {
+		t.Errorf("the panic logged more than a line: %q", logged)
+	}
+}
+
+// wantPanic checks that err reports a panic with its text and its place in the guest's own source.
+func wantPanic(t *testing.T, err error, text string) {
+	t.Helper()
+	text = regexp.QuoteMeta(text)
+	report := regexp.MustCompile(`^panic: ` + text + `, in main\.\w+ \(main\.go:\d+\)$|panicked at src/lib\.rs:\d+: ` + text)
+	if err == nil || !report.MatchString(err.Error()) {
+		t.Errorf("got the error %q, want a match of %s", err, report)
 	}
 }
 

@@ -21,22 +21,29 @@ const (
 	statusBadArguments
 )
 
+// The flags of an output.
+const (
+	keepKey = 1 << iota
+	keepValue
+	keepHeaders
+)
+
 var le = binary.LittleEndian
 
 // run judges a batch from its cursor to the next hit.
-func (m *matcher) run(batch []byte) (status uint32, output []byte) {
+func (p *program) run(batch []byte) (status uint32, output []byte) {
 	defer func() {
 		if value := recover(); value != nil {
-			status, output = statusFailed, []byte(panicked(value).Error())
+			status, output = statusFailed, describePanic(value)
 		}
 	}()
-	if err := m.setArgs(slice(batch, le.Uint64(batch[8:]))); err != nil {
+	if err := p.setArgs(slice(batch, le.Uint64(batch[8:]))); err != nil {
 		return statusBadArguments, []byte(err.Error())
 	}
 	head := (*[headSize]byte)(batch)
 	for i, count := le.Uint32(head[0:]), le.Uint32(head[4:]); i < count; i++ {
-		m.decode(batch, (*[recordSize]byte)(batch[headSize+recordSize*i:]))
-		switch verdict, err := m.judge(&m.message); {
+		p.decode(batch, (*[recordSize]byte)(batch[headSize+recordSize*i:]))
+		switch verdict, err := p.judge(&p.message); {
 		case err != nil:
 			return statusFailed, []byte(err.Error())
 		case verdict.Match:
@@ -47,10 +54,10 @@ func (m *matcher) run(batch []byte) (status uint32, output []byte) {
 	return statusDone, nil
 }
 
-// decode fills m.message from a record, without copying keys or values.
-func (m *matcher) decode(batch []byte, record *[recordSize]byte) {
-	msg := &m.message
-	msg.declared = &m.declaration
+// decode fills p.message from a record, without copying keys or values.
+func (p *program) decode(batch []byte, record *[recordSize]byte) {
+	msg := &p.message
+	msg.declared = &p.declaration
 	msg.Offset = int64(le.Uint64(record[0:]))
 	msg.Time = time.Unix(int64(le.Uint64(record[8:])), int64(le.Uint32(record[16:])))
 	msg.Partition = int32(le.Uint32(record[20:]))
@@ -59,10 +66,10 @@ func (m *matcher) decode(batch []byte, record *[recordSize]byte) {
 	msg.Value = slice(batch, le.Uint64(record[40:]))
 
 	start, count := le.Uint32(record[48:]), int(le.Uint32(record[52:]))
-	if count > cap(msg.Headers) {
-		msg.Headers = make([]Header, count)
+	if count > cap(p.headers) {
+		p.headers = make([]Header, count)
 	}
-	msg.Headers = msg.Headers[:count]
+	msg.Headers = p.headers[:count:count] // clipped, so that two outputs can each append to it
 	for i := range msg.Headers {
 		entry := (*[headerSize]byte)(batch[int(start)+headerSize*i:])
 		setString(&msg.Headers[i].Key, slice(batch, le.Uint64(entry[0:])))
@@ -77,7 +84,7 @@ func setString(s *string, text []byte) {
 	}
 }
 
-// slice returns the bytes that a span points to. Its capacity is clipped, so that a matcher's
+// slice returns the bytes that a span points to. Its capacity is clipped, so that a guest's
 // append can't overwrite the next message.
 func slice(batch []byte, span uint64) []byte {
 	start, length := uint32(span), uint32(span>>32)

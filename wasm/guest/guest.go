@@ -1,20 +1,17 @@
-// Package guest is the kit for writing a Waybill matcher in Go.
+// Package guest is the kit for writing a Waybill matcher or transform in Go.
 //
-// A matcher is one function, given to [Register] in an init function of package
-// main. Build it with
+// Either is one function, given to [Register] or [RegisterTransform] in an init
+// function of package main. Build it with
 //
-//	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o matcher.wasm
+//	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o module.wasm
 //
 // The package also compiles natively, so a unit test calls the function with a
-// [Message] of its own. What a matcher prints goes to the host's log.
+// [Message] of its own. What a module prints goes to the host's log.
 package guest
 
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"os"
-	"runtime/debug"
 )
 
 // A Verdict is the answer for one message. The zero Verdict is "no match".
@@ -31,26 +28,34 @@ type Verdict struct {
 // If judge returns an error or panics, that message fails. It must not change
 // the arguments, which later messages share.
 func Register[A any](judge func(m *Message, args A) (Verdict, error), options ...Option) {
-	if registered != nil {
-		panic("guest.Register was called twice")
-	}
-	registered = newMatcher(judge, options)
+	register(newProgram(judge, options))
 }
 
-var registered *matcher
+var registered *program
 
-// A matcher is a registered function with its arguments' type erased.
-type matcher struct {
+func register(p *program) {
+	if registered != nil {
+		panic("guest.Register or RegisterTransform was called twice: a module is one matcher or one transform")
+	}
+	registered = p
+}
+
+// A program is a registered function with its arguments' type erased. A transform is one that
+// emits its outputs and never matches.
+type program struct {
 	declaration
 	setArgs func(text []byte) error
 	judge   func(*Message) (Verdict, error)
-	message Message // reused, with its headers
+
+	// Reused for each message.
+	message Message
+	headers []Header
 }
 
-func newMatcher[A any](judge func(*Message, A) (Verdict, error), options []Option) *matcher {
+func newProgram[A any](judge func(*Message, A) (Verdict, error), options []Option) *program {
 	var args A
-	var decoded []byte // the JSON that args came from; a wait sends the same with every batch
-	m := &matcher{
+	var decoded []byte // the JSON that args came from; a caller sends the same with every batch
+	p := &program{
 		setArgs: func(text []byte) error {
 			if bytes.Equal(text, decoded) {
 				return nil
@@ -69,13 +74,7 @@ func newMatcher[A any](judge func(*Message, A) (Verdict, error), options []Optio
 		judge: func(m *Message) (Verdict, error) { return judge(m, args) },
 	}
 	for _, option := range options {
-		option(&m.declaration)
+		option(&p.declaration)
 	}
-	return m
-}
-
-// panicked logs where a matcher panicked, and returns the message's error.
-func panicked(value any) error {
-	fmt.Fprintf(os.Stderr, "panic: %v\n\n%s", value, debug.Stack())
-	return fmt.Errorf("matcher panicked: %v", value)
+	return p
 }

@@ -17,7 +17,7 @@ func encode(args string, messages ...broker.Message) []byte {
 }
 
 func TestRunStopsAtEachHit(t *testing.T) {
-	m := newMatcher(func(m *Message, want string) (Verdict, error) {
+	m := newProgram(func(m *Message, want string) (Verdict, error) {
 		if m.Value == nil {
 			return Verdict{}, errors.New("tombstone")
 		}
@@ -39,7 +39,7 @@ func TestRunStopsAtEachHit(t *testing.T) {
 }
 
 func TestArgumentsDoNotLeakBetweenWaits(t *testing.T) {
-	m := newMatcher(func(_ *Message, args map[string]any) (Verdict, error) {
+	m := newProgram(func(_ *Message, args map[string]any) (Verdict, error) {
 		return Verdict{Match: true, Payload: fmt.Append(nil, args)}, nil
 	}, nil)
 	for _, c := range [][2]string{
@@ -57,7 +57,7 @@ func TestArgumentsDoNotLeakBetweenWaits(t *testing.T) {
 }
 
 func TestOptionsMakeTheManifest(t *testing.T) {
-	m := newMatcher[any](nil, []Option{JSONPath("id", "a=b"), Omit(Key, Headers, Value), XPath("no", "/p:a"), Namespace("p", "urn:p")})
+	m := newProgram[any](nil, []Option{JSONPath("id", "a=b"), Omit(Key, Headers, Value), XPath("no", "/p:a"), Namespace("p", "urn:p")})
 	manifest, err := abi.ParseManifest(m.manifest)
 	if got, want := fmt.Sprint(manifest), "{{true true true} [{false a=b} {true /p:a}] map[p:urn:p]}"; err != nil || got != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
@@ -70,8 +70,8 @@ func TestOptionsMakeTheManifest(t *testing.T) {
 func TestMistakesPanic(t *testing.T) {
 	defer func() { registered = nil }()
 	for want, mistake := range map[string]func(){
-		"declared twice": func() { newMatcher[any](nil, []Option{XPath("a", "/a"), JSONPath("a", "a")}) },
-		"holds a NUL":    func() { newMatcher[any](nil, []Option{XPath("a", "/a\x00omit=key")}) },
+		"declared twice": func() { newProgram[any](nil, []Option{XPath("a", "/a"), JSONPath("a", "a")}) },
+		"holds a NUL":    func() { newProgram[any](nil, []Option{XPath("a", "/a\x00omit=key")}) },
 		"called twice":   func() { Register[any](nil); Register[any](nil) },
 	} {
 		func() {

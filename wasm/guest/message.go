@@ -1,10 +1,13 @@
 package guest
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // A Message is one entry of a partition's log. In Key, Value and header values,
 // nil differs from empty. The Message and its byte slices are valid until the
-// matcher returns; strings may be kept.
+// function returns; strings may be kept.
 type Message struct {
 	Topic   string
 	Key     []byte
@@ -17,6 +20,7 @@ type Message struct {
 
 	declared *declaration      // set inside a module
 	fields   map[string]string // set by SetField, in a unit test
+	json     []byte            // set by SetJSON, in a unit test
 }
 
 // A Header is a named value. Headers keep their order, and a name may repeat.
@@ -56,3 +60,22 @@ func (m *Message) SetField(name, value string) {
 	}
 	m.fields[name] = value
 }
+
+// JSON returns the message's value as JSON. The host converts XML, so a module needs no XML
+// parser, and passes JSON on. There is none for a tombstone, or for a value that is neither. If the
+// host can't read a value that may be well-formed, the message fails.
+func (m *Message) JSON() (text []byte, ok bool) {
+	switch {
+	case m.declared != nil:
+		return hostJSON()
+	case m.json != nil:
+		return m.json, true
+	case json.Valid(m.Value):
+		return m.Value, true
+	}
+	return nil, false
+}
+
+// SetJSON gives the result of [Message.JSON] to a Message made by a unit test, where there is no
+// host to convert XML. A Value that is JSON already doesn't need it.
+func (m *Message) SetJSON(text string) { m.json = []byte(text) }

@@ -2,5 +2,8 @@
 
 package guest
 
-// hostField finds nothing: outside a module there is no host.
+// Outside a module there is no host.
+
 func hostField(uint32) (string, bool) { return "", false }
+func hostJSON() ([]byte, bool)        { return nil, false }
+func hostEmit(uint32, Output)         {}

@@ -1,6 +1,7 @@
 //! The guest's side of docs/abi.md. It is public only for `register!`.
 
-use crate::{Error, Fields, Header, Matcher, Message, Time, Verdict, host};
+use crate::module::Program;
+use crate::{Content, Error, Fields, Header, Message, Module, Output, Time, Verdict, host};
 
 const HEAD_SIZE: usize = 24;
 const RECORD_SIZE: usize = 56;
@@ -12,6 +13,10 @@ const MATCHED: u32 = 1;
 const FAILED: u32 = 2;
 const BAD_ARGUMENTS: u32 = 3;
 
+const KEEP_KEY: u64 = 1;
+const KEEP_VALUE: u64 = 2;
+const KEEP_HEADERS: u64 = 4;
+
 /// A status, with its payload or error text.
 pub(crate) type Outcome = (u32, Option<Vec<u8>>);
 
@@ -21,19 +26,23 @@ pub(crate) fn bad_arguments(error: &Error) -> Outcome {
 
 /// The state of a module between calls. The exports that `register!` makes call its methods.
 pub struct Guest {
-    matcher: Matcher,
+    program: Program,
     batch: Vec<u8>,
     output: Option<Vec<u8>>, // the host reads it after the call
 }
 
 impl Guest {
-    pub fn new(matcher: impl FnOnce() -> Matcher) -> Self {
+    pub fn new<Answer>(module: impl FnOnce() -> Module<Answer>) -> Self {
         host::log_panics();
-        Self { matcher: matcher(), batch: Vec::new(), output: None }
+        Self { program: module().program, batch: Vec::new(), output: None }
     }
 
     pub fn describe(&self) -> u64 {
-        span(self.matcher.manifest.as_bytes())
+        span(self.program.manifest.as_bytes())
+    }
+
+    pub fn field_names(&self) -> u64 {
+        span(self.program.field_names.as_bytes())
     }
 
     pub fn reserve(&mut self, size: usize) -> *mut u8 {
@@ -44,7 +53,7 @@ impl Guest {
 
     pub fn judge(&mut self) -> u32 {
         let (cursor, rest) = self.batch.split_first_chunk_mut().expect("a batch has a head");
-        let (status, output) = (self.matcher.run)(Batch { cursor, bytes: Bytes(rest) }, &self.matcher.fields);
+        let (status, output) = (self.program.run)(Batch { cursor, bytes: Bytes(rest) }, &self.program.fields);
         if let Some(output) = &output {
             self.batch[16..HEAD_SIZE].copy_from_slice(&span(output).to_le_bytes());
         }
@@ -55,6 +64,39 @@ impl Guest {
 
 fn span(data: &[u8]) -> u64 {
     data.as_ptr() as u64 | (data.len() as u64) << 32
+}
+
+fn optional_span(data: Option<&[u8]>) -> u64 {
+    data.map_or(u64::from(NIL) << 32, span)
+}
+
+/// Hands outputs to the host.
+#[derive(Default)]
+pub(crate) struct Emitter {
+    header_spans: Vec<[u64; 2]>,
+}
+
+impl Emitter {
+    pub(crate) fn emit(&mut self, input: &Message, output: &Output) {
+        self.header_spans.clear();
+        self.header_spans
+            .extend(output.headers.iter().map(|(key, value)| [span(key), optional_span(value.as_deref())]));
+        let flag = |flag, set| if set { flag } else { 0 };
+        host::emit(&[
+            flag(KEEP_KEY, is_kept(&output.key, input.key))
+                | flag(KEEP_VALUE, is_kept(&output.value, input.value))
+                | flag(KEEP_HEADERS, output.keep_headers),
+            span(output.topic.as_bytes()),
+            optional_span(output.key.given()),
+            optional_span(output.value.given()),
+            self.header_spans.as_ptr() as u64 | (self.header_spans.len() as u64) << 32,
+        ]);
+    }
+}
+
+/// A borrow of the input's whole part is kept too, which saves the host a copy. It can't have changed.
+fn is_kept(content: &Content, input: Option<&[u8]>) -> bool {
+    matches!(content, Content::Kept) || content.given().zip(input).is_some_and(|(a, b)| std::ptr::eq(a, b))
 }
 
 /// The messages of one call, in the layout that the host wrote.
@@ -69,7 +111,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Runs `judge` on each message from the cursor on, until one matches or fails.
-    pub(crate) fn judge(self, fields: &[String], judge: impl Fn(&Message) -> Result<Verdict, Error>) -> Outcome {
+    pub(crate) fn judge(self, fields: &[String], mut judge: impl FnMut(&Message) -> Result<Verdict, Error>) -> Outcome {
         let Self { cursor, bytes } = self;
         let (mut headers, mut topic) = (Vec::new(), "");
         for i in u32::from_le_bytes(*cursor)..word(bytes.at(4, 4), 0) {
@@ -92,7 +134,7 @@ impl<'a> Batch<'a> {
                 key: bytes.pointed_to(&record[32..]),
                 value: bytes.pointed_to(&record[40..]),
                 headers: &headers,
-                fields: Fields { declared: Some(fields), given: &[] },
+                fields: Fields { declared: Some(fields), ..Fields::default() },
             };
             match judge(&message) {
                 Ok(Verdict::NoMatch) => {}

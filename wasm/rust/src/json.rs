@@ -1,9 +1,14 @@
-use std::{collections::BTreeMap, ops::Index, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Write},
+    ops::Index,
+    str::FromStr,
+};
 
 use crate::Error;
 
-/// A JSON value, for a wait's arguments. Index it by name or position; what is
-/// missing reads as [`Json::Null`].
+/// A JSON value, for arguments and messages. Index it by name or position; what is
+/// missing reads as [`Json::Null`]. `to_string` writes it, with an object's names sorted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Json {
     /// `null`, or no arguments at all.
@@ -27,6 +32,59 @@ impl Json {
             Self::String(text) | Self::Number(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// Returns the items of an array. `null` has none, and any other value is its own one item,
+    /// as an XML element is when it isn't repeated.
+    pub fn items(&self) -> &[Json] {
+        match self {
+            Self::Array(items) => items,
+            Self::Null => &[],
+            one => std::slice::from_ref(one),
+        }
+    }
+
+    /// Makes an object of names and values.
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Json)>) -> Self {
+        Self::Object(members.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let comma = |i| if i == 0 { "" } else { "," };
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Number(text) => f.write_str(text),
+            Self::String(text) => write!(f, "{}", Quoted(text)),
+            Self::Array(items) => {
+                f.write_char('[')?;
+                items.iter().enumerate().try_for_each(|(i, item)| write!(f, "{}{item}", comma(i)))?;
+                f.write_char(']')
+            }
+            Self::Object(members) => {
+                f.write_char('{')?;
+                for (i, (name, value)) in members.iter().enumerate() {
+                    write!(f, "{}{}:{value}", comma(i), Quoted(name))?;
+                }
+                f.write_char('}')
+            }
+        }
+    }
+}
+
+struct Quoted<'a>(&'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_char('"')?;
+        self.0.chars().try_for_each(|c| match c {
+            '"' | '\\' => write!(f, "\\{c}"),
+            '\0'..' ' => write!(f, "\\u{:04x}", c as u32),
+            _ => f.write_char(c),
+        })?;
+        f.write_char('"')
     }
 }
 

@@ -1,4 +1,4 @@
-use crate::host;
+use crate::{Json, host};
 
 /// One entry of a partition's log. In the key, the value and header values,
 /// `None` differs from empty.
@@ -18,7 +18,7 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
     /// The headers in their order. A name may repeat.
     pub headers: &'a [Header<'a>],
-    /// The named fields, which [`Message::field`] reads.
+    /// What [`Message::field`] and [`Message::json`] read.
     pub fields: Fields<'a>,
 }
 
@@ -40,17 +40,24 @@ pub struct Header<'a> {
     pub value: Option<&'a [u8]>,
 }
 
-/// The named fields of a message.
+/// What the host works out from a message: its named fields, and its value as JSON.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Fields<'a> {
     pub(crate) declared: Option<&'a [String]>,
     pub(crate) given: &'a [(&'a str, &'a str)],
+    pub(crate) json: Option<&'a str>,
 }
 
 impl<'a> Fields<'a> {
     /// Names and values for a unit test, where there is no host to evaluate paths.
     pub fn given(given: &'a [(&'a str, &'a str)]) -> Self {
-        Self { declared: None, given }
+        Self { given, ..Self::default() }
+    }
+
+    /// Adds the result of [`Message::json`] for a unit test, where there is no host to convert
+    /// XML. A value that is JSON already doesn't need it.
+    pub fn with_json(self, json: &'a str) -> Self {
+        Self { json: Some(json), ..self }
     }
 }
 
@@ -60,8 +67,8 @@ impl<'a> Message<'a> {
         self.headers.iter().rfind(|header| header.key == key.as_bytes())?.value
     }
 
-    /// Returns a field declared with [`Matcher::xpath`](crate::Matcher::xpath) or
-    /// [`Matcher::json_path`](crate::Matcher::json_path). The host evaluates it
+    /// Returns a field declared with [`xpath`](crate::Module::xpath) or
+    /// [`json_path`](crate::Module::json_path). The host evaluates it
     /// now, so a message whose fields aren't asked for is never parsed. A field
     /// is absent if its path finds nothing or the value is malformed. If the host
     /// can't read a value that may be well-formed, the message fails.
@@ -69,6 +76,7 @@ impl<'a> Message<'a> {
     /// # Panics
     ///
     /// On a name that wasn't declared.
+    #[track_caller]
     pub fn field(&self, name: &str) -> Option<String> {
         let Some(declared) = self.fields.declared else {
             let (_, value) = self.fields.given.iter().find(|(given, _)| *given == name)?;
@@ -78,5 +86,16 @@ impl<'a> Message<'a> {
             Some(index) => host::field(index),
             None => panic!("field {name:?} was not declared"),
         }
+    }
+
+    /// Returns the value as JSON, for [`Json`] or another parser. The host converts XML, so a
+    /// module needs no XML parser, and passes JSON on. There is none for a tombstone, or for a value
+    /// that is neither. If the host can't read a value that may be well-formed, the message fails.
+    pub fn json(&self) -> Option<String> {
+        if self.fields.declared.is_some() {
+            return host::json(self.value.map_or(4096, |value| value.len() + 64));
+        }
+        let value = || std::str::from_utf8(self.value?).ok().filter(|text| text.parse::<Json>().is_ok());
+        self.fields.json.or_else(value).map(String::from)
     }
 }
