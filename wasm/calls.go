@@ -14,18 +14,19 @@ import (
 // fail once a batch is written, because a guest's memory never shrinks.
 func (in *instance) head() []byte { return in.mustRead(uint64(in.buffer), abi.HeadSize) }
 
-// describe asks the guest for its manifest.
-func (in *instance) describe() (abi.Manifest, error) {
+// ask calls an export that returns a span, and returns the bytes there. They are empty if the
+// guest lacks that export.
+func (in *instance) ask(export string) ([]byte, error) {
+	fn := in.guest.ExportedFunction(export)
+	if fn == nil {
+		return nil, nil
+	}
 	in.beginMessage(0)
-	span, err := in.call(in.guest.ExportedFunction(abi.Describe), 0)
+	span, err := in.call(fn, 0)
 	if err != nil {
-		return abi.Manifest{}, err
+		return nil, err
 	}
-	text, err := in.read(abi.Unpack(span))
-	if err != nil {
-		return abi.Manifest{}, err
-	}
-	return abi.ParseManifest(text)
+	return in.read(abi.Unpack(span))
 }
 
 // writeBatch copies a batch of size bytes into the guest's buffer. If that is too small, it
@@ -65,6 +66,8 @@ func (in *instance) judgeFrom(from int) (status abi.Status, output []byte, err e
 	switch {
 	case status > abi.BadArguments:
 		return 0, nil, in.markBroken(fmt.Errorf("the module returned the unknown status %d", status))
+	case status == abi.Matched && in.module.kind == Transform:
+		return 0, nil, in.markBroken(errors.New("the module returned the status 1, which only a matcher may"))
 	case status == abi.Done:
 		want = len(in.batch)
 	case status != abi.BadArguments && len(in.batch) == 0:

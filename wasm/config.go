@@ -26,7 +26,7 @@ type Config struct {
 	// MaxInstances is how many calls run at once; others wait. Default 2.
 	MaxInstances int
 	// MaxMemoryBytes is the memory of one instance. The host may spend a quarter
-	// as much on a named field. Default 64 MiB.
+	// as much on a named field, or on a value as JSON. Default 64 MiB.
 	MaxMemoryBytes int
 	// MaxCallDepth is the depth of the call stack. Each frame counts as one level, plus one for
 	// about every 256 instructions and locals of its function. Default 10,000.
@@ -45,8 +45,11 @@ type Config struct {
 	// a message together with the arguments. Default 8 MiB.
 	MaxBatchBytes int
 	// MaxOutputBytes limits the payload, error text and log output of one message, taken together.
-	// Default 1 MiB.
+	// The outputs that a transform makes of one message may together be this much larger than
+	// the message. Default 1 MiB.
 	MaxOutputBytes int
+	// MaxOutputs is how many outputs a transform may make of one message. Default 1,000.
+	MaxOutputs int
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -66,6 +69,7 @@ func (c Config) withDefaults() (Config, error) {
 	limit("MaxComplexity", &c.MaxComplexity, 1_700_000)
 	limit("MaxBatchBytes", &c.MaxBatchBytes, 8<<20)
 	limit("MaxOutputBytes", &c.MaxOutputBytes, 1<<20)
+	limit("MaxOutputs", &c.MaxOutputs, 1_000)
 	if c.Timeout < 0 {
 		errs = append(errs, fmt.Errorf("a Timeout of %v is negative", c.Timeout))
 	}

@@ -7,7 +7,7 @@ import (
 	"unicode"
 )
 
-// ErrClosed is the error of a Match on a closed Module.
+// ErrClosed is the error of a call on a closed Module.
 var ErrClosed = errors.New("wasm: the module is closed")
 
 // A LimitError reports that a module went past a limit, when it was loaded or

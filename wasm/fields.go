@@ -1,6 +1,7 @@
 package wasm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,14 +13,20 @@ import (
 // A field is a named field: an XPath or JSON path that a module declared in its manifest, and
 // that the host evaluates for it. One of xml and json is set.
 type field struct {
-	xml    *xmldoc.Path
-	json   *jsonpath.Path
-	passes int // how many times json may read or copy a value
+	name, path string
+	xml        *xmldoc.Path
+	json       *jsonpath.Path
+	passes     int // how many times json may read or copy a value
 }
 
-func compileFields(manifest abi.Manifest) ([]field, error) {
+func compileFields(manifest abi.Manifest, nameList []byte) ([]field, error) {
+	names, err := abi.ParseFieldNames(nameList, len(manifest.Fields))
+	if err != nil {
+		return nil, err
+	}
 	fields := make([]field, len(manifest.Fields))
 	for i, path := range manifest.Fields {
+		fields[i].name, fields[i].path = printable(names[i]), path.Expr
 		if err := fields[i].compile(path, manifest.Namespaces); err != nil {
 			return nil, fmt.Errorf("field %d: %s", i, printable(err.Error()))
 		}
@@ -43,83 +50,95 @@ func (f *field) compile(path abi.Path, namespaces map[string]string) (err error)
 	return nil
 }
 
-// A parsedValue caches the parsed value of the current message. It is parsed only when the
-// guest asks for a field, and at most once as XML and once as JSON.
-type parsedValue struct {
-	triedXML, triedJSON bool
-	xml                 xmldoc.Document // a value, to save an allocation for each message
-	xmlErr              error
-	json                jsonpath.Document
-	jsonErr             error
+// A Field is one of a module's named fields, with its value in a message.
+type Field struct {
+	Name  string // empty if the module doesn't give names
+	Path  string // an XPath expression or a JSON path
+	Value string
+	Found bool
 }
 
-func (v *parsedValue) release() {
-	v.xml.Release()
-	*v = parsedValue{}
+// Fields evaluates each of the module's named fields on a message's value, under the
+// module's limits. It shows what the module would read, and doesn't run it.
+func (m *Module) Fields(ctx context.Context, value []byte) ([]Field, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, m.cfg.Timeout, exceeded("Timeout", m.cfg.Timeout))
+	defer cancel()
+	var parsed parsedValue
+	defer parsed.release()
+	fields := make([]Field, len(m.fields))
+	for i, f := range m.fields {
+		text, found, err := m.evaluateField(i, &parsed, value, ctx)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		fields[i] = Field{Name: f.name, Path: f.path, Value: string(text), Found: found}
+	}
+	return fields, nil
 }
 
-// lookUp evaluates f on value. In a malformed value the field is just absent. A value that the
-// parser refuses may hold the field, so that is an error.
-func (v *parsedValue) lookUp(f field, value []byte, limits xmldoc.Limits) (text []byte, found bool, err error) {
-	if f.json != nil {
-		if len(value) > limits.MaxBytes/f.passes {
-			return nil, false, xmldoc.ErrMemory
-		}
-		if !v.triedJSON {
-			v.triedJSON = true
-			v.json, v.jsonErr = jsonpath.Parse(value)
-		}
-		if errors.Is(v.jsonErr, jsonpath.ErrMalformed) {
-			return nil, false, nil
-		}
-		if v.jsonErr != nil {
-			return nil, false, v.jsonErr
-		}
-		text, found := f.json.Value(v.json)
-		return []byte(text), found, nil
+func (m *Module) evaluateField(index int, parsed *parsedValue, value []byte, stop interface{ Err() error }) (text []byte, found bool, err error) {
+	if len(value) > m.cfg.MaxBatchBytes {
+		return nil, false, exceeded("MaxBatchBytes", m.cfg.MaxBatchBytes)
 	}
-	if !v.triedXML {
-		v.triedXML = true
-		if parsed, err := xmldoc.Parse(value); err != nil {
-			v.xmlErr = err
-		} else {
-			v.xml = *parsed
-		}
+	text, found, err = parsed.lookUp(&m.fields[index], value, xmldoc.Limits{Stop: stop, MaxBytes: m.hostMemory()})
+	if err != nil {
+		err = m.refusal(fmt.Sprint("field ", index), value, err)
 	}
-	switch {
-	case v.xmlErr == nil:
-		return f.xml.AppendValue(nil, &v.xml, limits)
-	case errors.Is(v.xmlErr, xmldoc.ErrMalformed):
-		return nil, false, nil
-	}
-	return nil, false, v.xmlErr
+	return text, found, err
 }
 
-// The host may use MaxMemoryBytes / fieldMemoryDivisor to evaluate a field.
-const fieldMemoryDivisor = 4
+// hostMemory is how many bytes the host may use to evaluate a field, or to convert a value.
+func (m *Module) hostMemory() int { return max(1, m.cfg.MaxMemoryBytes/4) }
+
+// refusal explains why the host couldn't get what from value.
+func (m *Module) refusal(what string, value []byte, err error) error {
+	if errors.Is(err, xmldoc.ErrMemory) {
+		return fmt.Errorf("%s is too costly for a value of %d bytes: %w", what, len(value), exceeded("MaxMemoryBytes", m.cfg.MaxMemoryBytes))
+	}
+	return fmt.Errorf("%s: %s", what, printable(err.Error()))
+}
 
 // field is the host function abi.Field: (index, address, capacity) -> length. It evaluates a
-// field of the current message, and copies as much as fits to the guest.
+// field of the current message.
 func (in *instance) field(stack []uint64) {
 	index, buf := uint32(stack[0]), in.mustRead(stack[1], uint64(uint32(stack[2])))
 	if len(in.batch) == 0 || index >= uint32(len(in.module.fields)) {
 		in.abort(fmt.Errorf("the module asked for field %d, which isn't declared or has no message", index))
 	}
-	f, value, cfg := in.module.fields[index], in.batch[in.current].Value, &in.module.cfg
-	if len(value) > cfg.MaxBatchBytes {
-		in.abort(exceeded("MaxBatchBytes", cfg.MaxBatchBytes))
+	text, found, err := in.module.evaluateField(int(index), &in.value, in.batch[in.current].Value, in)
+	stack[0] = in.answer(buf, text, found, err)
+}
+
+// json is the host function abi.JSON: (address, capacity) -> length. It gives the value of the
+// current message as JSON.
+func (in *instance) json(stack []uint64) {
+	m, buf := in.module, in.mustRead(stack[0], uint64(uint32(stack[1])))
+	if len(in.batch) == 0 {
+		in.abort(errors.New("the module asked for JSON without a message"))
 	}
-	text, found, err := in.value.lookUp(f, value, xmldoc.Limits{Stop: in, MaxBytes: max(1, cfg.MaxMemoryBytes/fieldMemoryDivisor)})
+	value := in.batch[in.current].Value
+	if len(value) > m.cfg.MaxBatchBytes {
+		in.abort(exceeded("MaxBatchBytes", m.cfg.MaxBatchBytes))
+	}
+	text, err := in.value.asJSON(value, m.converter, m.hostMemory())
+	if err != nil {
+		err = m.refusal("conversion to JSON", value, err)
+	}
+	stack[0] = in.answer(buf, text, text != nil, err)
+}
+
+// answer copies as much of text as fits to the guest's buf, and returns the length to report.
+func (in *instance) answer(buf, text []byte, found bool, err error) uint64 {
 	in.abortIfStopped()
-	switch {
-	case errors.Is(err, xmldoc.ErrMemory):
-		in.abort(fmt.Errorf("field %d is too costly for a value of %d bytes: %w", index, len(value), exceeded("MaxMemoryBytes", cfg.MaxMemoryBytes)))
-	case err != nil:
-		in.abort(fmt.Errorf("field %d: %s", index, printable(err.Error())))
+	if err != nil {
+		in.abort(err)
 	}
-	stack[0] = abi.Nil
-	if found {
-		copy(buf, text)
-		stack[0] = uint64(len(text))
+	if !found {
+		return abi.Nil
 	}
+	copy(buf, text)
+	return uint64(len(text))
 }

@@ -140,7 +140,9 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	record.Attrs(func(a slog.Attr) bool {
-		r.lines = append(r.lines, record.Level.String()+" "+a.Value.String())
+		if a.Key == "text" {
+			r.lines = append(r.lines, record.Level.String()+" "+a.Value.String())
+		}
 		return true
 	})
 	return nil

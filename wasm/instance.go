@@ -3,7 +3,6 @@ package wasm
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -20,7 +19,7 @@ import (
 
 const pageSize = 64 << 10
 
-// An instance is a running copy of a module, with its own memory. A Match borrows
+// An instance is a running copy of a module, with its own memory. A call borrows
 // one from the pool for each batch, so one goroutine uses it at a time.
 type instance struct {
 	module  *Module
@@ -36,13 +35,15 @@ type instance struct {
 
 	buffer, capacity uint32 // the address and size of the guest's batch buffer
 	tableEntries     int
+	headerNames      internTable
 	broken           bool // the guest trapped or broke the ABI, so its state is unknown
 	outOfSpace       bool // it ran out of memory or table entries, which earlier messages may have used
 
 	// The call in progress.
 	caller  context.Context
 	batch   []broker.Message
-	aborted error // why a host function stopped the guest
+	out     *collector // nil in a matcher
+	aborted error      // why a host function stopped the guest
 	messageUsage
 	guestOutput
 	value parsedValue
@@ -129,14 +130,12 @@ func (in *instance) quoteStderr() string {
 	return " (" + printable(words) + ")"
 }
 
-var errOutOfBounds = errors.New("the module passed a pointer or length outside its memory")
-
 // read returns a part of the guest's memory, which is valid until the guest runs again.
 func (in *instance) read(address, length uint32) ([]byte, error) {
 	if data, ok := in.memory.Read(address, length); ok {
 		return data, nil
 	}
-	return nil, in.markBroken(errOutOfBounds)
+	return nil, in.markBroken(abi.ErrOutOfBounds)
 }
 
 // mustRead is read for use in a host function: it aborts the guest if the range is outside its
@@ -152,6 +151,6 @@ func (in *instance) mustRead(address, length uint64) []byte {
 // clearCall drops the references to the caller's context and messages, so that an idle
 // instance doesn't keep them alive.
 func (in *instance) clearCall() {
-	in.caller, in.batch = nil, nil
+	in.caller, in.batch, in.out = nil, nil, nil
 	in.value.release()
 }

@@ -7,11 +7,15 @@ import (
 )
 
 // A messageUsage is the time and output that the current message has used. Each message of a
-// batch has its own Timeout and MaxOutputBytes.
+// batch has its own Timeout, MaxOutputs and MaxOutputBytes.
 type messageUsage struct {
 	current  int       // the message's index in the batch
 	deadline time.Time // zero until the guest first calls the host, so that a quick batch reads no clock
-	written  int       // bytes of output
+	written  int       // bytes of payload, error text and log
+
+	// What a transform has emitted.
+	outputs     int
+	outputBytes int64
 }
 
 // beginMessage makes message i the current one, and resets the usage.
@@ -33,6 +37,11 @@ func (in *instance) followCursor() {
 	}
 }
 
+// cursorStrayed reports whether the guest's cursor went back or left the batch.
+func (in *instance) cursorStrayed() bool {
+	return len(in.batch) > 0 && abi.Cursor(in.head()) != uint32(in.current)
+}
+
 // abortIfStopped aborts the guest if the message is out of time, or the caller or Close has
 // given up waiting.
 func (in *instance) abortIfStopped() {
@@ -49,7 +58,11 @@ func (in *instance) Err() error {
 		return err
 	}
 	if timeout := in.module.cfg.Timeout; in.deadline.IsZero() {
-		in.deadline = time.Now().Add(timeout)
+		now := time.Now()
+		in.deadline = now.Add(timeout)
+		if in.out != nil && in.current > 0 && in.out.batchOverran(now) {
+			return errOverran
+		}
 	} else if time.Until(in.deadline) <= 0 {
 		return exceeded("Timeout", timeout)
 	}

@@ -40,11 +40,13 @@ func (s signature) check(name string, def api.FunctionDefinition) error {
 var exports = []struct {
 	name string
 	signature
+	optional bool
 }{
-	{abi.Describe, signature{nil, types{i64}}},
-	{abi.Reserve, signature{types{i32}, types{i32}}},
-	{abi.Judge, signature{nil, types{i32}}},
-	{abi.Initialize, signature{}},
+	{abi.Describe, signature{nil, types{i64}}, false},
+	{abi.Reserve, signature{types{i32}, types{i32}}, false},
+	{abi.Judge, signature{nil, types{i32}}, false},
+	{abi.Initialize, signature{}, true},
+	{abi.FieldNames, signature{nil, types{i64}}, true},
 }
 
 // checkExports checks that a module has the exports of the ABI. Its errors say how to fix the
@@ -67,8 +69,8 @@ func checkExports(compiled wazero.CompiledModule) error {
 			if err := export.check(export.name, def); err != nil {
 				return err
 			}
-		case export.name != abi.Initialize:
-			return fmt.Errorf("it doesn't export %s: register the matcher with a guest kit, and %s", export.name, buildHelp)
+		case !export.optional:
+			return fmt.Errorf("it doesn't export %s: register the matcher or transform with a guest kit, and %s", export.name, buildHelp)
 		}
 	}
 	if compiled.ExportedMemories()[abi.Memory] == nil {
@@ -89,6 +91,8 @@ var hostModules = map[string]map[string]hostFunc{
 	wasiModule: wasiFuncs,
 	abi.HostModule: {
 		abi.Field: {signature{types{i32, i32, i32}, types{i32}}, (*instance).field},
+		abi.JSON:  {signature{types{i32, i32}, types{i32}}, (*instance).json},
+		abi.Emit:  {signature{types{i32}, nil}, (*instance).emit},
 	},
 	meter.Module: {
 		meter.Refuel:          {signature{}, func(*instance, []uint64) {}}, // hostFunc.Call does the work

@@ -2,26 +2,37 @@ package wasm
 
 import (
 	"context"
+	"errors"
 
-	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/wasm/internal/abi"
+	"github.com/waybill-go/waybill/xmldoc"
 )
 
-// A Module is a loaded matcher. It is safe for concurrent use: all waits share
-// its instances, whatever their arguments.
+// A Kind says what a module is for.
+type Kind string
+
+// The kinds of module.
+const (
+	Matcher   Kind = "matcher"
+	Transform Kind = "transform"
+)
+
+// A Module is a loaded matcher or transform. It is safe for concurrent use: all
+// calls share its instances, whatever their arguments.
 type Module struct {
 	cfg          Config
 	sha256       string
 	code         *compiledModule
 	pool         *pool
 	tableEntries int // how many a new instance starts with
+	pace         pace
 
 	// From the module's manifest.
-	omit   abi.Omit
-	fields []field
+	kind      Kind
+	omit      abi.Omit
+	fields    []field
+	converter *xmldoc.Converter
 }
-
-var _ matchers.Matcher = (*Module)(nil)
 
 // start makes the first instance and reads the manifest from it.
 func (m *Module) start(ctx context.Context) error {
@@ -30,33 +41,35 @@ func (m *Module) start(ctx context.Context) error {
 		return err
 	}
 	defer m.pool.release(in)
-	manifest, err := in.describe()
+	text, err := in.ask(abi.Describe)
 	if err != nil {
 		return err
 	}
-	m.omit = manifest.Omit
-	m.fields, err = compileFields(manifest)
+	manifest, err := abi.ParseManifest(text)
+	if err != nil {
+		return err
+	}
+	m.kind, m.omit = Matcher, manifest.Omit
+	if manifest.Transform {
+		m.kind = Transform
+	}
+	if m.converter, err = xmldoc.NewConverter(manifest.JSON); err != nil {
+		return errors.New(printable(err.Error()))
+	}
+	if text, err = in.ask(abi.FieldNames); err != nil {
+		return err
+	}
+	m.fields, err = compileFields(manifest, text)
 	return err
 }
 
-// Match implements [matchers.Matcher]. A message on which the module traps or
-// exceeds a limit is a Hit with an error, a [*LimitError] in the second case.
-// If ctx ends, the module is stopped within milliseconds.
-//
-// A request without messages checks that the module accepts its arguments.
-func (m *Module) Match(ctx context.Context, req matchers.Request) ([]matchers.Hit, error) {
-	if err := m.pool.enter(); err != nil {
-		return nil, err
-	}
-	defer m.pool.leave()
-	r := matchRun{module: m, req: req}
-	if err := r.run(ctx); err != nil {
-		return nil, err
-	}
-	return r.hits, nil
-}
+// Kind reports whether the module is a matcher or a transform.
+func (m *Module) Kind() Kind { return m.kind }
 
-// Describe implements [matchers.Describer] with the module's hash. Config isn't part
+// SHA256 returns the hash of the module's bytes, in hexadecimal.
+func (m *Module) SHA256() string { return m.sha256 }
+
+// Describe implements matchers.Describer with the module's hash. Config isn't part
 // of it: a limit can make a message fail, and can't change whether it matches.
 func (m *Module) Describe() (text string, complete bool) { return "wasm " + m.sha256, true }
 

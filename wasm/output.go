@@ -44,7 +44,7 @@ func (in *instance) flush(fd uint32) {
 		if fd == stderr {
 			level = slog.LevelWarn
 		}
-		in.module.cfg.Logger.Log(in.caller, level, "wasm matcher output", "text", printable(line))
+		in.module.cfg.Logger.Log(in.caller, level, "wasm module output", "text", printable(line), "sha256", in.module.sha256)
 	}
 	in.lines[fd] = in.lines[fd][:0]
 }

@@ -40,10 +40,34 @@ func TestAGuestInTheTextFormat(t *testing.T) {
 type badGuest struct {
 	imports, declarations, attack string
 	describe, reserve             string // the bodies of these exports, if not the honest ones
+	manifest                      []string
 }
 
 func (r badGuest) assemble(t testing.TB) []byte {
 	t.Helper()
+	return r.withHit(t, `(return (i32.load8_u (i32.const 1023)))`)
+}
+
+// assembleTransform is assemble for a transform, which copies the messages that the matcher
+// matches, and fails those that it gives a payload. An attack may fill in the emit record at 512.
+func (r badGuest) assembleTransform(t testing.TB) []byte {
+	t.Helper()
+	r.imports += importEmit
+	r.manifest = append([]string{"kind=transform"}, r.manifest...)
+	r.declarations += `(data (i32.const 960) "\07")`
+	return r.withHit(t, `
+		(if (i32.ne (i32.load8_u (i32.const 1023)) (i32.const 1)) (then (return (i32.load8_u (i32.const 1023)))))
+		(if (i32.ne (i32.load (i32.const 1044)) (i32.const -1)) (then (return (i32.const 2))))
+		(call $emit (i32.const 960))`)
+}
+
+// withHit assembles the guest with the code that it runs after its attack, and on the key "match".
+func (r badGuest) withHit(t testing.TB, hit string) []byte {
+	t.Helper()
+	manifest := strings.Join(r.manifest, "\x00")
+	if manifest != "" {
+		r.declarations += fmt.Sprintf(`(data (i32.const 0) "%s")`, strings.NewReplacer("\x00", `\00`, `"`, `\"`, `\`, `\\`).Replace(manifest))
+	}
 	return wasmtest.Assemble(t, fmt.Sprintf(`(module %s (memory (export "memory") 4) %s
 		(func $attack (local $i i32) %s)
 		(func (export "waybill_v1_describe") (result i64) %s)
@@ -53,27 +77,24 @@ func (r badGuest) assemble(t testing.TB) []byte {
 				(if (i32.ge_u (i32.load (i32.const 1024)) (i32.load (i32.const 1028))) (then (return (i32.const 0))))
 				(local.set $key (i32.load offset=1084 (i32.mul (i32.load (i32.const 1024)) (i32.const 56))))
 				(if (i32.eq (local.get $key) (i32.const 3)) (then (call $attack)))
-				(if (i32.ge_u (local.get $key) (i32.const 3)) (then (return (i32.load8_u (i32.const 1023)))))
+				(if (i32.ge_u (local.get $key) (i32.const 3)) (then %s))
 				(i32.store (i32.const 1024) (i32.add (i32.load (i32.const 1024)) (i32.const 1)))
 				(br $next))
 			(unreachable))
 		(data (i32.const 1023) "\01"))`, // the status of a hit
-		r.imports, r.declarations, r.attack, cmp.Or(r.describe, "(i64.const 0)"), cmp.Or(r.reserve, "(i32.const 1024)")))
+		r.imports, r.declarations, r.attack, cmp.Or(r.describe, fmt.Sprintf("(i64.const %d)", int64(len(manifest))<<32)),
+		cmp.Or(r.reserve, "(i32.const 1024)"), hit))
 }
 
 // withManifest returns a badGuest with a manifest, whose attack asks for its first field.
 func withManifest(entries ...string) badGuest {
-	manifest := strings.Join(entries, "\x00")
-	return badGuest{
-		imports:      importField,
-		declarations: fmt.Sprintf(`(data (i32.const 0) "%s")`, strings.NewReplacer("\x00", `\00`, `"`, `\"`, `\`, `\\`).Replace(manifest)),
-		describe:     fmt.Sprintf("(i64.const %d)", int64(len(manifest))<<32),
-		attack:       `(drop (call $field (i32.const 0) (i32.const 0) (i32.const 0)))`,
-	}
+	return badGuest{imports: importField, manifest: entries, attack: `(drop (call $field (i32.const 0) (i32.const 0) (i32.const 0)))`}
 }
 
 const (
 	importField  = `(import "waybill_v1" "field" (func $field (param i32 i32 i32) (result i32)))`
+	importJSON   = `(import "waybill_v1" "json" (func $json (param i32 i32) (result i32)))`
+	importEmit   = `(import "waybill_v1" "emit" (func $emit (param i32)))`
 	importWrite  = `(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))`
 	importRandom = `(import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))`
 	importPoll   = `(import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))`

@@ -1,5 +1,5 @@
-// Package abi is the host's side of version 1 of the matcher ABI, which
-// docs/abi.md specifies. Compiled matchers depend on every name and number here.
+// Package abi is the host's side of version 1 of the ABI, which
+// docs/abi.md specifies. Compiled modules depend on every name and number here.
 package abi
 
 // Prefix starts the name of every export, and carries the ABI's version.
@@ -15,12 +15,15 @@ const (
 	Describe   = Prefix + "describe"
 	Reserve    = Prefix + "reserve"
 	Judge      = Prefix + "judge"
+	FieldNames = Prefix + "field_names"
 )
 
 // What a guest may import, besides a part of WASI.
 const (
 	HostModule = "waybill_v1"
 	Field      = "field"
+	JSON       = "json"
+	Emit       = "emit"
 )
 
 // A Status is what Judge returns.
