@@ -1,15 +1,22 @@
 package wasm_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/test/expect"
+	"github.com/waybill-go/waybill/test/wasmtest"
+	"github.com/waybill-go/waybill/transforms"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -61,9 +68,7 @@ func TestASwapFailsNoCall(t *testing.T) {
 				expect.OK(t, errors.Join(s.Swap(ctx, next), <-call))
 				expect.Equal(t, time.Since(start), c.took)
 				expect.Is(t, <-startSlowCall(t, old), wasm.ErrClosed)
-				got, _ := s.Describe()
-				want, _ := next.Describe()
-				expect.Equal(t, got, want)
+				expect.Equal(t, s.SHA256(), next.SHA256())
 			})
 		})
 	}
@@ -83,5 +88,104 @@ func TestABadSwapChangesNothing(t *testing.T) {
 	for _, m := range []matchers.Matcher{s, late} {
 		_, err := m.Match(ctx, matchers.Request{})
 		expect.Is(t, err, wasm.ErrClosed)
+	}
+}
+
+// A swapLog keeps the lines that a Swappable logs.
+type swapLog struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *swapLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, string(line))
+	return len(line), nil
+}
+
+func (l *swapLog) config() wasm.Config {
+	return wasm.Config{Logger: slog.New(slog.NewTextHandler(l, nil)), Timeout: longTimeout}
+}
+
+// want checks that one line with all the parts has been logged since the last check. With no parts, it wants none.
+func (l *swapLog) want(t *testing.T, parts ...string) {
+	t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.lines) != min(1, len(parts)) || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(l.lines[0], part) }) {
+		t.Fatalf("got the log %q, want a line with %q", l.lines, parts)
+	}
+	l.lines = nil
+}
+
+// runningVersion returns the version of the wasmtest.Stamp that transforms a message with args.
+func runningVersion(t *testing.T, s *wasm.Swappable, args string) int {
+	t.Helper()
+	results := expect.Must(s.Transform(t.Context(), transforms.Request{Messages: messagesFrom("k:value"), Args: []byte(args)}))(t)
+	expect.OK(t, results[0].Err)
+	return wasmtest.StampOf(results[0].Outputs[0].Headers)
+}
+
+func wantSwaps(t *testing.T, s *wasm.Swappable, replaced, refused int64) {
+	t.Helper()
+	gotReplaced, gotRefused := s.Swaps()
+	expect.Equal(t, []int64{gotReplaced, gotRefused}, []int64{replaced, refused})
+}
+
+func TestANewModuleMustFitItsCallers(t *testing.T) {
+	t.Parallel()
+	const inUse, wrong = `""`, `12345`
+	ctx, log := t.Context(), new(swapLog)
+	first := load(t, wasmtest.PickyStamp(1, len(wrong)), log.config())
+	s := wasm.NewSwappable(first)
+	expect.Equal(t, runningVersion(t, s, inUse), 1)
+	_, err := s.Transform(ctx, transforms.Request{Args: []byte(wrong)})
+	expect.Says(t, err, "not for this version")
+
+	for says, module := range map[string][]byte{
+		"a matcher can't replace a transform": readFile(t, "testdata/status.wasm"),
+		"which are in use":                    wasmtest.PickyStamp(2, len(inUse)),
+	} {
+		next := load(t, module, log.config())
+		expect.Says(t, s.Swap(ctx, next), says)
+		log.want(t, "refused", says, "old_sha256="+first.SHA256(), "new_sha256="+next.SHA256())
+		expect.Equal(t, runningVersion(t, s, inUse), 1)
+		expect.Is(t, s.Swap(ctx, next), wasm.ErrClosed)
+	}
+
+	next := load(t, wasmtest.PickyStamp(3, len(wrong)), log.config())
+	expect.OK(t, s.Swap(ctx, next))
+	log.want(t, "replaced", "old_sha256="+first.SHA256(), "new_sha256="+next.SHA256())
+	expect.Equal(t, runningVersion(t, s, inUse), 3)
+	wantSwaps(t, s, 1, 2)
+}
+
+// A guest that traps on its arguments fails each message, and not the call.
+func TestArgumentsThatAreWrongAlreadyBlockNoSwap(t *testing.T) {
+	t.Parallel()
+	guest := bytes.Replace(readFile(t, "testdata/status.wasm"), []byte("\x41\x03\x0f"), []byte("\x00\x00\x00"), 1) // "return 3" becomes a trap
+	s := wasm.NewSwappable(load(t, guest, wasm.Config{}))
+	wantError(t, wantHits(t, s, "0 error", "k:<Order/>")[0].Err, "unreachable")
+	expect.OK(t, s.Swap(t.Context(), load(t, guest, wasm.Config{})))
+}
+
+func TestOnlyRecentArgumentsAreChecked(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ size, kept, forgotten int }{"many": {10, 256, 512}, "large": {300_000, 3, 9}} {
+		t.Run(name, func(t *testing.T) {
+			const old = `"old"`
+			s := wasm.NewSwappable(load(t, wasmtest.Stamp(1), wasm.Config{}))
+			check := func(args string) { expect.Must(s.Transform(t.Context(), transforms.Request{Args: []byte(args)}))(t) }
+			swap := func() error { return s.Swap(t.Context(), load(t, wasmtest.PickyStamp(2, len(old)), wasm.Config{})) }
+			check(old)
+			for i := range c.forgotten {
+				if i == c.kept {
+					expect.Says(t, swap(), old)
+				}
+				check(fmt.Sprintf(`"%0*d"`, c.size, i))
+			}
+			expect.OK(t, swap())
+		})
 	}
 }

@@ -1,7 +1,9 @@
 package wasmtest_test
 
 import (
+	"bytes"
 	"context"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -47,4 +49,20 @@ func TestABusyTriggerGoesOnWhileItsModuleIsSwapped(t *testing.T) {
 	}
 	expect.OK(t, expect.Receive(t, ended))
 	expect.Equal(t, next, rounds*perRound)
+}
+
+func TestAGroupsWaitGoesOnAfterASwap(t *testing.T) {
+	t.Parallel()
+	ctx, b := expect.Context(t), backends.Broker(t)
+	topic, first := testbed.Topic(t, b, 1), expect.Must(os.ReadFile("../../wasm/testdata/status.wasm"))(t)
+	load := func(module []byte) *wasm.Module {
+		return expect.Must(wasm.Load(ctx, module, wasm.Config{Timeout: time.Minute}))(t)
+	}
+	matcher := testbed.Closing(t, wasm.NewSwappable(load(first)))
+	testbed.PutValues(t, b, topic, 0, `<Order Status="OPEN"/>`, `<Order Status="PAID"/>`, `<Order Status="PAID"/>`, `<Order Stage2="PAID"/>`)
+	c := testbed.Closing(t, expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{topic}, Group: testbed.Name()}))(t))
+
+	expect.Equal(t, expect.Must(c.Await(ctx, matcher, "PAID"))(t).Offset, 1)
+	expect.OK(t, matcher.Swap(ctx, load(bytes.Replace(first, []byte("@Status"), []byte("@Stage2"), 1))))
+	expect.Equal(t, expect.Must(c.Await(ctx, matcher, "PAID"))(t).Offset, 3)
 }
