@@ -9,5 +9,5 @@ import (
 var kits embed.FS
 
 // Kits returns the source of the guest kits that go with this host, in the
-// directories guest (Go) and rust. "waybill matcher new" copies one into a new project.
+// directories guest (Go) and rust. The command copies one into each new project.
 func Kits() fs.FS { return kits }

@@ -17,13 +17,15 @@
 //	flags.go           small groups of flags, such as --topic, --pattern and --group
 //	flags_filter.go    --key, --header, --json-path and --xpath, which select messages
 //	flags_start.go     --from and --last
-//	flags_module.go    --wasm and --args
+//	flags_module.go    --wasm, --args, and a module's limits
+//	flags_project.go   --lang and the folder of "matcher new" and "transform new"
 //	flags_service.go   --services and --service
 //	input.go           reading files and standard input
 //	list.go            printing a list of any length, and its cells
 //	output.go          printing JSON lines and tables
 //	progress.go        the message count on a terminal
 //	secrets.go         keeping passwords in arguments out of errors
+//	trial*.go          what "matcher test" and "transform test" share: samples, rows and --expect
 //
 // # Adding a command
 //

@@ -30,19 +30,20 @@ const (
 type commands struct {
 	globals
 
-	Dev     devCmd     `cmd:"" help:"Run a broker for development."`
-	Send    sendCmd    `cmd:"" help:"Send files, or their lines, and print a receipt for each."`
-	Await   awaitCmd   `cmd:"" help:"Wait for the first message that matches, and print it."`
-	Consume consumeCmd `cmd:"" help:"Read messages as a table."`
-	Commit  commitCmd  `cmd:"" help:"Commit the rows that consume wrote with --commit manual."`
-	Lag     lagCmd     `cmd:"" help:"Show how far a group is behind."`
-	Redrive redriveCmd `cmd:"" help:"Send dead letters back to where they came from."`
-	Parked  parkedCmd  `cmd:"" help:"List, mend, retry or discard what the inbox and the outbox have parked."`
-	Waits   waitsCmd   `cmd:"" help:"List or cancel durable waits."`
-	Key     keyCmd     `cmd:"" help:"Print each XML file's key."`
-	Convert convertCmd `cmd:"" help:"Print XML files as JSON."`
-	Matcher matcherCmd `cmd:"" help:"Create and try Wasm matchers."`
-	Config  configCmd  `cmd:"" help:"Show the settings in effect, and where each comes from."`
+	Dev       devCmd       `cmd:"" help:"Run a broker for development."`
+	Send      sendCmd      `cmd:"" help:"Send files, or their lines, and print a receipt for each."`
+	Await     awaitCmd     `cmd:"" help:"Wait for the first message that matches, and print it."`
+	Consume   consumeCmd   `cmd:"" help:"Read messages as a table."`
+	Commit    commitCmd    `cmd:"" help:"Commit the rows that consume wrote with --commit manual."`
+	Lag       lagCmd       `cmd:"" help:"Show how far a group is behind."`
+	Redrive   redriveCmd   `cmd:"" help:"Send dead letters back to where they came from."`
+	Parked    parkedCmd    `cmd:"" help:"List, mend, retry or discard what the inbox and the outbox have parked."`
+	Waits     waitsCmd     `cmd:"" help:"List or cancel durable waits."`
+	Key       keyCmd       `cmd:"" help:"Print each XML file's key."`
+	Convert   convertCmd   `cmd:"" help:"Print XML files as JSON."`
+	Matcher   matcherCmd   `cmd:"" help:"Create and try Wasm matchers."`
+	Transform transformCmd `cmd:"" help:"Create and try Wasm transforms."`
+	Config    configCmd    `cmd:"" help:"Show the settings in effect, and where each comes from."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }

@@ -25,6 +25,22 @@ func (e *Encoder) Object(f func()) {
 	e.json.ObjEnd()
 }
 
+// Nested writes a field that is an object, with the fields that f writes.
+func (e *Encoder) Nested(name string, f func()) {
+	e.json.FieldStart(name)
+	e.Object(f)
+}
+
+// Objects writes a field that is a list of count objects, each with the fields that f writes.
+func (e *Encoder) Objects(name string, count int, f func(i int)) {
+	e.json.FieldStart(name)
+	e.json.ArrStart()
+	for i := range count {
+		e.Object(func() { f(i) })
+	}
+	e.json.ArrEnd()
+}
+
 // Text writes a field that is always a string.
 func (e *Encoder) Text(name, text string) {
 	e.json.FieldStart(name)
@@ -73,6 +89,11 @@ func (e *Encoder) Place(topic string, partition int32, offset int64, at time.Tim
 // Message writes all the fields of a received message.
 func (e *Encoder) Message(m *broker.Message) {
 	e.Place(m.Topic, m.Partition, m.Offset, m.Time)
+	e.Content(m)
+}
+
+// Content writes a message's key, headers and value.
+func (e *Encoder) Content(m *broker.Message) {
 	e.Bytes("key", m.Key)
 	e.json.FieldStart("headers")
 	e.Headers(m.Headers)

@@ -1,7 +1,8 @@
-// Package scaffold writes the project of a new matcher.
+// Package scaffold writes the project of a new matcher or transform.
 package scaffold
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 	"github.com/waybill-go/waybill/wasm"
 )
 
-// Templates end in .tmpl, so that no tool takes them for a part of this module.
+// A project is made of the templates in the folders LANG, KIND and KIND-LANG, with its kind in
+// place of {{kind}}. They end in .tmpl, so that no tool takes them for a part of this module.
 //
 //go:embed all:templates
 var templates embed.FS
@@ -24,9 +26,9 @@ var kitDirs = map[string]struct{ from, to string }{
 	"rust": {"rust", "kit"},
 }
 
-// New writes a matcher project in lang, "go" or "rust", to dir, which must be
+// New writes a project in lang, "go" or "rust", to dir, which must be
 // empty or not exist. The project holds a copy of its kit, so it builds offline.
-func New(dir, lang string) error {
+func New(dir string, kind wasm.Kind, lang string) error {
 	kit, ok := kitDirs[lang]
 	if !ok {
 		return fmt.Errorf("unknown language %q: choose go or rust", lang)
@@ -39,14 +41,16 @@ func New(dir, lang string) error {
 	case dir == "":
 		return errors.New("the project needs a directory")
 	}
-	if err := copyTree(dir, templates, "templates/"+lang); err != nil {
-		return err
+	for _, part := range []string{string(kind), lang, string(kind) + "-" + lang} {
+		if err := copyTree(dir, templates, "templates/"+part, kind); err != nil {
+			return err
+		}
 	}
-	return copyTree(filepath.Join(dir, kit.to), wasm.Kits(), kit.from)
+	return copyTree(filepath.Join(dir, kit.to), wasm.Kits(), kit.from, kind)
 }
 
 // copyTree copies what is under root, except a kit's own tests.
-func copyTree(dir string, fsys fs.FS, root string) error {
+func copyTree(dir string, fsys fs.FS, root string, kind wasm.Kind) error {
 	return fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || strings.HasSuffix(name, "_test.go") {
 			return err
@@ -58,6 +62,9 @@ func copyTree(dir string, fsys fs.FS, root string) error {
 		content, err := fs.ReadFile(fsys, name)
 		if err != nil {
 			return err
+		}
+		if strings.HasSuffix(name, ".tmpl") {
+			content = bytes.ReplaceAll(content, []byte("{{kind}}"), []byte(kind))
 		}
 		return os.WriteFile(target, content, 0o666)
 	})

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/jsonline"
+	"github.com/waybill-go/waybill/wasm"
+)
+
+// A trial runs a module on sample messages, for "matcher test" and "transform test". It prints a row
+// for each, and compares the outcomes with --expect.
+type trial struct {
+	kind    wasm.Kind
+	file    string // the module's
+	config  wasm.Config
+	samples sampleFlags
+	expect  *expectation // nil without --expect
+
+	// call runs the module on one message. With none, it checks the arguments.
+	call func(*wasm.Module, []broker.Message) (outcome, error)
+	// write adds an outcome's own fields to its row.
+	write func(*jsonline.Encoder, outcome)
+}
+
+// An outcome is what a module has made of one message, or should make of it.
+type outcome struct {
+	verdict string // of a matcher
+	payload []byte
+	outputs []broker.Message // of a transform; an empty Topic is the pipe's own
+	failure *string
+}
+
+func (t *trial) run(a *app) error {
+	if t.file == "" {
+		return usage("give --wasm")
+	}
+	module, err := wasm.LoadFile(a.ctx, t.file, t.config)
+	if err != nil {
+		return err
+	}
+	defer module.Close(a.ctx)
+	if kind := module.Kind(); kind != t.kind {
+		return fmt.Errorf("%s is a %s: try it with waybill %[2]s test", t.file, kind)
+	}
+	if _, err := t.call(module, nil); err != nil {
+		return err
+	}
+
+	var readErrs error
+	err = t.samples.each(a, func(s sample) error {
+		readErrs = errors.Join(readErrs, s.err)
+		return t.try(a, module, s)
+	})
+	if err := errors.Join(readErrs, err); err != nil || t.expect == nil {
+		return err
+	}
+	return t.expect.conclude(a.stderr)
+}
+
+func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
+	got := outcome{verdict: verdictError}
+	var fields []wasm.Field
+	var fieldsErr error
+	if s.err != nil {
+		got.failure = new(s.err.Error())
+	} else {
+		if got, err = t.call(module, []broker.Message{s.Message}); err != nil {
+			return err
+		}
+		fields, fieldsErr = module.Fields(a.ctx, s.Value)
+	}
+	if got.failure != nil { // without the hash, a row is the same after each build
+		*got.failure = strings.TrimPrefix(*got.failure, fmt.Sprintf("wasm %.12s: ", module.SHA256()))
+	}
+	err = a.printObject(func(row *jsonline.Encoder) {
+		row.Text("file", s.file)
+		if s.line > 0 {
+			row.Number("line", int64(s.line))
+		}
+		t.write(row, got)
+		if got.failure != nil {
+			row.Text("error", *got.failure)
+		} else {
+			row.Null("error")
+		}
+		writeFields(row, fields, fieldsErr)
+	})
+	if t.expect != nil {
+		t.expect.check(a.stderr, s.String(), got)
+	}
+	return err
+}
+
+// writeFields shows what the module reads when it asks for each named field.
+func writeFields(row *jsonline.Encoder, fields []wasm.Field, err error) {
+	if err != nil {
+		row.Null("fields")
+		row.Text("fields_error", err.Error())
+		return
+	}
+	row.Nested("fields", func() {
+		for _, f := range fields {
+			if name := strings.ToValidUTF8(cmp.Or(f.Name, f.Path), "\uFFFD"); f.Found {
+				row.Bytes(name, []byte(f.Value))
+			} else {
+				row.Null(name)
+			}
+		}
+	})
+}
