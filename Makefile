@@ -10,7 +10,7 @@ KAFKA_LIBS := $(or $(WAYBILL_TEST_KAFKA_LIBS),$(CURDIR)/.cache/kafka)
 test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
-ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await telemetry) ./cmd/... ./examples/...
+ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe telemetry) ./cmd/... ./examples/...
 REAL := ./kafka/... ./test/kafka ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -26,8 +26,8 @@ const (
 // what must also stay out of its go.sum.
 var imports = []struct{ packages, notLinked, notInGoSum string }{
 	{"broker broker/brokertest wasm/guest", nonStd, anyHeavy},
-	{"matchers xmldoc table", `franz-go`, anyHeavy},
-	{"sender sender/outbox consumer consumer/inbox await await/durable", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
+	{"matchers transforms xmldoc table", `franz-go`, anyHeavy},
+	{"sender sender/outbox consumer consumer/inbox await await/durable pipe", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
 	{"kafka sender config config/services", `kfake`, anyHeavy},
 	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
 	{"iggy", `franz-go`, kafkaGo + "|" + sandbox + "|" + unasked},

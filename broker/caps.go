@@ -21,6 +21,9 @@ type Caps struct {
 	// Transactions: the backend is a Transactor. A wrapper that hides that still
 	// passes this on, so a caller can tell.
 	Transactions bool
+	// TxNotes: a transaction stores Consumed.Notes, and the backend is a Locator. Otherwise a
+	// key that waits for a retry in an exactly-once pipe holds up its partition.
+	TxNotes bool
 
 	// MaxMessageBytes is the size above which Produce refuses a message, or 0 if that is unknown.
 	MaxMessageBytes int

@@ -50,4 +50,6 @@ type Consumed struct {
 	// An offset is stored with the log and the note of its partition's lease.
 	Reader Reader
 	Leases []*Lease
+	// Notes, with Caps.TxNotes, are stored in place of the leases' notes. Each has up to 2 KiB.
+	Notes map[Partition]string
 }

@@ -78,8 +78,8 @@ func record(key, value []byte, partition *int32, info recordInfo) sender.Message
 	return sender.Message{Key: key, Value: value, Immutable: true, Partition: partition, Headers: []broker.Header{header}}
 }
 
-// storePacked stores a letter that the topic has refused.
-func storePacked(ctx context.Context, b broker.Broker, s *sender.Sender, letter sender.Message) error {
+// storePacked stores a letter that the topic has refused. s sends the parts, and send the head.
+func storePacked(ctx context.Context, b broker.Broker, s *sender.Sender, letter sender.Message, send func(sender.Message) error) error {
 	body, err := pack(letter)
 	if err != nil {
 		return err
@@ -88,10 +88,7 @@ func storePacked(ctx context.Context, b broker.Broker, s *sender.Sender, letter 
 		return fmt.Errorf("%w: packed, it takes %d bytes, and the limit is %d", broker.ErrTooLarge, len(body), maxBodyBytes)
 	}
 	head := headInfo{ID: rand.Text(), Size: len(body), CRC32: crc32.ChecksumIEEE(body)}
-	sendHead := func(key, value []byte) error {
-		_, err := s.Send(ctx, record(key, value, nil, recordInfo{Head: &head}))
-		return err
-	}
+	sendHead := func(key, value []byte) error { return send(record(key, value, nil, recordInfo{Head: &head})) }
 	key := letter.Key
 	if key == nil {
 		key = []byte(head.ID)

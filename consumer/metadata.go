@@ -13,6 +13,7 @@ type offsetMetadata struct {
 	groupOpenedAt  int64  // the group's first Open, in Unix milliseconds
 	subscriptionID string // the subscription whose partitions all had an offset
 	copied         bool   // the offset is a copy of a position that a caller of Streams has stored
+	ahead          string // the later messages that a pipe has finished; see pipeext.Progress
 
 	// The rest describes the Await that uses the group; see waitGuard.
 	matcherID, argsID string // as in waitSpec
@@ -32,7 +33,7 @@ func parseMetadata(text string) offsetMetadata {
 	}
 	since, _ := strconv.ParseInt(v.Get("t"), 10, 64) // 0 is unknown
 	tried, _ := strconv.ParseInt(v.Get("f"), 10, 64)
-	return offsetMetadata{since, v.Get("s"), v.Has("c"), v.Get("m"), v.Get("a"), v.Has("p"), tried, v.Has("i"), v.Get("w")}
+	return offsetMetadata{since, v.Get("s"), v.Has("c"), v.Get("d"), v.Get("m"), v.Get("a"), v.Has("p"), tried, v.Has("i"), v.Get("w")}
 }
 
 func (meta offsetMetadata) String() string {
@@ -40,7 +41,7 @@ func (meta offsetMetadata) String() string {
 		return ""
 	}
 	v := url.Values{"v": {metadataVersion}}
-	for key, value := range map[string]string{"s": meta.subscriptionID, "m": meta.matcherID, "a": meta.argsID, "w": meta.sampleMatch} {
+	for key, value := range map[string]string{"s": meta.subscriptionID, "d": meta.ahead, "m": meta.matcherID, "a": meta.argsID, "w": meta.sampleMatch} {
 		if value != "" {
 			v.Set(key, value)
 		}

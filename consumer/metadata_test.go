@@ -11,7 +11,7 @@ import (
 // Offset metadata is stored in users' clusters, so every later release must read this one.
 func TestMetadataFormatVersion1(t *testing.T) {
 	const text = "a=e3b0c44298fc1c&m=ca978112ca1bbd&p=1&s=3e23e8160039e5&t=1798725600000&v=1&w=2e7d2c03a9507a.2.7.18ac3e7343f016"
-	want := offsetMetadata{1798725600000, "3e23e8160039e5", false, digest("a"), digest(""), true, 0, false, sampleRef(&broker.Message{Topic: "c", Partition: 2, Offset: 7, Value: []byte("d")})}
+	want := offsetMetadata{1798725600000, "3e23e8160039e5", false, "", digest("a"), digest(""), true, 0, false, sampleRef(&broker.Message{Topic: "c", Partition: 2, Offset: 7, Value: []byte("d")})}
 	if got := parseMetadata(text); got != want || got.String() != text {
 		t.Fatalf("got %+v, written as %s; want %+v", got, got, want)
 	}
@@ -22,7 +22,7 @@ func TestMetadataFormatVersion1(t *testing.T) {
 
 func TestTheLongestMetadataFitsInANote(t *testing.T) {
 	id := digest("")
-	meta := offsetMetadata{1 << 45, id, true, id, id, false, 1 << 45, true, sampleRef(&broker.Message{Partition: math.MaxInt32, Offset: math.MaxInt64})} // a wait that owns the group has no first run
+	meta := offsetMetadata{1 << 45, id, true, "", id, id, false, 1 << 45, true, sampleRef(&broker.Message{Partition: math.MaxInt32, Offset: math.MaxInt64})} // a wait that owns the group has no first run
 	if text := meta.String(); len(text) > broker.MaxNoteBytes || strings.Contains(text, " ") {
 		t.Fatal(len(text), text)
 	}

@@ -39,6 +39,7 @@ type partitionState struct {
 	progress      func() int64 // if set, a feed's sink has the messages, and this gives ledger.next
 	commitOffset  int64        // what to commit: the ledger's position, unless commitsPaused
 	commitsPaused bool         // Await has skipped messages that must not be committed yet
+	inTransaction bool         // a pipe's transaction has the partition's offset, and may yet commit
 	pendingAck    []span       // the previous batch, while a Poll that will acknowledge it is running
 	committed     int64        // the last offset known to be stored
 	storedAt      time.Time    // when that was; zero forces the next commit
@@ -141,7 +142,7 @@ func (ps *partitionState) pendingCommit() (commit offsetCommit, ok bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	// A plain commit could land after the unfinished batch's transaction, and move the offset back.
-	if ps.mode == None || ps.mode == Transactional && len(ps.ledger.unfinished) > 0 {
+	if ps.mode == None || ps.inTransaction || ps.mode == Transactional && len(ps.ledger.unfinished) > 0 {
 		return commit, false
 	}
 	ps.refresh()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -68,18 +67,8 @@ func (c *Consumer) poll(ctx context.Context) (*Batch, error) {
 	if c.cfg.Commit != Transactional {
 		return c.takeBatch(count, stop), nil
 	}
-	// A plain commit that landed after the batch's transaction would move the offset back.
-	// So complete those that are needed first, and let none start until the batch is taken.
 	var batch *Batch
-	err := c.committer.committing.Do(ctx, func() error {
-		if slices.ContainsFunc(c.committer.live(), (*partitionState).commitForced) {
-			if err := c.committer.commitLocked(ctx); err != nil {
-				return err
-			}
-		}
-		batch = c.takeBatch(count, stop)
-		return nil
-	})
+	err := c.withoutPlainCommits(ctx, func() { batch = c.takeBatch(count, stop) })
 	return batch, err
 }
 

@@ -7,11 +7,8 @@ import (
 	"slices"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/headers"
 )
-
-// redriveHeader marks a message that was sent back for one group. docs/deadletters.md specifies
-// it. It is short, since the message may only just have fitted its topic.
-const redriveHeader = "waybill-redrive"
 
 // markPrefix returns what comes before the group in m's mark: the version, and a checksum that
 // ties the mark to m. On another message that has inherited the headers, the mark hides nothing.
@@ -35,7 +32,7 @@ func (c *Consumer) dropOthersRedrives(messages []broker.Message) []broker.Messag
 // passesOver looks only at the last header, where a redrive puts its own. m must have one.
 func (c *Consumer) passesOver(m *broker.Message) bool {
 	switch last := &m.Headers[len(m.Headers)-1]; last.Key {
-	case redriveHeader:
+	case headers.Redrive:
 		group, valid := bytes.CutPrefix(last.Value, markPrefix(m))
 		return valid && c.cfg.Group != "" && string(group) != c.cfg.Group
 	case deadLetterHeader:

@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/footprint"
+	"github.com/waybill-go/waybill/internal/headers"
 	"github.com/waybill-go/waybill/sender"
 )
 
@@ -107,9 +108,9 @@ func (r *redrive) messageFor(t *redriveTarget, l *Letter) sender.Message {
 	o := &l.Original
 	m := sender.Message{Key: o.Key, Value: o.Value, Immutable: true}
 	// A letter that has failed again has the mark of its last redrive.
-	m.Headers = slices.DeleteFunc(slices.Clone(o.Headers), func(h broker.Header) bool { return h.Key == redriveHeader })
+	m.Headers = slices.DeleteFunc(slices.Clone(o.Headers), func(h broker.Header) bool { return h.Key == headers.Redrive })
 	if !r.cfg.AllGroups {
-		m.Headers = append(m.Headers, broker.Header{Key: redriveHeader, Value: append(markPrefix(o), l.Group...)})
+		m.Headers = append(m.Headers, broker.Header{Key: headers.Redrive, Value: append(markPrefix(o), l.Group...)})
 	}
 	// If the topic was made anew with fewer partitions, the key decides.
 	if _, exists := t.bounds[broker.Partition{Topic: o.Topic, ID: o.Partition}]; exists {

@@ -74,16 +74,26 @@ func (r *triggerRunner) judge(messages []broker.Message, attempt, spared int, er
 	case r.runCtx.Err() != nil || revoked:
 		return giveUp, 0 // that may have caused the failure, so don't dead-letter the messages for it
 	}
-	if IsPermanent(err) || attempt-spared >= r.Retry.Attempts {
+	if r.isLast(attempt-spared, err) {
 		if err := r.deadLetterOrFail(messages, &HandlerError{messages, attempt, err}, attempt); err != nil {
 			r.stop(err)
 			return giveUp, 0
 		}
 		return finish, 0
 	}
+	return retry, r.noteRetry(&messages[0], attempt, err)
+}
+
+// isLast reports whether no attempt follows one that has failed with err.
+func (r *triggerRunner) isLast(attempt int, err error) bool {
+	return IsPermanent(err) || attempt >= r.Retry.Attempts
+}
+
+// noteRetry counts and logs a failure, and returns the pause before the next attempt.
+func (r *triggerRunner) noteRetry(m *broker.Message, attempt int, err error) time.Duration {
 	r.consumer.health.retried.Add(1)
-	r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", messages[0].Place(), "attempt", attempt, "error", err)
-	return retry, wait.Backoff(r.Retry.Backoff, attempt-1, r.Retry.MaxBackoff)
+	r.consumer.cfg.Logger.Warn("handler failed; trying again", "message", m.Place(), "attempt", attempt, "error", err)
+	return wait.Backoff(r.Retry.Backoff, attempt-1, r.Retry.MaxBackoff)
 }
 
 // callRecovering turns a panic in call into an error.

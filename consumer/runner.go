@@ -33,8 +33,8 @@ type stopCause struct{ error }
 
 // runTrigger runs loop until shutdown or failure, and then closes the consumer. loop has
 // its own goroutine, so that a handler that ignores its context can't block the return.
-func (c *Consumer) runTrigger(ctx context.Context, t Trigger, loop func(*triggerRunner)) (err error) {
-	if err := c.lockReading(); err != nil {
+func (c *Consumer) runTrigger(ctx context.Context, t Trigger, lockReading func() error, loop func(*triggerRunner)) (err error) {
+	if err := lockReading(); err != nil {
 		return fmt.Errorf("trigger: %w", err)
 	}
 	// c.reading is never unlocked. A later call would miss the messages that the trigger

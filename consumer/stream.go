@@ -23,7 +23,7 @@ type Stream struct {
 	stop       context.CancelCauseFunc
 	arrived    chan struct{} // signalled when there is more to read
 	progressed chan struct{} // signalled by Finish
-	finished   atomic.Int64  // changed under mu
+	finished   atomic.Int64  // changed under mu, or by a pipe, which never seeks
 	// endCatchUp stops the stream's own reader, if it has one, and waits for that.
 	endCatchUp func()
 	// copiedOffset is the group's offset at the start, if an earlier stream had finished up to there.
@@ -38,6 +38,7 @@ type Stream struct {
 	earlier    []*piece // from the stream's own reader, after a Seek to before queueStart
 	unfinished []*piece // read, and still counted against the memory bound
 	stuck      *broker.Stuck
+	failing    []broker.Stuck // a pipe's keys that wait for a retry
 }
 
 func newStream(r *triggerRunner, fl *flow) *Stream {
@@ -186,9 +187,16 @@ func (s *Stream) dropPassed() {
 func (s *Stream) Finish(next int64) {
 	s.markCopied.Do(func() { s.flow.partition.editMetadata(func(meta *offsetMetadata) { meta.copied = true }) })
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	next = min(next, s.position.Offset)
 	s.finished.Store(max(next, s.finished.Load()))
+	s.mu.Unlock()
+	s.release(next)
+}
+
+// release gives back the memory of what was read before next.
+func (s *Stream) release(next int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for len(s.unfinished) > 0 && s.unfinished[0].last < next {
 		s.unfinished[0].release()
 		s.unfinished[0], s.unfinished = nil, s.unfinished[1:]

@@ -22,32 +22,34 @@ func (c *Consumer) Streams(ctx context.Context, drainTimeout time.Duration, hand
 	if handle == nil {
 		return errNilHandler
 	}
-	return c.runTrigger(ctx, Trigger{DrainTimeout: drainTimeout}, func(r *triggerRunner) {
-		var handlers sync.WaitGroup
-		returned := map[broker.Partition]chan struct{}{} // of each partition's latest call
-		f := newFeed(r, func(fl *flow) sink {
-			s := newStream(r, fl)
-			previous, done := returned[s.Partition()], make(chan struct{})
-			returned[s.Partition()] = done
-			handlers.Go(func() {
-				defer close(done)
-				<-fl.attached // or a rebalance could miss what the handler has finished
-				if previous != nil {
-					<-previous
-				}
-				s.run(handle)
-			})
-			return s
-		})
-		c.health.describeWith(func(h *broker.Health) {
-			f.describe(h)
-			for _, fl := range f.allFlows() {
-				fl.sink.(*Stream).describe(h)
+	return c.runTrigger(ctx, Trigger{DrainTimeout: drainTimeout}, c.lockReading, func(r *triggerRunner) { r.runStreams(handle) })
+}
+
+func (r *triggerRunner) runStreams(handle func(context.Context, *Stream) error) {
+	var handlers sync.WaitGroup
+	returned := map[broker.Partition]chan struct{}{} // of each partition's latest call
+	f := newFeed(r, func(fl *flow) sink {
+		s := newStream(r, fl)
+		previous, done := returned[s.Partition()], make(chan struct{})
+		returned[s.Partition()] = done
+		handlers.Go(func() {
+			defer close(done)
+			<-fl.attached // or a rebalance could miss what the handler has finished
+			if previous != nil {
+				<-previous
 			}
+			s.run(handle)
 		})
-		r.stop(f.run())
-		handlers.Wait()
+		return s
 	})
+	r.consumer.health.describeWith(func(h *broker.Health) {
+		f.describe(h)
+		for _, fl := range f.allFlows() {
+			fl.sink.(*Stream).describe(h)
+		}
+	})
+	r.stop(f.run())
+	handlers.Wait()
 }
 
 // run calls handle, unless the stream has ended while it waited for its turn.
@@ -93,6 +95,7 @@ func (s *Stream) SetStuck(m *broker.Message, since time.Time, err error) {
 func (s *Stream) describe(h *broker.Health) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	h.Stuck = append(h.Stuck, s.failing...)
 	if s.stuck == nil {
 		return
 	}

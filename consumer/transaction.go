@@ -57,6 +57,20 @@ func (b *Batch) Enlist() (broker.Consumed, func(error), error) {
 	}, nil
 }
 
+// withoutPlainCommits calls begin, which sets work aside for a transaction. A plain commit that landed after
+// that transaction would move the offset back. So it completes those that are needed first, and lets none start meanwhile.
+func (c *Consumer) withoutPlainCommits(ctx context.Context, begin func()) error {
+	return c.committer.committing.Do(ctx, func() error {
+		if slices.ContainsFunc(c.committer.live(), (*partitionState).commitForced) {
+			if err := c.committer.commitLocked(ctx); err != nil {
+				return err
+			}
+		}
+		begin()
+		return nil
+	})
+}
+
 // repeatUncommitted returns the previous batch again, without revoked partitions, unless a
 // transaction has committed it. Otherwise the next batch's transaction would commit past
 // messages that weren't processed. It returns nil if there is nothing to repeat.

@@ -96,7 +96,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 func (b *Broker) Caps() broker.Caps {
 	return broker.Caps{
 		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true, Guards: true,
-		Transactions: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
+		Transactions: true, TxNotes: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
 	}
 }
 

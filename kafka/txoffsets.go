@@ -53,7 +53,7 @@ func (t *txProducer) sendOffsets(ctx context.Context, c broker.Consumed) error {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 		p.Partition, p.Offset = partition.ID, next
 		if l := leases[partition]; l != nil {
-			p.LeaderEpoch, p.Metadata = rpc.Epoch(l.Log()), rpc.OffsetMetadata(l.Log(), l.Note())
+			p.LeaderEpoch, p.Metadata = rpc.Epoch(l.Log()), rpc.OffsetMetadata(l.Log(), cmp.Or(c.Notes[partition], l.Note()))
 		}
 		byTopic[partition.Topic] = append(byTopic[partition.Topic], p)
 	}

@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -50,6 +51,21 @@ func transactions(s *suite) {
 	s.ok(newer.Begin())
 	s.ok(newer.Commit(s.ctx, progress(2)))
 	s.expectCommitted(group, topic, progress(2).Offsets)
+	if s.broker.Caps().TxNotes {
+		noted, partition := progress(3), broker.Partition{Topic: topic}
+		noted.Leases, noted.Notes = []*broker.Lease{{Partition: partition}}, map[broker.Partition]string{partition: strings.Repeat("n", 2<<10)}
+		s.ok(newer.Begin())
+		s.ok(newer.Commit(s.ctx, noted))
+		locator, is := broker.As[broker.Locator](s.broker)
+		if !is {
+			s.Fatalf("Caps.TxNotes is set, but the backend isn't a Locator")
+		}
+		stored, err := locator.Checkpoint(s.ctx, group, topic)
+		s.ok(err)
+		if stored.Notes[partition] != noted.Notes[partition] {
+			s.Fatalf("Caps.TxNotes is set, but the stored note is %.20q", stored.Notes[partition])
+		}
+	}
 	begin(newer, "b")
 	s.ok(newer.Commit(s.ctx))
 	s.subscribe(s.broker, broker.Subscription{Topics: []string{topic}}).expect("ab")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/footprint"
+	"github.com/waybill-go/waybill/internal/headers"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
@@ -17,7 +18,7 @@ import (
 
 // IDHeader is the last header of every relayed message. Its value is random, and
 // the same in each copy of the message, so consumers can drop repeats by it.
-const IDHeader = "waybill-outbox-id"
+const IDHeader = headers.OutboxID
 
 // In returns tx as a parent for Sender.SendIn. tx must be on the outbox's database.
 func (o *Outbox) In(tx *sql.Tx) sender.Parent {

@@ -1,0 +1,146 @@
+package pipe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/pipeext"
+	"github.com/waybill-go/waybill/transforms"
+)
+
+// callMessages is the most that one call of the transform is given.
+const callMessages = 1024
+
+// fill adds to r until it is full, or no message is ready. With an error, r ends before the message that has caused it.
+func (w *worker) fill(ctx context.Context, r *round) (err error) {
+	for more := true; more && err == nil && !r.isFull() && !w.stopping(); {
+		if r.key != nil {
+			more, err = w.addHeld(ctx, r)
+		} else {
+			more, err = w.addFresh(ctx, r)
+		}
+	}
+	return err
+}
+
+// addFresh takes some of the first fresh messages. Each goes to r, or is held.
+func (w *worker) addFresh(ctx context.Context, r *round) (more bool, err error) {
+	for w.hasFresh() && w.held.of(&w.fresh[0]) != nil {
+		w.held.hold(&w.fresh[0])
+		w.fresh = w.fresh[1:]
+	}
+	if !w.hasFresh() {
+		return false, nil
+	}
+	results, err := w.apply(ctx, w.beforeHeld(w.fresh))
+	for i := 0; i < len(results) && w.hasFresh(); i++ {
+		if m := &w.fresh[0]; w.held.of(m) != nil {
+			w.held.hold(m) // an earlier message of this call has failed
+		} else if next, err := w.settle(r, m, &results[i], nil); err != nil || next == giveUp {
+			return false, err
+		}
+		w.fresh = w.fresh[1:]
+	}
+	return true, err
+}
+
+// hasFresh reports whether there is a fresh message, and the partition can go on with it.
+func (w *worker) hasFresh() bool { return len(w.fresh) > 0 && w.held.admits(&w.fresh[0]) }
+
+// beforeHeld returns the messages before the first whose key is held.
+func (w *worker) beforeHeld(messages []broker.Message) []broker.Message {
+	for i := range min(len(messages), callMessages) {
+		if w.held.of(&messages[i]) != nil {
+			return messages[:i]
+		}
+	}
+	return messages
+}
+
+// addHeld takes some of the first messages of r.key, up to one that has to wait again.
+func (w *worker) addHeld(ctx context.Context, r *round) (more bool, err error) {
+	k := r.key
+	messages := k.queue
+	if k.attempts > 0 {
+		messages = messages[:1] // it is likely to fail again
+	}
+	results, err := w.apply(ctx, messages)
+	for i := range results {
+		if next, err := w.settle(r, &messages[i], &results[i], k); err != nil || next != finish {
+			return false, err
+		}
+		w.held.pop(k)
+	}
+	return len(k.queue) > 0, err
+}
+
+// apply returns the results of some of the first messages, and at least one.
+func (w *worker) apply(ctx context.Context, messages []broker.Message) ([]transforms.Result, error) {
+	messages = messages[:min(len(messages), callMessages)]
+	if len(w.unmatchable) > 0 {
+		switch i := slices.IndexFunc(messages, func(m broker.Message) bool { return w.unmatchable[m.Offset] != nil }); {
+		case i == 0:
+			defer delete(w.unmatchable, messages[0].Offset)
+			return []transforms.Result{{Err: w.unmatchable[messages[0].Offset]}}, nil
+		case i > 0:
+			messages = messages[:i]
+		}
+	}
+	if w.cfg.Transform == nil {
+		return copies(messages), nil
+	}
+	results, err := w.cfg.Transform.Transform(ctx, transforms.Request{Messages: messages, Args: w.transformArgs, Topics: w.targets})
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("transform: %w", err)
+	case len(results) == 0 || len(results) > len(messages):
+		return nil, fmt.Errorf("the transform has returned %d results for %d messages", len(results), len(messages))
+	}
+	return results, nil
+}
+
+func copies(messages []broker.Message) []transforms.Result {
+	results, outputs := make([]transforms.Result, len(messages)), make([]transforms.Output, len(messages))
+	for i := range messages {
+		outputs[i], results[i].Outputs = transforms.Copy(&messages[i]), outputs[i:i+1]
+	}
+	return results
+}
+
+// An outcome is what follows an attempt.
+type outcome int
+
+const (
+	finish outcome = iota // the round has the message's outputs or its dead letter
+	retry                 // the message is the first of a held key
+	giveUp                // the worker is ending, and the message stays unfinished
+)
+
+// settle acts on m's result. k is the held key whose first message it is, if any.
+func (w *worker) settle(r *round, m *broker.Message, result *transforms.Result, k *heldKey) (outcome, error) {
+	attempt := 1
+	if k != nil {
+		attempt += k.attempts
+	}
+	err := result.Err
+	if err == nil {
+		if err = w.addOutputs(r, m, result.Outputs, attempt); err == nil {
+			return finish, nil
+		}
+	}
+	if w.stopping() {
+		return giveUp, nil // that may have caused the failure
+	}
+	if result.Err != nil && result.Temporary {
+		if pause, again := w.host.RetryAfter(m, attempt, err); again {
+			if k == nil {
+				k = w.held.hold(m)
+			}
+			k.fail(err, pause)
+			return retry, nil
+		}
+	}
+	return finish, w.addDeadLetter(r, pipeext.Failure{Message: m, Attempts: attempt, Err: err})
+}

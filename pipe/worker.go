@@ -1,0 +1,168 @@
+package pipe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/pipeext"
+	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/sender"
+)
+
+// A worker runs one partition, for as long as it is assigned. It works in rounds: it
+// transforms some messages, and stores what has come of them before it takes the next.
+type worker struct {
+	*Pipe
+	stream   *consumer.Stream
+	host     pipeext.Host
+	senders  senders // unless the pipe is exactly-once
+	maxBytes int     // of an output, or 0 if that is unknown
+
+	ledger   ledger           // what is stored
+	progress pipeext.Progress // the same, as the group has it or soon will
+
+	fresh       []broker.Message // read and matched, and not yet in a round or held
+	unmatchable map[int64]error  // by offset, why the matcher failed on a fresh or held message
+	held        heldKeys
+}
+
+func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.Host) error {
+	w := &worker{Pipe: p, stream: stream, host: host, unmatchable: map[int64]error{}, maxBytes: p.to.Caps().MaxMessageBytes}
+	w.senders = senders{byRoute: map[route]*sender.Sender{}, stored: map[*broker.Message]bool{}}
+	w.held = heldKeys{keys: map[keyID]*heldKey{}, maxKeys: maxHeldKeys, bytes: &p.heldBytes, maxBytes: int64(p.cfg.Consumer.MaxBufferedBytes / 4)}
+	if p.ExactlyOnce() && !p.from.Caps().TxNotes {
+		w.held.maxKeys = 1 // nothing could record that later messages are finished
+	}
+	defer w.held.clear()
+	defer w.senders.close()
+	if err := w.resume(ctx); err != nil {
+		return fmt.Errorf("%s: %w", stream.Partition(), err)
+	}
+	p.workers.Store(stream.Partition(), w)
+
+	var readErr error // it comes after the held messages, which were read before it
+	for !w.stopping() && (readErr == nil || len(w.held.keys) > 0) {
+		patience := time.Minute
+		if k := w.held.soonest(); k != nil {
+			if patience = time.Until(k.due); patience <= 0 {
+				if err := w.run(ctx, &round{key: k}); err != nil {
+					return err
+				}
+			}
+		}
+		if len(w.fresh) == 0 && readErr == nil {
+			readErr, patience = w.read(ctx, patience), 0
+		}
+		if readErr != nil || len(w.fresh) > 0 && !w.hasFresh() {
+			w.sleep(patience)
+		} else if err := w.run(ctx, &round{}); err != nil {
+			return err
+		}
+	}
+	return readErr
+}
+
+// resume finds out which of the messages after the stream's start are finished already.
+func (w *worker) resume(ctx context.Context) (err error) {
+	partition, start := w.stream.Partition(), w.stream.Position()
+	progress, stored := w.host.Start()
+	w.progress, w.ledger = progress, ledger{next: start}
+
+	var earlier ledger
+	switch previous, had := w.workers.Load(partition); {
+	case had && !stored: // the lease was renewed here, perhaps during the previous worker's last transaction
+		earlier = previous.(*worker).ledger
+	case progress.Ahead != "":
+		if earlier, err = parseNote(progress.Ahead); err != nil || start.Offset < earlier.offset() { // or the group was rewound
+			return err
+		}
+	}
+	if earlier.next.Offset <= start.Offset {
+		return nil
+	}
+	return w.throughOutages(ctx, nil, func() error {
+		located, err := checkpoint.Locate(ctx, w.from, broker.Positions{partition: earlier.next})
+		if end := located[partition]; err == nil && end.Offset > start.Offset {
+			w.ledger = earlier.cutAt(end)
+		}
+		return err
+	})
+}
+
+// read fills w.fresh with the next messages that match and aren't finished.
+func (w *worker) read(ctx context.Context, patience time.Duration) error {
+	messages, err := w.stream.Read(ctx, patience)
+	if len(messages) == 0 {
+		return err
+	}
+	if messages[0].Offset < w.ledger.next.Offset {
+		messages = slices.DeleteFunc(messages, func(m broker.Message) bool { return w.ledger.isFinished(&m) })
+	}
+	w.fresh = messages
+	if w.cfg.Matcher == nil {
+		return nil
+	}
+	hits, err := w.cfg.Matcher.Match(ctx, matchers.Request{Messages: messages, Args: w.matcherArgs})
+	if err != nil {
+		return fmt.Errorf("matcher: %w", err) // w.fresh keeps any commit from passing them
+	}
+	for i, hit := range hits {
+		messages[i] = messages[hit.Index]
+		if hit.Err != nil {
+			w.unmatchable[messages[i].Offset] = fmt.Errorf("matcher: %w", hit.Err)
+		}
+	}
+	w.fresh = messages[:len(hits)]
+	w.count(Stats{Read: int64(len(messages) - len(hits)), Skipped: int64(len(messages) - len(hits))})
+	return nil
+}
+
+// run fills a round and stores it.
+func (w *worker) run(ctx context.Context, r *round) error {
+	r.began = time.Now()
+	failure := w.fill(ctx, r)
+	w.host.SetFailing(w.held.describe())
+	if err := w.store(ctx, r, 0, len(r.inputs)); err != nil {
+		return err
+	}
+	clear(w.senders.stored)
+	w.host.Release(w.cursor().Offset)
+	return failure
+}
+
+// cursor returns the position of the first message that is neither in a round nor held.
+func (w *worker) cursor() broker.Position {
+	at := w.stream.Position()
+	if len(w.fresh) > 0 {
+		at.Offset = w.fresh[0].Offset
+	} else {
+		w.fresh = nil // or an idle partition would keep its last fetch in memory
+	}
+	return at
+}
+
+func (w *worker) stopping() bool {
+	select {
+	case <-w.stream.Stopping():
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *worker) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-w.stream.Stopping():
+	}
+}
+
+func (w *worker) count(s Stats) {
+	w.stats.add(s)
+	w.stream.Count(int(s.Read-s.SetAside), 0, int(s.SetAside))
+}
