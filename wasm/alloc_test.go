@@ -27,3 +27,10 @@ func TestANamedFieldAllocatesOnlyItsText(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutputNeedsNoAllocationOfItsOwn(t *testing.T) {
+	m, req := reshaper(t, 200)
+	if got := testing.AllocsPerRun(10, func() { transformEach(t, m, req) }); got > 50 {
+		t.Errorf("%v allocations for 1,000 messages", got)
+	}
+}

@@ -24,6 +24,7 @@ func TestTheHostStaysUnder200MB(t *testing.T) {
 		t.Run("greediest calls", greediestCalls)
 		TestContainmentOfTime(t)
 		TestContainmentOfFaults(t)
+		TestContainmentOfOutputs(t)
 		TestContainmentOfDeclarations(t)
 		t.Logf("%s", readFile(t, "/proc/self/status"))
 		return

@@ -51,8 +51,7 @@ var runaways = map[string]badGuest{
 func TestContainmentOfTime(t *testing.T) {
 	const timeout = 50 * time.Millisecond
 	for name, guest := range runaways {
-		t.Run(name, func(t *testing.T) {
-			m := load(t, guest.assemble(t), wasm.Config{Timeout: timeout})
+		guest.asBothKinds(t, name, wasm.Config{Timeout: timeout}, func(t *testing.T, m matchers.Matcher) {
 			start := time.Now()
 			var hits []matchers.Hit
 			expect.Sooner(t, timeout+500*time.Millisecond, func() {
@@ -90,12 +89,11 @@ func TestContainmentOfFaults(t *testing.T) {
 		"floods its output": {badGuest{imports: importWrite, attack: `(loop ` + logOneLine + ` (br 0))`}, "MaxOutputBytes", "1048576"},
 
 		// If these instances were kept, their later hits would have an unknown status.
-		"traps":                     {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (unreachable)`}, "error", "unreachable wasm stack trace:  .attack()"},
+		"traps":                     {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (unreachable)`}, "error", "the module trapped: unreachable, in attack"},
 		"exits":                     {badGuest{imports: importExit, attack: `(i32.store8 (i32.const 1023) (i32.const 9)) (call $exit (i32.const 0))`}, "error", "exited with code 0"},
 		"returns an unknown status": {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 9))`}, "error", "unknown status 9"},
 
-		"is done too early":      {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 0))`}, "error", "cursor at 1, where 4"},
-		"moves its cursor back":  {badGuest{attack: `(i32.store (i32.const 1024) (i32.const 0))`}, "error", "cursor at 0"},
+		"is done too early":      {badGuest{attack: `(i32.store8 (i32.const 1023) (i32.const 0))`}, "error", "left its cursor at"},
 		"moves its cursor away":  {badGuest{attack: `(i32.store (i32.const 1024) (i32.const -1))`}, "error", "cursor at 4294967295"},
 		"points past its memory": {output("262144", "1"), "error", "outside its memory"},
 		"gives a huge length":    {output("0", "-2"), "error", "outside its memory"},
@@ -104,15 +102,25 @@ func TestContainmentOfFaults(t *testing.T) {
 			attack: `(drop (call $write (i32.const 1) (i32.const 0) (i32.const 0x20000000) (i32.const 0)))`}, "error", "outside its memory"},
 		"wants a field put nowhere": {badGuest{imports: importField,
 			attack: `(drop (call $field (i32.const 0) (i32.const -8) (i32.const 16)))`}, "error", "outside its memory"},
+		"wants JSON put nowhere": {badGuest{imports: importJSON,
+			attack: `(drop (call $json (i32.const -8) (i32.const 16)))`}, "error", "outside its memory"},
+		"aborts with a string from nowhere": {badGuest{imports: importAbort,
+			attack: `(call $abort (i32.const 2) (i32.const 0) (i32.const 0) (i32.const 0))`}, "error", "outside its memory"},
+		"logs a huge string": {badGuest{imports: `(import "env" "console.log" (func $log (param i32)))`,
+			attack: growTo60MiB + `(i32.store (i32.const 65532) (i32.const 60_000_000)) (call $log (i32.const 65536))`}, "MaxOutputBytes", "1048576"},
 		"wants an undeclared field": {badGuest{imports: importField,
 			attack: `(drop (call $field (i32.const -1) (i32.const 0) (i32.const 0)))`}, "error", "isn't declared"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			m := load(t, c.guest.assemble(t), wasm.Config{})
+		c.guest.asBothKinds(t, name, wasm.Config{}, func(t *testing.T, m matchers.Matcher) {
 			hits := wantHits(t, m, "0 match, 1 "+c.want+", 3 match", "match", "bad", "no", "match")
 			wantError(t, hits[1].Err, c.text)
 		})
 	}
+}
+
+func TestContainmentOfACursorThatGoesBack(t *testing.T) {
+	m := load(t, badGuest{attack: `(i32.store (i32.const 1024) (i32.const 0))`}.assemble(t), wasm.Config{})
+	wantError(t, wantHits(t, m, "0 match, 1 error, 3 match", "match", "bad", "no", "match")[1].Err, "cursor at 0")
 }
 
 func TestContainmentOfABadBuffer(t *testing.T) {
@@ -238,8 +246,13 @@ func TestBatchingChangesNoVerdict(t *testing.T) {
 		m := load(t, goSuite(t), wasm.Config{MaxOutputBytes: 10})
 		wantHits(t, m, `2 MaxOutputBytes, 4 "1234567890"`, "log:123456789", "log:123456789", "log:1234567890", "log:123456789", "match:1234567890")
 	})
+	leaky := badGuest{attack: `(drop (memory.grow (i32.const 8)))`}
 	t.Run("memory that earlier messages took", func(t *testing.T) {
-		m := load(t, badGuest{attack: `(drop (memory.grow (i32.const 8)))`}.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
+		m := load(t, leaky.assemble(t), wasm.Config{MaxMemoryBytes: 1 << 20})
+		wantHits(t, m, "0 match, 1 match, 2 match", "bad", "bad", "bad")
+	})
+	t.Run("memory that a transform's earlier messages took", func(t *testing.T) {
+		m := copier{t, load(t, leaky.assembleTransform(t), wasm.Config{MaxMemoryBytes: 1 << 20})}
 		wantHits(t, m, "0 match, 1 match, 2 match", "bad", "bad", "bad")
 	})
 	t.Run("batch size", func(t *testing.T) {

@@ -24,8 +24,16 @@ func (e *LimitError) Error() string {
 
 func exceeded(setting string, value any) error { return &LimitError{Setting: setting, value: value} }
 
+func isTimeout(err error) bool {
+	limit, ok := errors.AsType[*LimitError](err)
+	return ok && limit.Setting == "Timeout"
+}
+
+// withHash says which module a message failed in, since modules may be replaced while they run.
+func withHash(sha256 string, err error) error { return fmt.Errorf("wasm %.12s: %w", sha256, err) }
+
 // buildHelp is appended to the error for a module that was built the wrong way.
-const buildHelp = "build a Go matcher with `GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o matcher.wasm`, " +
+const buildHelp = "build a Go module with `GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o module.wasm`, " +
 	"and a Rust one as a cdylib with `cargo build --release --target wasm32-unknown-unknown`"
 
 // maxText is how many bytes of a guest's text go into one error or log record.

@@ -1,7 +1,6 @@
 package wasm
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math"
@@ -72,8 +71,8 @@ func (in *instance) initialize() (err error) {
 	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return in.allocation })
 	code, config := in.module.code, wazero.NewModuleConfig().WithName("").WithStartFunctions()
 	in.guest, err = code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.hostCtx, allocator), code.module, config)
-	if err != nil {
-		return in.callError(err)
+	if err := in.endCall(err); err != nil {
+		return err
 	}
 	in.memory = in.guest.Memory()
 	in.depth = in.guest.ExportedGlobal(meter.Depth).(api.MutableGlobal)
@@ -97,37 +96,24 @@ func (in *instance) call(fn api.Function, param uint64) (uint64, error) {
 	in.stack[0] = param
 	err := fn.CallWithStack(in.hostCtx, in.stack[:])
 	in.followCursor()
+	return in.stack[0], in.endCall(err)
+}
+
+// endCall logs the rest of what the guest printed, and explains wazero's error.
+func (in *instance) endCall(err error) error {
 	in.flush(stdout)
 	in.flush(stderr)
 	if err != nil {
-		return 0, in.markBroken(in.callError(err))
+		err = in.markBroken(in.callError(err))
 	}
-	return in.stack[0], nil
+	in.logPanicText()
+	return err
 }
 
 // markBroken makes the pool replace the instance, and returns err.
 func (in *instance) markBroken(err error) error {
 	in.broken = true
 	return err
-}
-
-// callError returns why a call of the guest failed with err: either a host function aborted
-// it, or it trapped.
-func (in *instance) callError(err error) error {
-	if in.aborted == nil {
-		return fmt.Errorf("the module trapped%s: %s", in.quoteStderr(), printable(err.Error()))
-	}
-	return in.aborted
-}
-
-// quoteStderr quotes the start of what the guest wrote to standard error. After a panic, that
-// is the panic's message.
-func (in *instance) quoteStderr() string {
-	words, _, _ := bytes.Cut(bytes.TrimSpace(in.stderrStart), []byte("\n\n"))
-	if len(words) == 0 {
-		return ""
-	}
-	return " (" + printable(words) + ")"
 }
 
 // read returns a part of the guest's memory, which is valid until the guest runs again.

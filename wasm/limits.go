@@ -22,6 +22,7 @@ type messageUsage struct {
 func (in *instance) beginMessage(i int) {
 	in.messageUsage = messageUsage{current: i}
 	in.stderrStart = in.stderrStart[:0]
+	in.logPanicText()
 	in.value.release()
 }
 

@@ -17,6 +17,7 @@ import (
 const (
 	i32 = api.ValueTypeI32
 	i64 = api.ValueTypeI64
+	f64 = api.ValueTypeF64
 )
 
 type types = []api.ValueType
@@ -89,6 +90,7 @@ type hostFunc struct {
 // hostModules has every function that a module may import, by module and name.
 var hostModules = map[string]map[string]hostFunc{
 	wasiModule: wasiFuncs,
+	"env":      assemblyScriptFuncs,
 	abi.HostModule: {
 		abi.Field: {signature{types{i32, i32, i32}, types{i32}}, (*instance).field},
 		abi.JSON:  {signature{types{i32, i32}, types{i32}}, (*instance).json},

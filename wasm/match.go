@@ -12,6 +12,7 @@ var _ matchers.Matcher = (*Module)(nil)
 
 // Match implements [matchers.Matcher]. A message on which the module traps or
 // exceeds a limit is a Hit with an error, a [*LimitError] in the second case.
+// That error starts with the first digits of the module's hash.
 // If ctx ends, the module is stopped within milliseconds.
 //
 // A request without messages checks that the module accepts its arguments.

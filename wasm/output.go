@@ -3,6 +3,9 @@ package wasm
 import (
 	"bytes"
 	"log/slog"
+	"slices"
+
+	"github.com/waybill-go/waybill/wasm/internal/crash"
 )
 
 const (
@@ -10,14 +13,15 @@ const (
 	stderr = 2
 )
 
-// maxStderrStart is how many bytes of standard error are quoted in a trap's error. That is
-// enough for a panic's message, without the stack trace that follows it.
+// maxStderrStart is how many bytes of standard error are quoted in the error of a trap that
+// follows no panic. That is enough for a failed assertion in C.
 const maxStderrStart = 256
 
 // A guestOutput buffers what a guest prints, so that it can be logged a line at a time.
 type guestOutput struct {
 	lines       [stderr + 1][]byte // the unfinished line of each file descriptor
 	stderrStart []byte             // the start of standard error for this message
+	panicText   []byte             // standard error since what looks like a panic, kept out of the log
 }
 
 // print logs text line by line.
@@ -39,14 +43,33 @@ func (in *instance) print(fd uint32, text []byte) {
 
 // flush logs the unfinished line of fd, if there is one.
 func (in *instance) flush(fd uint32) {
-	if line := bytes.TrimSpace(in.lines[fd]); len(line) > 0 {
-		level := slog.LevelInfo
-		if fd == stderr {
-			level = slog.LevelWarn
-		}
-		in.module.cfg.Logger.Log(in.caller, level, "wasm module output", "text", printable(line), "sha256", in.module.sha256)
-	}
+	line := bytes.TrimSpace(in.lines[fd])
 	in.lines[fd] = in.lines[fd][:0]
+	switch {
+	case len(line) == 0:
+	case fd == stdout:
+		in.log(slog.LevelInfo, line)
+	case len(in.panicText) > 0 || crash.StartsPanic(line):
+		in.panicText = append(append(in.panicText, line...), '\n')
+	default:
+		in.log(slog.LevelWarn, line)
+	}
+}
+
+// logPanicText logs what looked like a panic, now that the guest hasn't died of one. Its lines
+// are joined, so that the number of records is small whatever the guest printed.
+func (in *instance) logPanicText() {
+	if in.panicText == nil {
+		return
+	}
+	for text := range slices.Chunk(bytes.TrimSpace(in.panicText), maxText) {
+		in.log(slog.LevelWarn, text)
+	}
+	in.panicText = nil
+}
+
+func (in *instance) log(level slog.Level, text []byte) {
+	in.module.cfg.Logger.Log(in.caller, level, "wasm module output", "text", printable(text), "sha256", in.module.sha256)
 }
 
 // countOutput counts n bytes against the current message's MaxOutputBytes.

@@ -42,7 +42,8 @@ type run struct {
 type suspect struct {
 	index int
 	err   error // nil if there is no suspect
-	retry bool  // it gets another try, instead of failing
+	retry bool  // it gets another try on a new instance, instead of failing
+	doubt bool  // the cursor may have lied, so it fails only if it does so alone
 }
 
 // as runs the request on a module that must be of that kind.
@@ -138,7 +139,7 @@ func (r *run) runBatch(ctx context.Context, count, size int) error {
 				return err
 			}
 		case abi.Failed:
-			r.fail(first+in.current, errors.New(printable(output)))
+			r.refuse(first+in.current, errors.New(printable(output)))
 		case abi.BadArguments:
 			return fmt.Errorf("%s arguments: %s", r.module.kind, printable(output))
 		}
@@ -157,7 +158,7 @@ func (r *run) runBatch(ctx context.Context, count, size int) error {
 	default:
 		// The batch or earlier messages may have used up the space. The message is then
 		// tried alone, so that its result doesn't depend on its neighbours.
-		r.blame(suspect{first + in.current, err, in.outOfSpace && !isRetry}, first+count, in.cursorStrayed())
+		r.blame(suspect{index: first + in.current, err: err, retry: in.outOfSpace && !isRetry}, first+count, in.cursorStrayed())
 	}
 	return nil
 }
@@ -165,16 +166,19 @@ func (r *run) runBatch(ctx context.Context, count, size int) error {
 // blame decides what to run after an instance broke in a batch that ends at end.
 //
 // The cursor is in the memory of a guest that has just gone wrong. If a transform's were
-// believed, the messages that it jumped over would be dropped without an error. So the messages
-// before the suspect run again, and it fails only if they pass. If they don't, or the cursor is
-// plainly wrong, each message runs alone.
+// believed, the messages that it jumped over would be dropped without an error, or one that it
+// went back to would be set aside. So the messages before the suspect run again, and then the
+// suspect runs alone. If they don't pass, or the cursor is plainly wrong, each message runs alone.
+// A Timeout isn't waited for twice, since it is Temporary and the caller tries again.
 func (r *run) blame(s suspect, end int, strayed bool) {
 	if r.out == nil {
 		r.next, r.suspect = s.index, s
 		return
 	}
 	r.out.discard(r.next, end)
-	if end-r.next > 1 && (strayed || r.suspect.err != nil) {
+	hasNeighbours := end-r.next > 1
+	s.doubt = hasNeighbours && !isTimeout(s.err)
+	if hasNeighbours && (strayed || r.suspect.err != nil) {
 		r.aloneUntil, s = end, suspect{}
 	}
 	r.suspect = s
@@ -186,12 +190,25 @@ func (r *run) settleSuspect() {
 		return
 	}
 	r.suspect, r.retry = suspect{}, s.retry
-	if !s.retry {
+	switch {
+	case s.retry:
+	case s.doubt:
+		r.aloneUntil = s.index + 1
+	default:
 		r.fail(s.index, s.err)
 	}
 }
 
+// fail fails message i for a trap or a limit.
 func (r *run) fail(i int, err error) {
+	if r.out == nil {
+		err = withHash(r.module.sha256, err)
+	}
+	r.refuse(i, err)
+}
+
+// refuse fails message i. A matcher's error is left as the guest wrote it, for callers that compare it.
+func (r *run) refuse(i int, err error) {
 	if r.out != nil {
 		r.out.fail(i, err)
 	} else {

@@ -3,7 +3,6 @@ package wasm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -98,11 +97,7 @@ func (c *collector) fail(i int, err error) {
 	if c.results[i].Err != nil {
 		return
 	}
-	limit, isLimit := errors.AsType[*LimitError](err)
-	c.results[i] = transforms.Result{
-		Err:       fmt.Errorf("wasm %.12s: %w", c.sha256, err),
-		Temporary: isLimit && limit.Setting == "Timeout",
-	}
+	c.results[i] = transforms.Result{Err: withHash(c.sha256, err), Temporary: isTimeout(err)}
 }
 
 // A pace keeps a slow or prolific transform's batches small, because stopping a guest in the

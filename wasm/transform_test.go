@@ -175,3 +175,26 @@ func TestLogsAndFailuresNameTheModule(t *testing.T) {
 		t.Errorf("logged %q", &log)
 	}
 }
+
+// reshaper returns a transform that gives each message a new value and a header, and 1,000 messages for it.
+func reshaper(t testing.TB, size uint32) (*wasm.Module, transforms.Request) {
+	guest := badGuest{imports: importEmit, manifest: []string{"kind=transform"}, declarations: words}
+	module := guest.withHit(t, emitRecord{flags: keepKey | keepHeaders, value: span(0, size), headers: span(640, 1)}.emit())
+	steps := slices.Repeat([]string{"match:" + strings.Repeat("x", int(size))}, 1000)
+	return load(t, module, wasm.Config{}), transforms.Request{Messages: messagesFrom(steps...)}
+}
+
+// BenchmarkTransform measures the host's share: its guest does next to nothing.
+func BenchmarkTransform(b *testing.B) {
+	for _, size := range []uint32{200, 2000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			m, req := reshaper(b, size)
+			b.ReportAllocs()
+			done := 0
+			for b.Loop() {
+				done += len(expect.Must(m.Transform(b.Context(), req))(b))
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(done), "ns/message")
+		})
+	}
+}

@@ -3,7 +3,6 @@ package wasm
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -36,7 +35,7 @@ var wasiFuncs = map[string]hostFunc{
 	"sched_yield":       stub("", errnoOK),
 	"fd_write":          wasi("iiii", (*instance).write),
 	"proc_exit": {signature{types{i32}, nil}, func(in *instance, stack []uint64) {
-		in.abort(fmt.Errorf("the module exited with code %d%s", uint32(stack[0]), in.quoteStderr()))
+		in.abort(exitCode(stack[0]))
 	}},
 
 	// Standard libraries import these whether or not a program uses them.

@@ -13,7 +13,6 @@ import (
 	"github.com/waybill-go/waybill/wasm"
 )
 
-// This guest's binary is kept, so it also shows that old matchers still load.
 func TestAGuestInTheTextFormat(t *testing.T) {
 	module := readFile(t, "testdata/status.wasm")
 	if !bytes.Equal(module, wasmtest.Assemble(t, string(readFile(t, "testdata/status.wat")))) {
@@ -95,6 +94,7 @@ const (
 	importField  = `(import "waybill_v1" "field" (func $field (param i32 i32 i32) (result i32)))`
 	importJSON   = `(import "waybill_v1" "json" (func $json (param i32 i32) (result i32)))`
 	importEmit   = `(import "waybill_v1" "emit" (func $emit (param i32)))`
+	importAbort  = `(import "env" "abort" (func $abort (param i32 i32 i32 i32)))`
 	importWrite  = `(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))`
 	importRandom = `(import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))`
 	importPoll   = `(import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))`
