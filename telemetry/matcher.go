@@ -10,7 +10,11 @@ import (
 )
 
 // Matcher wraps m, to report its duration and its counts of messages and failures under name.
+//
+// If m is a wasm.Module or a wasm.Swappable, it also reports the hash of the module that runs, and the
+// counts of replacements and refusals. Those are of the module that was last wrapped under name.
 func (t *Telemetry) Matcher(name string, m matchers.Matcher) matchers.Matcher {
+	t.modules.put(name, m)
 	return measuredMatcher{m, t, metric.WithAttributes(nameKey.String(name))}
 }
 

@@ -34,6 +34,7 @@ const (
 	stateKey       = attribute.Key("waybill.state")
 	kindKey        = attribute.Key("waybill.wait.kind")
 	destinationKey = attribute.Key("waybill.outbox.destination")
+	hashKey        = attribute.Key("waybill.module.sha256")
 )
 
 // Config says where to report. The zero Config uses the global providers.
@@ -52,6 +53,7 @@ type Telemetry struct {
 	meter      metric.Meter
 	senders    senderCounts
 	totals     totals
+	modules    modules
 
 	consumerMissed, hubMissed      metric.Int64ObservableCounter
 	sends, unresolvedKeys          metric.Int64ObservableCounter
@@ -65,6 +67,12 @@ type Telemetry struct {
 	waitsEnded, lateReplies        metric.Int64ObservableCounter
 	matcherTime                    metric.Float64Histogram
 	matcherCount, matcherFailure   metric.Int64Counter
+
+	transformTime                                      metric.Float64Histogram
+	transformCount, transformOutputs, transformFailure metric.Int64Counter
+	moduleInfo                                         metric.Int64ObservableGauge
+	moduleSwaps                                        metric.Int64ObservableCounter
+	pipeRead, pipeSkipped, pipeSetAside, pipeSent      metric.Int64ObservableCounter
 }
 
 // New creates the instruments.
@@ -82,9 +90,11 @@ func New(cfg Config) (*Telemetry, error) {
 	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, meter: m}
 	t.senders = senderCounts{stopped: map[*sender.Sender]bool{}, released: statsByTopic{}}
 	t.totals = totals{watched: map[any]func(counts){}, released: counts{}}
+	t.modules.byName = map[string]namedModule{}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
-	var errs [24]error
+	callTimes := metric.WithExplicitBucketBoundaries(1e-5, 1e-4, 1e-3, 0.005, 0.025, 0.1, 0.5, 1, 5)
+	var errs [34]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -92,8 +102,7 @@ func New(cfg Config) (*Telemetry, error) {
 	t.waiters, errs[4] = m.Int64ObservableGauge("waybill.hub.waiters", metric.WithUnit("{waiter}"), about("Waits without a result."))
 	t.outboxRows, errs[5] = m.Int64ObservableGauge("waybill.outbox.rows", messages, about("Rows not yet sent, by state."))
 	t.outboxAge, errs[6] = m.Float64ObservableGauge("waybill.outbox.age", seconds, about("Age of the oldest pending row."))
-	t.matcherTime, errs[7] = m.Float64Histogram("waybill.matcher.duration", seconds, about("Time of one call, which judges a batch."),
-		metric.WithExplicitBucketBoundaries(1e-5, 1e-4, 1e-3, 0.005, 0.025, 0.1, 0.5, 1, 5))
+	t.matcherTime, errs[7] = m.Float64Histogram("waybill.matcher.duration", seconds, about("Time of one call, which judges a batch."), callTimes)
 	t.matcherCount, errs[8] = m.Int64Counter("waybill.matcher.messages", messages, about("Messages judged."))
 	t.matcherFailure, errs[9] = m.Int64Counter("waybill.matcher.failures", messages, about("Messages on which a matcher failed."))
 	t.held, errs[10] = m.Int64ObservableGauge("waybill.consumer.held", messages, about("The part of the lag that lies behind an open transaction."))
@@ -111,12 +120,24 @@ func New(cfg Config) (*Telemetry, error) {
 	t.overdueAge, errs[21] = m.Float64ObservableGauge("waybill.waits.overdue_age", seconds, about("Time since the deadline of the most overdue wait."))
 	t.waitsEnded, errs[22] = m.Int64ObservableCounter("waybill.waits.ended", waits, about("Ended waits by outcome."))
 	t.lateReplies, errs[23] = m.Int64ObservableCounter("waybill.waits.late_replies", messages, about("Replies to waits that had ended."))
+	t.transformTime, errs[24] = m.Float64Histogram("waybill.transform.duration", seconds, about("Time of one call, which transforms a batch."), callTimes)
+	t.transformCount, errs[25] = m.Int64Counter("waybill.transform.messages", messages, about("Messages transformed."))
+	t.transformOutputs, errs[26] = m.Int64Counter("waybill.transform.outputs", messages, about("Messages that a transform has made."))
+	t.transformFailure, errs[27] = m.Int64Counter("waybill.transform.failures", messages, about("Messages on which a transform failed."))
+	t.moduleInfo, errs[28] = m.Int64ObservableGauge("waybill.module.info", about("1, with the hash of the Wasm module that runs under a name."))
+	t.moduleSwaps, errs[29] = m.Int64ObservableCounter("waybill.module.swaps", metric.WithUnit("{module}"), about("New Wasm modules by outcome."))
+	t.pipeRead, errs[30] = m.Int64ObservableCounter("waybill.pipe.read", messages, about("Messages that a pipe has finished."))
+	t.pipeSkipped, errs[31] = m.Int64ObservableCounter("waybill.pipe.skipped", messages, about("Messages that didn't match, or had no output."))
+	t.pipeSetAside, errs[32] = m.Int64ObservableCounter("waybill.pipe.set_aside", messages, about("Messages that became dead letters."))
+	t.pipeSent, errs[33] = m.Int64ObservableCounter("waybill.pipe.sent", messages, about("Outputs that a pipe has stored."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
 	_, sendersErr := m.RegisterCallback(t.observeSenders, t.sends, t.queued, t.unresolvedKeys)
-	_, totalsErr := m.RegisterCallback(t.totals.observe, t.deliveries, t.consumerMissed, t.waitsEnded, t.lateReplies)
-	if err := errors.Join(sendersErr, totalsErr); err != nil {
+	_, totalsErr := m.RegisterCallback(t.totals.observe, t.deliveries, t.consumerMissed, t.waitsEnded, t.lateReplies,
+		t.pipeRead, t.pipeSkipped, t.pipeSetAside, t.pipeSent)
+	_, modulesErr := m.RegisterCallback(t.observeModules, t.moduleInfo, t.moduleSwaps)
+	if err := errors.Join(sendersErr, totalsErr, modulesErr); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}
 	return t, nil
