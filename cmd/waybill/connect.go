@@ -94,3 +94,11 @@ func (a *app) requireTopics(b broker.Broker, topics []string) error {
 	}
 	return nil
 }
+
+// createTopic creates a topic unless it exists. With 0 partitions it gets the server's default.
+func (a *app) createTopic(b broker.Broker, name string, partitions int) error {
+	_, err := request(a.ctx, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, broker.CreateTopic(ctx, b, broker.Topic{Name: name, Partitions: partitions})
+	})
+	return err
+}

@@ -118,7 +118,7 @@ func (r *consumeRun) run(reader *consumer.Consumer) error {
 			return nil
 		case r.cmd.Follow && r.remaining > 0:
 		case batch.Stop == consumer.CaughtUp:
-			r.reportHeld(reader)
+			r.reportHeld(reader.Lag)
 			return nil
 		case batch.Stop == consumer.TimedOut && len(batch.Messages) == 0:
 			return r.explainTimeout(reader)
@@ -128,11 +128,11 @@ func (r *consumeRun) run(reader *consumer.Consumer) error {
 
 // reportHeld logs the messages that wait behind an open transaction. Otherwise the user would think
 // that the whole log was read.
-func (r *consumeRun) reportHeld(reader *consumer.Consumer) {
-	lags, _ := request(r.ctx, reader.Lag) // only for a hint, so an error is ignored
+func (a *app) reportHeld(lag func(context.Context) ([]consumer.PartitionLag, error)) {
+	lags, _ := request(a.ctx, lag) // only for a hint, so an error is ignored
 	for _, l := range lags {
 		if l.Held > 0 {
-			r.log.Info("messages are held back behind an open transaction", "partition", l.Partition.String(), "offsets", l.Held)
+			a.log.Info("messages are held back behind an open transaction", "partition", l.Partition.String(), "offsets", l.Held)
 		}
 	}
 }

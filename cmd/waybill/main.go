@@ -34,6 +34,7 @@ type commands struct {
 	Send      sendCmd      `cmd:"" help:"Send files, or their lines, and print a receipt for each."`
 	Await     awaitCmd     `cmd:"" help:"Wait for the first message that matches, and print it."`
 	Consume   consumeCmd   `cmd:"" help:"Read messages as a table."`
+	Pipe      pipeCmd      `cmd:"" help:"Copy, filter or transform a topic into another, also between brokers."`
 	Commit    commitCmd    `cmd:"" help:"Commit the rows that consume wrote with --commit manual."`
 	Lag       lagCmd       `cmd:"" help:"Show how far a group is behind."`
 	Redrive   redriveCmd   `cmd:"" help:"Send dead letters back to where they came from."`

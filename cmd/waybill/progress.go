@@ -21,8 +21,16 @@ func isTerminal(w io.Writer) bool {
 // too.
 func (a *app) progress(resultsOnStdout bool) (count *atomic.Int64, stop func()) {
 	count = new(atomic.Int64)
-	if !isTerminal(a.stderr) || resultsOnStdout && isTerminal(a.stdout) {
+	if resultsOnStdout && isTerminal(a.stdout) {
 		return count, func() {}
+	}
+	return count, a.showProgress(count.Load)
+}
+
+// showProgress is progress for a count that is kept elsewhere.
+func (a *app) showProgress(count func() int64) (stop func()) {
+	if !isTerminal(a.stderr) {
+		return func() {}
 	}
 	const clearLine = "\r\x1b[K"
 	start, done := time.Now(), make(chan struct{})
@@ -34,10 +42,10 @@ func (a *app) progress(resultsOnStdout bool) (count *atomic.Int64, stop func()) 
 				fmt.Fprint(a.stderr, clearLine)
 				return
 			case <-time.After(pause):
-				n, took := count.Load(), time.Since(start)
+				n, took := count(), time.Since(start)
 				fmt.Fprintf(a.stderr, "%s%d messages in %v, %.0f a second", clearLine, n, took.Round(time.Second), float64(n)/took.Seconds())
 			}
 		}
 	})
-	return count, func() { close(done); drawing.Wait() }
+	return func() { close(done); drawing.Wait() }
 }

@@ -11,13 +11,13 @@ import (
 
 var urlArgument = regexp.MustCompile(`^(--[\w-]+=)?\W*([\w+.-]+)://`)
 
-// refuseMisplacedURL returns an error if a broker URL with a secret is given to any flag but --broker.
-// Used as the name of a topic, a group or a file, the secret would show in the output and on the
-// server.
+// refuseMisplacedURL returns an error if a broker URL with a secret is given to any flag but --broker
+// or --to. Used as the name of a topic, a group or a file, the secret would show in the output and on
+// the server.
 func refuseMisplacedURL(args []string) error {
 	for i, arg := range args {
 		parts := urlArgument.FindStringSubmatch(arg)
-		if parts == nil || parts[1] == "--broker=" || i > 0 && args[i-1] == "--broker" {
+		if parts == nil || takesURL(strings.TrimSuffix(parts[1], "=")) || i > 0 && takesURL(args[i-1]) {
 			continue
 		}
 		if slices.Contains(broker.Schemes(), strings.ToLower(parts[2])) && secret.InArgument(arg) {
@@ -26,6 +26,8 @@ func refuseMisplacedURL(args []string) error {
 	}
 	return nil
 }
+
+func takesURL(flag string) bool { return flag == "--broker" || flag == "--to" }
 
 // redactArguments returns the text of the parser's error, which quotes arguments, with those hidden
 // that may hold a secret.

@@ -32,10 +32,7 @@ func (s *sendRun) senderFor(topic string) (*sender.Sender, error) {
 		return nil, errors.New("the row has no topic: give --topic")
 	}
 	if s.cmd.Create {
-		_, err := request(s.ctx, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, broker.CreateTopic(ctx, s.broker, broker.Topic{Name: topic, Partitions: s.cmd.Partitions})
-		})
-		if err != nil {
+		if err := s.createTopic(s.broker, topic, s.cmd.Partitions); err != nil {
 			return nil, err
 		}
 	}
