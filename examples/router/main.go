@@ -12,7 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"math"
 	"os"
 	"os/signal"
 	"syscall"
@@ -22,7 +21,7 @@ import (
 	_ "github.com/waybill-go/waybill/iggy"
 	_ "github.com/waybill-go/waybill/kafka"
 	_ "github.com/waybill-go/waybill/kafka/kafkago"
-	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/pipe"
 	"github.com/waybill-go/waybill/wasm"
 )
 
@@ -43,7 +42,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	routed, dead := *topic+"-"+*priority, *topic+"-dead"
-	// Realtime has drained by the time that these are closed, so they needn't wait.
+	// The pipe has drained by the time that these are closed, so they needn't wait.
 	source, err := open(ctx, "ROUTER_FROM", dead)
 	if err != nil {
 		return err
@@ -60,29 +59,17 @@ func run(ctx context.Context) error {
 	}
 	defer filter.Close(ctx)
 
-	copies, err := sender.New(target, sender.Config{Topic: routed})
-	if err != nil {
-		return err
-	}
-	orders, err := consumer.Open(ctx, source, consumer.Config{Topics: []string{*topic}, Group: "router-" + routed})
-	if err != nil {
-		return err
-	}
-	trigger := consumer.Trigger{
-		Matcher: filter, Args: *priority,
-		Concurrency: 64, Order: consumer.PerKey,
-		DeadLetterTopic: dead,
-		// An outage of the target must hold orders up, and not turn them into dead letters.
-		Retry: consumer.Retry{Attempts: math.MaxInt},
-	}
-	log.Printf("routing %s to %s", *topic, routed)
-	return orders.Realtime(ctx, trigger, func(ctx context.Context, d consumer.Delivery) error {
-		_, err := copies.Send(ctx, sender.Message{Key: d.Key, Value: d.Value, Immutable: true, Headers: d.Headers})
-		if errors.Is(err, broker.ErrTooLarge) {
-			return consumer.Permanent(err)
-		}
-		return err
+	p, err := pipe.Open(ctx, source, target, pipe.Config{
+		Consumer: consumer.Config{Topics: []string{*topic}, Group: "router-" + routed},
+		Matcher:  filter, MatcherArgs: *priority,
+		Topic: routed, DeadLetterTopic: dead,
 	})
+	if err != nil {
+		return err
+	}
+	defer p.Close(context.WithoutCancel(ctx))
+	log.Printf("routing %s to %s", *topic, routed)
+	return p.Run(ctx)
 }
 
 // open connects to the broker in an environment variable, and gives it a topic.

@@ -1,28 +1,28 @@
-// Command transform turns XML orders into JSON, exactly once, on the Kafka in
-// $WAYBILL_BROKER. Each message of TOPIC ends in TOPIC-json or, if it can't be
-// converted, in TOPIC-invalid, however often the program is killed.
+// Command transform turns XML orders into JSON with a Wasm module, exactly once, on the Kafka in
+// $WAYBILL_BROKER. Each message of TOPIC ends in TOPIC-json or, if the module fails on it, in
+// TOPIC-invalid, however often the program is killed. A new version of the file takes over at once.
 //
-//	transform -topic orders -replica 1
+//	transform -topic orders -module reshape.wasm -replica 1
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"log"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
 	_ "github.com/waybill-go/waybill/kafka"
-	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/pipe"
+	"github.com/waybill-go/waybill/wasm"
 )
 
 var (
 	topic   = flag.String("topic", "orders", "the `topic` to read")
+	module  = flag.String("module", "reshape.wasm", "the transform's Wasm `file`")
 	replica = flag.String("replica", "1", "this replica's `name`: its own, and the same after a restart")
 )
 
@@ -30,56 +30,38 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	if err := run(ctx); err != nil && ctx.Err() == nil {
+	if err := run(ctx); err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(ctx context.Context) error {
-	closing := context.WithoutCancel(ctx)
+	group, converted, invalid := "transform-"+*topic, *topic+"-json", *topic+"-invalid"
 	b, err := broker.Open(ctx, os.Getenv("WAYBILL_BROKER"))
 	if err != nil {
 		return err
 	}
-	defer b.Close(closing)
-	converter, err := newConverter(ctx, b, *topic)
+	defer b.Close(ctx)
+	for _, name := range []string{converted, invalid} {
+		if err := broker.CreateTopic(ctx, b, broker.Topic{Name: name, Partitions: 3}); err != nil {
+			return err
+		}
+	}
+	reshape, err := wasm.Watch(ctx, *module, wasm.Config{})
 	if err != nil {
 		return err
 	}
+	defer reshape.Close(ctx)
 
-	// The pool comes first: it rolls back what a killed run left open, which the consumer would wait for.
-	group := "transform-" + *topic
-	pool, err := sender.NewTransactions(ctx, b, sender.TxConfig{ID: group + "-" + *replica})
-	if err != nil {
-		return err
-	}
-	defer pool.Close(closing)
-	orders, err := consumer.Open(ctx, b, consumer.Config{
-		Topics: []string{*topic}, Group: group, Commit: consumer.Transactional, Batch: consumer.Limits{MaxMessages: 100},
+	p, err := pipe.Open(ctx, b, b, pipe.Config{
+		Consumer:  consumer.Config{Topics: []string{*topic}, Group: group},
+		Transform: reshape, Topic: converted, DeadLetterTopic: invalid,
+		TransactionalID: group + "-" + *replica, // so that a restart rolls back what a killed run left open
 	})
 	if err != nil {
 		return err
 	}
-	defer orders.Close(closing)
-
-	for {
-		batch, err := orders.Poll(ctx)
-		if err == nil && len(batch.Messages) > 0 {
-			err = pool.Do(ctx, func(tx *sender.Tx) error {
-				for _, m := range batch.Messages {
-					if err := converter.convert(ctx, tx, m); err != nil {
-						return err
-					}
-				}
-				return tx.Consume(batch) // the offsets commit with the results, or neither does
-			})
-		}
-		switch {
-		case errors.Is(err, broker.ErrUnavailable), errors.Is(err, broker.ErrRevoked), errors.Is(err, broker.ErrTxTimeout):
-			log.Print("trying again: ", err) // Poll returns what wasn't committed
-			time.Sleep(time.Second)
-		case err != nil:
-			return err
-		}
-	}
+	defer p.Close(context.WithoutCancel(ctx))
+	log.Printf("transforming %s to %s with module %.12s", *topic, converted, reshape.SHA256())
+	return p.Run(ctx)
 }

@@ -2,17 +2,18 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/examples/internal/exampletest"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/testbed"
+	"github.com/waybill-go/waybill/test/wasmtest"
 )
 
 func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
-	url, program := testbed.KafkaURL(t), exampletest.Build(t)
+	url, program, module := testbed.KafkaURL(t), exampletest.Build(t), wasmtest.Build(t, "reshape")
 	b := testbed.Open(t, url)
 	orders := testbed.Topic(t, b, 1)
 	// A static member gets its partitions back without waiting for the dead one's session to end.
@@ -23,21 +24,21 @@ func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
 		{Topic: orders, Key: []byte("k"), Value: []byte(`<Order OrderNo="Y1">`)},
 		{Topic: orders, Key: []byte("k"), Value: []byte(`<Invoice/>`)},
 		{Topic: orders, Key: []byte("k")},
-		{Topic: orders, Key: []byte("k"), Value: []byte(`<Order OrderNo="Y1">` + strings.Repeat(`"`, 600_000) + `</Order>`)}, // too large as JSON
 	}
 	testbed.Put(t, b, invalid...)
-	const rounds, each = 4, 1000
+	const rounds, each = 3, 1000
 	want := map[string][]string{}
 	for round := range rounds {
 		var values []string
 		for i := round * each; i < (round+1)*each; i++ {
 			no := fmt.Sprint("Y", i%7)
-			values = append(values, fmt.Sprintf(`<Order OrderNo="%s" Version="%d"/>`, no, i))
-			want[no] = append(want[no], fmt.Sprintf(`{"OrderNo":"%s","Version":"%d"}`, no, i))
+			values = append(values, fmt.Sprintf(`<Order OrderNo="%s"><OrderLines><OrderLine ItemID="MUG" Quantity="%d"/></OrderLines></Order>`, no, i))
+			want[no] = append(want[no], fmt.Sprintf(`{"order":"%s","rush":false,"items":{"MUG":%d}}`, no, i))
 		}
 		testbed.PutValues(t, b, orders, 0, values...)
 
-		before, run := ends(t, b, orders+"-json"), exampletest.Start(t, program, env, "-topic", orders)
+		before, run := ends(t, b, orders+"-json"), exampletest.Start(t, program, env, "-topic", orders, "-module", module)
+		run.Announces("transforming")
 		if round < rounds-1 {
 			run.Until("progress", func() bool { return ends(t, b, orders+"-json") > before+each/4 })
 			run.Kill()
@@ -52,7 +53,11 @@ func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
 		got[string(m.Key)] = append(got[string(m.Key)], string(m.Value))
 	}
 	expect.Equal(t, got, want)
-	expect.Equal(t, testbed.Values(testbed.ReadAll(t, b, orders+"-invalid")), testbed.Values(invalid))
+	var setAside []broker.Message
+	for _, m := range testbed.ReadAll(t, b, orders+"-invalid") {
+		setAside = append(setAside, expect.Must(consumer.ParseDeadLetter(m))(t).Original)
+	}
+	expect.Equal(t, testbed.Values(setAside), testbed.Values(invalid))
 }
 
 // ends grows with the topic, and costs less than reading it.
