@@ -2,6 +2,7 @@ package transforms
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"runtime"
@@ -28,6 +29,9 @@ func Func(transform func(ctx context.Context, m *broker.Message) ([]Output, erro
 type funcTransform func(context.Context, *broker.Message) ([]Output, error)
 
 func (f funcTransform) Transform(ctx context.Context, req Request) ([]Result, error) {
+	if len(req.Args) > 0 {
+		return nil, errors.New("a transform that is made by Func takes no arguments")
+	}
 	var results []Result
 	began, bytes := time.Now(), 0
 	for i := range req.Messages {
