@@ -73,7 +73,7 @@ func (s *Stream) Count(handled, retried, setAside int) {
 	h.setAside.Add(int64(setAside))
 }
 
-// SetStuck lists m in Health.Stuck with err, which is nil for an attempt that is only slow. Further
+// SetStuck lists m in Health.Stuck with err, or with nil once its attempt has run for 5 s. Further
 // calls for m's offset keep the first since, and count the errors. A nil m clears the entry.
 func (s *Stream) SetStuck(m *broker.Message, since time.Time, err error) {
 	s.mu.Lock()
@@ -96,7 +96,7 @@ func (s *Stream) describe(h *broker.Health) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h.Stuck = append(h.Stuck, s.failing...)
-	if s.stuck == nil {
+	if s.stuck == nil || s.stuck.Err == nil && time.Since(s.stuck.Since) < slowHandler {
 		return
 	}
 	stuck := *s.stuck

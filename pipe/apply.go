@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/pipeext"
@@ -91,6 +92,7 @@ func (w *worker) apply(ctx context.Context, messages []broker.Message) ([]transf
 	if w.cfg.Transform == nil {
 		return copies(messages), nil
 	}
+	w.stream.SetStuck(&messages[0], time.Now(), nil)
 	results, err := w.cfg.Transform.Transform(ctx, transforms.Request{Messages: messages, Args: w.transformArgs, Topics: w.targets})
 	switch {
 	case err != nil:

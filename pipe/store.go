@@ -108,8 +108,10 @@ func (w *worker) write(ctx context.Context, l load, after ledger) (err error) {
 
 // throughOutages calls try until it ends otherwise than by an outage, or the worker is ending. m, if any, is stuck meanwhile.
 func (w *worker) throughOutages(ctx context.Context, m *broker.Message, try func() error) error {
-	defer w.stream.SetStuck(nil, time.Time{}, nil)
-	for began, failures := time.Now(), 0; ; failures++ {
+	began := time.Now()
+	w.stream.SetStuck(m, began, nil)
+	defer w.stream.SetStuck(nil, began, nil)
+	for failures := 0; ; failures++ {
 		err := try()
 		// An unknown outcome is only left over from a transaction if the group couldn't be asked.
 		again := broker.OutcomeOf(err) == broker.NotStored && isOutage(err) || broker.OutcomeOf(err) == broker.Unknown && !w.ExactlyOnce()

@@ -94,7 +94,7 @@ func TestItWaitsOutAnOutageOfTheBrokerThatItSendsTo(t *testing.T) {
 	t.Parallel()
 	expect.Long(t)
 	url := testbed.Embedded(t).URL()
-	faulty, network := testbed.FaultyKafka(t, url+"?delivery_timeout=1s")
+	faulty, network := testbed.FaultyKafka(t, url)
 	f := fixtureOn(t, testbed.Open(t, testbed.KafkaURL(t)), faulty)
 	p, _ := f.start(pipe.Config{DeadLetterTopic: f.letter})
 	f.put("a.1")

@@ -102,10 +102,12 @@ func (f *fixture) start(cfg pipe.Config) (p *pipe.Pipe, stop func()) {
 	p = f.open(cfg)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(f.ctx))
 	result := expect.Go(func() error { return p.Run(ctx) })
-	stop = sync.OnceFunc(func() {
-		cancel()
-		expect.OK(f.T, expect.Receive(f.T, result))
-	})
+	stop = func() {
+		if ctx.Err() == nil {
+			cancel()
+			expect.OK(f.T, expect.Receive(f.T, result))
+		}
+	}
 	f.Cleanup(stop)
 	return p, stop
 }
