@@ -157,7 +157,8 @@ func TestAStreamThatFinishesNothingIsPausedAlone(t *testing.T) {
 		}
 		other.expectNumbers(0, 5000)
 		messages, start := expect.Must(stuck.Read(b.ctx, 0))(t), time.Now()
-		stuck.SetStuck(&messages[1], time.Now().Add(-time.Minute), nil)
+		stuck.SetStuck(&messages[1], start, nil)
+		expect.Equal(t, run.c.Health().StuckCount, 0)
 		expect.Equal(t, len(expect.Must(stuck.Read(b.ctx, time.Minute))(t)), 0)
 		for _, err := range []error{errPoison, errPoison, nil} {
 			stuck.SetStuck(&messages[1], time.Now(), err)
