@@ -1,5 +1,5 @@
-// Package guests builds the WebAssembly guests that benchmarks compare. Each
-// picks confirmed orders, with the same logic for Waybill and for Extism.
+// Package guests builds the WebAssembly guests that benchmarks compare. The matchers pick
+// confirmed orders, and the transforms stamp them, with the same logic for Waybill and for its peers.
 package guests
 
 import (
@@ -45,6 +45,13 @@ func Waybill(ctx context.Context, lang Language, test Test) (*wasm.Module, error
 	}
 	return wasm.LoadFile(ctx, path, wasm.Config{})
 }
+
+// Stamper compiles the Rust transform that adds the member "checked" to a JSON order,
+// and loads it with the default limits.
+func Stamper(ctx context.Context) (*wasm.Module, error) { return Waybill(ctx, Rust, "stamp") }
+
+// BentoStamper compiles the same for Bento's wasm processor, and returns the module's path.
+func BentoStamper() (string, error) { return build(Rust, "bento") }
 
 // Bare compiles the same matcher and loads it on plain wazero, with no fuel or limits.
 func Bare(ctx context.Context, lang Language, test Test) (*barehost.Module, error) {

@@ -60,12 +60,15 @@ func Broker() broker.Broker {
 }
 
 // Franz returns a franz-go client with Waybill's guarantees, and like it without compression.
-func Franz(opts ...kgo.Opt) *kgo.Client {
-	return Must(kgo.NewClient(append([]kgo.Opt{
+func Franz(opts ...kgo.Opt) *kgo.Client { return Must(kgo.NewClient(FranzOptions(opts...)...)) }
+
+// FranzOptions returns the options that Franz uses.
+func FranzOptions(opts ...kgo.Opt) []kgo.Opt {
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(Address()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-	}, opts...)...))
+	}, opts...)
 }
 
 // Name returns a new name for a topic or a group.
