@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -42,6 +43,9 @@ type pipeCmd struct {
 // Validate is called by kong. It refuses an empty value, as of a shell variable that isn't set. Taken for
 // a flag that isn't given, that would send messages unchanged or to the wrong broker.
 func (c *pipeCmd) Validate(line *kong.Context) error {
+	if c.Key != nil && *c.Key == "" { // the group would skip every message
+		return errors.New(`--key is empty; to match the empty key, write --key '""'`)
+	}
 	for _, part := range line.Path {
 		if part.Flag != nil && line.FlagValue(part.Flag) == "" {
 			return fmt.Errorf("--%s is empty", part.Flag.Name)

@@ -146,6 +146,7 @@ func TestPipeRefusesWhatCannotBeMeant(t *testing.T) {
 		"pipe --topic $T --group g":              "--to-topic",
 		pipe + "--to orders":                     "--to takes a broker's URL",
 		pipe + "--transform=":                    "--transform is empty",
+		pipe + "--key=":                          "--key is empty",
 		pipe + "--watch":                         "need --transform",
 		pipe + "--allow-topic t":                 "need --transform",
 		pipe + "--wasm m --transform t --args 1": "--wasm-args",
