@@ -13,7 +13,9 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 
+	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/test/expect"
 	"github.com/waybill-go/waybill/test/wasmtest"
 	"github.com/waybill-go/waybill/transforms"
@@ -38,36 +40,32 @@ func measureFootprint(t *testing.T) (f footprint) {
 	return f
 }
 
-// It runs in a process of its own, where no other test takes memory.
-func TestAThousandReplacementsUnderLoadLeaveMemoryFlat(t *testing.T) {
+// inOwnProcess runs test where no other test takes memory.
+func inOwnProcess(t *testing.T, test func(*testing.T)) {
 	const marker = "WAYBILL_TEST_REPLACEMENTS"
-	if os.Getenv(marker) == "" {
-		t.Parallel()
-		cmd := exec.CommandContext(t.Context(), expect.Must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), marker+"=1", "GORACE=atexit_sleep_ms=0")
-		output, err := cmd.CombinedOutput()
-		if t.Logf("%s", output); err != nil || !bytes.Contains(output, []byte("after 1000 more")) {
-			t.Fatal(err)
-		}
+	if os.Getenv(marker) != "" {
+		test(t)
 		return
 	}
-	ctx, cfg := t.Context(), wasm.Config{Logger: quiet, Timeout: longTimeout}
-	s, version := wasm.NewSwappable(expect.Must(wasm.Load(ctx, wasmtest.Stamp(0), cfg))(t)), 0
-	defer s.Close(ctx)
-	replace := func(times int) {
-		for range times {
-			version++
-			next := expect.Must(wasm.Load(ctx, wasmtest.Stamp(version), cfg))(t)
-			call := expect.Go(func() error { return callDuringSwap(ctx, s, version) })
-			runtime.Gosched() // so that the call often begins first
-			expect.OK(t, errors.Join(s.Swap(ctx, next), <-call))
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), expect.Must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), marker+"=1", "GORACE=atexit_sleep_ms=0")
+	output, err := cmd.CombinedOutput()
+	if t.Logf("%s", output); err != nil || !bytes.Contains(output, []byte("after 1000 more")) {
+		t.Fatal(err)
+	}
+}
+
+// wantFlatMemory calls replace for the versions from 1 to 1050, and measures the last thousand.
+func wantFlatMemory(t *testing.T, replace func(version int)) {
+	var before footprint
+	for version := 1; version <= 1050; version++ {
+		replace(version)
+		if version == 50 {
+			before = measureFootprint(t)
+			t.Logf("after 50: %+v", before)
 		}
 	}
-
-	replace(50)
-	before := measureFootprint(t)
-	t.Logf("after 50: %+v", before)
-	replace(1000)
 	// A module that leaked would keep at least 4 KB of code, 64 MB of addresses or 10 KB of heap.
 	expect.Eventually(t, "the memory to be as before", func() bool {
 		after := measureFootprint(t)
@@ -75,7 +73,37 @@ func TestAThousandReplacementsUnderLoadLeaveMemoryFlat(t *testing.T) {
 		return after.heapKB < before.heapKB+500 && after.executableKB < before.executableKB+500 &&
 			after.mappedMB < before.mappedMB+6000 && after.goroutines <= before.goroutines
 	})
-	expect.Equal(t, runningVersion(t, s, ""), version)
+}
+
+func TestAThousandReplacementsUnderLoadLeaveMemoryFlat(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T) {
+		ctx, cfg := t.Context(), wasm.Config{Logger: quiet, Timeout: longTimeout}
+		s := wasm.NewSwappable(expect.Must(wasm.Load(ctx, wasmtest.Stamp(0), cfg))(t))
+		defer s.Close(ctx)
+		wantFlatMemory(t, func(version int) {
+			next := expect.Must(wasm.Load(ctx, wasmtest.Stamp(version), cfg))(t)
+			call := expect.Go(func() error { return callDuringSwap(ctx, s, version) })
+			runtime.Gosched() // so that the call often begins first
+			expect.OK(t, errors.Join(s.Swap(ctx, next), <-call))
+			expect.Equal(t, runningVersion(t, s, ""), version)
+		})
+	})
+}
+
+func TestAThousandReplacementsOfAWatchedMatcherLeaveMemoryFlat(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			status := readFile(t, "testdata/status.wasm")
+			w := watch(t, status, "")
+			paid := matchers.Request{Messages: messagesFrom(`k:<Order Status="PAID"/>`), Args: []byte(`"PAID"`)}
+			wantFlatMemory(t, func(version int) {
+				module := bytes.Replace(status, []byte("want a string"), fmt.Appendf(nil, "%013d", version), 1)
+				w.write(module)
+				w.takes(module)
+				expect.Equal(t, len(expect.Must(w.Match(t.Context(), paid))(t)), 1)
+			})
+		})
+	})
 }
 
 // callDuringSwap transforms two batches, and checks that all is of the version next, or all of the one before.
