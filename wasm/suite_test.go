@@ -159,8 +159,8 @@ func (s suite) panics(t *testing.T) {
 	hits := wantHits(t, s.m, "1 match, 2 error, 3 error, 4 match", "log:earlier", "match", "panic:no \x1bluck", "error:a\nb\x07", "match")
 	wantPanic(t, hits[1].Err, "no \uFFFDluck")
 	wantError(t, hits[2].Err, "a b\uFFFD")
-	if logged := s.log.take(); len(logged) > 2 {
-		t.Errorf("the panic logged more than a line: %q", logged)
+	if logged := s.log.take(); !slices.Equal(logged, []string{"WARN earlier"}) {
+		t.Errorf("the panic was logged too: %q", logged)
 	}
 }
 
@@ -168,7 +168,7 @@ func (s suite) panics(t *testing.T) {
 func wantPanic(t *testing.T, err error, text string) {
 	t.Helper()
 	text = regexp.QuoteMeta(text)
-	report := regexp.MustCompile(`^panic: ` + text + `, in main\.\w+ \(main\.go:\d+\)$|panicked at src/lib\.rs:\d+: ` + text)
+	report := regexp.MustCompile(`^(wasm \w+: )?panic: ` + text + `, in main\.\w+ \(main\.go:\d+\)$|^wasm \w+: panicked at src/lib\.rs:\d+: ` + text + `$`)
 	if err == nil || !report.MatchString(err.Error()) {
 		t.Errorf("got the error %q, want a match of %s", err, report)
 	}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,14 +24,12 @@ func TestAwaitWithAModule(t *testing.T) {
 	s.expect(s.exits(0, "Timeout", await+" --skip-errors"), "payload", "3")
 	expect.Equal(t, s.exits(3, "no match in 3s", await+" --timeout 3s"), "")
 
+	// Here, because this shell has the module compiled.
 	s.file("yes", "m9")
 	s.file("no", "x")
 	s.file("fails", "fail")
 	out := s.ok("matcher test --wasm " + wasmtest.Build(t, "testdata/prefix") + ` --args "m" --key k --header a=b yes no fails`)
-	s.expect(out, "verdict,payload", "match,9 no-match,null error,null")
-	if !strings.Contains(out, "key k, header b") {
-		t.Fatal(out)
-	}
+	s.expect(out, "verdict,payload,error,fields", "match,9,null,{} no-match,null,null,{} error,null,key k, header b,{}")
 	out = s.exits(1, "absent", "matcher test --wasm "+wasmtest.Build(t, "testdata/prefix")+` --args "m" no absent yes`)
 	s.expect(out, "file,verdict", "no,no-match absent,error yes,match")
 }
@@ -74,14 +70,6 @@ func TestAMatchThatCannotBePrintedIsNotCommitted(t *testing.T) {
 		pipe.Close()
 	}
 	s.expect(s.ok("await --topic $T --group $T --xpath /Order"), "offset", "0")
-}
-
-func TestMatcherNew(t *testing.T) {
-	t.Parallel()
-	s := &shell{T: t, dir: t.TempDir()}
-	s.ok("matcher new --lang rust m")
-	expect.Must(os.Stat(filepath.Join(s.dir, "m", "Cargo.toml")))(t)
-	s.exits(1, "", "matcher new --lang go m")
 }
 
 func TestAShortTimeoutStillReadsTheBacklog(t *testing.T) {

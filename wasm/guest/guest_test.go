@@ -57,9 +57,12 @@ func TestArgumentsDoNotLeakBetweenWaits(t *testing.T) {
 }
 
 func TestOptionsMakeTheManifest(t *testing.T) {
-	m := newProgram[any](nil, []Option{JSONPath("id", "a=b"), Omit(Key, Headers, Value), XPath("no", "/p:a"), Namespace("p", "urn:p")})
+	m := newProgram[any](nil, []Option{
+		JSONPath("id", "a=b"), Omit(Key, Headers, Value), XPath("no", "/p:a"), Namespace("p", "urn:p"),
+		JSONKeepRoot(), JSONArray("a/b"), JSONObject("a/c"),
+	})
 	manifest, err := abi.ParseManifest(m.manifest)
-	if got, want := fmt.Sprint(manifest), "{{true true true} [{false a=b} {true /p:a}] map[p:urn:p]}"; err != nil || got != want {
+	if got, want := fmt.Sprint(manifest), "{false {true true true} [{false a=b} {true /p:a}] map[p:urn:p] {true [a/b] [a/c]}}"; err != nil || got != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 	if got := m.fieldIndex("no"); got != 1 {
