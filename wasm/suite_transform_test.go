@@ -23,7 +23,8 @@ func TestTransformABI(t *testing.T) {
 	for name, build := range map[string]func(testing.TB, string) string{"go": wasmtest.Build, "rust": wasmtest.BuildRust} {
 		t.Run(name, func(t *testing.T) {
 			log := new(recorder)
-			s := transformSuite{load(t, readFile(t, build(t, "testdata/transform-"+name)), wasm.Config{Logger: slog.New(log)}), log}
+			module := wasmtest.Precompile(t, build(t, "testdata/transform-"+name), compiled)
+			s := transformSuite{load(t, readFile(t, module), wasm.Config{Logger: slog.New(log)}), log}
 			t.Run("outputs", s.outputs)
 			t.Run("arguments", s.arguments)
 			t.Run("JSON", s.json)

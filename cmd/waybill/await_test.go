@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,7 +15,8 @@ import (
 
 func TestAwaitWithAModule(t *testing.T) {
 	s := newShell(t)
-	await := "await --topic $T --group $T --wasm " + wasmtest.Build(t, "testdata/prefix") + ` --args "m"`
+	module := wasmtest.Precompile(t, wasmtest.Build(t, "testdata/prefix"), filepath.Join(s.dir, "cache", "waybill"))
+	await := "await --topic $T --group $T --wasm " + module + ` --args "m"`
 	s.put("x", "m1", "m\xff", "loop", "m3")
 	s.expect(s.ok(await), "topic,partition,offset,key,headers,value,payload", s.topic+",0,1,null,[],m1,1")
 	s.expect(s.ok(await), "offset,value,value_base64,payload,payload_base64", "2,,bf8=,,/w==")
@@ -28,9 +30,9 @@ func TestAwaitWithAModule(t *testing.T) {
 	s.file("yes", "m9")
 	s.file("no", "x")
 	s.file("fails", "fail")
-	out := s.ok("matcher test --wasm " + wasmtest.Build(t, "testdata/prefix") + ` --args "m" --key k --header a=b yes no fails`)
+	out := s.ok("matcher test --wasm " + module + ` --args "m" --key k --header a=b yes no fails`)
 	s.expect(out, "verdict,payload,error,fields", "match,9,null,{} no-match,null,null,{} error,null,key k, header b,{}")
-	out = s.exits(1, "absent", "matcher test --wasm "+wasmtest.Build(t, "testdata/prefix")+` --args "m" no absent yes`)
+	out = s.exits(1, "absent", "matcher test --wasm "+module+` --args "m" no absent yes`)
 	s.expect(out, "file,verdict", "no,no-match absent,error yes,match")
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -44,6 +45,24 @@ func once(t testing.TB, dir string, compile func(dir string) (string, error)) st
 	return path
 }
 
+var precompiled sync.Map // by module and cache folder: func() error
+
+// Precompile compiles a module into a wasm.Config.CacheDir, and returns the module's path. It does
+// so in a process without the race detector, under which a Go guest takes many times as long.
+func Precompile(t testing.TB, module, cacheDir string) string {
+	t.Helper()
+	compile, _ := precompiled.LoadOrStore([2]string{module, cacheDir}, sync.OnceValue(func() error {
+		// wazero keeps a cache for each of its versions, and a test binary doesn't record that version.
+		var flags string
+		if info, ok := debug.ReadBuildInfo(); ok && len(info.Deps) == 0 {
+			flags = "-X github.com/tetratelabs/wazero/internal/version.version=dev"
+		}
+		return run(exec.Command("go", "run", "-ldflags="+flags, "github.com/waybill-go/waybill/test/wasmtest/precompile", module, cacheDir), ".")
+	}))
+	expect.OK(t, compile.(func() error)())
+	return module
+}
+
 // Go compiles the Go guest in dir and returns the path of the module.
 func Go(dir string) (string, error) {
 	out, err := outputDir(dir)
@@ -53,7 +72,8 @@ func Go(dir string) (string, error) {
 	// Test binaries that run at once may build the same guest, so each renames its own file into place.
 	module := filepath.Join(out, "matcher.wasm")
 	own := fmt.Sprintf("%s.%d", module, os.Getpid())
-	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-o", own, ".")
+	// With -trimpath, as in a new project's Makefile, both use one build of the standard library.
+	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", own, ".")
 	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
 	if err := run(cmd, dir); err != nil {
 		return "", err

@@ -50,8 +50,8 @@ func build(t *testing.T, kind wasm.Kind, lang string) project {
 			t.Fatalf("%s: %v\n%s", cmd, err, output)
 		}
 	}
-	cfg := wasm.Config{Timeout: time.Minute}
-	module := expect.Must(wasm.LoadFile(t.Context(), filepath.Join(dir, string(kind)+".wasm"), cfg))(t)
+	file, cfg := filepath.Join(dir, string(kind)+".wasm"), wasm.Config{Timeout: time.Minute, CacheDir: t.TempDir()}
+	module := expect.Must(wasm.LoadFile(t.Context(), wasmtest.Precompile(t, file, cfg.CacheDir), cfg))(t)
 	t.Cleanup(func() { module.Close(t.Context()) })
 	return project{dir, module, expect.Must(os.ReadFile(filepath.Join(dir, "sample.xml")))(t)}
 }
