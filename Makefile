@@ -14,7 +14,7 @@ ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe tel
 REAL := ./kafka/... ./test/kafka ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-CRATES := wasm/rust wasm/testdata/suite-rust bench/internal/guests/rust
+CRATES := wasm/rust wasm/testdata/suite-rust wasm/testdata/transform-rust bench/internal/guests/rust
 BENCHES ?= xml wasm send consume outbox inbox waits transform kafkago iggy sweep
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -63,13 +62,7 @@ func TestAMatchThatCannotBePrintedIsNotCommitted(t *testing.T) {
 	s := newShell(t)
 	s.put(order("1"))
 	for _, line := range []string{"await --topic $T --group $T --xpath /Order", "consume --topic $T --group $T"} {
-		cmd := s.command(line)
-		closed, pipe, err := os.Pipe()
-		expect.OK(t, err)
-		closed.Close()
-		cmd.Stdout = pipe
-		expect.Says(t, cmd.Run(), "exit status 1")
-		pipe.Close()
+		expect.Equal(t, s.exitCodeAtClosedPipe(line), 1)
 	}
 	s.expect(s.ok("await --topic $T --group $T --xpath /Order"), "offset", "0")
 }

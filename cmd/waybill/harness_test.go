@@ -84,6 +84,18 @@ func (s *shell) ok(line string) string {
 	return s.exits(0, "", line)
 }
 
+// exitCodeAtClosedPipe runs the command with a standard output that nothing reads.
+func (s *shell) exitCodeAtClosedPipe(line string) int {
+	closed, pipe, err := os.Pipe()
+	expect.OK(s.T, err)
+	closed.Close()
+	defer pipe.Close()
+	cmd := s.command(line)
+	cmd.Stdout = pipe
+	_ = cmd.Run() // the exit code says it
+	return cmd.ProcessState.ExitCode()
+}
+
 // quiet is ok for a command that must have nothing to say.
 func (s *shell) quiet(line string) string {
 	s.Helper()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/waybill-go/waybill/broker"
@@ -39,7 +38,6 @@ func (c *transformTestCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	var tried, failed int
 	t := trial{
 		kind: wasm.Transform, file: c.Wasm, config: c.config(a), samples: c.sampleFlags, expect: expect,
 		call: func(module *wasm.Module, messages []broker.Message) (outcome, error) {
@@ -47,18 +45,11 @@ func (c *transformTestCmd) Run(a *app) error {
 			if len(results) == 0 {
 				return outcome{}, err
 			}
-			tried++
-			if results[0].Err != nil {
-				failed++
-			}
 			return outcomeOf(&messages[0], results[0]), nil
 		},
 		write: writeOutputs,
 	}
-	if err := t.run(a); err != nil || expect != nil || failed == 0 {
-		return err
-	}
-	return fmt.Errorf("%d of %d messages failed", failed, tried)
+	return t.run(a)
 }
 
 // outcomeOf gives each output the key that a pipe would send it with.

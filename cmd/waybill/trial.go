@@ -24,6 +24,9 @@ type trial struct {
 	call func(*wasm.Module, []broker.Message) (outcome, error)
 	// write adds an outcome's own fields to its row.
 	write func(*jsonline.Encoder, outcome)
+
+	tried, failed int
+	firstFailure  string
 }
 
 // An outcome is what a module has made of one message, or should make of it.
@@ -37,6 +40,12 @@ type outcome struct {
 func (t *trial) run(a *app) error {
 	if t.file == "" {
 		return usage("give --wasm")
+	}
+	if err := t.samples.checkFormat(); err != nil {
+		if t.expect != nil {
+			return err
+		}
+		fmt.Fprintln(a.stderr, "waybill:", printable(err.Error()))
 	}
 	module, err := wasm.LoadFile(a.ctx, t.file, t.config)
 	if err != nil {
@@ -55,10 +64,18 @@ func (t *trial) run(a *app) error {
 		readErrs = errors.Join(readErrs, s.err)
 		return t.try(a, module, s)
 	})
-	if err := errors.Join(readErrs, err); err != nil || t.expect == nil {
-		return err
+	if t.expect == nil && err != nil { // a check that "| head" has cut short hasn't passed
+		return errors.Join(readErrs, ignoreClosedPipe(err))
 	}
-	return t.expect.conclude(a.stderr)
+	switch err := errors.Join(readErrs, err); {
+	case err != nil:
+		return err
+	case t.expect != nil:
+		return t.expect.conclude(a.stderr)
+	case t.kind == wasm.Transform && t.failed > 0: // for a matcher, an error is a verdict
+		return fmt.Errorf("%d of %d messages failed; the first is %s", t.failed, t.tried, t.firstFailure)
+	}
+	return nil
 }
 
 func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
@@ -73,8 +90,12 @@ func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
 		}
 		fields, fieldsErr = module.Fields(a.ctx, s.Value)
 	}
-	if got.failure != nil { // without the hash, a row is the same after each build
+	t.tried++
+	if got.failure != nil {
+		// Without the hash, a row is the same after each build.
 		*got.failure = strings.TrimPrefix(*got.failure, fmt.Sprintf("wasm %.12s: ", module.SHA256()))
+		t.failed++
+		t.firstFailure = cmp.Or(t.firstFailure, s.String()+": "+*got.failure)
 	}
 	err = a.printObject(func(row *jsonline.Encoder) {
 		row.Text("file", s.file)

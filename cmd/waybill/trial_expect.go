@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -123,7 +126,11 @@ func needsEscape(r rune) bool { return r == '`' || r == utf8.RuneError || !strco
 
 func compareBytes(what string, got, want []byte) []string {
 	gotText, wantText := showBytes(got), showBytes(want)
-	if got != nil && want != nil && gotText[0] != wantText[0] { // quote them alike, so that they line up
+	switch {
+	case got == nil || want == nil || bytes.Equal(got, want):
+	case bytes.Equal(norm.NFC.Bytes(got), norm.NFC.Bytes(want)): // an accent is a character of its own in only one, and they look the same
+		gotText, wantText = strconv.QuoteToASCII(string(got)), strconv.QuoteToASCII(string(want))
+	case gotText[0] != wantText[0]: // quote them alike, so that they line up
 		gotText, wantText = strconv.Quote(string(got)), strconv.Quote(string(want))
 	}
 	return compareText(what, gotText, wantText)

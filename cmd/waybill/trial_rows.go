@@ -65,7 +65,10 @@ func expectRows(a *app, name, words string, toOutcome func(expectedRow) (outcome
 
 // explainRow words a decoder's error without the names of Go types.
 func explainRow(err error) error {
+	_, malformed := errors.AsType[*json.SyntaxError](err)
 	switch wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); {
+	case malformed || errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("not JSON: %w", err)
 	case ok && wrong.Field == "":
 		return errors.New("not a row: want a JSON object")
 	case ok:

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -16,7 +18,7 @@ type sampleFlags struct {
 	Topic  string   `placeholder:"T" help:"The messages' topic. Default: each row's own, or test."`
 	Key    *string  `placeholder:"K" help:"The messages' key."`
 	Header []pair   `sep:"none" placeholder:"k=v" help:"A header to add to the messages. Repeatable."`
-	Format string   `enum:"raw,jsonl" default:"raw" placeholder:"raw|jsonl" help:"raw takes each file as a message's value, and jsonl reads the rows that consume writes. Default: raw."`
+	Format *string  `enum:"raw,jsonl" placeholder:"raw|jsonl" help:"raw takes each file as a message's value, and jsonl reads the rows that consume writes. Default: raw."`
 	Files  []string `arg:"" name:"file" sep:"none" help:"The messages; - is standard input."`
 }
 
@@ -33,6 +35,17 @@ func (s sample) String() string {
 		return displayName(s.file)
 	}
 	return fmt.Sprintf("%s:%d", displayName(s.file), s.line)
+}
+
+// checkFormat catches exported rows that would be tried as one message, which could pass a check
+// that none of them has been put to.
+func (f sampleFlags) checkFormat() error {
+	for _, name := range f.Files {
+		if ext := strings.ToLower(filepath.Ext(name)); f.Format == nil && (ext == ".jsonl" || ext == ".ndjson") {
+			return usage("%s is named as a file of rows: give --format jsonl, or --format raw to take it as one message", name)
+		}
+	}
+	return nil
 }
 
 // each calls use for every message. The flags win over a row's fields.
@@ -68,7 +81,7 @@ func (f sampleFlags) each(a *app, use func(sample) error) error {
 }
 
 func (f sampleFlags) read(a *app, name string, use func(sample) error) error {
-	if f.Format == "raw" {
+	if f.Format == nil || *f.Format == "raw" {
 		value, err := a.readFile(name)
 		return use(sample{file: name, err: err, Message: broker.Message{Value: value, Offset: table.Absent}})
 	}

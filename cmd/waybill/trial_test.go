@@ -65,7 +65,7 @@ func TestATransformOnExportedTraffic(t *testing.T) {
 
 	s.file("expected.jsonl", out)
 	s.exits(0, "6 of 6 messages are as expected", try+" --allow-topic other --expect expected.jsonl traffic.jsonl")
-	s.exits(1, "1 of 6 messages failed", try+" traffic.jsonl")
+	s.exits(1, "1 of 6 messages failed; the first is traffic.jsonl:3: the transform may not", try+" traffic.jsonl")
 	s.exits(1, `traffic.jsonl:3: failed: the transform may not send to this topic: "other" (see --allow-topic)`, try+" --expect expected.jsonl traffic.jsonl")
 	s.exits(1, "needs a row for each message: it has 6, for 12", try+" --allow-topic other --expect expected.jsonl traffic.jsonl traffic.jsonl")
 	s.exits(1, "traffic.jsonl:4: the number of outputs is 0, want 1", try+" --allow-topic other --expect 1 traffic.jsonl")
@@ -107,6 +107,22 @@ func TestExpectingVerdicts(t *testing.T) {
 	s.exits(1, "rows:1: the payload differs\n  got  \"7\"\n  want \"8\"\n        ^\nwaybill: 1 of 2", try+" --expect expected rows")
 }
 
+func TestRowsAreNotTakenForOneMessageByMistake(t *testing.T) {
+	s, try := newShellWithoutBroker(t), tryMatcher(t)
+	s.file("traffic.jsonl", `{"key":"match","value":"x"}`)
+	s.exits(2, "give --format jsonl", try+" --expect no-match traffic.jsonl")
+	s.exits(0, "give --format jsonl", try+" traffic.jsonl")
+	s.ok(try + " --format raw --key no --expect no-match traffic.jsonl")
+}
+
+func TestAClosedPipeFailsOnlyACheck(t *testing.T) {
+	s, try := newShellWithoutBroker(t), tryTransform(t)+" --format jsonl"
+	s.file("rows", `{"key":"copy","value":"x"}`)
+	for flags, code := range map[string]int{"": 0, " --expect 1": 1} {
+		expect.Equal(t, s.exitCodeAtClosedPipe(try+flags+" rows"), code)
+	}
+}
+
 func readExpected(t testing.TB, text string) (*expectation, error) {
 	return expectRows(&app{ctx: t.Context(), stdin: strings.NewReader(text)}, "-", "", expectedRow.ofTransform)
 }
@@ -132,6 +148,7 @@ func TestExpectedRowsAsPeopleSaveThem(t *testing.T) {
 		`{"outputs":[{"value":1}],"error":""}`: "an error and outputs",
 		`{"outputs":[{"key":"k"}]}`:            "row 1: output 1: no value",
 		`{"outputs":3}`:                        "can't be a JSON number",
+		"```json":                              "row 1: not JSON",
 		`3`:                                    "not a row",
 		first + "}" + second:                   "not JSON after row 1",
 		"[" + first:                            "row",
@@ -176,6 +193,10 @@ func TestPrintedOutputsAreExpectedExactly(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTextsThatLookAlikeAreShownApart(t *testing.T) {
+	expect.Equal(t, compareBytes("it", []byte("\u00e9"), []byte("e\u0301")), []string{"it differs\n  got  \"\\u00e9\"\n  want \"e\\u0301\"\n        ^"})
 }
 
 func TestALongDifferenceIsShownAroundItsPlace(t *testing.T) {
