@@ -108,28 +108,10 @@ func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
 		} else {
 			row.Null("error")
 		}
-		writeFields(row, fields, fieldsErr)
+		writeFields(row, s.Value, fields, fieldsErr)
 	})
 	if t.expect != nil {
 		t.expect.check(a.stderr, s.String(), got)
 	}
 	return err
-}
-
-// writeFields shows what the module reads when it asks for each named field.
-func writeFields(row *jsonline.Encoder, fields []wasm.Field, err error) {
-	if err != nil {
-		row.Null("fields")
-		row.Text("fields_error", err.Error())
-		return
-	}
-	row.Nested("fields", func() {
-		for _, f := range fields {
-			if name := strings.ToValidUTF8(cmp.Or(f.Name, f.Path), "\uFFFD"); f.Found {
-				row.Bytes(name, []byte(f.Value))
-			} else {
-				row.Null(name)
-			}
-		}
-	})
 }

@@ -115,6 +115,19 @@ func TestRowsAreNotTakenForOneMessageByMistake(t *testing.T) {
 	s.ok(try + " --format raw --key no --expect no-match traffic.jsonl")
 }
 
+func TestARowSaysWhyAMalformedValueHasNoFields(t *testing.T) {
+	s := newShellWithoutBroker(t)
+	s.file("xml", "<Order No='A1'>\n<a></Order>")
+	s.file("json", `{"order":{"id":7,}}`)
+	s.file("other", `{"a":"<"}`)
+	rows := strings.Split(s.ok(tryTransform(t)+" --key drop xml json other"), "\n")
+	for i, want := range []string{`"id":null},"fields_error":"malformed XML at line 2`, `"id":null},"fields_error":"malformed JSON at line 1`, `"id":null}}`} {
+		if !strings.Contains(rows[i], want) {
+			t.Errorf("got %s, want %s in it", rows[i], want)
+		}
+	}
+}
+
 func TestAClosedPipeFailsOnlyACheck(t *testing.T) {
 	s, try := newShellWithoutBroker(t), tryTransform(t)+" --format jsonl"
 	s.file("rows", `{"key":"copy","value":"x"}`)
