@@ -134,7 +134,8 @@ func (s transformSuite) failures(t *testing.T) {
 func (s transformSuite) panics(t *testing.T) {
 	s.log.take()
 	wantPanic(t, s.wantFailure(t, "panic:no \x1bluck\n\nat all"), "no \uFFFDluck  at all")
-	expect.Equal(t, s.log.take(), []string{"WARN about to panic"})
+	// A message that traps in a batch is run again alone, and so logs twice.
+	expect.Equal(t, slices.Compact(s.log.take()), []string{"WARN about to panic"})
 
 	// Neither a long text nor a panic inside a library hides the guest's own code.
 	own := regexp.MustCompile(`in main\.transform \(main\.go:\d+\)$|panicked (at src/lib\.rs|in transform::)`)

@@ -79,7 +79,7 @@ func TestATransformThatFails(t *testing.T) {
 	out := s.exits(1, "", try+" --key panic m")
 	var row struct{ Error string }
 	expect.OK(t, json.Unmarshal([]byte(out), &row))
-	if !strings.HasPrefix(row.Error, "panicked at src/lib.rs:") || !strings.HasSuffix(row.Error, ": 3") || strings.Contains(s.stderr, "panicked") {
+	if !strings.HasPrefix(row.Error, "panicked at src/lib.rs:") || !strings.HasSuffix(row.Error, ": 3") || strings.Count(s.stderr, "panicked") != 1 {
 		t.Errorf("the panic was reported as %q, and on standard error as %q", row.Error, s.stderr)
 	}
 	s.file("expected.jsonl", out)
