@@ -59,7 +59,7 @@ func (in *instance) Err() error {
 		return err
 	}
 	if timeout := in.module.cfg.Timeout; in.deadline.IsZero() {
-		now := time.Now()
+		now := in.started.Add(time.Since(in.started)) // reads one clock, where time.Now reads two
 		in.deadline = now.Add(timeout)
 		if in.out != nil && in.current > 0 && in.out.batchOverran(now) {
 			return errOverran
