@@ -16,6 +16,7 @@ const maxMessage = 400
 var (
 	panicStart = regexp.MustCompile(`^(panic: |fatal error: |(thread '.*)?panicked at )`)
 	rustPanic  = regexp.MustCompile(`(?s)panicked at (.*?:\d+)(?::\d+)?:\s(.*?)(?:\nnote: run with |$)`)
+	rustcDir   = regexp.MustCompile(`^/rustc/[0-9a-f]+/`)
 	goHeading  = regexp.MustCompile(`(?m)^(\[signal |goroutine \d+ .*\]:$|runtime stack:$)`)
 	goFrame    = regexp.MustCompile(`(?m)^(?:created by )?(\S+?)(?:\([^()\n]*\)| in goroutine \d+)?\n\t?(.+\.go):(\d+)`)
 )
@@ -34,7 +35,7 @@ func Panic(text string, stack Stack) string {
 		return oneLine(text) + stack.Where()
 	}
 	// Cargo gives relative paths for the files of the crate that it builds, and for no others.
-	place := parts[1]
+	place := rustcDir.ReplaceAllString(parts[1], "")
 	inLibrary := path.IsAbs(place) || strings.HasPrefix(place, "library/") || strings.Contains(place, `:\`)
 	return placed("panicked", place, inLibrary, parts[2], stack)
 }

@@ -42,7 +42,7 @@ var panics = map[string]string{
 	"panicked at src/lib.rs:9:5:\na\nb\n":    "panicked at src/lib.rs:9: a b",
 	"panicked at nowhere\n":                  "panicked at nowhere, in orders::total, called by orders::rules::split",
 
-	"panicked at /rustc/1/library/alloc/src/raw_vec/mod.rs:28: capacity overflow\n":       "panicked in orders::total, at /rustc/1/library/alloc/src/raw_vec/mod.rs:28: capacity overflow",
+	"panicked at /rustc/1/library/alloc/src/raw_vec/mod.rs:28: capacity overflow\n":       "panicked in orders::total, at library/alloc/src/raw_vec/mod.rs:28: capacity overflow",
 	"thread '<unnamed>' (1) panicked at src/lib.rs:2:5:\nx\nnote: run with `RUST_BACK`\n": "panicked at src/lib.rs:2: x",
 }
 
