@@ -88,6 +88,7 @@ func TestContainmentOfOutputs(t *testing.T) {
 		"a nil header name":        {header(nilSpan, 0), "error", outside},
 		"a header value nowhere":   {header(0, span(262144, 1)), "error", outside},
 		"unknown flags":            {emitRecord{flags: 8}.emit(), "error", "a later Waybill"},
+		"an error without text":    {`(i64.store (i32.const 1040) (i64.const 0))`, "error", "gave no reason"},
 		"an error after outputs":   {fmt.Sprintf(`(i64.store (i32.const 1040) (i64.const %d))`, span(600, 4)), "error", ": abcd"},
 	} {
 		t.Run(name, func(t *testing.T) {

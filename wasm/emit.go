@@ -26,7 +26,8 @@ func (in *instance) emit(stack []uint64) {
 	case in.cursorStrayed():
 		in.abort(fmt.Errorf("the module emitted an output with its cursor at %d, where %d was expected", abi.Cursor(in.head()), in.current))
 	}
-	if in.outputs++; in.outputs > in.module.cfg.MaxOutputs {
+	in.outputs++
+	if in.outputs > in.module.cfg.MaxOutputs {
 		in.abort(exceeded("MaxOutputs", in.module.cfg.MaxOutputs))
 	}
 	var e abi.Emitted

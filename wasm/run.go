@@ -1,6 +1,7 @@
 package wasm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,7 +140,7 @@ func (r *run) runBatch(ctx context.Context, count, size int) error {
 				return err
 			}
 		case abi.Failed:
-			r.refuse(first+in.current, errors.New(printable(output)))
+			r.refuse(first+in.current, errors.New(cmp.Or(printable(output), "the module failed the message, and gave no reason")))
 		case abi.BadArguments:
 			return fmt.Errorf("%s arguments: %s", r.module.kind, printable(output))
 		}

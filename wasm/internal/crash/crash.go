@@ -3,6 +3,7 @@
 package crash
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -12,6 +13,8 @@ import (
 // maxMessage is how many characters of a panic's message a report holds. The host cuts long
 // text, which must not cost the reader the place.
 const maxMessage = 400
+
+const noMessage = "no message"
 
 var (
 	panicStart = regexp.MustCompile(`^(panic: |fatal error: |(thread '.*)?panicked at )`)
@@ -72,6 +75,9 @@ func (a *Abort) Error() string { return a.Report(nil) }
 
 // Report describes an abort at the top of stack.
 func (a *Abort) Report(stack Stack) string {
+	if a.File == "" { // the guest called abort itself
+		return "aborted: " + cmp.Or(oneLine(a.Message), noMessage) + stack.Where()
+	}
 	inLibrary := strings.HasPrefix(a.File, "~lib/")
 	report := placed("aborted", fmt.Sprintf("%.200s:%d", a.File, a.Line), inLibrary, a.Message, stack)
 	if inLibrary && len(stack) == 0 {
@@ -85,10 +91,7 @@ func placed(verb, place string, inLibrary bool, message string, stack Stack) str
 	if inLibrary && len(stack) > 0 {
 		verb += " in " + stack[0] + ","
 	}
-	if message = oneLine(message); message == "" {
-		message = "no message"
-	}
-	return fmt.Sprintf("%s at %.300s: %s", verb, place, message)
+	return fmt.Sprintf("%s at %.300s: %s", verb, place, cmp.Or(oneLine(message), noMessage))
 }
 
 func oneLine(text string) string {

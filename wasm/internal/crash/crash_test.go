@@ -56,6 +56,9 @@ func TestAPanicNamesTheGuestsOwnCode(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
+	if got := (&Abort{Message: "no total"}).Report(stack[:1]); got != "aborted: no total, in orders::total" {
+		t.Errorf("an abort without a place gave %s", got)
+	}
 	if got := Panic(strings.Replace(goTrace, "index", strings.Repeat("x", 5000), 1), nil); len(got) > 500 || !strings.HasSuffix(got, "(rule.go:30)") {
 		t.Errorf("a long message gave %s", got)
 	}
