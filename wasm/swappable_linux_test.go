@@ -51,7 +51,8 @@ func inOwnProcess(t *testing.T, test func(*testing.T)) {
 	cmd := exec.CommandContext(t.Context(), expect.Must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), marker+"=1", "GORACE=atexit_sleep_ms=0")
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !bytes.Contains(output, []byte("after 1000 more")) {
+	t.Logf("%s", output)
+	if err != nil || !bytes.Contains(output, []byte("after 1000 more")) {
 		t.Fatal(err)
 	}
 }
