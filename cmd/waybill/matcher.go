@@ -38,17 +38,13 @@ func isVerdict(word string) bool {
 }
 
 func (c *matcherTestCmd) Run(a *app) error {
-	args, err := c.args()
-	if err != nil {
-		return err
-	}
 	expect, err := c.expectation(a)
 	if err != nil {
 		return err
 	}
 	t := trial{
-		kind: wasm.Matcher, file: c.Wasm, config: c.config(a), samples: c.sampleFlags, expect: expect,
-		call: func(module *wasm.Module, messages []broker.Message) (outcome, error) {
+		kind: wasm.Matcher, file: c.Wasm, flags: c, samples: c.sampleFlags, expect: expect,
+		call: func(module *wasm.Module, messages []broker.Message, args []byte) (outcome, error) {
 			hits, err := module.Match(a.ctx, matchers.Request{Messages: messages, Args: args})
 			switch {
 			case len(hits) == 0:

@@ -30,17 +30,13 @@ type transformTestCmd struct {
 }
 
 func (c *transformTestCmd) Run(a *app) error {
-	args, err := c.args()
-	if err != nil {
-		return err
-	}
 	expect, err := c.expectation(a)
 	if err != nil {
 		return err
 	}
 	t := trial{
-		kind: wasm.Transform, file: c.Wasm, config: c.config(a), samples: c.sampleFlags, expect: expect,
-		call: func(module *wasm.Module, messages []broker.Message) (outcome, error) {
+		kind: wasm.Transform, file: c.Wasm, flags: c, samples: c.sampleFlags, expect: expect,
+		call: func(module *wasm.Module, messages []broker.Message, args []byte) (outcome, error) {
 			results, err := module.Transform(a.ctx, transforms.Request{Messages: messages, Args: args, Topics: c.AllowTopic})
 			if len(results) == 0 {
 				return outcome{}, err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,17 +17,24 @@ import (
 type trial struct {
 	kind    wasm.Kind
 	file    string // the module's
-	config  wasm.Config
+	flags   moduleSettings
 	samples sampleFlags
 	expect  *expectation // nil without --expect
 
 	// call runs the module on one message. With none, it checks the arguments.
-	call func(*wasm.Module, []broker.Message) (outcome, error)
+	call func(*wasm.Module, []broker.Message, []byte) (outcome, error)
 	// write adds an outcome's own fields to its row.
 	write func(*jsonline.Encoder, outcome)
 
+	args          []byte
 	tried, failed int
 	firstFailure  string
+}
+
+// moduleSettings are the flags of either kind of module.
+type moduleSettings interface {
+	args() (json.RawMessage, error)
+	config(*app) wasm.Config
 }
 
 // An outcome is what a module has made of one message, or should make of it.
@@ -37,7 +45,10 @@ type outcome struct {
 	failure *string
 }
 
-func (t *trial) run(a *app) error {
+func (t *trial) run(a *app) (err error) {
+	if t.args, err = t.flags.args(); err != nil {
+		return err
+	}
 	if t.file == "" {
 		return usage("give --wasm")
 	}
@@ -47,7 +58,7 @@ func (t *trial) run(a *app) error {
 		}
 		fmt.Fprintln(a.stderr, "waybill:", printable(err.Error()))
 	}
-	module, err := wasm.LoadFile(a.ctx, t.file, t.config)
+	module, err := wasm.LoadFile(a.ctx, t.file, t.flags.config(a))
 	if err != nil {
 		return err
 	}
@@ -55,7 +66,7 @@ func (t *trial) run(a *app) error {
 	if kind := module.Kind(); kind != t.kind {
 		return fmt.Errorf("%s is a %s: try it with waybill %[2]s test", t.file, kind)
 	}
-	if _, err := t.call(module, nil); err != nil {
+	if _, err := t.call(module, nil, t.args); err != nil {
 		return err
 	}
 
@@ -85,7 +96,7 @@ func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
 	if s.err != nil {
 		got.failure = new(s.err.Error())
 	} else {
-		if got, err = t.call(module, []broker.Message{s.Message}); err != nil {
+		if got, err = t.call(module, []broker.Message{s.Message}, t.args); err != nil {
 			return err
 		}
 		fields, fieldsErr = module.Fields(a.ctx, s.Value)
