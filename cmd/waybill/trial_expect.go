@@ -40,7 +40,8 @@ func (e *expectation) check(report io.Writer, message string, got outcome) {
 	if len(differences) == 0 {
 		return
 	}
-	if e.differing++; e.differing <= maxReported {
+	e.differing++
+	if e.differing <= maxReported {
 		for _, difference := range differences {
 			fmt.Fprintln(report, printable(oneLine.Replace(message)+": "+difference))
 		}
