@@ -37,6 +37,9 @@ func TestAWriterThatStallsBetweenSectionsChangesNothing(t *testing.T) {
 					w.refuses("before its data section")
 				}
 			})
+			if name == "go" {
+				return // a Go guest takes many seconds to compile under the race detector; examples/transform watches one
+			}
 			synctest.Test(t, func(t *testing.T) { // the running module is copied over itself
 				w := watch(t, module, compiled)
 				for _, end := range append(ends[:len(ends)-1], sectionEnd{offset: 8}) {
