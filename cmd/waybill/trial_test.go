@@ -131,9 +131,8 @@ func TestARowSaysWhyAMalformedValueHasNoFields(t *testing.T) {
 func TestAClosedPipeFailsOnlyACheck(t *testing.T) {
 	s, try := newShellWithoutBroker(t), tryTransform(t)+" --format jsonl"
 	s.file("rows", `{"key":"copy","value":"x"}`)
-	for flags, code := range map[string]int{"": 0, " --expect 1": 1} {
-		expect.Equal(t, s.exitCodeAtClosedPipe(try+flags+" rows"), code)
-	}
+	expect.Equal(t, s.exitCodeAtClosedPipe(try+" rows"), 0)
+	expect.Equal(t, s.exitCodeAtClosedPipe(try+" --expect 1 rows"), 1)
 }
 
 func readExpected(t testing.TB, text string) (*expectation, error) {
