@@ -27,6 +27,7 @@ type fault struct {
 	onGroup     func(context.Context, *trial, time.Duration) error // it takes the members one by one itself
 	onLog       *logFault
 	membersOnly bool
+	destination bool // onNode strikes the server that the bridges send to
 	alone       bool // it strikes one client at a time
 }
 
@@ -45,6 +46,10 @@ var (
 	pauseClient = &fault{name: "pause client", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return pause(ctx, c.process, length)
 	}}
+	rebalance = &fault{name: "rebalance", membersOnly: true, onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
+		c.stop(ctx)
+		return c.startAfter(ctx, length)
+	}}
 	loseReplies = &fault{name: "lose replies", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return c.sendCommands(ctx, length/2, client.Withhold, client.Cut, client.Heal)
 	}}
@@ -58,10 +63,7 @@ var processFaults = []*fault{
 	}},
 	killClient,
 	pauseClient,
-	{name: "rebalance", membersOnly: true, onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
-		c.stop(ctx)
-		return c.startAfter(ctx, length)
-	}},
+	rebalance,
 	{name: "cut connections", onClient: func(ctx context.Context, c *clientProcess, length time.Duration) error {
 		return c.sendCommands(ctx, length, client.Cut, client.Heal)
 	}},

@@ -36,10 +36,13 @@ func (t *trial) finish(ctx context.Context, stalled error) (*check.Run, error) {
 	}
 	run := &check.Run{Orders: t.orders.everStored, Copies: t.copies.everStored, Repartitioned: slices.Contains(t.kinds, addPartitions), Minimum: t.minimum}
 	var err error
-	if t.hasWaits() {
+	switch {
+	case t.hasWaits():
 		run.Waits, err = client.Retry(ctx, t.readWaits)
-	} else if t.database != nil {
+	case t.database != nil:
 		run.Tables, err = client.Retry(ctx, t.database.tables)
+	case t.pipes != nil:
+		run.Pipes, err = t.readRoutes(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(stalled, err)

@@ -30,7 +30,11 @@ func (t *trial) candidates(f *fault) (found []faultTarget) {
 		return []faultTarget{{newTarget(history.Workers), func(ctx context.Context, length time.Duration) error { return f.onGroup(ctx, t, length) }}}
 	}
 	if f.onNode != nil {
-		for _, n := range t.nodes {
+		nodes := t.nodes
+		if f.destination {
+			nodes = t.destination.nodes
+		}
+		for _, n := range nodes {
 			found = append(found, faultTarget{n.target, func(ctx context.Context, length time.Duration) error { return f.onNode(ctx, n, length) }})
 		}
 		return found

@@ -5,7 +5,8 @@
 // clients are processes of package client, which record what they do in package history.
 // Package check then compares that history with what the topics have held. The plans from
 // outbox to inbox (inboxplan.go) and that of durable waits (waitsplan.go) also have
-// a PostgreSQL (database.go), whose tables are checked.
+// a PostgreSQL (database.go), whose tables are checked. The pipe plan (pipeplan.go) has
+// topics of outputs and of dead letters.
 package main
 
 import (
@@ -28,7 +29,7 @@ import (
 	"github.com/waybill-go/waybill/test/iggyserver"
 )
 
-const allPlans = "unsafe,safe,careless,log,unfenced,rivals,inbox,waits"
+const allPlans = "unsafe,safe,careless,log,unfenced,rivals,inbox,waits,pipe"
 
 func main() {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
@@ -44,8 +45,8 @@ func main() {
 	plans := flag.String("plans", allPlans, "the plans to run on each backend")
 	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
 	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
-	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan; the waits plan ends a tenth as many waits")
-	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe, inbox and waits plans")
+	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan; the waits plan ends a tenth as many waits, and the pipe plan splits a quarter as many orders")
+	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe, inbox, waits and pipe plans")
 	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
 	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
 	flag.Parse()

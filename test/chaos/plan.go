@@ -48,6 +48,7 @@ type plan struct {
 	kinds    []*fault
 	minimum  check.Counts
 	inbox    *inboxSetup // nil unless the plan has a database
+	pipes    *pipeSetup  // nil unless it has pipes
 	// want is what the checker must find, in a plan that is there to prove that it can.
 	want check.Anomaly
 }
@@ -60,6 +61,9 @@ func (p plan) rate(role client.Role) float64 {
 	needed := float64(p.messages) / (float64(max(p.faults, 1)) * p.gap.Seconds())
 	if playsRounds(role) { // they share one rate and make up for lost time, but some events are rolled back
 		return 1.1 * needed
+	}
+	if p.pipes != nil { // its two senders meet no faults of their own
+		return needed / 2
 	}
 	return 1.6 * shares[role] * needed
 }

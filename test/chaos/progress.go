@@ -25,12 +25,13 @@ type progress struct {
 	cut          map[history.ID]bool              // the messages that were lost with a tail or a topic
 	unanswered   []history.Event                  // the waits whose message is yet to be sent
 	recordedBy   map[history.Kind]map[string]bool // the clients that have recorded each kind
+	holders      map[string]string                // by group, the client that has last recorded a held message
 }
 
 func newProgress(source io.Reader) *progress {
 	return &progress{
 		reader: history.NewReader(source), open: map[history.ID]string{}, followed: map[int32]int64{}, cut: map[history.ID]bool{},
-		recordedBy: map[history.Kind]map[string]bool{},
+		recordedBy: map[history.Kind]map[string]bool{}, holders: map[string]string{},
 	}
 }
 
@@ -60,6 +61,8 @@ func (p *progress) with(f func()) {
 				p.unanswered = append(p.unanswered, e)
 			}
 			p.open[e.Wait] = e.Text
+		case history.Held:
+			p.holders[e.Group] = e.Name()
 		case history.Matched, history.Stopped:
 			delete(p.open, e.Wait)
 		default:
@@ -87,6 +90,11 @@ func (p *progress) lacks(clients map[history.Kind]int) (err error) {
 		}
 	})
 	return err
+}
+
+func (p *progress) holder(group string) (client string) {
+	p.with(func() { client = p.holders[group] })
+	return client
 }
 
 func (p *progress) waits() (cursors map[history.ID]string) {

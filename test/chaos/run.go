@@ -25,12 +25,12 @@ type stage struct {
 var stages = []stage{
 	{plans: []string{"unsafe", "safe"}},
 	{plans: []string{"careless", "log"}, changesLog: true},
-	{plans: []string{"unfenced", "rivals", "inbox", "waits"}, oneBackend: true},
+	{plans: []string{"unfenced", "rivals", "inbox", "waits", "pipe"}, oneBackend: true},
 }
 
 var plansByName = map[string]func(*backend, size) plan{
 	"unsafe": unsafePlan, "safe": safePlan, "careless": carelessPlan, "log": logPlan,
-	"unfenced": unfencedPlan, "rivals": rivalsPlan, "inbox": inboxPlan, "waits": waitsPlan,
+	"unfenced": unfencedPlan, "rivals": rivalsPlan, "inbox": inboxPlan, "waits": waitsPlan, "pipe": pipePlan,
 }
 
 // options are the command's flags.

@@ -41,7 +41,7 @@ func (p plan) schedule(candidates func(*fault) int) []scheduledFault {
 		f, most := p.kinds[kinds.deal(random, 1)[0]], 1
 		switch {
 		case f.onClient == nil || f.alone:
-		case p.hasWaits(): // some replicas go on, and take over
+		case p.hasWaits() || p.pipes != nil: // some replicas go on, and take over
 			most = 2
 		case p.inbox != nil:
 			most = 3

@@ -25,10 +25,21 @@ type topicCopy struct {
 	everStored check.Log            // all that the topic has held
 	present    check.Log            // the same without what was cut
 	timestamps map[history.ID]int64 // in Unix milliseconds, unless it is nil
+	// observe, if set, gets each message as it is read, with mu held.
+	observe func(history.Entry, *broker.Message)
 }
 
 func newTopicCopy(topic string, partitions int) *topicCopy {
 	return &topicCopy{topic: topic, next: make([]int64, partitions), everStored: check.Log{}, present: check.Log{}}
+}
+
+func (t *topicCopy) create(ctx context.Context, b broker.Broker) error {
+	_, err := client.Retry(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, t.tryCreate(ctx, b) })
+	return err
+}
+
+func (t *topicCopy) tryCreate(ctx context.Context, b broker.Broker) error {
+	return broker.CreateTopic(ctx, b, broker.Topic{Name: t.topic, Partitions: len(t.next)})
 }
 
 func (t *topicCopy) ends() map[int32]int64 {
@@ -94,6 +105,9 @@ func (t *topicCopy) readTo(ctx context.Context, b broker.Broker, partition int32
 				t.everStored[partition], t.present[partition] = append(t.everStored[partition], e), append(t.present[partition], e)
 				if t.timestamps != nil {
 					t.timestamps[e.ID] = m.Time.UnixMilli()
+				}
+				if t.observe != nil {
+					t.observe(e, &m)
 				}
 				t.mu.Unlock()
 			}

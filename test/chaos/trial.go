@@ -30,8 +30,11 @@ type trial struct {
 	log            *log.Logger
 	dir, history   string
 	orders, copies *topicCopy
-	broker         broker.Broker // past the faults of the clients' networks
-	database       *database     // nil if the plan has none
+	broker         broker.Broker     // past the faults of the clients' networks
+	database       *database         // nil if the plan has none
+	routes         map[string]*route // of the pipes, by group
+	destination    *servers          // the bridges' Iggy, or nil
+	handedOver     bool              // the pipes' first held keys are
 	start          time.Time
 	recorder       *history.Recorder
 	progress       *progress
@@ -76,6 +79,12 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 		return report, err
 	}
 	defer func() { t.broker.Close(ctx) }()
+	if p.pipes != nil {
+		defer t.closeRoutes(ctx)
+		if err := t.openRoutes(ctx); err != nil {
+			return report, err
+		}
+	}
 	if p.inbox != nil {
 		if t.database, err = t.startDatabase(ctx); err != nil {
 			return report, err
@@ -123,7 +132,7 @@ func (t *trial) connect(ctx context.Context) error {
 			return nil, err
 		}
 		for _, topic := range []*topicCopy{t.orders, t.copies} {
-			if err := broker.CreateTopic(ctx, b, broker.Topic{Name: topic.topic, Partitions: len(topic.next)}); err != nil {
+			if err := topic.tryCreate(ctx, b); err != nil {
 				return nil, errors.Join(err, b.Close(ctx))
 			}
 		}
@@ -176,6 +185,10 @@ func (t *trial) spec(c *clientProcess) client.Spec {
 			}
 		}
 	}
+	if r := t.routes[c.group]; r != nil {
+		s.To, s.Copies, s.DeadLetters, s.AtLeastOnce = r.url, r.outputs.topic, r.letters.topic, r.url == "" && c.group == history.Bridges
+		s.Stuck = !t.handedOver
+	}
 	switch c.role {
 	case client.Hub:
 		s.Waits = t.progress.waits()
@@ -205,6 +218,9 @@ func (t *trial) warmUp(ctx context.Context) error {
 	}
 	if t.inbox != nil {
 		return t.warmUpInbox(ctx)
+	}
+	if t.pipes != nil {
+		return t.warmUpPipes(ctx)
 	}
 	hub := t.clientProcess(client.Hub)
 	if hub == nil {

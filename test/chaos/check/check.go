@@ -23,6 +23,8 @@ type Run struct {
 	Tables *Tables
 	// Waits is set for a run of durable waits, whose replies are in both logs.
 	Waits *Waits
+	// Pipes is set for a run of pipes, by group.
+	Pipes map[string]*Piped
 	// Minimum is what the run must have done to count.
 	Minimum Counts
 }
@@ -83,6 +85,9 @@ func Check(run Run) Report {
 	}
 	if run.Tables != nil {
 		return checkTables(run)
+	}
+	if run.Pipes != nil {
+		return checkPipes(run)
 	}
 	c := &checker{
 		Run: run, Report: Report{Counts: Counts{}, Found: map[Anomaly]*Finding{}}, messages: map[history.ID]*message{},

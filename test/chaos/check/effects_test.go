@@ -1,7 +1,6 @@
 package check_test
 
 import (
-	"maps"
 	"slices"
 	"testing"
 
@@ -70,9 +69,6 @@ func TestEffects(t *testing.T) {
 		for _, change := range c.changes {
 			change(&run)
 		}
-		report := check.Check(run)
-		if found := slices.Collect(maps.Keys(report.Found)); c.want == "" && len(found) > 0 || c.want != "" && !slices.Equal(found, []check.Anomaly{c.want}) {
-			t.Errorf("%s: want only %q, got %s", name, c.want, report)
-		}
+		expectOnly(t, name, check.Check(run), c.want)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"log/slog"
@@ -42,6 +41,8 @@ const (
 	BatchInbox    Role = "batch-inbox"   // a batch handler on pgx
 	Starter       Role = "starter"       // starts durable waits, changes some, and answers them
 	Replica       Role = "replica"       // ends them
+	Pipe          Role = "pipe"          // swaps its module by a call, and keeps its transactional ID
+	WatchingPipe  Role = "watching-pipe" // watches a file, and has the default ID
 )
 
 // GroupID keeps the groups of different runs on one server apart.
@@ -68,6 +69,11 @@ type Spec struct {
 	CommitInterval time.Duration // an inbox's, or 0 for the usual one
 	HideIDs        byte          // an inbox sees no outbox ids on one order in so many
 	Unfenced       bool          // an inbox's compare-and-set is taken out
+
+	To          string // the URL of a pipe's Copies, or "" for URL
+	DeadLetters string // a pipe's topic
+	AtLeastOnce bool   // a pipe does without transactions
+	Stuck       bool   // a pipe's transform fails on the same keys until Heal
 }
 
 const (
@@ -78,10 +84,12 @@ const (
 type client struct {
 	Spec
 	*history.Recorder
-	broker broker.Broker
-	next   history.ID
-	round  int // of sending; what it decides happens even in the shortest run
-	slow   atomic.Bool
+	network network
+	broker  broker.Broker
+	next    history.ID
+	round   int // of sending; what it decides happens even in the shortest run
+	slow    atomic.Bool
+	healed  atomic.Bool // at least once
 
 	db          *sql.DB
 	databaseNet *faultnet.Net // apart from the broker's, so that an owner that has lost its lease can still write
@@ -98,19 +106,18 @@ func Run(input io.Reader) error {
 	if err := decoder.Decode(&spec); err != nil {
 		return err
 	}
-	recorder, err := history.NewRecorder(spec.History, fmt.Sprint(spec.Name, "#", spec.Writer))
+	recorder, err := history.NewRecorder(spec.History, history.ClientName(spec.Name, spec.Writer))
 	if err != nil {
 		return err
 	}
-	c := &client{Spec: spec, Recorder: recorder, next: history.FirstID(spec.Writer), databaseNet: faultnet.New()}
+	c := &client{Spec: spec, Recorder: recorder, next: history.FirstID(spec.Writer), network: network{faultnet.New()}, databaseNet: faultnet.New()}
 	log.Printf("starting as writer %d", spec.Writer)
 
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	network := network{faultnet.New()}
 	go func() {
 		defer stop()
-		c.followCommands(decoder, network)
+		c.followCommands(decoder)
 	}()
 	if spec.Database != "" {
 		if c.db, err = c.openDatabase(); err != nil {
@@ -118,7 +125,7 @@ func Run(input io.Reader) error {
 		}
 		go c.recordLostCommits(ctx)
 	}
-	c.broker, err = Retry(ctx, func(ctx context.Context) (broker.Broker, error) { return network.open(ctx, spec.URL) })
+	c.broker, err = Retry(ctx, func(ctx context.Context) (broker.Broker, error) { return c.network.open(ctx, spec.URL) })
 	if err == nil {
 		defer closeAndLog(c.broker)
 		err = c.runRole(ctx)
@@ -136,7 +143,7 @@ func (c *client) runRole(ctx context.Context) error {
 		PerPartition: c.trigger, PerKey: c.trigger, AutoPoll: c.poll, ManualPoll: c.poll,
 		Awaiter: c.awaitRush, Copier: c.copyOrders, Follower: c.follow, Hub: c.hub,
 		Producer: c.produce, Relay: c.relay, Inbox: c.runInbox, BatchInbox: c.runInbox,
-		Starter: c.startWaits, Replica: c.runReplica,
+		Starter: c.startWaits, Replica: c.runReplica, Pipe: c.runPipe, WatchingPipe: c.runPipe,
 	}[c.Role]
 	if c.Gaps == "" || c.Role == Hub { // whose gaps end only waits
 		return runRole(ctx)

@@ -15,13 +15,18 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-func (c *client) openConsumer(ctx context.Context, cfg consumer.Config) (*consumer.Consumer, error) {
+func (c *client) consumerConfig(cfg consumer.Config) consumer.Config {
 	cfg.Topics, cfg.Batch.MaxMessages, cfg.AcceptGap, cfg.Logger = []string{c.Orders}, c.Batch, c.acceptGap, c.logger
 	if c.Group != "" {
 		cfg.Group = GroupID(c.Orders, c.Group)
 	}
 	// Frequent commits give a wrong one more chances to show.
 	cfg.CommitInterval, cfg.MaxIdleSleep = cmp.Or(cfg.CommitInterval, 2*tick), 2*tick
+	return cfg
+}
+
+func (c *client) openConsumer(ctx context.Context, cfg consumer.Config) (*consumer.Consumer, error) {
+	cfg = c.consumerConfig(cfg)
 	orders, err := Retry(ctx, func(ctx context.Context) (*consumer.Consumer, error) { return consumer.Open(ctx, c.source(), cfg) })
 	if err == nil {
 		c.Record(history.Event{Kind: history.Opened})

@@ -29,16 +29,16 @@ const (
 	CutCommit        Command = "cut commit" // once: close a connection in place of the reply to its commit
 )
 
-// A network carries one client's connections to the broker.
+// A network carries one client's connections to the brokers.
 type network struct{ *faultnet.Net }
 
-func (c *client) followCommands(commands *json.Decoder, n network) {
+func (c *client) followCommands(commands *json.Decoder) {
 	for command := Command(""); commands.Decode(&command) == nil; {
 		switch command {
 		case Cut:
-			n.Down()
+			c.network.Down()
 		case Withhold:
-			n.Withhold()
+			c.network.Withhold()
 		case Slow:
 			c.slow.Store(true)
 		case CutDatabase:
@@ -48,9 +48,10 @@ func (c *client) followCommands(commands *json.Decoder, n network) {
 		case CutCommit:
 			c.databaseNet.LoseReplyTo([]byte("commit\x00"))
 		case Heal:
-			n.Heal()
+			c.network.Heal()
 			c.databaseNet.Heal()
 			c.slow.Store(false)
+			c.healed.Store(true)
 		}
 	}
 }

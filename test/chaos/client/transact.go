@@ -13,11 +13,11 @@ import (
 	"github.com/waybill-go/waybill/test/chaos/history"
 )
 
-// txTimeout is short enough for a pause to outlast it.
-const txTimeout = 5 * time.Second
+// TxTimeout is short enough for a pause to outlast it.
+const TxTimeout = 5 * time.Second
 
 func (c *client) openPool(ctx context.Context) (*sender.Transactions, error) {
-	return sender.NewTransactions(ctx, c.broker, sender.TxConfig{ID: c.Name, Concurrency: 1, Timeout: txTimeout})
+	return sender.NewTransactions(ctx, c.broker, sender.TxConfig{ID: c.Name, Concurrency: 1, Timeout: TxTimeout})
 }
 
 // transact commits what stage adds, or one time in eight rolls it back.

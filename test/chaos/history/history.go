@@ -16,6 +16,8 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -54,7 +56,7 @@ const (
 
 	// From outbox to inbox. A producer records only the outcomes of its transactions.
 	Parked         Kind = "parked"          // the inbox has listed the message as parked, for the reason in Text
-	Held           Kind = "held"            // and these behind it
+	Held           Kind = "held"            // and these behind it; or a pipe of Group retries the message
 	Fenced         Kind = "fenced"          // a compare-and-set has failed
 	Unfenced       Kind = "unfenced"        // one was taken out
 	CommitLost     Kind = "commit lost"     // a connection was cut in place of the reply to a commit
@@ -86,6 +88,21 @@ type Event struct {
 	Gap      Range           `json:"gap,omitzero"`
 	Wait     ID              `json:"wait,omitempty"` // the message awaited
 	Text     string          `json:"text,omitempty"`
+}
+
+// ClientName is what one start of a client records its events under.
+func ClientName(name string, writer int) string { return fmt.Sprint(name, "#", writer) }
+
+// Name is that of the event's client, which is the same after a restart.
+func (e Event) Name() string {
+	name, _, _ := strings.Cut(e.Client, "#")
+	return name
+}
+
+// Writer is which start of a client has recorded the event, or 0.
+func (e Event) Writer() int {
+	writer, _ := strconv.Atoi(strings.TrimPrefix(e.Client, e.Name()+"#"))
+	return writer
 }
 
 // A Range is a partition's offsets from From to To-1.
