@@ -33,9 +33,9 @@ type stopCause struct{ error }
 
 // runTrigger runs loop until shutdown or failure, and then closes the consumer. loop has
 // its own goroutine, so that a handler that ignores its context can't block the return.
-func (c *Consumer) runTrigger(ctx context.Context, t Trigger, lockReading func() error, loop func(*triggerRunner)) (err error) {
+func (c *Consumer) runTrigger(ctx context.Context, name string, t Trigger, lockReading func() error, loop func(*triggerRunner)) (err error) {
 	if err := lockReading(); err != nil {
-		return fmt.Errorf("trigger: %w", err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	// c.reading is never unlocked. A later call would miss the messages that the trigger
 	// took from the buffer and didn't finish.
@@ -46,7 +46,7 @@ func (c *Consumer) runTrigger(ctx context.Context, t Trigger, lockReading func()
 	defer r.cancel(nil)
 	defer context.AfterFunc(c.lifetime, func() { r.stop(errClosed) })()
 	if err := r.prepare(t); err != nil {
-		return fmt.Errorf("trigger: %w", err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if ctx.Err() == nil {
 		c.ackLastBatch()
@@ -75,7 +75,7 @@ func (c *Consumer) runTrigger(ctx context.Context, t Trigger, lockReading func()
 		c.monitor.RecordStop(err)
 	}
 	if err != nil {
-		return fmt.Errorf("trigger: %w", err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
 }

@@ -2,22 +2,27 @@ package pipe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/sender"
 )
 
-// transactionBytes is the size from which a transaction takes no further partition's load.
-const transactionBytes = 16 << 20
+// maxTransactionBytes is the highest limit.
+const maxTransactionBytes = 16 << 20
 
 // A batcher commits loads with their offsets. A transaction costs the same round trips whatever
 // it holds, so the loads that have waited for the last one share the next.
 type batcher struct {
 	pool     *sender.Transactions
 	hash     broker.KeyHash
+	timeout  time.Duration
+	limit    atomic.Int64  // the size from which a transaction takes no further load
 	requests chan *request // unbuffered, so that a request is either taken or can be withdrawn
 	closed   context.Context
 	stop     context.CancelFunc
@@ -30,8 +35,9 @@ type request struct {
 	result   chan error
 }
 
-func newBatcher(pool *sender.Transactions, hash broker.KeyHash) *batcher {
-	b := &batcher{pool: pool, hash: hash, requests: make(chan *request)}
+func newBatcher(pool *sender.Transactions, cfg Config) *batcher {
+	b := &batcher{pool: pool, hash: cfg.Hash, timeout: cfg.TransactionTimeout, requests: make(chan *request)}
+	b.limit.Store(maxTransactionBytes)
 	b.closed, b.stop = context.WithCancel(context.Background())
 	b.running.Go(b.run)
 	return b
@@ -71,16 +77,16 @@ func (b *batcher) run() {
 
 // transact commits a request, and those that arrive on more while it is being staged. It returns them all.
 func (b *batcher) transact(r *request, more <-chan *request) ([]*request, error) {
-	shared := merged{r}
+	shared, size, began := merged{r}, 0, time.Now()
 	// The pool ends the transaction at its time-out, and when it is closed.
 	ctx := context.WithoutCancel(b.closed)
 	err := b.pool.Do(ctx, func(tx *sender.Tx) error {
-		for size := 0; ; {
-			n, err := b.stage(ctx, tx, r.load)
-			if err != nil {
+		for {
+			size += r.bytes
+			if err := b.stage(ctx, tx, r.load); err != nil {
 				return err
 			}
-			if size += n; size >= transactionBytes {
+			if !b.takes(size) {
 				more = nil
 			}
 			select {
@@ -91,23 +97,35 @@ func (b *batcher) transact(r *request, more <-chan *request) ([]*request, error)
 			}
 		}
 	})
+	b.adjustLimit(int64(size), time.Since(began), err)
 	return shared, err
 }
 
-func (b *batcher) stage(ctx context.Context, tx *sender.Tx, l load) (bytes int, _ error) {
+func (b *batcher) takes(bytes int) bool { return int64(bytes) < b.limit.Load() }
+
+// adjustLimit keeps transactions to what the link, or a quota, lets through within their time-out.
+func (b *batcher) adjustLimit(size int64, took time.Duration, err error) {
+	switch limit := b.limit.Load(); {
+	case size == 0:
+	case errors.Is(err, broker.ErrTxTimeout) || err != nil && took >= b.timeout:
+		b.limit.Store(min(size, limit) / 2)
+	case err == nil && took < b.timeout/4:
+		b.limit.Store(min(max(limit, 3*size), maxTransactionBytes))
+	}
+}
+
+func (b *batcher) stage(ctx context.Context, tx *sender.Tx, l load) error {
 	for i := range l.outputs {
 		if err := tx.Stage(ctx, &l.outputs[i], broker.Route{Hash: b.hash}); err != nil {
-			return 0, err
+			return err
 		}
-		bytes += l.outputs[i].Size()
 	}
 	for i := range l.letters {
 		if err := tx.Stage(ctx, &l.letters[i], broker.Route{}); err != nil {
-			return 0, err
+			return err
 		}
-		bytes += l.letters[i].Size()
 	}
-	return bytes, nil
+	return nil
 }
 
 // merged is requests as one sender.Source, which saves two round trips for each.

@@ -73,7 +73,7 @@ func (p *Pipe) open(ctx context.Context, cfg Config) (err error) {
 			if err != nil {
 				return err
 			}
-			p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg.Hash), consumer.Transactional
+			p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg), consumer.Transactional
 		}
 	}
 	p.consumer, err = consumer.Open(ctx, p.from, p.cfg.Consumer)
@@ -112,10 +112,7 @@ func hasTransactions(b broker.Broker) bool {
 // It then finishes what is being sent, and closes the consumer. After a clean shutdown it returns nil.
 func (p *Pipe) Run(ctx context.Context) error {
 	t := consumer.Trigger{Retry: p.cfg.Retry, DeadLetterTopic: p.cfg.DeadLetterTopic, DrainTimeout: p.cfg.DrainTimeout}
-	if err := p.consumer.RunPipe(ctx, t, p.work); err != nil {
-		return fmt.Errorf("pipe: %w", err)
-	}
-	return nil
+	return p.consumer.RunPipe(ctx, t, p.work)
 }
 
 // Close stops a running pipe with broker.ErrClosed, and releases its connections. It is idempotent, and

@@ -33,26 +33,32 @@ type round struct {
 // An input is a finished message. Its outputs, or its letter, follow those of the input before it.
 type input struct {
 	pipeext.Failure // Err is nil unless it has a letter
-	firstOutput     int
-	firstLetter     int
+	start           extent
 }
+
+// An extent is how much a round has up to some input.
+type extent struct{ outputs, letters, bytes int }
+
+func (r *round) extent() extent { return extent{len(r.outputs), len(r.letters), r.bytes} }
 
 func (r *round) isFull() bool { return r.bytes >= roundBytes || time.Since(r.began) >= roundTime }
 
 // A load is what one write stores.
-type load struct{ outputs, letters []broker.Message }
+type load struct {
+	outputs, letters []broker.Message
+	bytes            int
+}
 
 // load returns that of the inputs in a range.
 func (r *round) load(from, to int) load {
-	start := func(i int) (output, letter int) {
+	before := func(i int) extent {
 		if i == len(r.inputs) {
-			return len(r.outputs), len(r.letters)
+			return r.extent()
 		}
-		return r.inputs[i].firstOutput, r.inputs[i].firstLetter
+		return r.inputs[i].start
 	}
-	output, letter := start(from)
-	outputEnd, letterEnd := start(to)
-	return load{r.outputs[output:outputEnd], r.letters[letter:letterEnd]}
+	start, end := before(from), before(to)
+	return load{r.outputs[start.outputs:end.outputs], r.letters[start.letters:end.letters], end.bytes - start.bytes}
 }
 
 func (l load) isEmpty() bool { return len(l.outputs)+len(l.letters) == 0 }
@@ -78,7 +84,7 @@ func (w *worker) addOutputs(r *round, m *broker.Message, outputs []transforms.Ou
 		}
 		size += footprint.Of(out)
 	}
-	r.inputs = append(r.inputs, input{pipeext.Failure{Message: m, Attempts: attempt}, len(r.outputs), len(r.letters)})
+	r.inputs = append(r.inputs, input{pipeext.Failure{Message: m, Attempts: attempt}, r.extent()})
 	r.outputs, r.bytes = all, r.bytes+size
 	return nil
 }
@@ -118,7 +124,7 @@ func (w *worker) addDeadLetter(r *round, f pipeext.Failure) error {
 		return err
 	}
 	letter.Time = r.began
-	r.inputs = append(r.inputs, input{f, len(r.outputs), len(r.letters)})
+	r.inputs = append(r.inputs, input{f, r.extent()})
 	r.letters, r.bytes = append(r.letters, letter), r.bytes+footprint.Of(&letter)
 	return nil
 }

@@ -18,8 +18,8 @@ const (
 	maxOutagePause = 2 * time.Second
 )
 
-// store stores a range of r's inputs. If the broker refuses a message, it halves the
-// range until it has the input to blame, which becomes a dead letter.
+// store stores a range of r's inputs. It halves a range that is too much for one transaction. If the
+// broker refuses a message, it does that until it has the input to blame, which becomes a dead letter.
 func (w *worker) store(ctx context.Context, r *round, from, to int) error {
 	l, after := r.load(from, to), w.ledgerBefore(r, to)
 	var first *broker.Message
@@ -28,11 +28,10 @@ func (w *worker) store(ctx context.Context, r *round, from, to int) error {
 	}
 	write := func(l load) error {
 		return w.throughOutages(ctx, first, func() error {
-			err := w.write(ctx, l, after)
-			if errors.Is(err, broker.ErrTxTimeout) && to-from > 1 {
+			if to-from > 1 && w.ExactlyOnce() && !w.batcher.takes(l.bytes) {
 				return errTooMuch
 			}
-			return err
+			return w.write(ctx, l, after)
 		})
 	}
 	err := write(l)
@@ -69,7 +68,6 @@ func (w *worker) store(ctx context.Context, r *round, from, to int) error {
 	return nil
 }
 
-// errTooMuch says that a transaction has timed out, and a smaller one may not.
 var errTooMuch = errors.New("too much for one transaction")
 
 // ledgerBefore returns the ledger for when the inputs before one of r's are stored.

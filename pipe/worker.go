@@ -46,17 +46,16 @@ func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.H
 	p.workers.Store(stream.Partition(), w)
 
 	var readErr error // it comes after the held messages, which were read before it
-	for !w.stopping() && (readErr == nil || len(w.held.keys) > 0) {
-		patience := time.Minute
-		if k := w.held.soonest(); k != nil {
-			if patience = time.Until(k.due); patience <= 0 {
-				if err := w.run(ctx, &round{key: k}); err != nil {
-					return err
-				}
-			}
+	for !w.stopping() {
+		patience, err := w.runRetries(ctx)
+		if err != nil {
+			return err
 		}
 		if len(w.fresh) == 0 && readErr == nil {
 			readErr, patience = w.read(ctx, patience), 0
+		}
+		if readErr != nil && len(w.held.keys) == 0 {
+			break
 		}
 		if readErr != nil || len(w.fresh) > 0 && !w.hasFresh() {
 			w.sleep(patience)
@@ -65,6 +64,23 @@ func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.H
 		}
 	}
 	return readErr
+}
+
+// runRetries runs a round for each key that is due, and returns the time until the next. It takes
+// about as long as one round at most, so that slow failures leave the other keys their turn.
+func (w *worker) runRetries(ctx context.Context) (patience time.Duration, _ error) {
+	for began := time.Now(); ; {
+		k := w.held.soonest()
+		switch {
+		case k == nil:
+			return time.Minute, nil
+		case k.due.After(began) || time.Since(began) >= roundTime || w.stopping():
+			return time.Until(k.due), nil
+		}
+		if err := w.run(ctx, &round{key: k}); err != nil {
+			return 0, err
+		}
+	}
 }
 
 // resume finds out which of the messages after the stream's start are finished already.

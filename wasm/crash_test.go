@@ -31,7 +31,7 @@ func (r *recorder) want(t *testing.T, lines ...string) {
 func TestAGoPanicThatTheKitCannotRecover(t *testing.T) {
 	t.Parallel()
 	log := new(recorder)
-	m := load(t, readFile(t, wasmtest.Build(t, "testdata/panicky")), wasm.Config{Logger: slog.New(log)})
+	m := load(t, readFile(t, wasmtest.Precompile(t, wasmtest.Build(t, "testdata/panicky"), compiled)), wasm.Config{Logger: slog.New(log)})
 	hits := wantHits(t, m, "1 error, 2 error, 3 match", "survive", "goroutine", "deadlock", "match")
 	wantReport(t, m, hits[0].Err, `panic: strings: negative Repeat count, in main\.pad \(main\.go:\d+\)`)
 	wantReport(t, m, hits[1].Err, `fatal error: all goroutines are asleep - deadlock!, in main\.judge \(main\.go:\d+\)`)

@@ -21,7 +21,10 @@ import (
 // longTimeout is the Timeout of tests that aren't about time.
 const longTimeout = 30 * time.Second
 
-func goSuite(t testing.TB) []byte   { return readFile(t, wasmtest.Build(t, "testdata/suite-go")) }
+func goSuite(t testing.TB) []byte {
+	return readFile(t, wasmtest.Precompile(t, wasmtest.Build(t, "testdata/suite-go"), compiled))
+}
+
 func rustSuite(t testing.TB) []byte { return readFile(t, wasmtest.BuildRust(t, "testdata/suite-rust")) }
 
 func readFile(t testing.TB, path string) []byte {

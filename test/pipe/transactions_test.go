@@ -66,15 +66,20 @@ func TestTheGroupTellsWhetherACommitWithAnUnknownOutcomeWasStored(t *testing.T) 
 
 func TestATransactionThatTimesOutIsTriedWithLess(t *testing.T) {
 	f, _ := onKafka(t)
+	const timeout = 2 * time.Second
 	f.to = &meddler{broker.Wrapper{Broker: f.to}, func(p broker.TxProducer, messages int, commit func() error) error {
 		if messages <= 5 {
 			return commit()
 		}
 		_ = p.Abort(f.ctx)
-		return broker.ErrTxTimeout
+		if messages <= 8 {
+			return broker.ErrTxTimeout
+		}
+		time.Sleep(timeout) // as in a flush over a slow link
+		return context.DeadlineExceeded
 	}}
 	f.put(testbed.Numbers(0, 16)...)
-	expect.Equal(t, f.runToEnd(pipe.Config{}), pipe.Stats{Read: 16, Sent: 16})
+	expect.Equal(t, f.runToEnd(pipe.Config{TransactionTimeout: timeout}), pipe.Stats{Read: 16, Sent: 16})
 	f.expectOutputs(testbed.Numbers(0, 16)...)
 }
 
