@@ -20,6 +20,8 @@ const (
 	// messagesPerSplit turns -messages into a number of orders, as each has several outputs.
 	messagesPerSplit = 4
 	minReplacements  = 20
+	// shortPipeFaults has room for each kind of a short run, and time for the replacements.
+	shortPipeFaults = 6
 )
 
 // A pipeSetup is what the pipe plan has beyond the others.
@@ -51,15 +53,14 @@ func pipePlan(b *backend, s size) plan {
 		_, absent := exec.LookPath(iggyserver.Program)
 		p.pipes.toIggy = absent == nil
 	}
-	short := p.faults < 2*len(p.kinds)
-	if short { // it has each of these once
-		p.kinds = []*fault{killBroker, killClient, freezeReplica, rebalance, loseReplies}
+	if p.faults < 2*len(p.kinds) {
+		p.faults, p.kinds = shortPipeFaults, []*fault{killBroker, killClient, rebalance, loseReplies}
+		if b.transactions { // on Iggy a partition may then take 30 s to move
+			p.kinds = append(p.kinds, freezeReplica)
+		}
 	}
 	if p.pipes.toIggy {
 		p.kinds = append(p.kinds, killDestination)
-	}
-	if short {
-		p.faults = len(p.kinds)
 	}
 	for i, f := range p.kinds { // the safe plan strikes the senders
 		p.kinds[i] = new(*f)
