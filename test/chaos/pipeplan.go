@@ -20,7 +20,7 @@ const (
 	// messagesPerSplit turns -messages into a number of orders, as each has several outputs.
 	messagesPerSplit = 4
 	minReplacements  = 20
-	// shortPipeFaults has room for each kind of a short run, and time for the replacements.
+	// shortPipeFaults has room for each kind of a short run.
 	shortPipeFaults = 6
 )
 
@@ -173,6 +173,17 @@ func (t *trial) warmUpPipes(ctx context.Context) error {
 			err = errors.Join(err, c.startAfter(ctx, 0))
 		} else {
 			err = errors.Join(err, c.sendCommands(ctx, 0, client.Heal))
+		}
+	}
+	return err
+}
+
+// tooFewReplacements keeps the orders coming after a short run whose faults have stopped a group for most of it.
+func (t *trial) tooFewReplacements(ctx context.Context) error {
+	groups, err := t.readRoutes(ctx)
+	for group, piped := range groups {
+		if n := piped.Replaced(); n < minReplacements {
+			return fmt.Errorf("the outputs of the %s show %d replacements", group, n)
 		}
 	}
 	return err

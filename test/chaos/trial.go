@@ -208,6 +208,9 @@ func (t *trial) runFaults(ctx context.Context) error {
 	} else if err == nil {
 		err = t.inject(ctx)
 	}
+	if err == nil && t.pipes != nil {
+		err = t.waitUntilCaughtUp(ctx, t.tooFewReplacements)
+	}
 	return errors.Join(err, t.stopBackground())
 }
 

@@ -47,7 +47,7 @@ func checkPipes(run Run) Report {
 		c.readOutputs()
 		c.readDeadLetters()
 		c.checkOrders()
-		c.countReplacements()
+		c.Counts[Replacements.Of(group)] = c.Replaced()
 		c.countHandovers(held[group])
 	}
 	r.checkMinimum(run.Minimum)
@@ -145,15 +145,15 @@ func (o *pipedOrder) isWholeFrom(module history.Module) bool {
 	return !slices.ContainsFunc(o.parts[:], func(modules []history.Module) bool { return !slices.Contains(modules, module) })
 }
 
-// countReplacements counts only those that show in the outputs. A restart is none.
-func (c pipeChecker) countReplacements() {
+// Replaced counts the replacements of a module that show in the outputs. A restart is none.
+func (p *Piped) Replaced() int {
 	modules, writers := map[history.Module]bool{}, map[int]bool{}
-	for _, outputs := range c.Outputs {
+	for _, outputs := range p.Outputs {
 		for _, out := range outputs {
 			modules[out.Module], writers[out.Module.Writer()] = true, true
 		}
 	}
-	c.Counts[Replacements.Of(c.group)] = len(modules) - len(writers)
+	return len(modules) - len(writers)
 }
 
 // countHandovers counts the orders that one writer held while it sent later ones of the partition, and another has sent.
