@@ -18,9 +18,14 @@ type Output struct {
 }
 
 // Copy returns an output with m's key, value and headers, for a transform to change. It keeps
-// the parts that [Omit] left out too.
+// the parts that [Omit] left out too. Assigning or appending to any part changes only this output.
+// The bytes are m's own, so clone them before writing into them.
 func Copy(m *Message) Output {
-	return Output{Key: m.Key, Value: m.Value, Headers: slices.Clip(m.Headers)}
+	headers := slices.Clone(m.Headers)
+	for i := range headers {
+		headers[i].Value = slices.Clip(headers[i].Value)
+	}
+	return Output{Key: slices.Clip(m.Key), Value: slices.Clip(m.Value), Headers: headers}
 }
 
 // RegisterTransform makes transform the module's function. Call it once, from an init function,

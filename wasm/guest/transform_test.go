@@ -55,6 +55,24 @@ func TestOmittedPartsAreKept(t *testing.T) {
 	}
 }
 
+func TestCopiesAreChangedApart(t *testing.T) {
+	roomy := func(text string) []byte { return append(make([]byte, 0, 8), text...) }
+	m := &Message{Key: roomy("k"), Value: roomy("v"), Headers: []Header{{"set", roomy("1")}, {"grown", roomy("2")}}}
+	changed := func(mark byte) Output {
+		o := Copy(m)
+		o.Key, o.Value = append(o.Key, mark), append(o.Value, mark)
+		o.Headers[0].Value, o.Headers[1].Value = []byte{mark}, append(o.Headers[1].Value, mark)
+		return o
+	}
+	var got []string
+	for _, o := range []Output{changed('a'), changed('b'), Copy(m)} {
+		got = append(got, fmt.Sprintf("%s %s %s", o.Key, o.Value, o.Headers))
+	}
+	if want := []string{"ka va [{set a} {grown 2a}]", "kb vb [{set b} {grown 2b}]", "k v [{set 1} {grown 2}]"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAChangeInPlaceIsSent(t *testing.T) {
 	got, _ := emitted(t, func(m *Message) ([]Output, error) {
 		m.Key[0], m.Value[0], m.Headers[0].Value[0] = 'K', 'V', '9'
