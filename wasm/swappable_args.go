@@ -63,7 +63,8 @@ func (r *recentArgs) check(ctx context.Context, old, next *Module) error {
 		if args == "" {
 			return fmt.Errorf("wasm: the new module rejects a call without arguments, which is in use: %w", rejection)
 		}
-		return fmt.Errorf("wasm: the new module rejects the arguments %.100s, which are in use: %w", printable(args), rejection)
+		// The arguments aren't shown, since they can hold a secret.
+		return fmt.Errorf("wasm: the new module rejects arguments which are in use: %w", rejection)
 	}
 	return nil
 }

@@ -148,7 +148,9 @@ func TestANewModuleMustFitItsCallers(t *testing.T) {
 		"which are in use":                    wasmtest.PickyStamp(2, len(inUse)),
 	} {
 		next := load(t, module, log.config())
-		expect.Says(t, s.Swap(ctx, next), says)
+		refusal := s.Swap(ctx, next)
+		expect.Says(t, refusal, says)
+		expect.Equal(t, strings.Contains(refusal.Error(), inUse), false)
 		log.want(t, "refused", says, "old_sha256="+first.SHA256(), "new_sha256="+next.SHA256())
 		expect.Equal(t, runningVersion(t, s, inUse), 1)
 		expect.Is(t, s.Swap(ctx, next), wasm.ErrClosed)
