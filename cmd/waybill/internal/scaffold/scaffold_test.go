@@ -84,6 +84,14 @@ func tryTransform(t *testing.T, p project) {
 	expect.Equal(t, got, want)
 	expect.Equal(t, transform(p.sample, `{"topic":"lines"}`).Outputs[0].Topic, "lines")
 	expect.Says(t, transform(nil, "").Err, "not an order")
+	for lines, says := range map[string]string{
+		``:                           "order A1 has no lines",
+		`<OrderLines/>`:              "order A1",
+		`<OrderLines> </OrderLines>`: "order A1",
+		`<OrderLines><OrderLine ItemID="nut"/></OrderLines>`: "without an ItemID or a Qty",
+	} {
+		expect.Says(t, transform([]byte(`<Order OrderNo="A1">`+lines+`</Order>`), "").Err, says)
+	}
 }
 
 func TestRefusals(t *testing.T) {
