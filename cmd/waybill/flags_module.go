@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -65,4 +66,17 @@ func (f transformFlags) config(a *app) wasm.Config {
 	cfg := f.moduleFlags.config(a)
 	cfg.MaxOutputs = int(f.MaxOutputs)
 	return cfg
+}
+
+// limitFlags has the flag for each field of wasm.Config that limits a message.
+var limitFlags = map[string]string{
+	"Timeout": "--module-timeout", "MaxMemoryBytes": "--max-memory-bytes", "MaxOutputBytes": "--max-output-bytes", "MaxOutputs": "--max-outputs",
+}
+
+// limitHint returns the ending for err that names the flag of the limit which was exceeded, or "".
+func limitHint(err error) string {
+	if limit, ok := errors.AsType[*wasm.LimitError](err); ok && limitFlags[limit.Setting] != "" {
+		return " (see " + limitFlags[limit.Setting] + ")"
+	}
+	return ""
 }

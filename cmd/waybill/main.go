@@ -66,7 +66,11 @@ func usage(format string, args ...any) error { return usageError{fmt.Errorf(form
 func main() {
 	// Make a closed pipe a write error and not a kill, so that a consumer still leaves its group.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	interrupts := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		interrupts = append(interrupts, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), interrupts...)
 	// A second signal kills the process, unless it comes within a second: timeout(1) sends each signal twice.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 
@@ -88,6 +92,9 @@ func (a *app) run(args []string) error {
 	command, err := parser.Parse(args)
 	if err != nil {
 		return usage("%s (see waybill --help)", redactArguments(err, args))
+	}
+	if err := refuseRepeats(command); err != nil {
+		return err
 	}
 	a.globals = cli.globals
 	a.log = newLogger(a.stderr, a.Debug)

@@ -70,6 +70,8 @@ func (c *pipeCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	malformed := c.countMalformed(filters)
+	defer malformed.report(a.log)
 	if len(filters) > 0 {
 		cfg.Matcher = matchers.All(filters...)
 	}

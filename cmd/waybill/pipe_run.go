@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
@@ -33,7 +36,9 @@ func (c *pipeCmd) run(a *app, from, to broker.Broker, cfg pipe.Config) error {
 		a.log.Info("piping until interrupted", "group", c.Group, "to_topic", c.ToTopic, "delivery", guarantee)
 	}
 	stop := a.showProgress(func() int64 { return p.Stats().Read })
+	notice := explainWait(a.log, p.Consumer().Health)
 	err = c.move(a.ctx, p)
+	notice.Stop()
 	stop()
 	if err == nil && !c.Follow {
 		a.reportHeld(func(ctx context.Context) ([]consumer.PartitionLag, error) {
@@ -44,6 +49,15 @@ func (c *pipeCmd) run(a *app, from, to broker.Broker, cfg pipe.Config) error {
 	stats := p.Stats()
 	fmt.Fprintf(a.stderr, "messages: %d read, %d skipped, %d set aside; %d sent, %s\n", stats.Read, stats.Skipped, stats.SetAside, stats.Sent, guarantee)
 	return err
+}
+
+// explainWait says why nothing happens, if the pipe has no partitions after longer than a group usually needs to form.
+func explainWait(log *slog.Logger, health func() broker.Health) *time.Timer {
+	return time.AfterFunc(5*time.Second, func() {
+		if len(health().Partitions) == 0 {
+			log.Info("waiting for the group to give this run partitions; a killed run keeps its own for session_timeout, by default 45 s on Kafka")
+		}
+	})
 }
 
 func (c *pipeCmd) move(ctx context.Context, p *pipe.Pipe) error {
@@ -80,7 +94,14 @@ func (c *pipeCmd) createTopics(a *app, from, to broker.Broker) error {
 	if !c.Create {
 		return nil
 	}
-	for _, topic := range append([]string{c.ToTopic}, c.AllowTopic...) {
+	targets := append([]string{c.ToTopic}, c.AllowTopic...)
+	// pipe.Open would refuse this only once the topic is made.
+	if pattern, _ := fetcher.CompilePattern(c.Pattern); pattern != nil && from == to {
+		if i := slices.IndexFunc(targets, pattern.MatchString); i >= 0 {
+			return fmt.Errorf("--pattern matches %q, which would be both read and written", targets[i])
+		}
+	}
+	for _, topic := range targets {
 		if err := a.createTopic(to, topic, int(c.Partitions)); err != nil {
 			return err
 		}
@@ -99,7 +120,7 @@ func withPipeHint(err error) error {
 	case errors.Is(err, broker.ErrUnknownTopic):
 		return fmt.Errorf("%w (--create makes it)", err)
 	case ofMessage:
-		return fmt.Errorf("%w\nTo set such a message aside and go on, give --dead-letter-topic", err)
+		return fmt.Errorf("%w%s\nTo set such a message aside and go on, give --dead-letter-topic", err, limitHint(err))
 	}
 	return err
 }

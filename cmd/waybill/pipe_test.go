@@ -3,10 +3,13 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
@@ -121,6 +124,41 @@ func TestAFollowingPipeTakesEachGoodVersionOfItsModule(t *testing.T) {
 	expect.Equal(t, s.stamps(out), "first:1 second:1 third:2")
 }
 
+func TestAHangUpEndsAPipeCleanly(t *testing.T) {
+	s := newShell(t)
+	out, pipe := s.pipeTo()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP) // or under nohup the command would ignore it too
+	defer signal.Stop(hangUps)
+	cmd := s.command(pipe + " --follow")
+	expect.OK(t, cmd.Start())
+	s.put("a")
+	expect.Eventually(t, "the copy", func() bool { return s.valuesIn(out) == "a" })
+	expect.OK(t, cmd.Process.Signal(syscall.SIGHUP))
+	expect.OK(t, cmd.Wait())
+}
+
+func TestAPipeWithoutPartitionsSaysWhatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, partitions := range [][]broker.Partition{nil, {{Topic: "orders"}}} {
+			var log strings.Builder
+			explainWait(newLogger(&log, false), func() broker.Health { return broker.Health{Partitions: partitions} })
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			expect.Equal(t, strings.Contains(log.String(), "waiting for the group"), partitions == nil)
+		}
+	})
+}
+
+func TestAPipeCountsTheMalformedThatItSkips(t *testing.T) {
+	s := newShell(t)
+	_, pipe := s.pipeTo()
+	s.put("<a/>", "<b/>", "<a", `{"a":1}`, `{"a":2}`, `{"a":3}`)
+	s.exits(0, "malformed=4", pipe+" --xpath /a")
+	s.put(`{"a":1}`, `{"a":2}`, `{"a":`)
+	s.exits(0, "malformed=1", pipe+" --json-path a=1")
+}
+
 func TestAPipeLeavesOutNoMessageUnasked(t *testing.T) {
 	s := withProperties(t, "auto.offset.reset=latest")
 	out, pipe := s.pipeTo()
@@ -147,8 +185,14 @@ func TestPipeRefusesWhatCannotBeMeant(t *testing.T) {
 		pipe + "--to orders":                     "--to takes a broker's URL",
 		pipe + "--transform=":                    "--transform is empty",
 		pipe + "--key=":                          "--key is empty",
+		pipe + "--key a --key b":                 "--key is given twice",
+		pipe + "--to-topic b":                    "--to-topic is given twice",
+		pipe + "--transform a --transform=b":     "--transform is given twice",
+		"await --topic $T --key a --key b":       "--key is given twice",
+		"await --topic $T --wasm a --wasm b":     "--wasm is given twice",
+		"await --timeout 1s --timeout 2s":        "say what to wait for",
+		pipe + "--allow-topic a --allow-topic b": "need --transform",
 		pipe + "--watch":                         "need --transform",
-		pipe + "--allow-topic t":                 "need --transform",
 		pipe + "--wasm m --transform t --args 1": "--wasm-args",
 		pipe + "--wasm m --wasm-args Y1":         "not JSON",
 	} {
@@ -166,4 +210,6 @@ func TestPipeRefusesWhatCannotBeMeant(t *testing.T) {
 		s.exits(1, says, line)
 		expect.Equal(t, strings.Contains(s.stderr, "hunter2"), false)
 	}
+	s.exits(1, "both read and written", "pipe --pattern $T.* --group $T --to-topic $T-new --create")
+	s.exits(1, "no such topic", "pipe --topic $T --group $T --to-topic $T-new")
 }

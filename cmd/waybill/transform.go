@@ -54,7 +54,7 @@ func outcomeOf(input *broker.Message, result transforms.Result) (got outcome) {
 	case errors.Is(result.Err, transforms.ErrForbiddenTopic):
 		return outcome{failure: new(result.Err.Error() + " (see --allow-topic)")}
 	case result.Err != nil:
-		return outcome{failure: new(result.Err.Error())}
+		return outcome{failure: new(result.Err.Error() + limitHint(result.Err))}
 	}
 	for _, o := range result.Outputs {
 		if o.Key == nil && !o.NoKey {

@@ -75,7 +75,7 @@ func compareOutcomes(got, want outcome) (differences []string) {
 	case got.failure != nil:
 		return []string{"failed: " + *got.failure}
 	case want.failure != nil:
-		return []string{"didn't fail, as it should"}
+		return []string{"got no error, want one"}
 	case got.verdict != want.verdict:
 		return []string{fmt.Sprintf("got %s, want %s", got.verdict, want.verdict)}
 	}

@@ -84,9 +84,9 @@ func TestATransformThatFails(t *testing.T) {
 	}
 	s.file("expected.jsonl", out)
 	s.ok(try + " --key panic --expect expected.jsonl m")
-	s.exits(1, "m: didn't fail", try+" --expect expected.jsonl m")
+	s.exits(1, "m: got no error", try+" --expect expected.jsonl m")
 
-	s.expect(s.exits(1, "", try+" --key many --max-outputs 2 m"), "outputs,error", "[],the module exceeded MaxOutputs (2)")
+	s.expect(s.exits(1, "", try+" --key many --max-outputs 2 m"), "outputs,error", "[],the module exceeded MaxOutputs (2) (see --max-outputs)")
 	s.exits(1, "transform arguments: not a string", try+" --args 1 m")
 	s.exits(1, "try it with waybill transform test", strings.Replace(try, "transform test", "matcher test", 1)+" m")
 }
