@@ -23,6 +23,7 @@ import (
 var (
 	topic   = flag.String("topic", "orders", "the `topic` to read")
 	module  = flag.String("module", "reshape.wasm", "the transform's Wasm `file`")
+	cache   = flag.String("cache", "", "a `folder` that keeps the compiled module, for a quick restart")
 	replica = flag.String("replica", "1", "this replica's `name`: its own, and the same after a restart")
 )
 
@@ -47,7 +48,7 @@ func run(ctx context.Context) error {
 			return err
 		}
 	}
-	reshape, err := wasm.Watch(ctx, *module, wasm.Config{})
+	reshape, err := wasm.Watch(ctx, *module, wasm.Config{CacheDir: *cache})
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
 	url, program, module := testbed.KafkaURL(t), exampletest.Build(t), wasmtest.Build(t, "reshape")
-	b := testbed.Open(t, url)
+	b, cache := testbed.Open(t, url), t.TempDir()
 	orders := testbed.Topic(t, b, 1)
 	// A static member gets its partitions back without waiting for the dead one's session to end.
 	env := []string{"WAYBILL_BROKER=" + exampletest.With(t, url, "instance_id", "only")}
@@ -37,7 +37,7 @@ func TestEachOrderIsConvertedOnceThoughTheProgramIsKilled(t *testing.T) {
 		}
 		testbed.PutValues(t, b, orders, 0, values...)
 
-		before, run := ends(t, b, orders+"-json"), exampletest.Start(t, program, env, "-topic", orders, "-module", module)
+		before, run := ends(t, b, orders+"-json"), exampletest.Start(t, program, env, "-topic", orders, "-module", module, "-cache", cache)
 		run.Announces("transforming")
 		if round < rounds-1 {
 			run.Until("progress", func() bool { return ends(t, b, orders+"-json") > before+each/4 })
