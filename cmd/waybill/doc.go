@@ -19,6 +19,7 @@
 //	flags_start.go     --from and --last
 //	flags_module.go    --wasm, --args, and a module's limits
 //	flags_project.go   --lang and the folder of "matcher new" and "transform new"
+//	flags_repeated.go  refusing a flag that is given twice
 //	flags_service.go   --services and --service
 //	input.go           reading files and standard input
 //	list.go            printing a list of any length, and its cells
