@@ -22,7 +22,7 @@ func (c *Consumer) Interval(ctx context.Context, t Trigger, handle BatchHandler)
 	if handle == nil {
 		return errNilHandler
 	}
-	return c.runTrigger(ctx, "trigger", t, c.lockReading, func(r *triggerRunner) {
+	return c.runTrigger(ctx, asTrigger, t, c.lockReading, func(r *triggerRunner) {
 		ticker := time.NewTicker(r.Every)
 		defer ticker.Stop()
 		for r.runCtx.Err() == nil {

@@ -13,7 +13,7 @@ import (
 
 // RunPipe is Streams for package pipe, and also works with Transactional commits. Applications have no use for it.
 func (c *Consumer) RunPipe(ctx context.Context, t Trigger, handle func(context.Context, *Stream, pipeext.Host) error) error {
-	return c.runTrigger(ctx, "pipe", t, c.lockReadingForPoll, func(r *triggerRunner) {
+	return c.runTrigger(ctx, runKind{"pipe", "a transform or a send"}, t, c.lockReadingForPoll, func(r *triggerRunner) {
 		r.runStreams(func(ctx context.Context, s *Stream) error { return handle(ctx, s, pipeHost{s, s.flow.partition}) })
 	})
 }

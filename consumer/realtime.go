@@ -19,7 +19,7 @@ func (c *Consumer) Realtime(ctx context.Context, t Trigger, handle Handler) erro
 	if handle == nil {
 		return errNilHandler
 	}
-	return c.runTrigger(ctx, "trigger", t, c.lockReading, func(r *triggerRunner) {
+	return c.runTrigger(ctx, asTrigger, t, c.lockReading, func(r *triggerRunner) {
 		s := newScheduler(r, handle)
 		f := newFeed(r, func(fl *flow) sink { return &backlog{flow: fl, scheduler: s, next: fl.partition.deliveredTo} })
 		c.health.describeWith(func(h *broker.Health) {

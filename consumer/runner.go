@@ -31,11 +31,16 @@ type triggerRunner struct {
 // A stopCause is the cause of runCtx when the trigger has failed, as opposed to a shutdown.
 type stopCause struct{ error }
 
+// A runKind is what errors call a run, and the work that it does.
+type runKind struct{ name, work string }
+
+var asTrigger = runKind{"trigger", "a handler"}
+
 // runTrigger runs loop until shutdown or failure, and then closes the consumer. loop has
 // its own goroutine, so that a handler that ignores its context can't block the return.
-func (c *Consumer) runTrigger(ctx context.Context, name string, t Trigger, lockReading func() error, loop func(*triggerRunner)) (err error) {
+func (c *Consumer) runTrigger(ctx context.Context, kind runKind, t Trigger, lockReading func() error, loop func(*triggerRunner)) (err error) {
 	if err := lockReading(); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", kind.name, err)
 	}
 	// c.reading is never unlocked. A later call would miss the messages that the trigger
 	// took from the buffer and didn't finish.
@@ -46,7 +51,7 @@ func (c *Consumer) runTrigger(ctx context.Context, name string, t Trigger, lockR
 	defer r.cancel(nil)
 	defer context.AfterFunc(c.lifetime, func() { r.stop(errClosed) })()
 	if err := r.prepare(t); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", kind.name, err)
 	}
 	if ctx.Err() == nil {
 		c.ackLastBatch()
@@ -68,14 +73,14 @@ func (c *Consumer) runTrigger(ctx context.Context, name string, t Trigger, lockR
 		loop(r)
 	}()
 	if _, late := wait.For(handlerCtx, done); late != nil {
-		err = fmt.Errorf("a handler was still running after the drain time-out of %v; its message will come again", r.DrainTimeout)
+		err = fmt.Errorf("%s was still running after the drain time-out of %v; its message will come again", kind.work, r.DrainTimeout)
 	}
 	if f, failed := errors.AsType[stopCause](context.Cause(r.runCtx)); failed {
 		err = errors.Join(f.error, err)
 		c.monitor.RecordStop(err)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", kind.name, err)
 	}
 	return nil
 }

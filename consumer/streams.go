@@ -22,7 +22,7 @@ func (c *Consumer) Streams(ctx context.Context, drainTimeout time.Duration, hand
 	if handle == nil {
 		return errNilHandler
 	}
-	return c.runTrigger(ctx, "trigger", Trigger{DrainTimeout: drainTimeout}, c.lockReading, func(r *triggerRunner) { r.runStreams(handle) })
+	return c.runTrigger(ctx, asTrigger, Trigger{DrainTimeout: drainTimeout}, c.lockReading, func(r *triggerRunner) { r.runStreams(handle) })
 }
 
 func (r *triggerRunner) runStreams(handle func(context.Context, *Stream) error) {

@@ -16,18 +16,37 @@ const callMessages = 1024
 
 // fill adds to r until it is full, or no message is ready. With an error, r ends before the message that has caused it.
 func (w *worker) fill(ctx context.Context, r *round) (err error) {
-	for more := true; more && err == nil && !r.isFull() && !w.stopping(); {
-		if r.key != nil {
-			more, err = w.addHeld(ctx, r)
-		} else {
-			more, err = w.addFresh(ctx, r)
+	add := w.addFresh
+	if r.key != nil {
+		add = w.addHeld
+	}
+	for more := true; more && err == nil && time.Since(r.began) < roundTime && !w.stopping(); {
+		count := w.room(r)
+		if count == 0 && len(r.inputs) > 0 {
+			break
+		}
+		inputs, bytes, expected := len(r.inputs), r.bytes, count*w.inputBytes
+		w.roundBytes.Add(int64(expected))
+		more, err = add(ctx, r, max(count, 1)) // so no partition waits for another's memory
+		w.roundBytes.Add(int64(r.bytes - bytes - expected))
+		if added := len(r.inputs) - inputs; added > 0 {
+			w.inputBytes = (r.bytes - bytes) / added
 		}
 	}
 	return err
 }
 
-// addFresh takes some of the first fresh messages. Each goes to r, or is held.
-func (w *worker) addFresh(ctx context.Context, r *round) (more bool, err error) {
+// room returns for how many messages' outputs there is likely to be room, in r and in the pipe's memory.
+func (w *worker) room(r *round) int {
+	if w.inputBytes == 0 {
+		return 1
+	}
+	bytes := min(roundBytes-r.bytes, w.cfg.Consumer.MaxBufferedBytes/2-int(w.roundBytes.Load()))
+	return min(max(bytes, 0)/w.inputBytes, callMessages)
+}
+
+// addFresh takes up to count of the first fresh messages. Each goes to r, or is held.
+func (w *worker) addFresh(ctx context.Context, r *round, count int) (more bool, err error) {
 	for w.hasFresh() && w.held.of(&w.fresh[0]) != nil {
 		w.held.hold(&w.fresh[0])
 		w.fresh = w.fresh[1:]
@@ -35,7 +54,7 @@ func (w *worker) addFresh(ctx context.Context, r *round) (more bool, err error) 
 	if !w.hasFresh() {
 		return false, nil
 	}
-	results, err := w.apply(ctx, w.beforeHeld(w.fresh))
+	results, err := w.apply(ctx, w.beforeHeld(w.fresh[:min(len(w.fresh), count)]))
 	for i := 0; i < len(results) && w.hasFresh(); i++ {
 		if m := &w.fresh[0]; w.held.of(m) != nil {
 			w.held.hold(m) // an earlier message of this call has failed
@@ -52,7 +71,7 @@ func (w *worker) hasFresh() bool { return len(w.fresh) > 0 && w.held.admits(&w.f
 
 // beforeHeld returns the messages before the first whose key is held.
 func (w *worker) beforeHeld(messages []broker.Message) []broker.Message {
-	for i := range min(len(messages), callMessages) {
+	for i := range messages {
 		if w.held.of(&messages[i]) != nil {
 			return messages[:i]
 		}
@@ -60,10 +79,10 @@ func (w *worker) beforeHeld(messages []broker.Message) []broker.Message {
 	return messages
 }
 
-// addHeld takes some of the first messages of r.key, up to one that has to wait again.
-func (w *worker) addHeld(ctx context.Context, r *round) (more bool, err error) {
+// addHeld takes up to count of the first messages of r.key, and stops at one that has to wait again.
+func (w *worker) addHeld(ctx context.Context, r *round, count int) (more bool, err error) {
 	k := r.key
-	messages := k.queue
+	messages := k.queue[:min(len(k.queue), count)]
 	if k.attempts > 0 {
 		messages = messages[:1] // it is likely to fail again
 	}
@@ -79,7 +98,6 @@ func (w *worker) addHeld(ctx context.Context, r *round) (more bool, err error) {
 
 // apply returns the results of some of the first messages, and at least one.
 func (w *worker) apply(ctx context.Context, messages []broker.Message) ([]transforms.Result, error) {
-	messages = messages[:min(len(messages), callMessages)]
 	if len(w.unmatchable) > 0 {
 		switch i := slices.IndexFunc(messages, func(m broker.Message) bool { return w.unmatchable[m.Offset] != nil }); {
 		case i == 0:
@@ -93,8 +111,12 @@ func (w *worker) apply(ctx context.Context, messages []broker.Message) ([]transf
 		return copies(messages), nil
 	}
 	w.stream.SetStuck(&messages[0], time.Now(), nil)
-	results, err := w.cfg.Transform.Transform(ctx, transforms.Request{Messages: messages, Args: w.transformArgs, Topics: w.targets})
+	limited, cancel := context.WithTimeout(ctx, w.cfg.TransformTimeout)
+	defer cancel()
+	results, err := w.cfg.Transform.Transform(limited, transforms.Request{Messages: messages, Args: w.transformArgs, Topics: w.targets})
 	switch {
+	case err != nil && limited.Err() != nil && ctx.Err() == nil:
+		return []transforms.Result{{Err: fmt.Errorf("no result in %v: %w", w.cfg.TransformTimeout, err), Temporary: true}}, nil
 	case err != nil:
 		return nil, fmt.Errorf("transform: %w", err)
 	case len(results) == 0 || len(results) > len(messages):
@@ -106,7 +128,7 @@ func (w *worker) apply(ctx context.Context, messages []broker.Message) ([]transf
 func copies(messages []broker.Message) []transforms.Result {
 	results, outputs := make([]transforms.Result, len(messages)), make([]transforms.Output, len(messages))
 	for i := range messages {
-		outputs[i], results[i].Outputs = transforms.Copy(&messages[i]), outputs[i:i+1]
+		outputs[i], results[i].Outputs = transforms.Output{Value: messages[i].Value, Headers: messages[i].Headers}, outputs[i:i+1]
 	}
 	return results
 }

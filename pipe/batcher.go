@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,11 +80,10 @@ func (b *batcher) run() {
 func (b *batcher) transact(r *request, more <-chan *request) ([]*request, error) {
 	shared, size, began := merged{r}, 0, time.Now()
 	// The pool ends the transaction at its time-out, and when it is closed.
-	ctx := context.WithoutCancel(b.closed)
-	err := b.pool.Do(ctx, func(tx *sender.Tx) error {
+	err := b.pool.Do(context.WithoutCancel(b.closed), func(tx *sender.Tx) error {
 		for {
 			size += r.bytes
-			if err := b.stage(ctx, tx, r.load); err != nil {
+			if err := cmp.Or(tx.Lend(r.outputs, broker.Route{Hash: b.hash}), tx.Lend(r.letters, broker.Route{})); err != nil {
 				return err
 			}
 			if !b.takes(size) {
@@ -112,20 +112,6 @@ func (b *batcher) adjustLimit(size int64, took time.Duration, err error) {
 	case err == nil && took < b.timeout/4:
 		b.limit.Store(min(max(limit, 3*size), maxTransactionBytes))
 	}
-}
-
-func (b *batcher) stage(ctx context.Context, tx *sender.Tx, l load) error {
-	for i := range l.outputs {
-		if err := tx.Stage(ctx, &l.outputs[i], broker.Route{Hash: b.hash}); err != nil {
-			return err
-		}
-	}
-	for i := range l.letters {
-		if err := tx.Stage(ctx, &l.letters[i], broker.Route{}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // merged is requests as one sender.Source, which saves two round trips for each.

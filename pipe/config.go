@@ -28,6 +28,8 @@ type Config struct {
 	// Transform, if set, makes the outputs of each message. Otherwise the pipe copies.
 	Transform     transforms.Transform
 	TransformArgs any
+	// TransformTimeout ends the context of a call that hangs, which fails its message's attempt. Default 30 s.
+	TransformTimeout time.Duration
 
 	// Topic takes the outputs that name none. OtherTopics are the only others that an output may name. All must exist.
 	Topic       string
@@ -57,6 +59,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Consumer.Batch = consumer.Limits{}
 	c.OtherTopics = slices.Clone(c.OtherTopics)
 	c.TransactionalID = cmp.Or(c.TransactionalID, c.Consumer.Group+"-"+rand.Text())
+	c.TransformTimeout = cmp.Or(c.TransformTimeout, 30*time.Second)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, 10*time.Second)
 	switch {
 	case c.Consumer.Group == "":
@@ -65,6 +68,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("a chosen partition is read outside the group, where nothing keeps two replicas from both sending it")
 	case slices.Contains(c.targets(), ""):
 		return c, errors.New("no topic to send to")
+	case c.TransformTimeout < 0:
+		return c, errors.New("the transform's time-out is negative")
 	case c.Transform == nil && c.TransformArgs != nil:
 		return c, errors.New("arguments are given, but no transform")
 	case c.Transform == nil && len(c.OtherTopics) > 0:
@@ -76,17 +81,18 @@ func (c Config) withDefaults() (Config, error) {
 // targets returns the topics that an output may name.
 func (c Config) targets() []string { return append([]string{c.Topic}, c.OtherTopics...) }
 
-// checkLoop refuses a pipe that reads what it writes, or mixes outputs with dead letters, given that all is on one cluster.
-func (c Config) checkLoop() error {
+// checkLoop refuses a pipe that reads what it writes, or mixes outputs with dead letters.
+// isShared says whether a topic to send to is also the one of that name on the broker that is read.
+func (c Config) checkLoop(isShared func(topic string) bool) error {
 	pattern, err := fetcher.CompilePattern(c.Consumer.Pattern)
 	if err != nil {
 		return err
 	}
 	for _, topic := range c.targets() {
-		if slices.Contains(c.Consumer.Topics, topic) || pattern != nil && pattern.MatchString(topic) {
+		if (slices.Contains(c.Consumer.Topics, topic) || pattern != nil && pattern.MatchString(topic)) && isShared(topic) {
 			return fmt.Errorf("topic %q is both read and written, so its messages would go round for ever", topic)
 		}
-		if topic == c.DeadLetterTopic {
+		if topic == c.DeadLetterTopic && isShared(topic) {
 			return fmt.Errorf("topic %q would get both outputs and dead letters", topic)
 		}
 	}

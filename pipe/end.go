@@ -54,7 +54,9 @@ func (p *Pipe) waitForEnds(ctx context.Context, ends map[broker.Partition]broker
 	var asked time.Time
 	for {
 		if len(ends) > 0 && time.Since(asked) >= groupCheckInterval {
-			p.askGroup(ctx, ends)
+			if err := p.askGroup(ctx, ends); err != nil {
+				return err
+			}
 			asked = time.Now()
 		}
 		maps.DeleteFunc(ends, func(partition broker.Partition, b broker.Bounds) bool {
@@ -70,15 +72,18 @@ func (p *Pipe) waitForEnds(ctx context.Context, ends map[broker.Partition]broker
 	}
 }
 
-// askGroup deletes from ends what any replica has committed, and lowers the end of a log that has been
-// truncated or deleted. It ignores an outage, which the consumer reports.
-func (p *Pipe) askGroup(ctx context.Context, ends map[broker.Partition]broker.Bounds) {
-	now, err := p.bounds(ctx)
-	if err != nil {
-		return
+// askGroup deletes from ends what any replica has committed. With AcceptGap, it lowers the end of a log
+// that has been truncated or deleted. It ignores an outage, which the consumer reports.
+func (p *Pipe) askGroup(ctx context.Context, ends map[broker.Partition]broker.Bounds) error {
+	now, outage := p.bounds(ctx)
+	if outage != nil {
+		return nil //nolint:nilerr // see above
 	}
 	var topics []string
 	for partition, b := range ends {
+		if now[partition].End < b.End && !p.cfg.Consumer.AcceptGap {
+			return fmt.Errorf("%w: %s, which ended at %d, has been deleted or truncated", broker.ErrGap, partition, b.End)
+		}
 		ends[partition] = broker.Bounds{First: now[partition].First, End: min(b.End, now[partition].End), Log: now[partition].Log}
 		topics = append(topics, partition.Topic)
 	}
@@ -86,4 +91,5 @@ func (p *Pipe) askGroup(ctx context.Context, ends map[broker.Partition]broker.Bo
 	if committed, err := p.from.Committed(ctx, p.cfg.Consumer.Group, slices.Compact(topics)...); err == nil {
 		maps.DeleteFunc(ends, func(partition broker.Partition, b broker.Bounds) bool { return committed[partition] >= b.End })
 	}
+	return nil
 }

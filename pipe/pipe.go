@@ -27,9 +27,11 @@ type Pipe struct {
 	consumer                   *consumer.Consumer
 	batcher                    *batcher // nil unless the pipe is exactly-once
 
-	workers   sync.Map     // the latest *worker of each broker.Partition
-	heldBytes atomic.Int64 // behind the keys that wait for a retry
-	stats     counters
+	workers    sync.Map     // the latest *worker of each broker.Partition
+	heldBytes  atomic.Int64 // behind the keys that wait for a retry
+	roundBytes atomic.Int64 // in the rounds of all partitions
+	slowWrites atomic.Int64 // that have had no answer for slowWrite
+	stats      counters
 }
 
 // Open checks the settings, the topics to write and the arguments, and opens the consumer. from and to
@@ -63,18 +65,17 @@ func (p *Pipe) open(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	p.cfg.Consumer.Commit = consumer.Manual
-	if sameCluster(p.from, p.to) {
-		if err := p.cfg.checkLoop(); err != nil {
+	oneCluster := sameCluster(p.from, p.to)
+	if err := p.cfg.checkLoop(func(topic string) bool { return oneCluster || sameLog(ctx, p.from, p.to, topic) }); err != nil {
+		return err
+	}
+	if oneCluster && hasTransactions(p.from) && hasTransactions(p.to) && !p.cfg.AtLeastOnce {
+		// This comes first: it rolls back what the replica's last run left open, which the consumer would wait for.
+		pool, err := sender.NewTransactions(ctx, p.to, sender.TxConfig{ID: p.cfg.TransactionalID, Concurrency: 1, Timeout: p.cfg.TransactionTimeout})
+		if err != nil {
 			return err
 		}
-		if hasTransactions(p.from) && hasTransactions(p.to) && !p.cfg.AtLeastOnce {
-			// This comes first: it rolls back what the replica's last run left open, which the consumer would wait for.
-			pool, err := sender.NewTransactions(ctx, p.to, sender.TxConfig{ID: p.cfg.TransactionalID, Concurrency: 1, Timeout: p.cfg.TransactionTimeout})
-			if err != nil {
-				return err
-			}
-			p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg), consumer.Transactional
-		}
+		p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg), consumer.Transactional
 	}
 	p.consumer, err = consumer.Open(ctx, p.from, p.cfg.Consumer)
 	return err
@@ -101,6 +102,16 @@ func sameCluster(a, b broker.Broker) bool {
 		return cluster == b.Caps().Cluster
 	}
 	return reflect.ValueOf(a).Comparable() && a == b
+}
+
+// sameLog finds one topic behind two addresses of a server that has no id, as Iggy hasn't.
+func sameLog(ctx context.Context, a, b broker.Broker, topic string) bool {
+	id := func(on broker.Broker) string {
+		bounds, _ := on.Bounds(ctx, topic) // both have just answered
+		return bounds[broker.Partition{Topic: topic}].Log.ID
+	}
+	own := id(a)
+	return own != "" && own == id(b)
 }
 
 func hasTransactions(b broker.Broker) bool {

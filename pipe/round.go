@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -14,7 +15,7 @@ import (
 	"github.com/waybill-go/waybill/transforms"
 )
 
-// A round ends with the call of the transform that passes either limit.
+// A round ends with the call of the transform that reaches either limit.
 const (
 	roundBytes = 4 << 20
 	roundTime  = time.Second
@@ -30,6 +31,23 @@ type round struct {
 	outputs, letters []broker.Message
 }
 
+// spareRounds saves growing each round's slices anew.
+var spareRounds = sync.Pool{New: func() any { return new(round) }}
+
+func newRound(key *heldKey) *round {
+	r := spareRounds.Get().(*round)
+	r.key, r.began = key, time.Now()
+	return r
+}
+
+// free may be called only once no backend reads the round's messages.
+func (r *round) free() {
+	clear(r.inputs)
+	clear(r.outputs)
+	*r = round{inputs: r.inputs[:0], outputs: r.outputs[:0]}
+	spareRounds.Put(r)
+}
+
 // An input is a finished message. Its outputs, or its letter, follow those of the input before it.
 type input struct {
 	pipeext.Failure // Err is nil unless it has a letter
@@ -40,8 +58,6 @@ type input struct {
 type extent struct{ outputs, letters, bytes int }
 
 func (r *round) extent() extent { return extent{len(r.outputs), len(r.letters), r.bytes} }
-
-func (r *round) isFull() bool { return r.bytes >= roundBytes || time.Since(r.began) >= roundTime }
 
 // A load is what one write stores.
 type load struct {

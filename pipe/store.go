@@ -18,6 +18,8 @@ const (
 	maxOutagePause = 2 * time.Second
 )
 
+const slowWrite = 5 * time.Second
+
 // store stores a range of r's inputs. It halves a range that is too much for one transaction. If the
 // broker refuses a message, it does that until it has the input to blame, which becomes a dead letter.
 func (w *worker) store(ctx context.Context, r *round, from, to int) error {
@@ -86,7 +88,7 @@ func (w *worker) ledgerBefore(r *round, index int) ledger {
 // write tries once to store l, and then the ledger. In an exactly-once pipe that is all or nothing.
 func (w *worker) write(ctx context.Context, l load, after ledger) (err error) {
 	progress := pipeext.Progress{Offset: after.offset()}
-	if w.ExactlyOnce() && w.held.maxKeys > 1 {
+	if w.from.Caps().TxNotes {
 		progress.Ahead = after.note()
 	}
 	switch {
@@ -109,6 +111,7 @@ func (w *worker) throughOutages(ctx context.Context, m *broker.Message, try func
 	began := time.Now()
 	w.stream.SetStuck(m, began, nil)
 	defer w.stream.SetStuck(nil, began, nil)
+	defer w.warnIfSlow()()
 	for failures := 0; ; failures++ {
 		err := try()
 		// An unknown outcome is only left over from a transaction if the group couldn't be asked.
@@ -121,6 +124,20 @@ func (w *worker) throughOutages(ctx context.Context, m *broker.Message, try func
 		}
 		w.stream.SetStuck(m, began, err)
 		w.sleep(wait.Backoff(outagePause, failures, maxOutagePause))
+	}
+}
+
+// warnIfSlow logs a write that lasts, once for all partitions. A client can retry for minutes before it reports an outage.
+func (w *worker) warnIfSlow() (ended func()) {
+	timer := time.AfterFunc(slowWrite, func() {
+		if w.slowWrites.Add(1) == 1 {
+			w.cfg.Consumer.Logger.Warn("the pipe is waiting for its outputs to be stored; the broker may be down", "topic", w.cfg.Topic)
+		}
+	})
+	return func() {
+		if !timer.Stop() && w.slowWrites.Add(-1) == 0 && !w.stopping() {
+			w.cfg.Consumer.Logger.Info("the pipe is no longer waiting", "topic", w.cfg.Topic)
+		}
 	}
 }
 
@@ -148,7 +165,9 @@ func isAny(err error, targets ...error) bool {
 }
 
 func (w *worker) countStored(r *round, from, to int) {
-	s := Stats{Read: int64(to - from)}
+	passed, _ := slices.BinarySearch(w.unmatched, w.ledger.next.Offset)
+	w.unmatched = w.unmatched[passed:]
+	s := Stats{Read: int64(passed + to - from), Skipped: int64(passed)}
 	for i := from; i < to; i++ {
 		switch in, outputs := &r.inputs[i], len(r.load(i, i+1).outputs); {
 		case in.Err != nil:
@@ -160,5 +179,6 @@ func (w *worker) countStored(r *round, from, to int) {
 			s.Sent += int64(outputs)
 		}
 	}
-	w.count(s)
+	w.stats.add(s)
+	w.stream.Count(int(s.Read-s.SetAside), 0, int(s.SetAside))
 }

@@ -28,7 +28,9 @@ type worker struct {
 
 	fresh       []broker.Message // read and matched, and not yet in a round or held
 	unmatchable map[int64]error  // by offset, why the matcher failed on a fresh or held message
+	unmatched   []int64          // the offsets of the skipped messages that the ledger has yet to pass
 	held        heldKeys
+	inputBytes  int // what one message of the transform's last call has added to its round
 }
 
 func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.Host) error {
@@ -59,7 +61,7 @@ func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.H
 		}
 		if readErr != nil || len(w.fresh) > 0 && !w.hasFresh() {
 			w.sleep(patience)
-		} else if err := w.run(ctx, &round{}); err != nil {
+		} else if err := w.run(ctx, nil); err != nil {
 			return err
 		}
 	}
@@ -77,7 +79,7 @@ func (w *worker) runRetries(ctx context.Context) (patience time.Duration, _ erro
 		case k.due.After(began) || time.Since(began) >= roundTime || w.stopping():
 			return time.Until(k.due), nil
 		}
-		if err := w.run(ctx, &round{key: k}); err != nil {
+		if err := w.run(ctx, k); err != nil {
 			return 0, err
 		}
 	}
@@ -127,26 +129,34 @@ func (w *worker) read(ctx context.Context, patience time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("matcher: %w", err) // w.fresh keeps any commit from passing them
 	}
-	for i, hit := range hits {
-		messages[i] = messages[hit.Index]
-		if hit.Err != nil {
-			w.unmatchable[messages[i].Offset] = fmt.Errorf("matcher: %w", hit.Err)
+	w.fresh = messages[:0]
+	for i := range messages {
+		m := &messages[i]
+		if len(hits) == 0 || hits[0].Index != i {
+			w.unmatched = append(w.unmatched, m.Offset)
+			continue
 		}
+		if hits[0].Err != nil {
+			w.unmatchable[m.Offset] = fmt.Errorf("matcher: %w", hits[0].Err)
+		}
+		w.fresh, hits = append(w.fresh, *m), hits[1:]
 	}
-	w.fresh = messages[:len(hits)]
-	w.count(Stats{Read: int64(len(messages) - len(hits)), Skipped: int64(len(messages) - len(hits))})
 	return nil
 }
 
-// run fills a round and stores it.
-func (w *worker) run(ctx context.Context, r *round) error {
-	r.began = time.Now()
+// run fills a round with a held key's messages, or with nil with fresh ones, and stores it.
+func (w *worker) run(ctx context.Context, k *heldKey) error {
+	r := newRound(k)
+	defer func() {
+		w.roundBytes.Add(-int64(r.bytes))
+		clear(w.senders.stored)
+		r.free()
+	}()
 	failure := w.fill(ctx, r)
 	w.host.SetFailing(w.held.describe())
 	if err := w.store(ctx, r, 0, len(r.inputs)); err != nil {
 		return err
 	}
-	clear(w.senders.stored)
 	w.host.Release(w.cursor().Offset)
 	return failure
 }
@@ -176,9 +186,4 @@ func (w *worker) sleep(d time.Duration) {
 	case <-time.After(d):
 	case <-w.stream.Stopping():
 	}
-}
-
-func (w *worker) count(s Stats) {
-	w.stats.add(s)
-	w.stream.Count(int(s.Read-s.SetAside), 0, int(s.SetAside))
 }

@@ -78,6 +78,20 @@ func (tx *Tx) Stage(ctx context.Context, m *broker.Message, route broker.Route) 
 	return s.tooLarge.collect()
 }
 
+// Lend is Stage for many messages, without copies and without waiting. Until the transaction has ended, the
+// messages and their bytes are the broker's. A commit sets their Partition and Offset, and Receipts leaves them out.
+func (tx *Tx) Lend(messages []broker.Message, route broker.Route) error {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.endCause != nil {
+		return tx.endCause
+	}
+	for i := range messages {
+		tx.slot.producer.Produce(&messages[i], route, func(error) {}) // Commit reports a failure
+	}
+	return nil
+}
+
 // A Source is consumed messages whose offsets a transaction can store. A
 // *consumer.Batch is one.
 type Source interface {

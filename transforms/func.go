@@ -36,7 +36,7 @@ func (f funcTransform) Transform(ctx context.Context, req Request) ([]Result, er
 	began, bytes := time.Now(), 0
 	for i := range req.Messages {
 		outputs, err := f.call(ctx, &req.Messages[i])
-		if ctx.Err() != nil { // that may have caused a failure, so don't blame the message
+		if errors.Is(ctx.Err(), context.Canceled) { // that may have caused a failure, so don't blame the message
 			return nil, ctx.Err()
 		}
 		if err != nil { // stop, so that the function never sees a key's later message before this one's retry

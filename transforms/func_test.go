@@ -41,10 +41,17 @@ func TestAShutdownIsNotTheMessagesFault(t *testing.T) {
 	expect.Is(t, err, context.Canceled)
 }
 
-func TestAHeaderAddedToACopyReachesNoOther(t *testing.T) {
-	m := &broker.Message{Headers: make([]broker.Header, 1, 2)}
-	first, second := transforms.Copy(m), transforms.Copy(m)
-	first.Headers = append(first.Headers, broker.Header{Key: "first"})
-	second.Headers = append(second.Headers, broker.Header{Key: "second"})
-	expect.Equal(t, []string{first.Headers[1].Key, second.Headers[1].Key}, []string{"first", "second"})
+func TestWhatIsAppendedToACopyReachesNoOther(t *testing.T) {
+	roomy := func() []byte { return make([]byte, 0, 8) }
+	m := &broker.Message{Key: roomy(), Value: roomy(), Headers: append(make([]broker.Header, 0, 2), broker.Header{Value: roomy()})}
+	marked := func(mark byte) transforms.Output {
+		o := transforms.Copy(m)
+		o.Key, o.Value, o.Headers[0].Value = append(o.Key, mark), append(o.Value, mark), append(o.Headers[0].Value, mark)
+		o.Headers = append(o.Headers, broker.Header{Key: string(mark)})
+		return o
+	}
+	first, a := marked('a'), []byte("a")
+	marked('b')
+	expect.Equal(t, first, transforms.Output{Key: a, Value: a, Headers: []broker.Header{{Value: a}, {Key: "a"}}})
+	expect.Equal(t, len(m.Headers[0].Value), 0)
 }

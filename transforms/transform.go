@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 )
@@ -58,9 +59,14 @@ type Output struct {
 	Headers []broker.Header
 }
 
-// Copy returns an output with m's key, value and headers, for a transform to change.
+// Copy returns an output with m's key, value and headers, which a transform may replace or append to.
+// Their bytes are still m's, so clone those before you overwrite any.
 func Copy(m *broker.Message) Output {
-	return Output{Key: m.Key, Value: m.Value, Headers: m.Headers[:len(m.Headers):len(m.Headers)]}
+	headers := slices.Clone(m.Headers)
+	for i := range headers {
+		headers[i].Value = slices.Clip(headers[i].Value)
+	}
+	return Output{Key: slices.Clip(m.Key), Value: slices.Clip(m.Value), Headers: headers}
 }
 
 // ErrForbiddenTopic fails a message that has an output for a topic that isn't allowed.

@@ -13,7 +13,7 @@ import (
 type Progress struct {
 	// Offset is the first that isn't finished.
 	Offset int64
-	// Ahead says which later ones are. It is empty if none is, and is stored only by a transaction.
+	// Ahead says which later ones are. It is empty if none is.
 	Ahead string
 }
 

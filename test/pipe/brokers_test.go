@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/waybill-go/waybill/broker"
@@ -179,4 +180,62 @@ func TestANoteOfAnEarlierLogSkipsNothingOfANewOne(t *testing.T) {
 	cfg.Consumer.AcceptGap = true
 	f.runToEnd(cfg)
 	f.expectOutputs("b.1", "b.2", "b.3", "b.4", "b.5", "b.6")
+}
+
+func TestRunToEndFailsIfItsTopicIsDeletedBeforeTheEnd(t *testing.T) {
+	f, url := onKafka(t)
+	f.put("a.1")
+	p := f.open(shutTo("a.1").config())
+	result := expect.Go(func() error { return p.RunToEnd(f.ctx) })
+	expect.Eventually(t, "the message fails", func() bool { return p.Consumer().Health().Retried > 0 })
+	testbed.Admin(t, url).Delete(f.in)
+	expect.Is(t, expect.Receive(t, result), broker.ErrGap)
+}
+
+// A renamed is a broker that doesn't know which cluster it reaches.
+type renamed struct{ broker.Wrapper }
+
+func (r renamed) Caps() broker.Caps {
+	caps := r.Broker.Caps()
+	caps.Cluster = "another spelling"
+	return caps
+}
+
+func TestALoopIsRefusedUnderAnotherAddressToo(t *testing.T) {
+	f := newFixture(t)
+	f.out = f.in
+	_, err := pipe.Open(f.ctx, f.from, renamed{broker.Wrapper{Broker: f.from}}, f.config(pipe.Config{}))
+	expect.Says(t, err, "both read and written")
+
+	f.to = testbed.Open(t, testbed.Embedded(t).URL())
+	expect.OK(t, broker.CreateTopic(f.ctx, f.to, broker.Topic{Name: f.in, Partitions: 1}))
+	f.open(pipe.Config{})
+}
+
+func TestOutputsThatWaitForTheBrokerAreBoundedForAllPartitions(t *testing.T) {
+	t.Parallel()
+	expect.Long(t)
+	const partitions, each, outputBytes, buffer = 16, 20, 50_000, 1_000_000
+	faulty, network := testbed.FaultyKafka(t, testbed.Embedded(t).URL())
+	f := fixtureOn(t, testbed.Open(t, testbed.Embedded(t).URL()), faulty)
+	f.in = testbed.Topic(t, f.from, partitions)
+	for partition := range int32(partitions) {
+		testbed.PutValues(t, f.from, f.in, partition, testbed.Numbers(0, each)...)
+	}
+	var made atomic.Int64
+	cfg := pipe.Config{Transform: transforms.Func(func(context.Context, *broker.Message) ([]transforms.Output, error) {
+		made.Add(1)
+		return []transforms.Output{{Value: make([]byte, outputBytes)}}, nil
+	})}
+	cfg.Consumer.MaxBufferedBytes = buffer
+	p := f.open(cfg)
+	network.Withhold()
+	result := expect.Go(func() error { return p.RunToEnd(f.ctx) })
+	expect.Eventually(t, "all partitions wait", func() bool { return p.Consumer().Health().StuckCount == partitions })
+	if n := made.Load(); n > partitions+2*buffer/outputBytes {
+		t.Errorf("%d outputs of %d bytes are in memory", n, outputBytes)
+	}
+	network.Heal()
+	expect.OK(t, expect.Receive(t, result))
+	expect.Equal(t, p.Stats().Sent, partitions*each)
 }

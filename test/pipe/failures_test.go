@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
@@ -38,22 +39,43 @@ func TestAKeyThatWaitsForARetryHoldsUpNoOther(t *testing.T) {
 }
 
 func TestARestartRepeatsNothingThatHasPassedAWaitingKey(t *testing.T) {
-	f, _ := onKafka(t)
-	f.put("a.1", "b.1", "a.2", "c.1", "b.2", "c.2", "d.1")
-	g := shutTo("b.1", "c.2")
-	_, stop := f.start(g.config())
-	f.expectOutputs("a.1", "a.2", "c.1", "d.1")
-	stop()
+	bothWays(t, func(t *testing.T, atLeastOnce bool) {
+		f, _ := onKafka(t)
+		f.put("a.1", "b.1", "a.2", "c.1", "b.2", "c.2", "d.1")
+		g := shutTo("b.1", "c.2")
+		cfg := g.config()
+		_, stop := f.start(cfg)
+		f.expectOutputs("a.1", "a.2", "c.1", "d.1")
+		stop()
 
-	g.open("b.1")
-	f.put("a.3")
-	_, stop = f.start(g.config())
-	f.expectOrders("a.1", "a.2", "c.1", "d.1", "b.1", "b.2", "a.3")
-	stop()
-	expect.Equal(t, f.committed(), 5)
+		g.open("b.1")
+		f.put("a.3")
+		cfg.AtLeastOnce = atLeastOnce
+		_, stop = f.start(cfg)
+		f.expectOrders("a.1", "a.2", "c.1", "d.1", "b.1", "b.2", "a.3")
+		stop()
+		expect.Equal(t, f.committed(), 5)
 
-	expect.Equal(t, f.runToEnd(pipe.Config{}), pipe.Stats{Read: 1, Sent: 1})
-	f.expectOrders("a.1", "a.2", "c.1", "d.1", "b.1", "b.2", "a.3", "c.2")
+		expect.Equal(t, f.runToEnd(pipe.Config{}), pipe.Stats{Read: 1, Sent: 1})
+		f.expectOrders("a.1", "a.2", "c.1", "d.1", "b.1", "b.2", "a.3", "c.2")
+	})
+}
+
+func TestATransformThatHangsFailsItsOwnMessage(t *testing.T) {
+	f := newFixture(t)
+	f.put("a.1", "b.1", "hangs", "c.1")
+	f.runToEnd(pipe.Config{
+		TransformTimeout: 100 * time.Millisecond, Retry: consumer.Retry{Attempts: 2}, DeadLetterTopic: f.letter,
+		Transform: transforms.Func(func(ctx context.Context, m *broker.Message) ([]transforms.Output, error) {
+			if string(m.Value) == "hangs" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return []transforms.Output{transforms.Copy(m)}, nil
+		}),
+	})
+	f.expectOutputs("a.1", "b.1", "c.1")
+	expect.Equal(t, f.expectLetter("hangs", "deadline exceeded").Attempts, 2)
 }
 
 func TestARewoundGroupSendsEverythingAgain(t *testing.T) {
@@ -160,7 +182,9 @@ func TestWhatFailsForGoodIsSetAsideOrStopsThePipe(t *testing.T) {
 			f, cfg := newFixture(t), test.cfg
 			cfg.Retry.Attempts = 3
 			f.put("a.1", "a.2", "a.3")
-			err := f.open(cfg).RunToEnd(f.ctx)
+			p := f.open(cfg)
+			err := p.RunToEnd(f.ctx)
+			expect.Equal(t, p.Stats(), pipe.Stats{Read: 1, Sent: 1})
 			expect.Says(t, err, reason)
 			failure, _ := errors.AsType[*pipe.Error](err)
 			expect.Equal(t, []any{failure.Message.Offset, failure.Attempts}, []any{int64(1), test.attempts})
