@@ -47,6 +47,9 @@ func (w *worker) room(r *round) int {
 
 // addFresh takes up to count of the first fresh messages. Each goes to r, or is held.
 func (w *worker) addFresh(ctx context.Context, r *round, count int) (more bool, err error) {
+	if len(w.fresh) == 0 && w.readErr == nil {
+		w.readErr = w.read(ctx, 0)
+	}
 	for w.hasFresh() && w.held.of(&w.fresh[0]) != nil {
 		w.held.hold(&w.fresh[0])
 		w.fresh = w.fresh[1:]
@@ -67,7 +70,9 @@ func (w *worker) addFresh(ctx context.Context, r *round, count int) (more bool, 
 }
 
 // hasFresh reports whether there is a fresh message, and the partition can go on with it.
-func (w *worker) hasFresh() bool { return len(w.fresh) > 0 && w.held.admits(&w.fresh[0]) }
+func (w *worker) hasFresh() bool {
+	return len(w.fresh) > 0 && w.readErr == nil && w.held.admits(&w.fresh[0])
+}
 
 // beforeHeld returns the messages before the first whose key is held.
 func (w *worker) beforeHeld(messages []broker.Message) []broker.Message {

@@ -11,23 +11,32 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/wait"
 	"github.com/waybill-go/waybill/sender"
 )
 
-// maxTransactionBytes is the highest limit.
-const maxTransactionBytes = 16 << 20
+const (
+	// openTransactions lets one transaction gather loads while the last one commits.
+	openTransactions = 2
+	// maxTransactionBytes is the highest limit.
+	maxTransactionBytes = 16 << 20
+	// gatherTime is how long a transaction waits for the next of the rounds that are being filled.
+	gatherTime = 10 * time.Millisecond
+)
 
 // A batcher commits loads with their offsets. A transaction costs the same round trips whatever
 // it holds, so the loads that have waited for the last one share the next.
 type batcher struct {
-	pool     *sender.Transactions
-	hash     broker.KeyHash
-	timeout  time.Duration
-	limit    atomic.Int64  // the size from which a transaction takes no further load
-	requests chan *request // unbuffered, so that a request is either taken or can be withdrawn
-	closed   context.Context
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	pool      *sender.Transactions
+	hash      broker.KeyHash
+	timeout   time.Duration
+	limit     atomic.Int64  // the size from which a transaction takes no further load
+	requests  chan *request // unbuffered, so that a request is either taken or can be withdrawn
+	filling   *atomic.Int64 // how many rounds are being filled
+	gathering sync.Mutex    // held by the one transaction that takes requests
+	closed    context.Context
+	stop      context.CancelFunc
+	running   sync.WaitGroup
 }
 
 type request struct {
@@ -36,11 +45,13 @@ type request struct {
 	result   chan error
 }
 
-func newBatcher(pool *sender.Transactions, cfg Config) *batcher {
-	b := &batcher{pool: pool, hash: cfg.Hash, timeout: cfg.TransactionTimeout, requests: make(chan *request)}
+func newBatcher(pool *sender.Transactions, cfg Config, filling *atomic.Int64) *batcher {
+	b := &batcher{pool: pool, hash: cfg.Hash, timeout: cfg.TransactionTimeout, filling: filling, requests: make(chan *request)}
 	b.limit.Store(maxTransactionBytes)
 	b.closed, b.stop = context.WithCancel(context.Background())
-	b.running.Go(b.run)
+	for range openTransactions {
+		b.running.Go(b.run)
+	}
 	return b
 }
 
@@ -60,24 +71,53 @@ func (b *batcher) commit(ctx context.Context, l load, consumed broker.Consumed) 
 
 func (b *batcher) run() {
 	for {
-		select {
-		case first := <-b.requests:
-			shared, err := b.transact(first, b.requests)
-			blameless := err == nil || len(shared) == 1 || broker.OutcomeOf(err) == broker.Unknown || isOutage(err)
-			for _, r := range shared {
-				if !blameless {
-					_, err = b.transact(r, nil)
-				}
-				r.result <- err
-			}
-		case <-b.closed.Done():
+		b.gathering.Lock()
+		gathered := sync.OnceFunc(b.gathering.Unlock)
+		first, closed := wait.For(b.closed, b.requests)
+		if closed != nil {
+			gathered()
 			return
+		}
+		shared, err := b.transact(first, func(size int) (next *request) {
+			if next = b.next(size); next == nil {
+				gathered()
+			}
+			return next
+		})
+		gathered()
+		blameless := err == nil || len(shared) == 1 || broker.OutcomeOf(err) == broker.Unknown || isOutage(err)
+		for _, r := range shared {
+			if !blameless {
+				_, err = b.transact(r, func(int) *request { return nil })
+			}
+			r.result <- err
 		}
 	}
 }
 
-// transact commits a request, and those that arrive on more while it is being staged. It returns them all.
-func (b *batcher) transact(r *request, more <-chan *request) ([]*request, error) {
+// next returns a further request for a transaction of this size, or nil if that should commit now.
+func (b *batcher) next(size int) *request {
+	if !b.takes(size) {
+		return nil
+	}
+	select {
+	case r := <-b.requests:
+		return r
+	default:
+		if b.filling.Load() == 0 {
+			return nil
+		}
+	}
+	select {
+	case r := <-b.requests:
+		return r
+	case <-time.After(gatherTime):
+		return nil
+	}
+}
+
+// transact commits a request, and those that next returns. It returns them all.
+func (b *batcher) transact(r *request, next func(size int) *request) ([]*request, error) {
 	shared, size, began := merged{r}, 0, time.Now()
 	// The pool ends the transaction at its time-out, and when it is closed.
 	err := b.pool.Do(context.WithoutCancel(b.closed), func(tx *sender.Tx) error {
@@ -86,15 +126,10 @@ func (b *batcher) transact(r *request, more <-chan *request) ([]*request, error)
 			if err := cmp.Or(tx.Lend(r.outputs, broker.Route{Hash: b.hash}), tx.Lend(r.letters, broker.Route{})); err != nil {
 				return err
 			}
-			if !b.takes(size) {
-				more = nil
-			}
-			select {
-			case r = <-more:
-				shared = append(shared, r)
-			default:
+			if r = next(size); r == nil {
 				return tx.Consume(shared)
 			}
+			shared = append(shared, r)
 		}
 	})
 	b.adjustLimit(int64(size), time.Since(began), err)

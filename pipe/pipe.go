@@ -30,6 +30,7 @@ type Pipe struct {
 	workers    sync.Map     // the latest *worker of each broker.Partition
 	heldBytes  atomic.Int64 // behind the keys that wait for a retry
 	roundBytes atomic.Int64 // in the rounds of all partitions
+	filling    atomic.Int64 // workers that are adding to a round
 	slowWrites atomic.Int64 // that have had no answer for slowWrite
 	stats      counters
 }
@@ -71,11 +72,11 @@ func (p *Pipe) open(ctx context.Context, cfg Config) (err error) {
 	}
 	if oneCluster && hasTransactions(p.from) && hasTransactions(p.to) && !p.cfg.AtLeastOnce {
 		// This comes first: it rolls back what the replica's last run left open, which the consumer would wait for.
-		pool, err := sender.NewTransactions(ctx, p.to, sender.TxConfig{ID: p.cfg.TransactionalID, Concurrency: 1, Timeout: p.cfg.TransactionTimeout})
+		pool, err := sender.NewTransactions(ctx, p.to, sender.TxConfig{ID: p.cfg.TransactionalID, Concurrency: openTransactions, Timeout: p.cfg.TransactionTimeout})
 		if err != nil {
 			return err
 		}
-		p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg), consumer.Transactional
+		p.batcher, p.cfg.Consumer.Commit = newBatcher(pool, p.cfg, &p.filling), consumer.Transactional
 	}
 	p.consumer, err = consumer.Open(ctx, p.from, p.cfg.Consumer)
 	return err

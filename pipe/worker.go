@@ -29,6 +29,7 @@ type worker struct {
 	fresh       []broker.Message // read and matched, and not yet in a round or held
 	unmatchable map[int64]error  // by offset, why the matcher failed on a fresh or held message
 	unmatched   []int64          // the offsets of the skipped messages that the ledger has yet to pass
+	readErr     error            // it ends the worker after the held messages, which were read before it
 	held        heldKeys
 	inputBytes  int // what one message of the transform's last call has added to its round
 }
@@ -47,25 +48,24 @@ func (p *Pipe) work(ctx context.Context, stream *consumer.Stream, host pipeext.H
 	}
 	p.workers.Store(stream.Partition(), w)
 
-	var readErr error // it comes after the held messages, which were read before it
 	for !w.stopping() {
 		patience, err := w.runRetries(ctx)
 		if err != nil {
 			return err
 		}
-		if len(w.fresh) == 0 && readErr == nil {
-			readErr, patience = w.read(ctx, patience), 0
+		if len(w.fresh) == 0 && w.readErr == nil {
+			w.readErr, patience = w.read(ctx, patience), 0
 		}
-		if readErr != nil && len(w.held.keys) == 0 {
+		if w.readErr != nil && len(w.held.keys) == 0 {
 			break
 		}
-		if readErr != nil || len(w.fresh) > 0 && !w.hasFresh() {
+		if w.readErr != nil || len(w.fresh) > 0 && !w.hasFresh() {
 			w.sleep(patience)
 		} else if err := w.run(ctx, nil); err != nil {
 			return err
 		}
 	}
-	return readErr
+	return w.readErr
 }
 
 // runRetries runs a round for each key that is due, and returns the time until the next. It takes
@@ -152,7 +152,9 @@ func (w *worker) run(ctx context.Context, k *heldKey) error {
 		clear(w.senders.stored)
 		r.free()
 	}()
+	w.filling.Add(1)
 	failure := w.fill(ctx, r)
+	w.filling.Add(-1)
 	w.host.SetFailing(w.held.describe())
 	if err := w.store(ctx, r, 0, len(r.inputs)); err != nil {
 		return err
