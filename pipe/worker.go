@@ -155,11 +155,11 @@ func (w *worker) run(ctx context.Context, k *heldKey) error {
 	w.filling.Add(1)
 	failure := w.fill(ctx, r)
 	w.filling.Add(-1)
+	w.host.Release(w.cursor().Offset) // so that the next round is fetched while this one is stored
 	w.host.SetFailing(w.held.describe())
 	if err := w.store(ctx, r, 0, len(r.inputs)); err != nil {
 		return err
 	}
-	w.host.Release(w.cursor().Offset)
 	return failure
 }
 

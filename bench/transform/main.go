@@ -34,7 +34,7 @@ func compare(b broker.Broker, name string, size, count int, timesBento float64) 
 	l := newLoad(b, size, max(int(*scale*float64(count)), 1))
 	guest := l.side(guestPipe(b))
 	bentos := []ratio.Side{l.side(bento(500)), l.side(bento(2000)), l.side(bento(8000))}
-	copies := []ratio.Side{l.side(franz(2000, l.count)), l.side(franz(10_000, l.count)), l.side(franz(50_000, l.count))}
+	copies := []ratio.Side{l.side(franz(10_000, l.count)), l.side(franz(50_000, l.count)), l.side(franz(200_000, l.count))}
 
 	var rows []ratio.Row
 	add := func(work string, speed float64, ours ratio.Side, peers []ratio.Side, needs ...func() error) {
