@@ -23,9 +23,10 @@ type heldKey struct {
 }
 
 func (k *heldKey) fail(err error, pause time.Duration) {
-	if k.attempts++; k.attempts == 1 {
+	if k.attempts == 0 {
 		k.since = time.Now()
 	}
+	k.attempts++
 	k.err, k.due = err, time.Now().Add(pause)
 }
 

@@ -132,7 +132,8 @@ func TestRandomFailuresAndRestartsLeaveEachOutputOnceAndInOrder(t *testing.T) {
 	cfg := pipe.Config{Retry: consumer.Retry{Attempts: 10}, Transform: each(func(value string) ([]string, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if failures[value]--; failures[value] >= 0 {
+		if failures[value] > 0 {
+			failures[value]--
 			return nil, errDown
 		}
 		return []string{value + "a", value + "b"}, nil
