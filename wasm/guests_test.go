@@ -29,7 +29,7 @@ func TestMeteringChangesNoResult(t *testing.T) {
 		}
 		key := keys[i%len(keys)]
 		if key == "error" {
-			value = fmt.Appendf(nil, "%x", value) // the sandbox would replace control characters in an error's text
+			value = fmt.Appendf(nil, "0x%x", value) // the sandbox would replace an empty text, and control characters
 		}
 		messages[i] = broker.Message{Key: []byte(key), Value: value, Offset: random.Int64()}
 		if random.IntN(8) == 0 {
@@ -47,8 +47,13 @@ func TestMeteringChangesNoResult(t *testing.T) {
 			}
 			defer bare.Close(t.Context())
 			want := match(t, bare, req)
-			if len(want) < 5*len(messages)/len(keys) || fmt.Sprint(got) != fmt.Sprint(want) {
-				t.Errorf("%d hits in the sandbox differ from %d on plain wazero", len(got), len(want))
+			if len(want) < 5*len(messages)/len(keys) || len(got) != len(want) {
+				t.Fatalf("%d hits in the sandbox, and %d on plain wazero", len(got), len(want))
+			}
+			for i := range want {
+				if fmt.Sprint(got[i]) != fmt.Sprint(want[i]) {
+					t.Errorf("%v in the sandbox, and %v on plain wazero", got[i], want[i])
+				}
 			}
 		})
 	}

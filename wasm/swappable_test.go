@@ -183,7 +183,7 @@ func TestOnlyRecentArgumentsAreChecked(t *testing.T) {
 			check(old)
 			for i := range c.forgotten {
 				if i == c.kept {
-					expect.Says(t, swap(), old)
+					expect.Says(t, swap(), "rejects arguments")
 				}
 				check(fmt.Sprintf(`"%0*d"`, c.size, i))
 			}

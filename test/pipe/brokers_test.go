@@ -3,6 +3,7 @@ package pipe_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -189,7 +190,9 @@ func TestRunToEndFailsIfItsTopicIsDeletedBeforeTheEnd(t *testing.T) {
 	result := expect.Go(func() error { return p.RunToEnd(f.ctx) })
 	expect.Eventually(t, "the message fails", func() bool { return p.Consumer().Health().Retried > 0 })
 	testbed.Admin(t, url).Delete(f.in)
-	expect.Is(t, expect.Receive(t, result), broker.ErrGap)
+	if err := expect.Receive(t, result); !errors.Is(err, broker.ErrUnknownTopic) { // a commit can find it out first
+		expect.Is(t, err, broker.ErrGap)
+	}
 }
 
 // A renamed is a broker that doesn't know which cluster it reaches.
