@@ -144,9 +144,12 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		if failure != nil && c.committer.hasUncommittedWork() {
 			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
 		} else if failure != nil && c.startUnsaved() {
-			err = fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", failure)
+			err = startLost(failure)
 		}
 		err = errors.Join(err, c.fetcher.Close(ctx))
+		if failure := c.restoreStart(last); failure != nil && err == nil {
+			err = startLost(failure)
+		}
 		if c.triggerEnded.Load() {
 			err = errors.Join(err, c.gapAtClose(ctx))
 		} else if c.reading.TryLock() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/checkpoint"
+	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/wait"
 )
 
@@ -91,7 +92,8 @@ func (c *Consumer) resolveGroupStart(ctx context.Context, bounds partitionBounds
 	from := c.startWithoutOffset(stored)
 	starts, err := c.positionsAt(ctx, from, unstored)
 	if err == nil && latest && c.cfg.Commit != None {
-		err = c.saveStart(ctx, broker.Checkpoint{Positions: starts, Notes: map[broker.Partition]string{}}, stored)
+		c.groupStart.subscriptionID = c.subscriptionID()
+		err = c.saveStart(ctx, starts, stored)
 		if errors.Is(err, errStartTaken) {
 			return c.resolveGroupStart(ctx, bounds)
 		}
@@ -141,9 +143,9 @@ func (c *Consumer) subscriptionID() string {
 }
 
 // saveStart commits Latest's start offsets, so that every member and every later run uses the same.
-func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoint) error {
-	c.groupStart.subscriptionID = c.subscriptionID()
-	for p := range starts.Positions {
+func (c *Consumer) saveStart(ctx context.Context, positions broker.Positions, stored broker.Checkpoint) error {
+	starts := broker.Checkpoint{Positions: positions, Notes: map[broker.Partition]string{}}
+	for p := range positions {
 		meta := parseMetadata(stored.Notes[p])
 		c.groupStart.fillMetadata(p, &meta)
 		starts.Notes[p] = meta.String()
@@ -156,6 +158,32 @@ func (c *Consumer) saveStart(ctx context.Context, starts, stored broker.Checkpoi
 		return err
 	}
 	return errStartTaken
+}
+
+// restoreStart is for a consumer that has left its group. If the server has forgotten the group along with a
+// topic that was recreated since Open, it stores the start again, or Latest would next skip the new topic's messages.
+func (c *Consumer) restoreStart(ctx context.Context) error {
+	if c.cfg.Reset != Latest || c.cfg.Group == "" || c.cfg.Commit == None {
+		return nil
+	}
+	bounds, _ := discovery.Bounds(ctx, c.broker, c.sub) // in an outage there is no sign of a new topic
+	starts := broker.Positions{}
+	for p, b := range bounds {
+		if opened, known := c.sub.Logs[p]; !known || checkpoint.Remade(opened, b.Log) {
+			starts[p] = broker.Position{Log: b.Log}
+		}
+	}
+	if len(starts) == 0 {
+		return nil
+	}
+	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, partitionBounds(bounds).topics()...)
+	if err == nil && len(stored.Positions) == 0 {
+		err = c.saveStart(ctx, starts, stored)
+	}
+	if errors.Is(err, broker.ErrGroupActive) || errors.Is(err, errStartTaken) {
+		return nil // the other members store it
+	}
+	return err
 }
 
 // A startCommitter is a Broker that can commit a start without overwriting an offset.
@@ -184,4 +212,8 @@ func (c *Consumer) waitForStoredOffsets(ctx context.Context, bounds partitionBou
 // The next run would start at that partition's end again, and skip what came in between.
 func (c *Consumer) startUnsaved() bool {
 	return c.cfg.Reset == Latest && slices.ContainsFunc(c.committer.live(), func(ps *partitionState) bool { return !ps.hasStoredOffset.Load() })
+}
+
+func startLost(cause error) error {
+	return fmt.Errorf("close: the group's start isn't stored, so its next run with reset latest skips what arrives before it: %w", cause)
 }

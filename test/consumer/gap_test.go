@@ -294,7 +294,7 @@ func TestARecreatedTopicBetweenTwoPollsIsNotForgottenAtClose(t *testing.T) {
 		b.put(0, "a", "b")
 		b.expectAll(c, "a")
 		b.admin.Remake(b.topic, testbed.Messages(b.topic, 0, "c")...)
-		expect.Eventually(b.T, "the new topic has a lease", func() bool {
+		expect.Eventually(b.T, "the old topic's lease has ended", func() bool {
 			lags, err := c.Lag(b.ctx)
 			return err == nil && len(lags) == 1 && len(c.Health().Partitions) == 0
 		})

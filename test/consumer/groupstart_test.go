@@ -189,6 +189,19 @@ func TestLatestJoinsAGroupWhoseTopicWasJustRecreated(t *testing.T) {
 	})
 }
 
+func TestLatestOutlastsATopicThatIsRecreatedJustBeforeClose(t *testing.T) {
+	kafkagotest.OnBothBackends(t, func(t *testing.T, onBackend func(string) string) {
+		url := testbed.KafkaURL(t)
+		b := fixtureOn(t, testbed.Open(t, onBackend(url)), 1)
+		b.put(0, "before the group")
+		closing := b.member(latest)
+		b.expectPoll(closing, consumer.CaughtUp)
+		testbed.Admin(t, url).Remake(b.topic, testbed.Messages(b.topic, 0, "a", "b")...)
+		b.close(closing)
+		b.runOnce(latest, "a", "b")
+	})
+}
+
 // A slowLocator calls meanwhile before it returns a checkpoint that it has read.
 type slowLocator struct {
 	broker.Wrapper
