@@ -3,8 +3,8 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # SQLite and wazero's compiler take many times as long under the race detector, and share no memory with our code.
 # List no package that uses sync.Map: the linker may take its copy for all, and the detector then reports false races.
 UNWATCHED := modernc.org/sqlite/lib $(addprefix github.com/tetratelabs/wazero/internal/engine/wazevo/,backend/... frontend ssa)
-# Tests mostly wait, so more of them can run at once than there are cores.
-GOTEST := go test $(RACE) $(UNWATCHED:%=-gcflags=%=-race=false) -parallel 8 -timeout 15m
+# Tests mostly wait, so more of them can run at once than there are cores. make lint runs go vet.
+GOTEST := go test $(RACE) $(UNWATCHED:%=-gcflags=%=-race=false) -vet=off -parallel 8 -timeout 15m
 # The property tests are seeded. Another seed explores further, and 0 picks one at random.
 export RAPID_SEED ?= 1
 

@@ -37,6 +37,7 @@ var imports = []struct{ packages, notLinked, notInGoSum string }{
 
 func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
 	expect.DependOnSources(t, ".")
+	testsImport := map[string][]string{} // by package; go list is slow, and most packages come up many times
 	for _, c := range imports {
 		roots := strings.Fields(module + strings.ReplaceAll(c.packages, " ", " "+module))
 		linked := list(t, `{{if not .Standard}}{{.ImportPath}}{{end}}`, append([]string{"-deps"}, roots...)...)
@@ -53,9 +54,11 @@ func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
 			if !strings.HasPrefix(p, module) {
 				continue
 			}
-			tested := list(t, `{{.ImportPath}}`, "-deps", "-test", p)
-			if i := slices.IndexFunc(tested, forbidden.MatchString); i >= 0 {
-				t.Errorf("%s: the tests of %s put %s in go.sum", c.packages, p, tested[i])
+			if testsImport[p] == nil {
+				testsImport[p] = list(t, `{{.ImportPath}}`, "-deps", "-test", p)
+			}
+			if i := slices.IndexFunc(testsImport[p], forbidden.MatchString); i >= 0 {
+				t.Errorf("%s: the tests of %s put %s in go.sum", c.packages, p, testsImport[p][i])
 			}
 		}
 	}

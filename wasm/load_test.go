@@ -173,7 +173,7 @@ func TestModulesThatAreRefused(t *testing.T) {
 func TestGoModulesBuiltTheWrongWay(t *testing.T) {
 	t.Parallel()
 	command := filepath.Join(t.TempDir(), "command.wasm")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", command, "./testdata/unregistered")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-o", command, "./testdata/unregistered")
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
