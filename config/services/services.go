@@ -10,7 +10,7 @@
 //
 // [Load] finds every mistake without a broker, and [File.Open] connects. A
 // program imports the backends, other than kafka, whose URLs its file names.
-// docs/configuration.md lists the fields.
+// docs/services.md lists the fields.
 //
 // # Files
 //
