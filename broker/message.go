@@ -18,6 +18,10 @@ type Message struct {
 
 	Partition int32
 	Offset    int64
+
+	// Schemas is set by a reader that has a Registry. Key and Value stay as they
+	// are stored: JSON, Decode and KeyText decode them.
+	Schemas *Schemas `json:"-"`
 }
 
 // A Header is a named value. A message's headers keep their order, and a name
