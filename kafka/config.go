@@ -56,8 +56,11 @@ type Config struct {
 	// lost is retried beyond it, until the server says what happened. Default 2 min.
 	DeliveryTimeout time.Duration
 
-	// Assignor divides partitions among a group's members, who must all have the
-	// same one. Default CooperativeSticky.
+	// GroupProtocol is how a reader takes part in its group. Default ClassicProtocol. With ConsumerProtocol
+	// the server sets the session time-out and the heartbeat interval, so leave those two at 0.
+	GroupProtocol GroupProtocol
+	// Assignor divides partitions among a group's members. With ClassicProtocol they must all have the
+	// same one, and the default is CooperativeSticky. ConsumerProtocol takes Uniform, its default, or Range.
 	Assignor Assignor
 	// SessionTimeout is how long a group waits for a member that died. Default 45 s.
 	SessionTimeout time.Duration
@@ -120,18 +123,6 @@ const (
 	Zstd          Compression = "zstd"
 )
 
-// An Assignor is a group's strategy for assigning partitions to its members.
-type Assignor string
-
-// The assignors. Only CooperativeSticky lets members keep their partitions
-// through a rebalance.
-const (
-	CooperativeSticky Assignor = "cooperative-sticky"
-	Sticky            Assignor = "sticky"
-	Range             Assignor = "range"
-	RoundRobin        Assignor = "roundrobin"
-)
-
 const defaultMaxMessageBytes = 1_048_588
 
 // WithDefaults checks the settings, and returns them with each default filled in.
@@ -147,9 +138,7 @@ func (c Config) WithDefaults() (Config, error) {
 	c.Compression = cmp.Or(c.Compression, NoCompression)
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, defaultMaxMessageBytes)
 	c.DeliveryTimeout = cmp.Or(c.DeliveryTimeout, 2*time.Minute)
-	c.Assignor = cmp.Or(c.Assignor, CooperativeSticky)
-	c.SessionTimeout = cmp.Or(c.SessionTimeout, 45*time.Second)
-	c.HeartbeatInterval = cmp.Or(c.HeartbeatInterval, min(500*time.Millisecond, c.SessionTimeout/3))
+	c.setGroupDefaults()
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 3*time.Second)
 	c.FetchMinBytes = cmp.Or(c.FetchMinBytes, 1)
 	c.FetchMaxBytes = cmp.Or(c.FetchMaxBytes, 50<<20)
@@ -164,8 +153,6 @@ func (c Config) WithDefaults() (Config, error) {
 	case min(c.DialTimeout, c.RequestTimeout, c.RetryBackoff, c.Linger, c.DeliveryTimeout,
 		c.SessionTimeout, c.HeartbeatInterval, c.RefreshInterval) < 0:
 		return c, errors.New("a duration is negative")
-	case c.HeartbeatInterval >= c.SessionTimeout:
-		return c, fmt.Errorf("a heartbeat every %v misses the session time-out of %v", c.HeartbeatInterval, c.SessionTimeout)
 	case c.Retries != nil && *c.Retries < 0:
 		return c, errors.New("retries is negative")
 	case min(c.FetchMinBytes, c.FetchMaxBytes, c.FetchPartitionBytes) < 0 ||
@@ -177,7 +164,7 @@ func (c Config) WithDefaults() (Config, error) {
 	return c, errors.Join(
 		urlconfig.OneOf("acks", c.Acks, AllReplicas, Leader),
 		urlconfig.OneOf("compression", c.Compression, NoCompression, Gzip, Snappy, LZ4, Zstd),
-		urlconfig.OneOf("assignor", c.Assignor, CooperativeSticky, Sticky, Range, RoundRobin),
+		c.checkGroup(),
 		c.checkSASL(),
 	)
 }

@@ -52,22 +52,3 @@ func (c Config) maxRequestBytes() int {
 func (c Config) maxReplyBytes() int {
 	return max(100<<20, 2*min(c.FetchMaxBytes, 1<<29), 2*c.MaxMessageBytes)
 }
-
-var balancers = map[Assignor]func() kgo.GroupBalancer{
-	CooperativeSticky: kgo.CooperativeStickyBalancer,
-	Sticky:            kgo.StickyBalancer,
-	Range:             kgo.RangeBalancer,
-	RoundRobin:        kgo.RoundRobinBalancer,
-}
-
-func (c Config) memberOptions() []kgo.Opt {
-	opts := []kgo.Opt{
-		kgo.Balancers(balancers[c.Assignor]()),
-		kgo.SessionTimeout(c.SessionTimeout),
-		kgo.HeartbeatInterval(c.HeartbeatInterval),
-	}
-	if c.InstanceID != "" {
-		opts = append(opts, kgo.InstanceID(c.InstanceID))
-	}
-	return opts
-}

@@ -24,6 +24,7 @@ func ConfigFromURL(u *url.URL) (Config, error) {
 		Linger:          s.Duration("linger"),
 		MaxMessageBytes: s.Int("max_message_bytes"),
 		DeliveryTimeout: s.Duration("delivery_timeout"),
+		GroupProtocol:   GroupProtocol(strings.ToLower(s.String("group_protocol"))),
 		Assignor:        Assignor(strings.ToLower(s.String("assignor"))),
 		SessionTimeout:  s.Duration("session_timeout"),
 		RefreshInterval: s.Duration("refresh_interval"),

@@ -21,9 +21,8 @@ import (
 // Config says how to reach a cluster. Only Brokers is required.
 //
 // The settings are those of package kafka. Linger, Retries above 0, InstanceID,
-// Rack, ClientOptions and the sticky assignors are unsupported.
-// With no Assignor a member offers
-// Range and then RoundRobin, as kafka-go's Reader does.
+// Rack, ClientOptions, ConsumerProtocol and the sticky assignors are unsupported.
+// With no Assignor a member offers Range and then RoundRobin, as kafka-go's Reader does.
 type Config struct {
 	kafka.Config
 
@@ -86,6 +85,8 @@ func (c Config) settings() (s settings, err error) {
 
 func (c Config) unsupported() string {
 	switch {
+	case c.GroupProtocol == kafka.ConsumerProtocol:
+		return "the group protocol consumer; use classic, whose members a group of either type admits, or package kafka"
 	case c.Assignor != "" && assignors[c.Assignor] == nil:
 		return fmt.Sprintf("assignor %s; use %s or %s", c.Assignor, kafka.Range, kafka.RoundRobin)
 	case c.Linger != 0:

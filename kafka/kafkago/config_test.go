@@ -39,14 +39,14 @@ func roundTrip(t *testing.T, b broker.Broker) {
 func TestEverySettingIsHonouredOrRefused(t *testing.T) {
 	const known = " Brokers ClientID TLS SASL Dial DialTimeout RequestTimeout RetryBackoff Acks DisableIdempotence Retries Compression " +
 		"Linger MaxMessageBytes DeliveryTimeout Assignor SessionTimeout HeartbeatInterval InstanceID RefreshInterval " +
-		"FetchMinBytes FetchMaxBytes FetchPartitionBytes Rack Logger ClientOptions "
+		"FetchMinBytes FetchMaxBytes FetchPartitionBytes Rack Logger ClientOptions GroupProtocol "
 	for field := range reflect.TypeFor[kafka.Config]().Fields() {
 		if !strings.Contains(known, " "+field.Name+" ") {
 			t.Errorf("honour or refuse kafka.Config.%s, and list it here", field.Name)
 		}
 	}
 	url := kafkagotest.URL(testbed.Embedded(t).URL())
-	for _, setting := range []string{"assignor=cooperative-sticky", "assignor=sticky", "linger=5ms", "retries=1", "instance_id=a", "rack=a"} {
+	for _, setting := range []string{"assignor=cooperative-sticky", "assignor=sticky", "linger=5ms", "retries=1", "instance_id=a", "rack=a", "group_protocol=consumer"} {
 		_, err := broker.Open(expect.Context(t), url+"?"+setting)
 		expect.Is(t, err, errors.ErrUnsupported)
 	}
