@@ -18,6 +18,8 @@ type Consumer struct {
 	Consumer consumer.Config
 	// Settings lists each line of the group and each default, by key.
 	Settings []Setting
+
+	securityValues map[string]string // as in Producer
 }
 
 // Consumer is [Properties.Producer] for the consumer settings.
@@ -66,7 +68,7 @@ func (r *keyReader) consumer() *Consumer {
 	if !autoCommit || !autoStore {
 		c.Commit = consumer.Manual
 	}
-	return &Consumer{Kafka: k, Consumer: c}
+	return &Consumer{Kafka: k, Consumer: c, securityValues: r.securityValues()}
 }
 
 // commitInterval reads auto.commit.interval.ms. 0 means "always" to Java, and "never" to librdkafka.

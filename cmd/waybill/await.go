@@ -18,6 +18,7 @@ import (
 // message.
 type awaitCmd struct {
 	sourceFlags
+	serviceFlags
 	resetFlag
 	gapFlag
 	bufferFlag
@@ -47,7 +48,7 @@ func (c *awaitCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	dial, cfg, err := a.groupSettings(c.Group)
+	dial, cfg, err := c.groupSettings(a, &c.sourceFlags)
 	if err != nil {
 		return err
 	}
@@ -62,7 +63,7 @@ func (c *awaitCmd) Run(a *app) error {
 		return a.withConsumer(b, cfg, func(reader *consumer.Consumer) error {
 			if c.Wasm != "" {
 				compiling := time.Now()
-				module, err := c.load(a)
+				module, err := c.wasmFlags.load(a)
 				if err != nil {
 					return err
 				}

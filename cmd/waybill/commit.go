@@ -17,6 +17,7 @@ import (
 
 // commitCmd is "waybill commit". It moves a group past the rows of a file that consume wrote.
 type commitCmd struct {
+	serviceFlags
 	Group string `placeholder:"G" help:"The group, which must have no live member."`
 	File  string `arg:"" help:"Rows in any of consume's formats; - is standard input."`
 }
@@ -29,7 +30,7 @@ type positionLine struct {
 }
 
 func (c *commitCmd) Run(a *app) error {
-	dial, _, err := a.groupSettings(c.Group)
+	dial, _, err := c.groupSettings(a, &sourceFlags{Group: c.Group})
 	if err != nil {
 		return err
 	}

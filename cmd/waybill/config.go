@@ -104,11 +104,15 @@ func (c *configCmd) serviceSettings(a *app) (lines []settingLine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	names := file.Names()
+	names := append(file.Names(), file.ConsumerNames()...)
 	if c.Service != "" {
 		names = []string{c.Service}
 	}
 	for _, name := range names {
+		if declared, err := file.Consumer(name); err == nil {
+			lines = append(lines, settingLines(name, declared.Settings)...)
+			continue
+		}
 		service, err := file.Service(name)
 		if err != nil {
 			return nil, err

@@ -14,6 +14,7 @@ import (
 // output.
 type consumeCmd struct {
 	sourceFlags
+	serviceFlags
 	resetFlag
 	startFlags
 	gapFlag
@@ -28,7 +29,7 @@ type consumeCmd struct {
 }
 
 func (c *consumeCmd) Run(a *app) error {
-	dial, cfg, err := a.groupSettings(c.Group)
+	dial, cfg, err := c.groupSettings(a, &c.sourceFlags)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/waybill-go/waybill/internal/xpathquotes"
 	"github.com/waybill-go/waybill/matchers"
 )
 
@@ -104,20 +105,13 @@ func unquote(text string) (bare string, quoted bool) {
 	return text, false
 }
 
-var (
-	xpathLiteral = regexp.MustCompile(`"[^"]*"|'[^']*'`)
-	bareWord     = regexp.MustCompile(`=\s*([\pL_][\pL\d_.-]*)\s*($|[\])]|\s(and|or)\s)`)
-)
-
 // checkQuotes looks for a comparison with unquoted text, as in @Status=Open, often because the shell
 // removed the quotes. XPath reads such text as an element's name. Inside a predicate that may be
 // meant, so it is a warning there, and an error elsewhere.
 func checkQuotes(expr string, log *slog.Logger) error {
-	expr = xpathLiteral.ReplaceAllString(expr, `""`)
-	for _, at := range bareWord.FindAllStringSubmatchIndex(expr, -1) {
-		before, word := expr[:at[0]], expr[at[2]:at[3]]
-		advice := fmt.Sprintf("XPath reads %s as an element's name; for text, write \"%[1]s\" inside the shell's single quotes", word)
-		if strings.Count(before, "[") == strings.Count(before, "]") {
+	for _, word := range xpathquotes.Missing(expr) {
+		advice := fmt.Sprintf("XPath reads %s as an element's name; for text, write \"%[1]s\" inside the shell's single quotes", word.Text)
+		if !word.InPredicate {
 			return errors.New(advice)
 		}
 		log.Warn(advice)

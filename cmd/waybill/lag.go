@@ -13,6 +13,7 @@ import (
 // lagCmd is "waybill lag". It prints a group's committed offset and lag for each partition.
 type lagCmd struct {
 	sourceFlags
+	serviceFlags
 	formatFlag
 }
 
@@ -26,7 +27,7 @@ type lagLine struct {
 }
 
 func (c *lagCmd) Run(a *app) error {
-	dial, cfg, err := a.consumerSettings()
+	dial, cfg, err := c.consumerSettings(a, &c.sourceFlags)
 	if err != nil {
 		return err
 	}

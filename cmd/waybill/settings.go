@@ -116,13 +116,18 @@ func (a *app) consumerSettings() (dialer, consumer.Config, error) {
 	return file.dialer(c.Kafka), c.Consumer, nil
 }
 
-// groupSettings is consumerSettings for a command that commits offsets. It uses the group of --group,
-// and never the file's group.id: that group belongs to some service, which would miss the messages.
+// groupSettings is consumerSettings for a command that commits offsets.
 func (a *app) groupSettings(group string) (dialer, consumer.Config, error) {
 	dial, cfg, err := a.consumerSettings()
+	return dial, a.inGroup(cfg, group), err
+}
+
+// inGroup returns cfg with the group of --group, and never with a file's: that group belongs to some
+// service, which would miss the messages.
+func (a *app) inGroup(cfg consumer.Config, group string) consumer.Config {
 	if cfg.Group != "" && group == "" {
 		a.log.Warn("the file's group.id is not used: only --group moves a group", "group.id", cfg.Group)
 	}
 	cfg.Group = group
-	return dial, cfg, err
+	return cfg
 }

@@ -22,9 +22,11 @@ const (
 // application from starting. Once connected, it passes every call to the backend, which handles later
 // outages itself.
 type lazyBroker struct {
-	set      *brokerSet
-	services []*Service                    // those that share it, all with the same connection settings
-	backend  atomic.Pointer[broker.Broker] // nil until connected
+	connection // its first service's, with its consumers' settings for reading
+	set        *brokerSet
+	services   []*Service                    // the senders that share it
+	reads      bool                          // a consumer shares it
+	backend    atomic.Pointer[broker.Broker] // nil until connected
 
 	ctx  context.Context // ends at Close
 	stop context.CancelFunc
@@ -101,7 +103,7 @@ func (l *lazyBroker) runAttempt(a *dialAttempt, pause time.Duration) {
 	a.err = wait.Sleep(l.ctx, pause)
 	if a.err == nil {
 		ctx, cancel := context.WithTimeout(l.ctx, dialTimeout)
-		b, a.err = l.services[0].dial(ctx)
+		b, a.err = l.dial(ctx)
 		cancel()
 	}
 
@@ -111,7 +113,7 @@ func (l *lazyBroker) runAttempt(a *dialAttempt, pause time.Duration) {
 		a.err = errClosed
 	}
 	// Queued messages wait out an outage, until the oldest reaches the delivery time-out.
-	if isOutage(a.err) && len(l.queue) > 0 && time.Since(l.queue[0].since) < l.services[0].deliveryTimeout && l.ctx.Err() == nil {
+	if isOutage(a.err) && len(l.queue) > 0 && time.Since(l.queue[0].since) < l.deliveryTimeout && l.ctx.Err() == nil {
 		l.attempt, l.lastAttempt = nil, time.Now()
 		l.startAttempt()
 		return
@@ -158,7 +160,7 @@ func (l *lazyBroker) Produce(m *broker.Message, route broker.Route, done func(er
 func (l *lazyBroker) enqueue(q pendingSend) (queued bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch limit := l.services[0].maxBytes; {
+	switch limit := l.maxBytes; {
 	case l.backend.Load() != nil:
 		return false, nil
 	case l.closed:

@@ -25,8 +25,7 @@ func (l *lazyBroker) Caps() broker.Caps {
 	if b := l.backend.Load(); b != nil {
 		return (*b).Caps()
 	}
-	s := l.services[0]
-	return broker.Caps{MaxMessageBytes: s.maxBytes, Transactions: s.producer != nil || strings.HasPrefix(s.url, "kafka://")}
+	return broker.Caps{MaxMessageBytes: l.maxBytes, Transactions: l.producer != nil || strings.HasPrefix(l.url, "kafka://")}
 }
 
 func (l *lazyBroker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {

@@ -259,6 +259,7 @@ func TestAFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
 
 func FuzzLoad(f *testing.F) {
 	f.Add(everyField)
+	f.Add(everyConsumerField)
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "location") || strings.Contains(text, "tls_") || strings.Contains(text, "properties") != strings.Contains(text, "properties: p\n") {
 			t.Skip("it would read another file")

@@ -10,21 +10,23 @@ import (
 	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
-// A parser turns a services file into Services, and collects every error on the way. Load uses one.
+// A parser turns a services file into a File, and collects every error on the way. Load uses one.
 type parser struct {
 	document
 	properties *config.Properties
 	// propertiesFailed is set if the properties can't be loaded. Errors that only follow from that are left out.
 	propertiesFailed bool
+	stopped          bool // the rest of the file is not checked
 
 	// The services so far, by transactional id, and the first of them with each outbox destination.
 	transactionalIDs map[string][]*Service
 	destinations     map[string]*Service
+	groups           map[string][]*ConsumerService // the consumers so far
 	flows            *jsonFlows
 }
 
 func parse(path, text string, properties *config.Properties) (*File, error) {
-	p := &parser{document: document{file: path}, properties: properties, transactionalIDs: map[string][]*Service{}, destinations: map[string]*Service{}}
+	p := &parser{document: document{file: path}, properties: properties, transactionalIDs: map[string][]*Service{}, destinations: map[string]*Service{}, groups: map[string][]*ConsumerService{}}
 	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 { // a replaced character would silently change a key or a header
 		p.fail(lineAt(text, i), "a character can't be read: keep the file in one encoding")
 		return nil, p.errs
@@ -33,7 +35,7 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 	if root == nil {
 		return nil, p.errs.Err()
 	}
-	top := p.mapping(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "senders")
+	top := p.mapping(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "senders", "consumers")
 	if version := top.text("version", ""); version != "" && version != "1" {
 		return nil, config.Mistakes{{File: path, Line: top.field("version").line, Reason: "version: this release reads version 1"}}
 	}
@@ -43,27 +45,44 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 
 	p.flows = jsonFlowsOf(p.properties)
 
-	f := new(File)
-	for _, declared := range p.fields(top.field("senders")) {
-		if p.tooManyErrors() {
-			p.errs = append(p.errs, config.Mistake{File: path, Line: declared.line, Reason: configfile.TooManyMistakes})
-			break
-		}
+	f, senderLines := new(File), map[string]int{}
+	p.eachService(top.field("senders"), func(declared field) []config.Setting {
 		service := p.service(declared)
-		if !p.grow(declared.line, sizeOf(service.Settings)) {
-			break
-		}
 		p.checkTransactionalID(service)
 		p.checkOutbox(service)
-		service.file, f.services = f, append(f.services, service)
-	}
-	if len(f.services) == 0 && len(p.errs) == 0 {
-		p.fail(max(top.field("senders").line, root.Line), "the file declares no senders")
+		service.file, f.services, senderLines[declared.name] = f, append(f.services, service), declared.line
+		return service.Settings
+	})
+	p.eachService(top.field("consumers"), func(declared field) []config.Setting {
+		if line := senderLines[declared.name]; line != 0 {
+			p.fail(declared.line, "%.100q is also a sender, on line %d", declared.name, line)
+		}
+		service := p.consumer(declared)
+		p.checkGroup(service)
+		service.file, f.consumers = f, append(f.consumers, service)
+		return service.Settings
+	})
+	if len(f.services)+len(f.consumers) == 0 && len(p.errs) == 0 {
+		p.fail(max(top.field("senders").line, root.Line), "the file declares no senders and no consumers")
 	}
 	if err := p.errs.Err(); err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+// eachService calls read for each entry of a section, until the file has too many errors or settings.
+func (p *parser) eachService(section field, read func(declared field) []config.Setting) {
+	for _, declared := range p.fields(section) {
+		switch {
+		case p.stopped:
+			return
+		case p.tooManyErrors():
+			p.errs, p.stopped = append(p.errs, config.Mistake{File: p.file, Line: declared.line, Reason: configfile.TooManyMistakes}), true
+		default:
+			p.stopped = !p.grow(declared.line, sizeOf(read(declared)))
+		}
+	}
 }
 
 func (p *parser) loadProperties(top mapping) {
@@ -98,10 +117,10 @@ func (p *parser) checkTransactionalID(s *Service) {
 	if !s.Sender.Transactional || id == "" {
 		return
 	}
-	switch i := slices.IndexFunc(p.transactionalIDs[id], s.sharesServer); {
+	switch i := slices.IndexFunc(p.transactionalIDs[id], func(other *Service) bool { return s.sharesServer(&other.connection) }); {
 	case i < 0:
 		p.transactionalIDs[id] = append(p.transactionalIDs[id], s)
-	case p.transactionalIDs[id][i].Transactions != s.Transactions || !s.sameConnection(p.transactionalIDs[id][i]):
+	case p.transactionalIDs[id][i].Transactions != s.Transactions || !s.sameSettings(&p.transactionalIDs[id][i].connection):
 		p.fail(s.source.Line, "%.100q has the transactional id of %.100q but other settings, so each would fence the other: "+
 			"give them the same settings, or different ids", s.Name, p.transactionalIDs[id][i].Name)
 	}
@@ -112,7 +131,7 @@ func (p *parser) checkTransactionalID(s *Service) {
 func (p *parser) checkOutbox(s *Service) {
 	if other := p.destinations[s.Sender.Destination]; other == nil {
 		p.destinations[s.Sender.Destination] = s
-	} else if s.atLeastOnce != other.atLeastOnce || !s.sameConnection(other) {
+	} else if s.atLeastOnce != other.atLeastOnce || !s.sameSettings(&other.connection) {
 		p.fail(s.source.Line, "%.100q has the outbox destination of %.100q, but other settings", s.Name, other.Name)
 	}
 	if other := p.destinations[""]; s.unnamedRows && other != nil {

@@ -18,11 +18,14 @@ import (
 	"github.com/waybill-go/waybill/kafka"
 )
 
-// readGroup reads the connection of a service that uses a config group, with its overrides.
-func (p *parser) readGroup(m mapping, service *Service, topic string) {
-	checkKafkaTopic(m, topic)
-	group := m.text("config_group", config.Global)
-	var overrides []config.Override
+func (p *parser) connectionOf(declared field) connection {
+	return connection{name: declared.name, source: config.Source{File: p.file, Line: declared.line}}
+}
+
+// readGroup reads a service's config group and overrides, and gives the line for the group's errors.
+// If it returns false, the group can't be looked up.
+func (p *parser) readGroup(m mapping, c *connection) (group string, overrides []config.Override, line int, ok bool) {
+	group = m.text("config_group", config.Global)
 	for _, f := range m.fields(m.field("overrides")) {
 		var values []string
 		for _, item := range listItems(f.value) {
@@ -33,35 +36,44 @@ func (p *parser) readGroup(m mapping, service *Service, topic string) {
 		}
 		overrides = append(overrides, config.Override{Key: f.name, Value: strings.Join(values, ","), File: p.file, Line: f.line})
 	}
-	if p.propertiesFailed || m.has("config_group") && group == "" {
-		return
+	line = cmp.Or(m.field("config_group").line, c.source.Line)
+	switch {
+	case p.propertiesFailed || m.has("config_group") && group == "":
+	case p.properties == nil && (group != "" || overrides == nil):
+		p.fail(line, "%.100q has no broker, and there is no properties file with its config group", c.name)
+	default:
+		ok = true
 	}
-	line := cmp.Or(m.field("config_group").line, service.source.Line)
-	if p.properties == nil && (group != "" || overrides == nil) {
-		p.fail(line, "%.100q has no broker, and there is no properties file with its config group", service.Name)
+	return group, overrides, line, ok
+}
+
+// readProducer reads the connection of a sender that uses a config group.
+func (p *parser) readProducer(m mapping, service *Service) {
+	group, overrides, line, ok := p.readGroup(m, &service.connection)
+	if !ok {
 		return
 	}
 	producer, err := p.properties.Producer(group, overrides...)
 	p.addErrors(line, err)
 	if err == nil {
-		service.producer, service.servers, service.noTransactions = producer, producer.Kafka.Brokers, producer.Kafka.DisableIdempotence
-		service.setLimits(producer.Kafka)
+		service.setProducer(producer)
 		setsBrokers := func(o config.Override) bool { return keynames.Canonical(o.Key) == keynames.Servers }
 		service.global = cmp.Or(group, config.Global) == config.Global && !slices.ContainsFunc(overrides, setsBrokers)
 		service.Sender, service.Transactions = producer.Sender, producer.Transactions
 	}
 }
 
-func (s *Service) setLimits(cfg kafka.Config) {
-	cfg, _ = cfg.WithDefaults() // its error is reported elsewhere
-	s.maxBytes, s.deliveryTimeout = cfg.MaxMessageBytes, cfg.DeliveryTimeout
+// replacingFields gives the field that wins over a config group's key.
+var replacingFields = map[string]string{
+	"partitioner": "key_hash", "transactional.id": "transactions.id", "transaction.timeout.ms": "transactions.timeout",
+	"group.id": "group", "auto.offset.reset": "reset", "max.poll.records": "max_messages",
+	"enable.auto.commit": "commit", "enable.auto.offset.store": "commit",
 }
 
 // markOverridden marks as ignored the group's keys that a field of the service replaces.
 func markOverridden(m mapping, settings []config.Setting) []config.Setting {
-	fields := map[string]string{"partitioner": "key_hash", "transactional.id": "transactions.id", "transaction.timeout.ms": "transactions.timeout"}
 	for i, setting := range settings {
-		name := fields[keynames.Canonical(setting.Key)]
+		name := replacingFields[keynames.Canonical(setting.Key)]
 		if name != "" && slices.ContainsFunc(*m.settings, func(own config.Setting) bool { return own.Key == name }) {
 			settings[i].Ignored, settings[i].Note = true, "replaced by "+name
 		}
@@ -70,10 +82,10 @@ func markOverridden(m mapping, settings []config.Setting) []config.Setting {
 }
 
 // readURL reads the connection of a service that has a broker URL.
-func readURL(m mapping, service *Service, topic string) {
+func readURL(m mapping, c *connection) {
 	for _, name := range []string{"config_group", "overrides"} {
 		if m.has(name) {
-			m.check(name, errors.New("a sender with a broker URL takes all its connection settings from that"))
+			m.check(name, errors.New("a service with a broker URL takes all its connection settings from that"))
 		}
 	}
 	text, source, ok := m.scalar(m.field("broker"))
@@ -89,29 +101,33 @@ func readURL(m mapping, service *Service, topic string) {
 		m.check("broker", fmt.Errorf("unknown scheme %q (imported backends: %v)", u.Scheme, known))
 		return
 	}
+	c.scheme = u.Scheme
 	// The real limits are known only once the backend connects. Until then the size limit is high,
 	// so a large message is staged in the outbox, and parked later if need be, and isn't refused now.
-	service.url, service.maxBytes, service.deliveryTimeout = strings.TrimSpace(text), 64<<20, 2*time.Minute
+	c.url, c.maxBytes, c.deliveryTimeout = strings.TrimSpace(text), 64<<20, 2*time.Minute
 	for host := range strings.SplitSeq(u.Host, ",") {
-		service.servers = append(service.servers, host+strings.TrimSuffix(u.Path, "/")) // each Iggy stream has topics of its own
+		c.servers = append(c.servers, host+strings.TrimSuffix(u.Path, "/")) // each Iggy stream has topics of its own
 	}
 	m.report("broker", secret.Redact(strings.ReplaceAll(u.String(), " ", "%20")), source) // Redact ends a URL at a space
-	if u.Scheme == "kafka" || u.Scheme == "kafkago" {
-		checkKafkaTopic(m, topic)
+	if c.isKafka() {
 		cfg, err := kafka.ConfigFromURL(u)
 		if err == nil {
 			cfg, err = cfg.WithDefaults()
 		}
-		service.setLimits(cfg)
-		service.noTransactions = cfg.DisableIdempotence || u.Scheme == "kafkago"
+		c.setLimits(cfg)
+		c.noTransactions = cfg.DisableIdempotence || u.Scheme == "kafkago"
 		m.check("broker", err)
 	}
 }
 
 var kafkaTopic = regexp.MustCompile(`^[\w.-]{0,249}$`)
 
-func checkKafkaTopic(m mapping, topic string) {
-	if !kafkaTopic.MatchString(topic) || topic == "." || topic == ".." {
-		m.check("topic", errors.New("a Kafka topic has up to 249 ASCII letters, digits, dots, underscores and hyphens"))
+func (c *connection) isKafka() bool { return c.scheme == "kafka" || c.scheme == "kafkago" }
+
+// checkKafkaTopics checks the topics in a field, if the service is on Kafka.
+func (c *connection) checkKafkaTopics(m mapping, name string, topics ...string) {
+	invalid := func(topic string) bool { return !kafkaTopic.MatchString(topic) || topic == "." || topic == ".." }
+	if (c.isKafka() || !m.has("broker")) && slices.ContainsFunc(topics, invalid) {
+		m.check(name, errors.New("a Kafka topic has up to 249 ASCII letters, digits, dots, underscores and hyphens"))
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/internal/jsonpath"
-	"github.com/waybill-go/waybill/internal/secret"
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/xmldoc"
 )
@@ -23,7 +22,7 @@ var serviceFields = []string{
 // service reads one entry of senders. A new field goes in serviceFields, and is read here.
 func (p *parser) service(declared field) *Service {
 	before := len(p.errs)
-	service := &Service{Name: declared.name, source: config.Source{File: p.file, Line: declared.line}}
+	service := &Service{Name: declared.name, connection: p.connectionOf(declared)}
 	m := p.mapping(declared, "", &service.Settings, serviceFields...)
 	if declared.value.Kind != yaml.MappingNode && len(p.errs) > before {
 		return service
@@ -33,10 +32,11 @@ func (p *parser) service(declared field) *Service {
 	}
 	topic := m.text("topic", "")
 	if m.has("broker") {
-		readURL(m, service, topic)
+		readURL(m, &service.connection)
 	} else {
-		p.readGroup(m, service, topic)
+		p.readProducer(m, service)
 	}
+	service.checkKafkaTopics(m, "topic", topic)
 
 	cfg := &service.Sender
 	cfg.Topic, cfg.Partition = topic, m.number("partition", 0)
@@ -70,14 +70,7 @@ func readKey(m mapping, cfg *sender.Config) {
 		// Sterling has one field for both, and as a static key this would put every order on one partition.
 		m.check("key", errors.New("this is a static key: use key_xpath for an expression, or key_xpath: \"'text'\" for such a text"))
 	}
-	for _, f := range m.fields(m.field("namespaces")) {
-		uri, source, _ := m.scalar(f)
-		if cfg.Namespaces == nil {
-			cfg.Namespaces = map[string]string{}
-		}
-		cfg.Namespaces[f.name] = uri
-		m.report("namespaces."+f.name, uri, source)
-	}
+	cfg.Namespaces = readNamespaces(m)
 	if cfg.KeyXPath != "" {
 		_, err := xmldoc.Compile(cfg.KeyXPath, cfg.Namespaces)
 		m.check("key_xpath", err)
@@ -93,14 +86,24 @@ func readKey(m mapping, cfg *sender.Config) {
 	m.check("key_hash", cfg.Hash.Check())
 }
 
+func readNamespaces(m mapping) (namespaces map[string]string) {
+	for _, f := range m.fields(m.field("namespaces")) {
+		uri, source, _ := m.scalar(f)
+		if namespaces == nil {
+			namespaces = map[string]string{}
+		}
+		namespaces[f.name] = uri
+		m.report(m.prefix+"namespaces."+f.name, uri, source)
+	}
+	return namespaces
+}
+
 var looksLikeXPath = regexp.MustCompile(`^/.|/@|^xml:`)
 
 func readTransactions(m mapping, service *Service) {
 	t, cfg := m.child("transactions", "id", "concurrency", "timeout"), &service.Transactions
 	cfg.ID, cfg.Timeout = cmp.Or(t.text("id", ""), cfg.ID), cmp.Or(t.duration("timeout"), cfg.Timeout)
-	if n := t.number("concurrency", 1); n != nil {
-		cfg.Concurrency = int(*n)
-	}
+	cfg.Concurrency = cmp.Or(t.count("concurrency"), cfg.Concurrency)
 	switch {
 	case m.has("transactions") && !service.Sender.Transactional:
 		m.check("transactions", errors.New("it needs transactional: true"))
@@ -122,10 +125,7 @@ func readHeaders(m mapping) (headers []broker.Header) {
 	for _, f := range m.fields(m.field("headers")) {
 		m.texts(f, func(value string, source config.Source) {
 			headers = append(headers, broker.Header{Key: f.name, Value: []byte(value)})
-			if source.Env != nil || secret.InHeader(f.name) {
-				value = secret.Hidden
-			}
-			m.report("headers."+f.name, value, source)
+			m.reportHeader(f.name, value, source)
 		})
 	}
 	return headers

@@ -17,7 +17,19 @@ func (s Service) LogValue() slog.Value { return secret.Fields(s) }
 func (s Service) Format(w fmt.State, _ rune) { secret.Format(w, s) }
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (f File) LogValue() slog.Value { return slog.GroupValue(slog.Any("Services", f.Names())) }
+func (s ConsumerService) LogValue() slog.Value { return secret.Fields(s) }
+
+// Format prints what LogValue gives.
+func (s ConsumerService) Format(w fmt.State, _ rune) { secret.Format(w, s) }
+
+// LogValue implements slog.LogValuer, and leaves out secrets.
+func (c Consumer) LogValue() slog.Value { return secret.Fields(c) }
+
+// Format prints what LogValue gives.
+func (c Consumer) Format(w fmt.State, _ rune) { secret.Format(w, c) }
+
+// LogValue implements slog.LogValuer, and leaves out secrets.
+func (f File) LogValue() slog.Value { return slog.GroupValue(slog.Any("Services", f.allNames())) }
 
 // Format prints what LogValue gives.
 func (f File) Format(w fmt.State, _ rune) { secret.Format(w, f) }
@@ -29,16 +41,16 @@ func (s Sender) LogValue() slog.Value { return s.service.LogValue() }
 func (s Sender) Format(w fmt.State, _ rune) { secret.Format(w, s) }
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
-func (ss Senders) LogValue() slog.Value {
-	return slog.GroupValue(slog.Any("Services", slices.Sorted(maps.Keys(ss.byName))))
+func (cs Clients) LogValue() slog.Value {
+	return slog.GroupValue(slog.Any("Services", append(slices.Sorted(maps.Keys(cs.senders)), slices.Sorted(maps.Keys(cs.consumers))...)))
 }
 
 // Format prints what LogValue gives.
-func (ss Senders) Format(w fmt.State, _ rune) { secret.Format(w, ss) }
+func (cs Clients) Format(w fmt.State, _ rune) { secret.Format(w, cs) }
 
 // LogValue implements slog.LogValuer, and leaves out secrets.
 func (l *lazyBroker) LogValue() slog.Value {
-	return slog.GroupValue(slog.String("Service", l.services[0].Name))
+	return slog.GroupValue(slog.String("Service", l.name))
 }
 
 // Format prints what LogValue gives.

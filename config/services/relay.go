@@ -3,6 +3,7 @@ package services
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -12,18 +13,21 @@ import (
 	"github.com/waybill-go/waybill/sender/outbox"
 )
 
-// Relay takes the rows of all the file's services from box to their clusters, each
+// Relay takes the rows of all the file's senders from box to their clusters, each
 // with its service's settings, until ctx ends. See [outbox.Outbox.Relay].
 //
 // Every cluster has a relay of its own, so an outage delays no other. While others
 // run, one that gives up, as with outbox.ErrInDoubt, is logged and started again.
-func (ss *Senders) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.RelayConfig) error {
+func (cs *Clients) Relay(ctx context.Context, box *outbox.Outbox, cfg outbox.RelayConfig) error {
 	for {
-		clusters := ss.brokers.clusters()
+		clusters := cs.brokers.clusters()
+		if len(clusters) == 0 {
+			return errors.New("the services file has no senders, whose rows a relay would take")
+		}
 		running, stop := context.WithCancel(ctx)
 		result := make(chan error, 1)
-		go func() { result <- ss.brokers.relay(running, box, cfg, clusters) }()
-		ended, err := ss.brokers.awaitResultOrMerge(len(clusters), result)
+		go func() { result <- cs.brokers.relay(running, box, cfg, clusters) }()
+		ended, err := cs.brokers.awaitResultOrMerge(len(clusters), result)
 		stop()
 		if ended {
 			return err
@@ -46,7 +50,7 @@ func (set *brokerSet) relay(ctx context.Context, box *outbox.Outbox, cfg outbox.
 	var failing atomic.Int32
 	return inParallel(clusters, func(cluster []*lazyBroker) error {
 		for {
-			err := cluster[0].services[0].wrap(box.RelayTo(ctx, cfg, targets(cluster)...))
+			err := cluster[0].wrap(box.RelayTo(ctx, cfg, targets(cluster)...))
 			if err == nil {
 				return nil
 			}
@@ -86,6 +90,12 @@ func (set *brokerSet) awaitResultOrMerge(clusters int, result <-chan error) (end
 // global group.
 func (l *lazyBroker) OutboxTargets() []outbox.Target {
 	clusters := l.set.clusters()
+	if len(l.services) == 0 { // a consumer's: its cluster's senders have the rows
+		if i := slices.IndexFunc(l.set.list, func(other *lazyBroker) bool { return len(other.services) > 0 && l.sameCluster(other) }); i >= 0 {
+			return l.set.list[i].OutboxTargets()
+		}
+		return []outbox.Target{{Broker: l}} // which Relay refuses
+	}
 	cluster := clusters[slices.IndexFunc(clusters, func(cluster []*lazyBroker) bool { return slices.Contains(cluster, l) })]
 	others := slices.DeleteFunc(cluster, func(other *lazyBroker) bool { return other == l })
 	own := targets(slices.Insert(others, 0, l))

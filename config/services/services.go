@@ -1,4 +1,4 @@
-// Package services declares senders in a YAML file:
+// Package services declares senders and consumers in a YAML file:
 //
 //	properties: customer_overrides.properties
 //	senders:
@@ -7,6 +7,12 @@
 //	    config_group: east
 //	    key_xpath: /Order/@OrderNo
 //	    format: json
+//	consumers:
+//	  Shipping:
+//	    topics: orders
+//	    group: shipping
+//	    order: key
+//	    concurrency: 16
 //
 // [Load] finds every mistake without a broker, and [File.Open] connects. A
 // program imports the backends, other than kafka, whose URLs its file names.
@@ -14,10 +20,12 @@
 //
 // # Files
 //
-//	services.go           Load, File and Service
+//	services.go           Load, File, and what a file declares
+//	connection.go         how a service reaches its cluster
 //	parse*.go             the fields of the file, and their checks
 //	yaml*.go              YAML nodes with their line numbers
 //	open.go               File.Open, and the senders that it returns
+//	open_consumer.go      the consumers that it returns
 //	lazy_broker*.go       a Broker that connects on first use
 //	lazy_transactions.go  broker transactions that open on first use
 //	broker_set.go         which services share a broker, and which brokers a cluster
@@ -30,17 +38,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/config/internal/configfile"
-	"github.com/waybill-go/waybill/kafka"
+	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/sender"
 )
 
 // A File is a loaded services file.
-type File struct{ services []*Service }
+type File struct {
+	services  []*Service
+	consumers []*ConsumerService
+}
 
 // A Service is one declared sender. A program may change Sender, Wait and
 // Transactions before it opens the file, to set a logger for instance.
@@ -54,20 +64,23 @@ type Service struct {
 	// Settings lists the service's fields, then the keys of its config group.
 	Settings []config.Setting
 
-	file    *File
-	source  config.Source
-	servers []string
-	// The connection is a broker URL or a config group, never both.
-	url      string
-	producer *config.Producer
-
-	// What is known of the connection before it is made.
-	maxBytes        int
-	deliveryTimeout time.Duration
-	noTransactions  bool
-
+	connection
 	global                   bool // it is on the global group's cluster
 	atLeastOnce, unnamedRows bool // the fields of outbox
+}
+
+// A ConsumerService is one declared consumer. A program may change Consumer and
+// Trigger before it opens the file.
+type ConsumerService struct {
+	Name     string
+	Consumer consumer.Config
+	// Trigger has the filter as its Matcher.
+	Trigger consumer.Trigger
+	// Settings lists the service's fields, then the keys of its config group.
+	Settings []config.Setting
+
+	connection
+	reading *config.Consumer // nil with a broker URL
 }
 
 // Load reads a services file of up to 4 MiB. Config groups come from properties,
@@ -82,56 +95,52 @@ func Load(path string, properties *config.Properties) (*File, error) {
 	return parse(path, text, properties)
 }
 
-// Names returns the services' names in the file's order.
-func (f *File) Names() []string {
-	names := make([]string, len(f.services))
-	for i, s := range f.services {
-		names[i] = s.Name
+// Names returns the senders' names in the file's order.
+func (f *File) Names() (names []string) {
+	for _, s := range f.services {
+		names = append(names, s.Name)
 	}
 	return names
 }
 
-// Service returns the service of that name. The error suggests the nearest.
+// ConsumerNames returns the consumers' names in the file's order. No sender has one of them.
+func (f *File) ConsumerNames() (names []string) {
+	for _, s := range f.consumers {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// Service returns the sender of that name. The error suggests the nearest.
 func (f *File) Service(name string) (*Service, error) {
-	names := f.Names()
-	if i := slices.Index(names, name); i >= 0 {
+	if i := slices.Index(f.Names(), name); i >= 0 {
 		return f.services[i], nil
 	}
-	return nil, errors.New(configfile.Unknown("service", name, names))
+	return nil, f.notFound(name, "sender")
+}
+
+// Consumer returns the consumer of that name. The error suggests the nearest.
+func (f *File) Consumer(name string) (*ConsumerService, error) {
+	if i := slices.Index(f.ConsumerNames(), name); i >= 0 {
+		return f.consumers[i], nil
+	}
+	return nil, f.notFound(name, "consumer")
+}
+
+func (f *File) allNames() []string { return append(f.Names(), f.ConsumerNames()...) }
+
+func (f *File) notFound(name, wanted string) error {
+	if slices.Contains(f.allNames(), name) {
+		return fmt.Errorf("service %q is not a %s", name, wanted)
+	}
+	return errors.New(configfile.Unknown("service", name, f.allNames()))
 }
 
 // Connect opens a broker of the caller's own with the service's settings.
 // [File.Open] shares brokers among services.
-func (s *Service) Connect(ctx context.Context) (broker.Broker, error) {
-	l := standaloneBroker{s.file.newBrokerSet().byService[s.Name]}
-	if _, err := l.connect(ctx); err != nil {
-		return nil, errors.Join(s.wrap(err), l.Close(ctx))
-	}
-	return l, nil
-}
+func (s *Service) Connect(ctx context.Context) (broker.Broker, error) { return s.connectAlone(ctx) }
 
-func (s *Service) dial(ctx context.Context) (broker.Broker, error) {
-	if s.producer == nil {
-		return broker.Open(ctx, s.url)
-	}
-	return kafka.Open(ctx, s.producer.Kafka)
-}
-
-func (s *Service) sharesServer(other *Service) bool {
-	return slices.ContainsFunc(s.servers, func(server string) bool { return slices.Contains(other.servers, server) })
-}
-
-func (s *Service) sameConnection(other *Service) bool {
-	if s.producer == nil || other.producer == nil {
-		return s.url == other.url
-	}
-	return s.producer.SameConnection(other.producer)
-}
-
-// wrap puts the service's name and line before err, if there is one.
-func (s *Service) wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("service %q (%s): %w", s.Name, s.source, err)
+// Connect is [Service.Connect] for a consumer. It joins no group.
+func (s *ConsumerService) Connect(ctx context.Context) (broker.Broker, error) {
+	return s.connectAlone(ctx)
 }

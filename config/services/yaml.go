@@ -47,13 +47,13 @@ const maxSize, nodeSize = 32 << 20, 64
 // grow adds to the document's size, and reports whether that is still within the limit.
 func (d *document) grow(line, bytes int) bool {
 	if d.size <= maxSize && d.size+bytes > maxSize {
-		d.fail(line, "with each alias and each sender's settings written out, the file grows past %d MiB here", maxSize>>20)
+		d.fail(line, "with each alias and each service's settings written out, the file grows past %d MiB here", maxSize>>20)
 	}
 	d.size += bytes
 	return d.size <= maxSize
 }
 
-// sizeOf returns the size of a sender's settings, with the secrets from the environment.
+// sizeOf returns the size of a service's settings, with the secrets from the environment.
 func sizeOf(settings []config.Setting) (size int) {
 	for _, s := range settings {
 		size += nodeSize + len(s.Key) + len(s.Value)
@@ -92,11 +92,11 @@ func (d *document) root(text string) *yaml.Node {
 		return nil
 	}
 	if len(documents) == 0 {
-		d.fail(1, "the file is empty: want senders")
+		d.fail(1, "the file is empty: want senders or consumers")
 		return nil
 	}
 	for _, extra := range documents[1:] {
-		d.fail(extra.Line, "a second YAML document: put all senders in one")
+		d.fail(extra.Line, "a second YAML document: put all services in one")
 	}
 	root := documents[0].Content[0]
 	if !d.measure(root, root.Line, map[*yaml.Node]bool{}) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/config/internal/configfile"
+	"github.com/waybill-go/waybill/internal/secret"
 )
 
 // A mapping gives typed access to the fields of one YAML mapping, such as a service. Each field that
@@ -68,6 +69,14 @@ func (m mapping) report(key, value string, source config.Source) {
 	*m.settings = append(*m.settings, config.Setting{Key: key, Value: value, Source: source})
 }
 
+// reportHeader adds a header to the report, without its value if that may be a secret.
+func (m mapping) reportHeader(name, value string, source config.Source) {
+	if source.Env != nil || secret.InHeader(name) {
+		value = secret.Hidden
+	}
+	m.report(m.prefix+"headers."+name, value, source)
+}
+
 // scalar returns a value as it is written, with its variables expanded. After an error it returns
 // false.
 func (d *document) scalar(f field) (string, config.Source, bool) {
@@ -113,6 +122,24 @@ func (d *document) texts(f field, each func(text string, source config.Source)) 
 	}
 }
 
+// values is texts for a field that needs at least one value.
+func (d *document) values(f field, each func(text string, source config.Source)) {
+	if len(listItems(f.value)) == 0 {
+		d.fail(f.line, "%.100s: the list is empty", f.name)
+	}
+	d.texts(f, each)
+}
+
+// oneOf returns a field's value, which is one of the choices in any case, or "" if it is missing or invalid.
+func oneOf[T ~string](m mapping, name string, defaultValue T, choices ...T) T {
+	text := T(strings.ToLower(m.text(name, string(defaultValue))))
+	if text != "" && !slices.Contains(choices, text) {
+		m.check(name, fmt.Errorf("want one of %v", choices))
+		return ""
+	}
+	return text
+}
+
 func (m mapping) flag(name string, defaultValue bool) bool {
 	switch strings.ToLower(m.text(name, strconv.FormatBool(defaultValue))) {
 	case "true", "yes", "y", "on":
@@ -135,6 +162,14 @@ func (m mapping) number(name string, lowest int64) *int32 {
 		m.check(name, fmt.Errorf("want a whole number from %d to %d", lowest, math.MaxInt32))
 	}
 	return nil
+}
+
+// count returns a field's value, which must be at least 1, or 0 if it is missing or invalid.
+func (m mapping) count(name string) int {
+	if n := m.number(name, 1); n != nil {
+		return int(*n)
+	}
+	return 0
 }
 
 func (m mapping) duration(name string) time.Duration {

@@ -184,7 +184,7 @@ func (t *leaderTerm) reportOrphans(ctx context.Context) error {
 	defer cancel()
 	orphans, err := t.orphans(ctx)
 	if len(orphans) > 0 {
-		t.Logger.Error("outbox rows wait for destinations that no relay takes: see RelayTo, or Senders.Relay of a services file",
+		t.Logger.Error("outbox rows wait for destinations that no relay takes: see RelayTo, or Clients.Relay of a services file",
 			"destinations", sqlstore.JSONList(orphans))
 	}
 	return err

@@ -19,7 +19,7 @@ import (
 var order = sender.Message{Value: []byte(`<Order No="0042"/>`)}
 
 // open declares the senders with two config groups, global and twin, that are both at url.
-func open(t *testing.T, url, senders string) (*services.Senders, func(name string) *services.Sender) {
+func open(t *testing.T, url, senders string) (*services.Clients, func(name string) *services.Sender) {
 	address := expect.Must(broker.ParseURL(url))(t).Host
 	file := expect.Must(load(t, "properties: p\nsenders:"+senders, fmt.Sprintf(`kafka.cgrp.global.producer.bootstrap.servers=%s
 kafka.cgrp.global.producer.transactional.id=%s

@@ -67,7 +67,7 @@ type shop struct {
 	ours, partner *cluster
 	db            *sql.DB
 	box           *outbox.Outbox
-	senders       *services.Senders
+	senders       *services.Clients
 	cfg           outbox.RelayConfig
 }
 
