@@ -11,6 +11,8 @@ export RAPID_SEED ?= 1
 KAFKA_LIBS := $(or $(WAYBILL_TEST_KAFKA_LIBS),$(CURDIR)/.cache/kafka)
 # Only the targets that fetch Kafka's jars name their folder.
 test-real bench chaos chaos-short soak: export WAYBILL_TEST_KAFKA_LIBS = $(KAFKA_LIBS)
+REGISTRY_LIBS := $(or $(WAYBILL_TEST_REGISTRY_LIBS),$(CURDIR)/.cache/registry)
+test-real: export WAYBILL_TEST_REGISTRY_LIBS = $(REGISTRY_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
 ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe telemetry) ./cmd/... ./examples/...
@@ -40,8 +42,8 @@ test:
 	@$(if $(RACE),,echo "*** no C compiler: testing WITHOUT the race detector ***")
 	@scripts/go-test $(GOTEST) -p 3 ./...
 
-## test-real: the tests on Apache Kafka, Iggy, PostgreSQL, MySQL and MariaDB; see docs/development.md
-test-real: $(KAFKA_LIBS)
+## test-real: the tests on Apache Kafka, Iggy, Apicurio Registry, PostgreSQL, MySQL and MariaDB; see docs/development.md
+test-real: $(KAFKA_LIBS) $(REGISTRY_LIBS)
 	$(WITH_SERVERS) $(MAKE) --no-print-directory real-suites
 
 # The dialect doesn't depend on the backend, so MySQL and MariaDB run with the first one only.
@@ -56,6 +58,12 @@ real-suites: confirmed.wasm
 $(KAFKA_LIBS):
 	rm -rf $@.part
 	mvn -q -f test/kafkaserver/pom.xml dependency:copy-dependencies -DoutputDirectory=$@.part
+	mv $@.part $@
+
+$(REGISTRY_LIBS):
+	rm -rf $@.part
+	mvn -q -f test/registryserver/pom.xml dependency:copy -DoutputDirectory=$@.part
+	cd $@.part && tar -xzf *.tar.gz && rm *.tar.gz
 	mv $@.part $@
 
 ## bench: each ratio against its target; BENCHES="xml send" and BENCHFLAGS="-run 2.KB" narrow it

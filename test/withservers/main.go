@@ -42,6 +42,9 @@ func run(args []string) error {
 	}
 	defer os.RemoveAll(dir)
 
+	awaitRegistry, stopRegistry := startRegistry(ctx, dir)
+	defer stopRegistry()
+
 	kafka, err := kafkaserver.Start(ctx, dir)
 	if err != nil {
 		return err
@@ -69,7 +72,11 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	env = append(env, databases...)
+	registry, err := awaitRegistry()
+	if err != nil {
+		return err
+	}
+	env = slices.Concat(env, databases, registry)
 
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, os.Stdout, os.Stderr
