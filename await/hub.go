@@ -19,6 +19,8 @@ type Config struct {
 	Pattern string
 	// Key is the part of a message that is compared with Wait.Key. Default ByKey.
 	Key Key
+	// Registry, if set, gives messages their schemas, as in consumer.Config.
+	Registry broker.Registry `json:"-"`
 
 	// AcceptGap lets waits go on if messages that they hadn't seen are deleted. By
 	// default those waits end with broker.ErrGap. Health shows the gap either way.

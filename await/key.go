@@ -43,7 +43,7 @@ func ByKey() Key { return ownKey{} }
 type ownKey struct{}
 
 func (ownKey) compile() (extractor, error) {
-	return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.Key, nil }, nil
+	return func(_ *[]byte, m *broker.Message) ([]byte, error) { return m.KeyText() }, nil
 }
 
 // ByHeader is the value of the last header with that name.
@@ -63,7 +63,13 @@ func ByHeader(name string) Key {
 func ByXPath(expr string, namespaces map[string]string) Key {
 	return keyCompiler(func() (extractor, error) {
 		path, err := xmldoc.Compile(expr, namespaces)
-		return valueExtractor(path.AppendKey), err
+		return valueExtractor(func(dst []byte, m *broker.Message) ([]byte, error) {
+			key, err := path.AppendKey(dst, m.Value)
+			if err != nil {
+				return nil, jsonpath.UnlessMalformed(m, err, xmldoc.ErrMalformed)
+			}
+			return key, nil
+		}), err
 	})
 }
 
@@ -71,7 +77,7 @@ func ByXPath(expr string, namespaces map[string]string) Key {
 func ByJSONPath(expr string) Key {
 	return keyCompiler(func() (extractor, error) {
 		path, err := jsonpath.Compile(expr)
-		return valueExtractor(path.AppendKey), err
+		return valueExtractor(path.AppendKeyOf), err
 	})
 }
 
@@ -102,17 +108,14 @@ func ByFunc(f broker.KeyFunc) Key {
 }
 
 // valueExtractor takes the key from a message's value, with a compiled path.
-func valueExtractor(appendKey func(dst, value []byte) ([]byte, error)) extractor {
+func valueExtractor(appendKey func(dst []byte, m *broker.Message) ([]byte, error)) extractor {
 	return func(scratch *[]byte, m *broker.Message) ([]byte, error) {
-		switch key, err := appendKey((*scratch)[:0], m.Value); {
-		case err == nil:
-			*scratch = key
-			return key, nil
-		case errors.Is(err, xmldoc.ErrMalformed), errors.Is(err, jsonpath.ErrMalformed):
-			return nil, nil
-		default:
+		key, err := appendKey((*scratch)[:0], m)
+		if err != nil || len(key) == 0 {
 			return nil, err
 		}
+		*scratch = key
+		return key, nil
 	}
 }
 

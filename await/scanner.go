@@ -25,13 +25,13 @@ const (
 // A scanner is the state of the hub's reading goroutine, which fetches messages and runs
 // the key function and the matchers. Only it changes Hub.positions.
 type scanner struct {
-	hub          *Hub
-	broker       broker.Broker
-	sub          broker.Subscription
-	maxIdleSleep time.Duration
-	acceptGap    bool
-	extract      extractor
-	log          *slog.Logger
+	hub       *Hub
+	broker    broker.Broker
+	sub       broker.Subscription
+	options   fetcher.Options
+	acceptGap bool
+	extract   extractor
+	log       *slog.Logger
 
 	fetcher *fetcher.Fetcher // nil between a seek back and the next subscribe
 	// replayEnds has the offsets that the current replay must reach before another may start.
@@ -55,7 +55,8 @@ func newScanner(ctx context.Context, h *Hub, b broker.Broker, cfg Config) (s *sc
 	case cfg.Key == nil:
 		cfg.Key = ByKey()
 	}
-	s = &scanner{hub: h, broker: b, maxIdleSleep: cfg.MaxIdleSleep, acceptGap: cfg.AcceptGap, log: cmp.Or(cfg.Logger, slog.Default())}
+	s = &scanner{hub: h, broker: b, acceptGap: cfg.AcceptGap, log: cmp.Or(cfg.Logger, slog.Default())}
+	s.options = fetcher.Options{MaxIdleSleep: cfg.MaxIdleSleep, Log: s.log, Monitor: &h.monitor, Registry: cfg.Registry}
 	s.sub = broker.Subscription{Topics: slices.Clone(cfg.Topics), MaxWait: cfg.PollTimeout, MaxBufferedBytes: cfg.MaxBufferedBytes}
 	if s.sub.Pattern, err = fetcher.CompilePattern(cfg.Pattern); err != nil {
 		return nil, err
@@ -155,7 +156,7 @@ func (s *scanner) subscribe(ctx context.Context) (err error) {
 	h.mu.Lock()
 	checkpoint.StartAt(&s.sub, h.positions.maxOf(h.positions.next.live, nil, h.positions.logs.live))
 	h.mu.Unlock()
-	s.fetcher, err = fetcher.Open(ctx, s.broker, s.sub, fetcher.Options{MaxIdleSleep: s.maxIdleSleep, Log: s.log, Monitor: &h.monitor})
+	s.fetcher, err = fetcher.Open(ctx, s.broker, s.sub, s.options)
 	return err
 }
 

@@ -12,7 +12,8 @@ import (
 type Registry interface {
 	// Resolve sets m.Schemas, which stays nil if m names none. An error is never m's fault: the
 	// registry can't be asked (ErrUnavailable), refuses the login, or ctx has ended. For a schema
-	// that doesn't exist, m gets a Schema whose methods fail. A known schema takes no request.
+	// that doesn't exist, m gets a Schema whose methods fail. A known schema is found even if ctx
+	// has ended, and a request goes on after that, so that a later call has its answer.
 	Resolve(ctx context.Context, m *Message) error
 }
 
@@ -32,8 +33,12 @@ type Schema interface {
 	Decode(stored []byte, v any) error
 }
 
-// ErrNoRegistry is the error for a value in a schema registry's frame, when it was read without a Registry.
-var ErrNoRegistry = errors.New("the value names a schema, and no schema registry is set")
+var (
+	// ErrNoRegistry: a value is in a schema registry's frame, and was read without a Registry.
+	ErrNoRegistry = errors.New("the value names a schema, and no schema registry is set")
+	// ErrUnknownSchema: the registry has no such schema, subject or version.
+	ErrUnknownSchema = errors.New("not registered")
+)
 
 // The headers in which a producer can name a schema, in place of a frame.
 const (

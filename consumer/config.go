@@ -57,6 +57,10 @@ type Config struct {
 	// without a long poll. Default 5 s.
 	MaxIdleSleep time.Duration
 
+	// Registry, if set, gives messages their schemas; see package schema. While it is down,
+	// a partition waits at the first message whose schema isn't known yet.
+	Registry broker.Registry `json:"-"`
+
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -138,6 +142,10 @@ func (c Config) withDefaults() (Config, error) {
 		c.Commit = None
 	}
 	return c, nil
+}
+
+func (c Config) fetchOptions(monitor *fetcher.Monitor) fetcher.Options {
+	return fetcher.Options{MaxIdleSleep: c.MaxIdleSleep, Log: c.Logger, Monitor: monitor, Registry: c.Registry}
 }
 
 func (c Config) subscription() (broker.Subscription, error) {

@@ -84,7 +84,7 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 	if err := c.resolveStart(ctx, bounds); err != nil {
 		return err
 	}
-	c.fetcher, err = fetcher.Open(ctx, c.broker, c.sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: &c.monitor})
+	c.fetcher, err = fetcher.Open(ctx, c.broker, c.sub, c.cfg.fetchOptions(&c.monitor))
 	return err
 }
 

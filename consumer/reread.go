@@ -79,7 +79,7 @@ func (s *Stream) readRange(ctx context.Context, from broker.Position, until int6
 	checkpoint.StartAt(&sub, broker.Positions{s.Partition(): from})
 	var own *fetcher.Fetcher
 	err := s.throughOutages(ctx, func() (err error) {
-		own, err = fetcher.Open(ctx, c.broker, sub, fetcher.Options{MaxIdleSleep: c.cfg.MaxIdleSleep, Log: c.cfg.Logger, Monitor: new(fetcher.Monitor)})
+		own, err = fetcher.Open(ctx, c.broker, sub, c.cfg.fetchOptions(new(fetcher.Monitor)))
 		return err
 	})
 	if err != nil {

@@ -70,6 +70,14 @@ func (s *Stream) Position() broker.Position {
 // the trigger fails. Start no new work after that.
 func (s *Stream) Stopping() <-chan struct{} { return s.stopping.Done() }
 
+// Resolve gives its schemas to a message that the caller had stored, as Config.Registry does for those that are read.
+func (s *Stream) Resolve(ctx context.Context, m *broker.Message) error {
+	if registry := s.runner.consumer.cfg.Registry; registry != nil {
+		return registry.Resolve(ctx, m)
+	}
+	return nil
+}
+
 // stopped returns why the stream is stopping, or nil.
 func (s *Stream) stopped() error {
 	if s.flow.partition.revoked() {

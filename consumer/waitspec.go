@@ -80,7 +80,7 @@ func (c *Consumer) readSample(ctx context.Context, ref string) (*broker.Message,
 	}
 	var found *broker.Message
 	err := Once(ctx, c.broker, Config{
-		Topics: topics[i : i+1], Partition: &partition, Logger: c.cfg.Logger, Batch: Limits{MaxMessages: 1, Timeout: new(time.Duration(0))},
+		Topics: topics[i : i+1], Partition: &partition, Registry: c.cfg.Registry, Logger: c.cfg.Logger, Batch: Limits{MaxMessages: 1, Timeout: new(time.Duration(0))},
 		From: fromBounds(func(b broker.Bounds) int64 { return min(max(offset, b.First), b.End) }),
 	}, func(_ context.Context, batch *Batch) error {
 		if len(batch.Messages) > 0 && sampleRef(&batch.Messages[0]) == ref {

@@ -2,7 +2,6 @@ package matchers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"unicode/utf8"
@@ -15,7 +14,8 @@ import (
 // Key matches a message whose key is value. A nil key matches nothing.
 func Key[V Value](value V) Matcher {
 	return newBuiltin("Key", value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
-		return m.Key != nil && string(m.Key) == want, nil
+		key, err := m.KeyText()
+		return key != nil && string(key) == want, err
 	})
 }
 
@@ -31,19 +31,16 @@ func Header[V Value](key string, value V) Matcher {
 // JSONPath matches a message whose value is JSON and holds value at path, which
 // is in gjson's syntax: "order.lines.0.sku". It compares text: a string
 // unescaped and anything else as it is written, so "42" matches 42 and "42" but
-// not 42.0, and long ids stay exact. A null matches nothing.
+// not 42.0, and long ids stay exact. A null matches nothing. A value with a schema counts as JSON.
 func JSONPath[V Value](path string, value V) (Matcher, error) {
 	compiled, err := jsonpath.Compile(path)
 	if err != nil {
 		return nil, err
 	}
 	return newBuiltin(fmt.Sprintf("JSONPath(%+q)", path), value, func(_ context.Context, m *broker.Message, want string) (bool, error) {
-		doc, err := jsonpath.Parse(m.Value)
-		if err != nil {
-			return false, unlessMalformed(err, jsonpath.ErrMalformed)
-		}
-		got, found := compiled.Value(doc)
-		return found && got == want, nil
+		match := false
+		err := compiled.In(m, func(got string) { match = got == want })
+		return match, err
 	}), nil
 }
 
@@ -74,30 +71,26 @@ func newXMLMatcher[V Value](name, expr string, namespaces map[string]string, val
 	return newBuiltin(fmt.Sprintf("%s(%+q, %+q)", name, expr, namespaces), value, func(ctx context.Context, m *broker.Message, want string) (bool, error) {
 		doc, err := xmldoc.Parse(m.Value)
 		if err != nil {
-			return false, unlessMalformed(err, xmldoc.ErrMalformed)
+			return false, jsonpath.UnlessMalformed(m, err, xmldoc.ErrMalformed)
 		}
 		defer doc.Release()
 		return test(ctx, path, doc, want)
 	}), nil
 }
 
-// unlessMalformed drops the error for a malformed value, which just doesn't match. It keeps
-// any other error, because a value that the parser refused may be the awaited message.
-func unlessMalformed(err, malformed error) error {
-	if errors.Is(err, malformed) {
-		return nil
-	}
-	return err
-}
-
 // Regexp matches a message whose value is UTF-8 text, not empty, that contains a match of re.
+// It reads a value that has a schema as JSON.
 func Regexp(re *regexp.Regexp) Matcher {
 	name := "Regexp"
 	if isPOSIX(re) {
 		name = "RegexpPOSIX"
 	}
 	return newBuiltin(name, re.String(), func(_ context.Context, m *broker.Message, _ string) (bool, error) {
-		return len(m.Value) > 0 && utf8.Valid(m.Value) && re.Match(m.Value), nil
+		text, err := m.Value, error(nil)
+		if m.Schema() != nil {
+			text, err = m.JSON()
+		}
+		return err == nil && len(text) > 0 && utf8.Valid(text) && re.Match(text), err
 	})
 }
 

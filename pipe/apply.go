@@ -61,7 +61,7 @@ func (w *worker) addFresh(ctx context.Context, r *round, count int) (more bool, 
 	for i := 0; i < len(results) && w.hasFresh(); i++ {
 		if m := &w.fresh[0]; w.held.of(m) != nil {
 			w.held.hold(m) // an earlier message of this call has failed
-		} else if next, err := w.settle(r, m, &results[i], nil); err != nil || next == giveUp {
+		} else if next, err := w.settle(ctx, r, m, &results[i], nil); err != nil || next == giveUp {
 			return false, err
 		}
 		w.fresh = w.fresh[1:]
@@ -93,7 +93,7 @@ func (w *worker) addHeld(ctx context.Context, r *round, count int) (more bool, e
 	}
 	results, err := w.apply(ctx, messages)
 	for i := range results {
-		if next, err := w.settle(r, &messages[i], &results[i], k); err != nil || next != finish {
+		if next, err := w.settle(ctx, r, &messages[i], &results[i], k); err != nil || next != finish {
 			return false, err
 		}
 		w.held.pop(k)
@@ -148,19 +148,22 @@ const (
 )
 
 // settle acts on m's result. k is the held key whose first message it is, if any.
-func (w *worker) settle(r *round, m *broker.Message, result *transforms.Result, k *heldKey) (outcome, error) {
+func (w *worker) settle(ctx context.Context, r *round, m *broker.Message, result *transforms.Result, k *heldKey) (outcome, error) {
 	attempt := 1
 	if k != nil {
 		attempt += k.attempts
 	}
 	err := result.Err
 	if err == nil {
-		if err = w.addOutputs(r, m, result.Outputs, attempt); err == nil {
+		if err = w.addOutputs(ctx, r, m, result.Outputs, attempt); err == nil {
 			return finish, nil
 		}
 	}
 	if w.stopping() {
 		return giveUp, nil // that may have caused the failure
+	}
+	if result.Err == nil && stopsEncoding(err) {
+		return giveUp, fmt.Errorf("%s: %w", m.Place(), err)
 	}
 	if result.Err != nil && result.Temporary {
 		if pause, again := w.host.RetryAfter(m, attempt, err); again {

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/matchers"
+	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/transforms"
 )
 
@@ -36,6 +37,9 @@ type Config struct {
 	OtherTopics []string
 	// Hash maps keys to partitions, as a sender's does.
 	Hash broker.KeyHash
+	// Encoder and KeyEncoder, if set, encode the outputs, as a sender's do. They get what is copied from an
+	// input with a schema decoded. A refusal fails the message, and the pipe waits out broker.ErrUnavailable.
+	Encoder, KeyEncoder sender.Encoder
 
 	// These are as in consumer.Trigger. DeadLetterTopic is on the broker that is read. Without
 	// one, a message that has failed for good stops the pipe with an [*Error].

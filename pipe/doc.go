@@ -13,6 +13,7 @@ package pipe
 //	apply.go    calls the transform, and decides what follows a failure
 //	retries.go  keeps the keys that wait for a retry
 //	round.go    collects outputs and dead letters
+//	encode.go   encodes the outputs
 //	ledger.go   knows which messages are finished, also behind such a key
 //	store.go    stores a round, through outages and refusals
 //	send.go     does that at least once

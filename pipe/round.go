@@ -3,6 +3,7 @@ package pipe
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -80,7 +81,7 @@ func (r *round) load(from, to int) load {
 func (l load) isEmpty() bool { return len(l.outputs)+len(l.letters) == 0 }
 
 // addOutputs adds m and its outputs to r, unless one of them can't be sent.
-func (w *worker) addOutputs(r *round, m *broker.Message, outputs []transforms.Output, attempt int) error {
+func (w *worker) addOutputs(ctx context.Context, r *round, m *broker.Message, outputs []transforms.Output, attempt int) error {
 	all, size := r.outputs, footprint.Overhead
 	for i := range outputs {
 		o := &outputs[i]
@@ -94,6 +95,9 @@ func (w *worker) addOutputs(r *round, m *broker.Message, outputs []transforms.Ou
 		}
 		if o.Topic != "" && !slices.Contains(w.targets, o.Topic) {
 			return fmt.Errorf("%w: %.300q", transforms.ErrForbiddenTopic, o.Topic)
+		}
+		if err := w.encode(ctx, m, out); err != nil {
+			return err
 		}
 		if w.maxBytes > 0 && out.Size() > w.maxBytes {
 			return fmt.Errorf("%w: an output has %d bytes, and the limit is %d", broker.ErrTooLarge, out.Size(), w.maxBytes)

@@ -43,8 +43,10 @@ type Config struct {
 
 	// Encoder, if set, encodes each value, after its key is taken.
 	Encoder Encoder `json:"-"`
-	// JSON, if set, converts each XML value to JSON. It is short for the Encoder that
-	// XMLToJSON returns, and excludes any other.
+	// KeyEncoder, if set, encodes each key. The partition follows from the result.
+	KeyEncoder Encoder `json:"-"`
+	// JSON, if set, converts each XML value to JSON, before any Encoder. It is the same
+	// as the Encoder that XMLToJSON returns.
 	JSON *xmldoc.JSONOptions
 	// Transactional makes it an error to send without a parent transaction.
 	Transactional bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -15,6 +16,14 @@ type Encoder interface {
 	// called for a tombstone, and must not return nil. It may return value or a part of
 	// it, but must not change or keep value. The sender copies the result at once.
 	Encode(ctx context.Context, topic string, value []byte) ([]byte, error)
+}
+
+// An ObjectEncoder is an Encoder that also takes a Message's Object.
+type ObjectEncoder interface {
+	Encoder
+	// EncodeObject returns the bytes to store, which become the sender's, and the
+	// schema that reads them, by which the sender finds the key.
+	EncodeObject(ctx context.Context, topic string, object any) ([]byte, broker.Schema, error)
 }
 
 // An EncoderFunc is a function that serves as an Encoder.
@@ -40,19 +49,32 @@ func (x *xmlToJSON) Encode(_ context.Context, _ string, value []byte) ([]byte, e
 	return x.converter.Convert(value)
 }
 
-// encoderOf returns the Encoder that cfg asks for, or nil.
-func encoderOf(cfg Config) (Encoder, error) {
-	_, takesXML := cfg.Encoder.(*xmlToJSON)
-	function, isFunction := cfg.Encoder.(EncoderFunc)
-	switch {
-	case isFunction && function == nil:
-		return nil, errors.New("the EncoderFunc is nil")
-	case cfg.JSON != nil && cfg.Encoder != nil:
-		return nil, errors.New("JSON output and an Encoder exclude each other")
-	case (takesXML || cfg.JSON != nil) && cfg.KeyJSONPath != "":
-		return nil, errors.New("JSON output takes XML, so its key needs an XPath and not a JSON path")
-	case cfg.JSON != nil:
-		return XMLToJSON(*cfg.JSON)
+// encoders are a Sender's. Each is nil if it has none.
+type encoders struct {
+	toJSON     *xmlToJSON // runs before value
+	key, value Encoder
+	object     ObjectEncoder // value, if that is one
+}
+
+func encodersOf(cfg Config) (e encoders, err error) {
+	for _, encoder := range []Encoder{cfg.Encoder, cfg.KeyEncoder} {
+		if function, isFunction := encoder.(EncoderFunc); isFunction && function == nil {
+			return e, errors.New("the EncoderFunc is nil")
+		}
 	}
-	return cfg.Encoder, nil
+	e.key = cfg.KeyEncoder
+	e.object, _ = cfg.Encoder.(ObjectEncoder)
+	if e.toJSON, _ = cfg.Encoder.(*xmlToJSON); e.toJSON == nil {
+		e.value = cfg.Encoder
+	}
+	switch {
+	case cfg.JSON != nil && e.toJSON != nil:
+		return e, errors.New("JSON output and the Encoder of XMLToJSON exclude each other")
+	case (e.toJSON != nil || cfg.JSON != nil) && cfg.KeyJSONPath != "":
+		return e, errors.New("JSON output takes XML, so its key needs an XPath and not a JSON path")
+	case cfg.JSON != nil:
+		e.toJSON = new(xmlToJSON)
+		e.toJSON.converter, err = xmldoc.NewConverter(*cfg.JSON)
+	}
+	return e, err
 }

@@ -51,6 +51,14 @@ func newKeySource(cfg Config) (k keySource, err error) {
 	return k, err
 }
 
+// members returns where in a JSON value the key is, as far as that is known.
+func (k *keySource) members() []string {
+	if k.json == nil {
+		return nil
+	}
+	return k.json.Members()
+}
+
 // find returns a key that shares no memory with m, or nil if there is none.
 // parsed is m's value, if the caller has parsed it already.
 func (k *keySource) find(m *Message, parsed *xmldoc.Document) (key []byte, err error) {

@@ -11,13 +11,16 @@ import (
 // A Message is something to send. It is copied, so the caller may reuse its
 // buffers as soon as the call returns.
 type Message struct {
-	// Value is sent byte for byte. nil, without a Document, is a tombstone.
+	// Value is sent byte for byte. nil, without a Document or an Object, is a tombstone.
 	Value []byte
 	// Immutable is a promise never to change Value's bytes, which spares their copy.
 	Immutable bool
 	// Document is for callers who hold parsed XML. The XPath key is read from it,
 	// and if Value is nil, its text is sent.
 	Document *xmlquery.Node
+	// Object is a Go value to send in place of a Value. An [ObjectEncoder] encodes it.
+	// Otherwise encoding/json makes it the Value.
+	Object any
 	// Key, if not nil, replaces the sender's key, and no path or function is evaluated.
 	Key []byte
 	// Headers follow the sender's.

@@ -31,7 +31,8 @@ type SendFunc func(ctx context.Context, m Outgoing) error
 type Middleware func(next SendFunc) SendFunc
 
 // An Outgoing is a Message as middleware sees it, before its key is taken and its
-// value encoded. A Document has become its Value by then. Middleware may set its
+// value encoded. A Document has become its Value by then, and so has an Object unless
+// there is an ObjectEncoder. Middleware may set its
 // fields and edit the Headers slice, and may reuse its own buffers once next has
 // returned. It must not write to the caller's bytes.
 type Outgoing struct {

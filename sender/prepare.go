@@ -1,12 +1,13 @@
 package sender
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/encoding"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -23,7 +24,7 @@ func (s *Sender) prepare(ctx context.Context, p *prepared) (err error) {
 	if s.middleware == nil {
 		return asRefusal(s.keyAndEncode(ctx, &p.Message))
 	}
-	if err := p.marshalDocument(); err != nil { // so that middleware sees the value
+	if err := s.marshal(&p.Message); err != nil { // so that middleware sees the value
 		return err
 	}
 	*p, err = s.runMiddleware(ctx, p.Message)
@@ -40,29 +41,65 @@ func asRefusal(err error) error {
 }
 
 // keyAndEncode sets m's final Key and Value. The key is taken from the value before that is encoded.
-func (s *Sender) keyAndEncode(ctx context.Context, m *Message) error {
-	if err := m.marshalDocument(); err != nil {
+func (s *Sender) keyAndEncode(ctx context.Context, m *Message) (err error) {
+	if err := s.marshal(m); err != nil {
 		return err
 	}
-	if toJSON, ok := s.encoder.(*xmlToJSON); ok && m.Value != nil {
-		return s.keyAndConvert(m, toJSON)
+	if m.Object != nil {
+		err = s.keyAndEncodeObject(ctx, m)
+	} else {
+		err = s.keyAndEncodeValue(ctx, m)
 	}
-	if err := s.setKey(m, nil); err != nil {
+	if err != nil || s.encoders.key == nil || m.Key == nil {
 		return err
 	}
-	if s.encoder == nil || m.Value == nil {
-		return nil
+	key, err := encoding.Run(ctx, s.encoders.key, s.cfg.Topic, m.Key)
+	if err != nil {
+		return fmt.Errorf("encode the key: %w", err)
 	}
-	value, err := s.encoder.Encode(ctx, s.cfg.Topic, m.Value)
-	switch {
-	case err != nil:
-		return fmt.Errorf("encode: %w", err)
-	case value == nil: // it would be stored as a tombstone, which deletes its key
-		return errors.New("encode: the encoder returned a nil value")
-	}
-	// A batch is encoded whole before any of it is queued, and the encoder may reuse its buffer.
-	m.Value, m.Immutable = bytes.Clone(value), true
+	m.Key = key
 	return nil
+}
+
+func (s *Sender) keyAndEncodeValue(ctx context.Context, m *Message) (err error) {
+	if s.encoders.toJSON != nil && m.Value != nil {
+		err = s.keyAndConvert(m, s.encoders.toJSON)
+	} else {
+		err = s.setKey(m, nil)
+	}
+	if err != nil || s.encoders.value == nil || m.Value == nil {
+		return err
+	}
+	value, err := encoding.Run(ctx, s.encoders.value, s.cfg.Topic, m.Value)
+	if err != nil {
+		return fmt.Errorf("encode: %w", err)
+	}
+	m.Value, m.Immutable = value, true
+	return nil
+}
+
+func (s *Sender) keyAndEncodeObject(ctx context.Context, m *Message) error {
+	stored, err := s.encodeObject(ctx, m)
+	if err == nil {
+		err = s.setKey(m, nil)
+	}
+	m.Value, m.Immutable, m.Object = stored, true, nil
+	return err
+}
+
+// encodeObject returns the bytes to store. If a path or a function needs it, it sets m.Value to their JSON.
+func (s *Sender) encodeObject(ctx context.Context, m *Message) ([]byte, error) {
+	stored, schema, err := s.encoders.object.EncodeObject(ctx, s.cfg.Topic, m.Object)
+	if err == nil && stored == nil {
+		err = encoding.ErrNil
+	}
+	if err == nil && m.Key == nil && s.keys.expression != "" {
+		m.Value, err = schema.AppendJSON(nil, stored, s.keys.members()...)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("encode: %w", err)
+	}
+	return stored, nil
 }
 
 // keyAndConvert parses the XML once, for both an XPath key and the conversion to JSON.
@@ -99,9 +136,16 @@ func (s *Sender) setKey(m *Message, parsed *xmldoc.Document) (err error) {
 	return nil
 }
 
-// marshalDocument turns a Document without a Value into one, so that the key comes from the very bytes that are sent.
-func (m *Message) marshalDocument() (err error) {
-	if m.Value == nil && m.Document != nil {
+// marshal turns a Document or an Object into a Value, so that the key comes from the very bytes
+// that are sent. It leaves an Object to an ObjectEncoder.
+func (s *Sender) marshal(m *Message) (err error) {
+	switch {
+	case m.Object != nil && (m.Value != nil || m.Document != nil):
+		return errors.New("a message's Object excludes a Value and a Document")
+	case m.Object != nil && s.encoders.object == nil:
+		m.Value, err = json.Marshal(m.Object)
+		m.Object, m.Immutable = nil, true
+	case m.Value == nil && m.Document != nil:
 		m.Value, err = xmldoc.Marshal(m.Document)
 		m.Document, m.Immutable = nil, true
 	}

@@ -17,7 +17,7 @@ type Sender struct {
 	broker      broker.Broker
 	cfg         Config
 	keys        keySource
-	encoder     Encoder  // nil if values are sent as they are
+	encoders    encoders
 	middleware  SendFunc // the whole chain, or nil if there is none
 	queue       queue
 	stopWaiting context.CancelFunc // wakes the calls that wait for space in the queue
@@ -36,7 +36,7 @@ func New(b broker.Broker, cfg Config) (*Sender, error) {
 	if s.keys, err = newKeySource(cfg); err != nil {
 		return nil, fmt.Errorf("sender: %w", err)
 	}
-	if s.encoder, err = encoderOf(cfg); err != nil {
+	if s.encoders, err = encodersOf(cfg); err != nil {
 		return nil, fmt.Errorf("sender: %w", err)
 	}
 	if s.middleware, err = s.chainMiddleware(); err != nil {
@@ -139,10 +139,15 @@ func (s *Sender) Close(ctx context.Context) error {
 }
 
 // Key returns the key that m would be sent with. If it would have none, that is
-// nil, or ErrNoKey under RequireKey. It doesn't run middleware.
+// nil, or ErrNoKey under RequireKey. It runs neither middleware nor the KeyEncoder.
 func (s *Sender) Key(m Message) ([]byte, error) {
-	if err := m.marshalDocument(); err != nil {
+	if err := s.marshal(&m); err != nil {
 		return nil, err
+	}
+	if m.Object != nil {
+		if _, err := s.encodeObject(context.Background(), &m); err != nil {
+			return nil, err
+		}
 	}
 	key, err := s.keys.find(&m, nil)
 	if key == nil && err == nil && s.cfg.RequireKey {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonpath"
 	"github.com/waybill-go/waybill/wasm/internal/abi"
 	"github.com/waybill-go/waybill/xmldoc"
@@ -59,7 +60,8 @@ type Field struct {
 }
 
 // Fields evaluates each of the module's named fields on a message's value, under the
-// module's limits. It shows what the module would read, and doesn't run it.
+// module's limits. It shows what the module would read, and doesn't run it. For a message
+// with a schema, pass its JSON.
 func (m *Module) Fields(ctx context.Context, value []byte) ([]Field, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, m.cfg.Timeout, exceeded("Timeout", m.cfg.Timeout))
 	defer cancel()
@@ -67,7 +69,7 @@ func (m *Module) Fields(ctx context.Context, value []byte) ([]Field, error) {
 	defer parsed.release()
 	fields := make([]Field, len(m.fields))
 	for i, f := range m.fields {
-		text, found, err := m.evaluateField(i, &parsed, value, ctx)
+		text, found, err := m.evaluateField(i, &parsed, &broker.Message{Value: value}, ctx)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -79,15 +81,30 @@ func (m *Module) Fields(ctx context.Context, value []byte) ([]Field, error) {
 	return fields, nil
 }
 
-func (m *Module) evaluateField(index int, parsed *parsedValue, value []byte, stop interface{ Err() error }) (text []byte, found bool, err error) {
-	if len(value) > m.cfg.MaxBatchBytes {
-		return nil, false, exceeded("MaxBatchBytes", m.cfg.MaxBatchBytes)
+func (m *Module) evaluateField(index int, parsed *parsedValue, of *broker.Message, stop interface{ Err() error }) (text []byte, found bool, err error) {
+	value, err := m.valueOf(of, parsed)
+	if err != nil {
+		return nil, false, err
 	}
 	text, found, err = parsed.lookUp(&m.fields[index], value, xmldoc.Limits{Stop: stop, MaxBytes: m.hostMemory()})
+	if err == nil && !found && of.Schema() == nil && of.Framed() {
+		return nil, false, broker.ErrNoRegistry
+	}
 	if err != nil {
 		err = m.refusal(fmt.Sprint("field ", index), value, err)
 	}
 	return text, found, err
+}
+
+// valueOf returns what fields are read from: a message's value, or with a schema its JSON.
+func (m *Module) valueOf(of *broker.Message, parsed *parsedValue) (value []byte, err error) {
+	if value = of.Value; of.Schema() != nil && len(value) <= m.cfg.MaxBatchBytes {
+		value, err = parsed.decode(of)
+	}
+	if len(value) > m.cfg.MaxBatchBytes {
+		return nil, exceeded("MaxBatchBytes", m.cfg.MaxBatchBytes)
+	}
+	return value, err
 }
 
 // hostMemory is how many bytes the host may use to evaluate a field, or to convert a value.
@@ -108,7 +125,7 @@ func (in *instance) field(stack []uint64) {
 	if len(in.batch) == 0 || index >= uint32(len(in.module.fields)) {
 		in.abort(fmt.Errorf("the module asked for field %d, which isn't declared or has no message", index))
 	}
-	text, found, err := in.module.evaluateField(int(index), &in.value, in.batch[in.current].Value, in)
+	text, found, err := in.module.evaluateField(int(index), &in.value, &in.batch[in.current], in)
 	stack[0] = in.answer(buf, text, found, err)
 }
 
@@ -119,13 +136,16 @@ func (in *instance) json(stack []uint64) {
 	if len(in.batch) == 0 {
 		in.abort(errors.New("the module asked for JSON without a message"))
 	}
-	value := in.batch[in.current].Value
-	if len(value) > m.cfg.MaxBatchBytes {
-		in.abort(exceeded("MaxBatchBytes", m.cfg.MaxBatchBytes))
+	current := &in.batch[in.current]
+	value, err := m.valueOf(current, &in.value)
+	if err != nil {
+		in.abort(err)
 	}
 	text, err := in.value.asJSON(value, m.converter, m.hostMemory())
 	if err != nil {
 		err = m.refusal("conversion to JSON", value, err)
+	} else if text == nil && current.Framed() && current.Schema() == nil {
+		err = broker.ErrNoRegistry
 	}
 	stack[0] = in.answer(buf, text, text != nil, err)
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonpath"
 	"github.com/waybill-go/waybill/xmldoc"
 )
@@ -24,17 +25,31 @@ type parsedValue struct {
 	json    jsonpath.Document
 	jsonErr error
 	text    []byte // the result of asJSON
-	buffer  []byte // for text, and kept for the next message
+	decoded []byte // the JSON of a value with a schema
+	buffer  []byte // for either, and kept for the next message
 }
 
 // maxKeptBuffer is the largest buffer that a parsedValue keeps between messages.
 const maxKeptBuffer = 256 << 10
 
 func (v *parsedValue) release() {
-	if v.triedXML || v.triedJSON {
+	if v.triedXML || v.triedJSON || v.decoded != nil {
 		v.xml.Release()
 		*v = parsedValue{buffer: v.buffer}
 	}
+}
+
+func (v *parsedValue) decode(m *broker.Message) ([]byte, error) {
+	if v.decoded == nil {
+		text, err := m.Schema().AppendJSON(v.buffer[:0], m.Value)
+		if err != nil {
+			return nil, err
+		}
+		if v.decoded = text; cap(text) <= maxKeptBuffer {
+			v.buffer = text
+		}
+	}
+	return v.decoded, nil
 }
 
 func (v *parsedValue) isXML(value []byte) (bool, error) {

@@ -83,6 +83,8 @@ type Config struct {
 	// RetiredTopics have been taken out of Topics on purpose. A replica that lacks any other topic which
 	// the group has had ends no wait, since that topic may have its reply.
 	RetiredTopics []string
+	// Registry, if set, gives replies their schemas, as in consumer.Config.
+	Registry broker.Registry `json:"-"`
 
 	// Dialect defaults to PostgreSQL.
 	Dialect Dialect

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -115,6 +116,17 @@ func unseal(m broker.Message) event {
 		e.Key = data[sealSize:]
 	}
 	return e
+}
+
+// Resolve gives a sealed message from a table the schemas of the one inside. The inbox calls it on a reader or the timer.
+func (r *runner) Resolve(ctx context.Context, sealed *broker.Message) error {
+	if r.cfg.Registry == nil || sealed.Topic == deadlineTopic {
+		return nil
+	}
+	m := unseal(*sealed).Message
+	err := r.cfg.Registry.Resolve(ctx, &m)
+	sealed.Schemas = m.Schemas
+	return err
 }
 
 // appendAnswer appends the values for rows.storeAnswers and rows.offerAnswers.

@@ -139,6 +139,10 @@ func (r *reader) Read(ctx context.Context, wait time.Duration) ([]broker.Message
 	return sealed, err
 }
 
+func (r *reader) Resolve(ctx context.Context, m *broker.Message) error {
+	return r.runner.Resolve(ctx, m)
+}
+
 // noteKeyless warns at most once a minute, since a malformed reply looks like any message without a key.
 func (r *reader) noteKeyless(m *broker.Message) {
 	r.keyless++

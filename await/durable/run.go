@@ -64,7 +64,7 @@ func (w *Waits) checkRun() error {
 func (w *Waits) openConsumer(ctx context.Context, b broker.Broker) (*consumer.Consumer, error) {
 	cfg := consumer.Config{
 		Topics: w.topics(), Group: w.cfg.Group, Reset: w.cfg.Reset, AcceptGap: w.cfg.AcceptGap, MaxBufferedBytes: w.cfg.MaxBufferedBytes,
-		MaxIdleSleep: 2 * tick, Logger: w.cfg.Logger, // a deadline waits for the messages before it
+		Registry: w.cfg.Registry, MaxIdleSleep: 2 * tick, Logger: w.cfg.Logger, // a deadline waits for the messages before it
 	}
 	for failures := 0; ; failures++ {
 		c, err := consumer.Open(ctx, b, cfg)

@@ -112,6 +112,9 @@ func (t *timer) Read(ctx context.Context, limit time.Duration) ([]broker.Message
 			page, err = t.readPage(tx)
 			return err
 		})
+		for i := 0; i < len(page) && err == nil; i++ {
+			err = t.Resolve(t.running, &page[i])
+		}
 		const why = "can't read the deadlines"
 		t.noteResult(why, err)
 		switch {

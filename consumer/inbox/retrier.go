@@ -99,7 +99,7 @@ func (r *retrier) dueKeys(ctx context.Context, query sqlstore.Statement, slow bo
 	return keys, err
 }
 
-// pauseAfter logs an error of the database, and keeps its caller from spinning on it.
+// pauseAfter logs an error of the database or the registry, and keeps its caller from spinning on it.
 func (r *retrier) pauseAfter(ctx context.Context, err error) {
 	if err != nil && !errors.Is(err, errStale) && !errors.Is(err, errTxEnded) && ctx.Err() == nil && !isClosed(r.stopping) {
 		r.cfg.Logger.Warn("can't retry parked messages", "error", r.wrapError("retry", err))

@@ -41,6 +41,20 @@ func (k *dueKey) prepare(tx sqlstore.Tx) (messages []*broker.Message, _ error) {
 	return messages, nil
 }
 
+// resolve gives the page its schemas before the transaction begins. If the registry is down, the page
+// ends before the message that needs it, and no attempt is counted.
+func (k *dueKey) resolve(ctx context.Context) error {
+	for i := range k.page {
+		if err := k.stream.Resolve(ctx, &k.page[i].Message); err != nil {
+			if k.page = k.page[:i]; i == 0 {
+				return err
+			}
+			break
+		}
+	}
+	return nil
+}
+
 func (k *dueKey) record(tx sqlstore.Shared, claimed *revision, handled int) (err error) {
 	if err := tx.TakeBack(); err != nil {
 		return err
@@ -105,6 +119,9 @@ func (r *retrier) drain(ctx context.Context, k *dueKey, turnEnds time.Time) erro
 			k.page, err = r.keys.read(tx, k.lane, 0, sizer.next())
 			return err
 		})
+		if err == nil {
+			err = k.resolve(ctx)
+		}
 		if err != nil || len(k.page) == 0 {
 			return err
 		}

@@ -43,12 +43,13 @@ type Options struct {
 	MaxIdleSleep time.Duration
 	Log          *slog.Logger
 	Monitor      *Monitor
+	Registry     broker.Registry // or nil
 }
 
 // Open subscribes. A zero sub.MaxWait or MaxIdleSleep gets its default.
 func Open(ctx context.Context, b broker.Broker, sub broker.Subscription, options Options) (*Fetcher, error) {
 	sub.MaxWait = cmp.Or(sub.MaxWait, defaultPollTimeout)
-	reader, err := b.Subscribe(ctx, sub)
+	reader, err := subscribe(ctx, b, sub, options.Registry)
 	if err != nil {
 		return nil, err
 	}

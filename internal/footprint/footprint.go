@@ -10,7 +10,7 @@ import (
 
 // What a message and each of its headers take beyond their bytes, on a 64-bit machine.
 const (
-	Overhead       = 128
+	Overhead       = 136
 	HeaderOverhead = 40
 )
 

@@ -17,6 +17,7 @@ type Stream interface {
 	CheckNew() error
 	Seek(ctx context.Context, to broker.Position) error
 	Read(ctx context.Context, wait time.Duration) ([]broker.Message, error)
+	Resolve(ctx context.Context, m *broker.Message) error
 	Finish(next int64)
 	Stopping() <-chan struct{}
 	Count(handled, retried, setAside int)

@@ -44,6 +44,9 @@ func Parse(data []byte) (Document, error) {
 	return Document{unsafe.String(unsafe.SliceData(data), len(data))}, nil
 }
 
+// Bytes returns the document's text, which the caller must not change.
+func (d Document) Bytes() []byte { return unsafe.Slice(unsafe.StringData(d.text), len(d.text)) }
+
 // wellFormed checks the syntax of data. gjson's check is faster, but it recurses without a
 // limit, so data that could be nested too deep goes to encoding/json.
 func wellFormed(data []byte) bool {

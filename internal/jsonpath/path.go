@@ -12,7 +12,10 @@ import (
 )
 
 // A Path is a gjson path. It is safe for concurrent use.
-type Path struct{ path string }
+type Path struct {
+	path    string
+	members []string // the plain names that it starts with
+}
 
 var (
 	// otherSyntax matches the JSONPath and jq spellings, which gjson reads as member names.
@@ -28,7 +31,7 @@ func Compile(path string) (*Path, error) {
 	if otherSyntax.MatchString(path) {
 		return nil, fmt.Errorf("JSON path %q is not in gjson syntax: %s", path, suggestion(path))
 	}
-	return &Path{path}, nil
+	return &Path{path, leadingMembers(path)}, nil
 }
 
 // suggestion says how to write a JSONPath or jq path in gjson's syntax.
@@ -76,7 +79,11 @@ func (p *Path) AppendKey(dst, data []byte) ([]byte, error) {
 		return dst, err
 	}
 	text, _ := p.lookup(doc)
-	return append(dst, strings.Trim(text, " \t\r\n")...), nil
+	return appendTrimmed(dst, text), nil
+}
+
+func appendTrimmed(dst []byte, text string) []byte {
+	return append(dst, strings.Trim(text, " \t\r\n")...)
 }
 
 // lookup is Value without the copy.
