@@ -29,4 +29,8 @@ type Caps struct {
 	MaxMessageBytes int
 	// Cluster is the same for Brokers that reach the same topics, or empty if it is unknown.
 	Cluster string
+	// System is the kind of server, as OpenTelemetry's messaging.system has it: "kafka" or "iggy".
+	System string
+	// Server is the address in the settings, as host or host:port. It is empty if they have several.
+	Server string
 }

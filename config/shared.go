@@ -21,7 +21,7 @@ func (c *Consumer) WithProducer(p *Producer) *Producer {
 }
 
 func copyReading(to *kafka.Config, from kafka.Config) {
-	to.Assignor, to.InstanceID, to.Rack = from.Assignor, from.InstanceID, from.Rack
+	to.GroupProtocol, to.Assignor, to.InstanceID, to.Rack = from.GroupProtocol, from.Assignor, from.InstanceID, from.Rack
 	to.SessionTimeout, to.HeartbeatInterval = from.SessionTimeout, from.HeartbeatInterval
 	to.FetchMinBytes, to.FetchMaxBytes, to.FetchPartitionBytes = from.FetchMinBytes, from.FetchMaxBytes, from.FetchPartitionBytes
 }

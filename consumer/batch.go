@@ -27,6 +27,9 @@ type Batch struct {
 	tx       *batchTx      // nil unless the mode is Transactional
 }
 
+// Consumer returns the consumer that has polled the batch, or nil if a unit test has built it.
+func (b *Batch) Consumer() *Consumer { return b.consumer }
+
 // add appends a segment. size is the batch's expected final length, so that Messages
 // grows only once. A batch of one segment shares that segment's slice.
 func (b *Batch) add(seg segment, size int) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/callsite"
 	"github.com/waybill-go/waybill/internal/fetcher"
 	"github.com/waybill-go/waybill/internal/wait"
 )
@@ -90,6 +91,14 @@ func (c *Consumer) open(ctx context.Context, cfg Config) (err error) {
 
 // Group returns the group, or "" for none.
 func (c *Consumer) Group() string { return c.cfg.Group }
+
+// Broker returns the broker that it reads from.
+func (c *Consumer) Broker() broker.Broker { return c.broker }
+
+// withCallSite returns the context for c's handlers.
+func (c *Consumer) withCallSite(ctx context.Context) context.Context {
+	return callsite.With(ctx, callsite.Read{Broker: c.broker, Group: c.cfg.Group})
+}
 
 // lockReading starts a reading call other than Poll. If it returns nil, the caller holds c.reading.
 func (c *Consumer) lockReading() error {

@@ -25,7 +25,7 @@ func Once(ctx context.Context, b broker.Broker, cfg Config, handle BatchHandler)
 	if err != nil {
 		return err
 	}
-	if err := handle(ctx, batch); err != nil || cfg.Commit == Transactional {
+	if err := handle(c.withCallSite(ctx), batch); err != nil || cfg.Commit == Transactional {
 		return err
 	}
 	return runWithGrace(ctx, batch.Commit)

@@ -47,7 +47,7 @@ func (c *Consumer) runTrigger(ctx context.Context, kind runKind, t Trigger, lock
 	defer func() { err = errors.Join(err, runWithGrace(ctx, c.Close)) }()
 
 	r := &triggerRunner{consumer: c}
-	r.runCtx, r.cancel = context.WithCancelCause(ctx)
+	r.runCtx, r.cancel = context.WithCancelCause(c.withCallSite(ctx))
 	defer r.cancel(nil)
 	defer context.AfterFunc(c.lifetime, func() { r.stop(errClosed) })()
 	if err := r.prepare(t); err != nil {

@@ -61,6 +61,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 // Caps implements broker.Broker.
 func (b *Broker) Caps() broker.Caps {
 	caps := broker.Caps{Balanced: b.cfg.Groups == Balanced, Guards: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.cfg.Address + "/" + b.cfg.Stream}
+	caps.System, caps.Server = "iggy", b.cfg.Address
 	if b.cfg.Transport == HTTP {
 		caps.MaxMessageBytes = base64.StdEncoding.DecodedLen(caps.MaxMessageBytes)
 	}

@@ -33,6 +33,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/connect"
 	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
@@ -97,6 +98,7 @@ func (b *Broker) Caps() broker.Caps {
 	return broker.Caps{
 		Balanced: true, LongPoll: true, Idempotent: !b.cfg.DisableIdempotence, Offsets: true, ClientTime: true, Guards: true,
 		Transactions: true, TxNotes: true, MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
+		System: "kafka", Server: connect.OnlyAddress(b.cfg.Brokers),
 	}
 }
 

@@ -12,7 +12,8 @@
 // A message passes through these, in this order:
 //
 //	sender.go, batch.go   Send, SendAsync, SendBatch, Flush and Close
-//	middleware.go         the user's middleware, and the Tracer
+//	middleware.go         the user's middleware
+//	tracer.go             the Tracer, which is the innermost of that
 //	prepare.go            finds the key (key.go) and encodes the value (encoder.go)
 //	limiter.go            waits while the queue is full
 //	queue.go, entry.go    keep a copy (arena.go, buffer.go) until its result is reported

@@ -76,6 +76,7 @@ var (
 type middlewareCall struct {
 	topic       string
 	callerValue []byte
+	parent      Parent // nil except in SendIn
 
 	mu            sync.Mutex
 	accepted      bool    // the innermost SendFunc has set message
@@ -95,7 +96,7 @@ func (s *Sender) chainMiddleware() (SendFunc, error) {
 	}
 	send := SendFunc(s.accept)
 	if s.cfg.Tracer != nil {
-		send = traced(s.cfg.Tracer, send)
+		send = s.traced(send)
 	}
 	for i, wrap := range slices.Backward(s.cfg.Middleware) {
 		if wrap == nil {
@@ -110,8 +111,8 @@ func (s *Sender) chainMiddleware() (SendFunc, error) {
 }
 
 // runMiddleware returns the message that reached accept. The result's onResult is set even with an error.
-func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error) {
-	c := &middlewareCall{topic: s.cfg.Topic, callerValue: m.Value}
+func (s *Sender) runMiddleware(ctx context.Context, m Message, parent Parent) (prepared, error) {
+	c := &middlewareCall{topic: s.cfg.Topic, callerValue: m.Value, parent: parent}
 	c.observers = c.firstObserver[:0]
 	m.Headers = slices.Clone(m.Headers)
 	panicked := true
@@ -129,7 +130,7 @@ func (s *Sender) runMiddleware(ctx context.Context, m Message) (prepared, error)
 	if !c.accepted {
 		return prepared{onResult: c.report}, cmp.Or(err, c.refusal, errNotPassedOn)
 	}
-	p := prepared{c.message, c.report}
+	p := prepared{Message: c.message, onResult: c.report}
 	c.message = Message{} // c lives until the result is reported, and must not keep the value that long
 	return p, err
 }
@@ -177,24 +178,5 @@ func (c *middlewareCall) report(r Receipt, err error) {
 	c.mu.Unlock()
 	for _, f := range slices.Backward(observers) {
 		f(r, err)
-	}
-}
-
-// A Tracer follows sends, and carries their trace in headers. It runs as the innermost middleware.
-type Tracer interface {
-	// StartSend returns the headers to send in place of the message's own, which it
-	// must not change. end is called once, with the result, and must not block.
-	StartSend(ctx context.Context, topic string, headers []broker.Header) (traced []broker.Header, end func(Receipt, error))
-}
-
-func traced(tracer Tracer, next SendFunc) SendFunc {
-	return func(ctx context.Context, m Outgoing) error {
-		if m.call == nil {
-			return errNewOutgoing
-		}
-		headers, end := tracer.StartSend(ctx, m.Topic(), m.Headers)
-		m.Headers = headers
-		m.OnResult(end)
-		return next(ctx, m)
 	}
 }

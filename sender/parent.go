@@ -24,7 +24,7 @@ type Parent interface {
 // only if that commits. After an error m isn't part of it; after
 // broker.ErrTooLarge, a *Tx can no longer commit either.
 func (s *Sender) SendIn(ctx context.Context, parent Parent, m Message) error {
-	p := prepared{Message: m}
+	p := prepared{Message: m, parent: parent}
 	err := s.prepare(ctx, &p)
 	if err == nil {
 		err = s.checkParent(parent)

@@ -15,6 +15,7 @@ import (
 // Sender.prepare, its Key and Value are the ones that will be stored.
 type prepared struct {
 	Message
+	parent Parent // of SendIn, for the Tracer
 	// onResult tells the middleware the result, and must be called once. It is nil without middleware.
 	onResult func(Receipt, error)
 }
@@ -27,7 +28,7 @@ func (s *Sender) prepare(ctx context.Context, p *prepared) (err error) {
 	if err := s.marshal(&p.Message); err != nil { // so that middleware sees the value
 		return err
 	}
-	*p, err = s.runMiddleware(ctx, p.Message)
+	*p, err = s.runMiddleware(ctx, p.Message, p.parent)
 	return asRefusal(err)
 }
 

@@ -2,8 +2,8 @@
 // a send to its handler, and metrics. No other package of Waybill imports it, so
 // an application that doesn't use it links none of it.
 //
-// Nothing here records a key, a value or a header. docs/telemetry.md lists the
-// spans and the metrics.
+// They follow the semantic conventions for messaging. Nothing here records a value or a
+// header, or by default a key. docs/telemetry.md lists the spans and the metrics.
 package telemetry
 
 import (
@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/waybill-go/waybill/sender"
@@ -21,14 +22,11 @@ import (
 
 const scope = "github.com/waybill-go/waybill"
 
-// The attributes, as OpenTelemetry's conventions for messaging name them.
+// The attributes of the waybill.* metrics. conventions.go has those of spans and of the messaging.* metrics.
 const (
-	topicKey       = attribute.Key("messaging.destination.name")
-	partitionKey   = attribute.Key("messaging.destination.partition.id")
-	groupKey       = attribute.Key("messaging.consumer.group.name")
-	operationKey   = attribute.Key("messaging.operation.type")
-	countKey       = attribute.Key("messaging.batch.message_count")
-	offsetKey      = attribute.Key("waybill.offset")
+	topicKey       = semconv.MessagingDestinationNameKey
+	partitionKey   = semconv.MessagingDestinationPartitionIDKey
+	groupKey       = semconv.MessagingConsumerGroupNameKey
 	outcomeKey     = attribute.Key("waybill.outcome")
 	nameKey        = attribute.Key("waybill.name")
 	stateKey       = attribute.Key("waybill.state")
@@ -44,13 +42,17 @@ type Config struct {
 	// Propagator writes and reads the headers. The default is W3C trace context,
 	// because the global one carries nothing until it is set.
 	Propagator propagation.TextMapPropagator
+	// RecordKeys puts the key of a Kafka message on its spans. Keys can be personal data.
+	RecordKeys bool
 }
 
 // Telemetry is safe for concurrent use. One serves a whole application.
 type Telemetry struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
+	recordKeys bool
 	meter      metric.Meter
+	messaging  messagingMetrics
 	senders    senderCounts
 	totals     totals
 	modules    modules
@@ -87,14 +89,14 @@ func New(cfg Config) (*Telemetry, error) {
 		cfg.Propagator = propagation.TraceContext{}
 	}
 	m := cfg.MeterProvider.Meter(scope)
-	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, meter: m}
+	t := &Telemetry{tracer: cfg.TracerProvider.Tracer(scope), propagator: cfg.Propagator, recordKeys: cfg.RecordKeys, meter: m}
 	t.senders = senderCounts{stopped: map[*sender.Sender]bool{}, released: statsByTopic{}}
 	t.totals = totals{watched: map[any]func(counts){}, released: counts{}}
 	t.modules.byName = map[string]namedModule{}
 
 	messages, seconds, about := metric.WithUnit("{message}"), metric.WithUnit("s"), metric.WithDescription
 	callTimes := metric.WithExplicitBucketBoundaries(1e-5, 1e-4, 1e-3, 0.005, 0.025, 0.1, 0.5, 1, 5)
-	var errs [34]error
+	var errs [35]error
 	t.sends, errs[0] = m.Int64ObservableCounter("waybill.sender.messages", messages, about("Sends by outcome."))
 	t.unresolvedKeys, errs[1] = m.Int64ObservableCounter("waybill.sender.unresolved_keys", messages, about("Messages in which the key's path found nothing."))
 	t.queued, errs[2] = m.Int64ObservableUpDownCounter("waybill.sender.queued", messages, about("Messages sent and not yet reported."))
@@ -130,6 +132,7 @@ func New(cfg Config) (*Telemetry, error) {
 	t.pipeSkipped, errs[31] = m.Int64ObservableCounter("waybill.pipe.skipped", messages, about("Messages that didn't match, or had no output."))
 	t.pipeSetAside, errs[32] = m.Int64ObservableCounter("waybill.pipe.set_aside", messages, about("Messages that became dead letters."))
 	t.pipeSent, errs[33] = m.Int64ObservableCounter("waybill.pipe.sent", messages, about("Outputs that a pipe has stored."))
+	t.messaging, errs[34] = newMessagingMetrics(m)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("telemetry: %w", err)
 	}

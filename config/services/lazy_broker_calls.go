@@ -25,7 +25,11 @@ func (l *lazyBroker) Caps() broker.Caps {
 	if b := l.backend.Load(); b != nil {
 		return (*b).Caps()
 	}
-	return broker.Caps{MaxMessageBytes: l.maxBytes, Transactions: l.producer != nil || strings.HasPrefix(l.url, "kafka://")}
+	caps := broker.Caps{MaxMessageBytes: l.maxBytes, Transactions: l.producer != nil || l.scheme == "kafka", System: "kafka"}
+	if l.producer == nil && !l.isKafka() {
+		caps.System, _, _ = strings.Cut(l.scheme, "+")
+	}
+	return caps
 }
 
 func (l *lazyBroker) Subscribe(ctx context.Context, sub broker.Subscription) (broker.Reader, error) {

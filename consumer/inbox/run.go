@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/consumer"
+	"github.com/waybill-go/waybill/internal/callsite"
 	"github.com/waybill-go/waybill/internal/inboxext"
 	"github.com/waybill-go/waybill/internal/matchargs"
 	"github.com/waybill-go/waybill/internal/sqlstore"
@@ -81,6 +82,7 @@ func (in *Inbox) newRunner(group string, handle BatchHandler, callSize int) *run
 }
 
 func (in *Inbox) run(ctx context.Context, c *consumer.Consumer, handle BatchHandler, callSize int) error {
+	ctx = callsite.With(ctx, callsite.Read{Broker: c.Broker(), Group: c.Group()}) // for the retries, which no stream runs
 	r := in.newRunner(c.Group(), handle, callSize)
 	if err := r.prepare(ctx); err != nil {
 		return in.wrapError("run", errors.Join(err, c.Close(ctx)))

@@ -52,3 +52,11 @@ func explainName(err error) error {
 		"ssl.endpoint.identification.algorithm=none in a Kafka properties file checks the chain alone: %w",
 		wrong.Certificate.Subject.CommonName, kind, wrong.Host, err)
 }
+
+// OnlyAddress returns the address if there is just one, and otherwise "".
+func OnlyAddress(addresses []string) string {
+	if len(addresses) != 1 {
+		return ""
+	}
+	return addresses[0]
+}

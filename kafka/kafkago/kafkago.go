@@ -23,6 +23,7 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/batcher"
+	"github.com/waybill-go/waybill/internal/connect"
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/urlconfig"
 	"github.com/waybill-go/waybill/kafka"
@@ -83,6 +84,7 @@ func (b *Broker) Caps() broker.Caps {
 	return broker.Caps{
 		Balanced: true, LongPoll: true, Offsets: true, ClientTime: true, Guards: true,
 		MaxMessageBytes: b.cfg.MaxMessageBytes, Cluster: b.clusterID,
+		System: "kafka", Server: connect.OnlyAddress(b.cfg.Brokers),
 	}
 }
 

@@ -16,6 +16,7 @@
 //	leader.go         the leader's loop, which polls and sends
 //	batch.go          one batch of rows, divided among the targets
 //	refusals.go       finding the row that the broker refuses, and parking it
+//	report.go         what OnAttempt is told
 //	exactly_once.go   publishing in broker transactions
 //	at_least_once.go  publishing without them
 //	batch_record.go   recovery from a crash during a broker transaction's commit

@@ -112,7 +112,10 @@ func (s *targetSend) sendOrBisect(ctx context.Context, rows []*row) error {
 	for _, r := range rows {
 		r.err = nil
 	}
-	if err := s.target.publisher.publish(ctx, rows); err != nil {
+	began := time.Now()
+	err := s.target.publisher.publish(ctx, rows)
+	s.reportAttempt(began, rows, err)
+	if err != nil {
 		return err
 	}
 	_, unsent := split(rows, func(r *row) bool { return r.sent })

@@ -31,6 +31,8 @@ type RelayConfig struct {
 
 	// OnParked is called, on the relay's goroutine, after it has parked a row.
 	OnParked func(Row)
+	// OnAttempt is called, on the relay's goroutine, after each try at sending. Telemetry.RelayAttempt is for it.
+	OnAttempt func(Attempt)
 	// Logger gets outages and parked rows. Default slog.Default().
 	Logger *slog.Logger
 }

@@ -105,7 +105,7 @@ func TestATraceRunsFromEachKindOfSendToTheHandler(t *testing.T) {
 	stop()
 	expect.OK(t, errors.Join(err, expect.Receive(t, relayed)))
 
-	sends, handled := b.ended("send "+b.topic), b.ended("process "+b.topic)
+	sends, handled := append(b.ended("send "+b.topic), b.ended("create "+b.topic)...), b.ended("process "+b.topic)
 	expect.Equal(t, []any{len(sends), len(handled), handled[0].Status().Code, handled[1].Status().Code}, []any{3, 4, codes.Error, codes.Unset})
 	for i, send := range sends {
 		expect.Equal(t, []trace.SpanID{send.Parent().SpanID(), handled[i+1].Parent().SpanID()}, []trace.SpanID{request.SpanContext().SpanID(), send.SpanContext().SpanID()})
@@ -113,12 +113,15 @@ func TestATraceRunsFromEachKindOfSendToTheHandler(t *testing.T) {
 
 	batch := expect.Must(b.consumer("").Poll(b.ctx))(t)
 	expect.OK(t, b.BatchHandler(func(context.Context, *consumer.Batch) error { return nil })(b.ctx, batch))
-	expect.Equal(t, len(b.ended("process batch")[0].Links()), 3)
+	expect.Equal(t, len(b.ended("process " + b.topic)[4].Links()), 3)
 }
 
 func (b *bed) collectAll() []metricdata.Metrics {
 	var all metricdata.ResourceMetrics
 	expect.OK(b.T, b.metrics.Collect(b.ctx, &all))
+	if len(all.ScopeMetrics) == 0 {
+		return nil
+	}
 	return all.ScopeMetrics[0].Metrics
 }
 
@@ -169,6 +172,7 @@ func TestMetrics(t *testing.T) {
 	expect.Equal(t, []any{text, complete}, []any{`Key "k"`, true})
 
 	values := b.collect()
+	delete(values, "messaging.client.operation.duration")
 	for _, name := range []string{"waybill.matcher.duration", "waybill.outbox.age"} {
 		if values[name] < 0.009 || values[name] > 60 {
 			t.Errorf("%s is %v s, after two pauses of 5 ms", name, values[name])
@@ -183,6 +187,7 @@ func TestMetrics(t *testing.T) {
 		"waybill.consumer.messages handled": 0, "waybill.consumer.messages retried": 0, "waybill.consumer.messages set aside": 0,
 		"waybill.consumer.stuck": 0, "waybill.consumer.paused": 0,
 		"waybill.outbox.rows pending": 1, "waybill.outbox.rows parked": 0, "waybill.outbox.rows held": 0,
+		"messaging.client.sent.messages": 4,
 	})
 	for _, stop := range stops {
 		stop()
