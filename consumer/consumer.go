@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,6 +133,14 @@ func (c *Consumer) ackLastBatch() {
 // the group. Otherwise the next member would have to wait for our session to time out.
 const closeGrace = 250 * time.Millisecond
 
+// closeFailure is for the errors of Close's requests. If closeGrace has run out, that must not look like a clean shutdown.
+func closeFailure(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
+	}
+	return err
+}
+
 // Close commits what is finished and leaves the group. It doesn't finish the
 // last batch or match. A running call returns broker.ErrClosed. It is idempotent.
 //
@@ -146,19 +155,15 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
 		defer cancel()
 		c.waitGuard.unregister()
-		failure := c.committer.commit(last)
-		if errors.Is(failure, context.Canceled) { // closeGrace ran out, which must not look like a clean shutdown
-			failure = fmt.Errorf("%w: %s", broker.ErrUnavailable, failure.Error())
-		}
+		restoreStart := c.checkStart(last)
+		failure := closeFailure(c.committer.commit(last))
 		if failure != nil && c.committer.hasUncommittedWork() {
 			err = fmt.Errorf("close: finished messages aren't committed, and will come again: %w", failure)
 		} else if failure != nil && c.startUnsaved() {
 			err = startLost(failure)
 		}
 		err = errors.Join(err, c.fetcher.Close(ctx))
-		if failure := c.restoreStart(last); failure != nil && err == nil {
-			err = startLost(failure)
-		}
+		err = cmp.Or(err, restoreStart())
 		if c.triggerEnded.Load() {
 			err = errors.Join(err, c.gapAtClose(ctx))
 		} else if c.reading.TryLock() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -160,13 +161,29 @@ func (c *Consumer) saveStart(ctx context.Context, positions broker.Positions, st
 	return errStartTaken
 }
 
-// restoreStart is for a consumer that has left its group. If the server has forgotten the group along with a
-// topic that was recreated since Open, it stores the start again, or Latest would next skip the new topic's messages.
-func (c *Consumer) restoreStart(ctx context.Context) error {
+// checkStart is for a consumer that is closing. It looks at the topics beside the last commit, since Close may
+// have little time. Call restore once the consumer has left its group.
+func (c *Consumer) checkStart(ctx context.Context) (restore func() error) {
 	if c.cfg.Reset != Latest || c.cfg.Group == "" || c.cfg.Commit == None {
+		return func() error { return nil }
+	}
+	currentBounds := sync.OnceValues(func() (map[broker.Partition]broker.Bounds, error) { return discovery.Bounds(ctx, c.broker, c.sub) })
+	go currentBounds() //nolint:errcheck // restore gets the result
+	return func() error {
+		bounds, err := currentBounds()
+		if err != nil {
+			return fmt.Errorf("close: can't check for a recreated topic, whose messages the group's next run with reset latest would skip: %w", closeFailure(err))
+		}
+		if err := c.restoreStart(ctx, bounds); err != nil {
+			return startLost(closeFailure(err))
+		}
 		return nil
 	}
-	bounds, _ := discovery.Bounds(ctx, c.broker, c.sub) // in an outage there is no sign of a new topic
+}
+
+// restoreStart stores the group's start again, if the server has forgotten the group along with a topic that
+// was recreated since Open. Otherwise Latest would next skip the new topic's messages.
+func (c *Consumer) restoreStart(ctx context.Context, bounds partitionBounds) error {
 	starts := broker.Positions{}
 	for p, b := range bounds {
 		if opened, known := c.sub.Logs[p]; !known || checkpoint.Remade(opened, b.Log) {
@@ -176,7 +193,7 @@ func (c *Consumer) restoreStart(ctx context.Context) error {
 	if len(starts) == 0 {
 		return nil
 	}
-	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, partitionBounds(bounds).topics()...)
+	stored, err := checkpoint.Read(ctx, c.broker, c.cfg.Group, bounds.topics()...)
 	if err == nil && len(stored.Positions) == 0 {
 		err = c.saveStart(ctx, starts, stored)
 	}

@@ -2,7 +2,9 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -200,6 +202,35 @@ func TestLatestOutlastsATopicThatIsRecreatedJustBeforeClose(t *testing.T) {
 		b.close(closing)
 		b.runOnce(latest, "a", "b")
 	})
+}
+
+// A stallingBounds answers no call of Bounds once stalled is set.
+type stallingBounds struct {
+	broker.Wrapper
+	stalled *atomic.Bool
+}
+
+func (s stallingBounds) Bounds(ctx context.Context, topics ...string) (map[broker.Partition]broker.Bounds, error) {
+	if s.stalled.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return s.Broker.Bounds(ctx, topics...)
+}
+
+func TestCloseSaysThatItCouldNotCheckTheStartOfLatest(t *testing.T) {
+	b := newFixture(t, 1)
+	stalled := new(atomic.Bool)
+	b.broker = stallingBounds{broker.Wrapper{Broker: b.broker}, stalled}
+	c := b.member(latest)
+	b.expectPoll(c, consumer.CaughtUp)
+	stalled.Store(true)
+	ended, cancel := context.WithCancel(b.ctx)
+	cancel()
+	err := c.Close(ended)
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Says(t, err, "can't check for a recreated topic")
+	expect.Equal(t, errors.Is(err, context.Canceled), false)
 }
 
 // A slowLocator calls meanwhile before it returns a checkpoint that it has read.
