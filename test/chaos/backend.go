@@ -36,7 +36,9 @@ type backend struct {
 	*servers
 	scheme string
 	// url shortens time-outs, so that faults outlast them, and changes nothing else.
-	url          string
+	url string
+	// consumerURL is url with Kafka 4's group protocol, or "" if the backend lacks that.
+	consumerURL  string
 	transactions bool
 	unsafe       *unsafeSetting // nil if it has none
 }

@@ -25,9 +25,13 @@ func startKafka(ctx context.Context, dir string, _ bool) (*servers, error) {
 	for _, n := range cluster {
 		s.nodes = append(s.nodes, &node{newTarget(filepath.Base(n.Dir)), kafkaNode{n, cluster}})
 	}
-	url := cluster.URL() + "?session_timeout=3s&request_timeout=2s&dial_timeout=2s&delivery_timeout=4s"
+	common := cluster.URL() + "?request_timeout=2s&dial_timeout=2s&delivery_timeout=4s"
+	url := common + "&session_timeout=3s" // the cluster gives the consumer protocol the same
 	s.backends = []*backend{
-		{servers: s, scheme: "kafka", url: url, transactions: true, unsafe: &unsafeSetting{"acks=leader&retries=10", loseReplies, check.Duplicate}},
+		{
+			servers: s, scheme: "kafka", url: url, consumerURL: common + "&group_protocol=consumer",
+			transactions: true, unsafe: &unsafeSetting{"acks=leader&retries=10", loseReplies, check.Duplicate},
+		},
 		{servers: s, scheme: "kafkago", url: strings.Replace(url, "kafka", "kafkago", 1)},
 	}
 	return s, nil

@@ -43,14 +43,15 @@ func main() {
 	var c options
 	on := flag.String("on", "", "the backends: kafka, kafkago, iggy, iggy+http (default all, or Kafka's without "+iggyserver.Program+" on PATH)")
 	plans := flag.String("plans", allPlans, "the plans to run on each backend")
-	short := flag.Bool("short", false, "the short form: other defaults for -messages, -faults, -rounds and -gap")
+	flag.BoolVar(&c.short, "short", false, "the short form: other defaults for -messages, -faults, -rounds, -gap and -protocol")
+	flag.StringVar(&c.protocol, "protocol", "", "the kafka backend's group protocol: classic, consumer or mixed (default classic, but mixed in a short run's safe plan)")
 	flag.Uint64Var(&c.seed, "seed", 1, "picks the faults, their targets and their lengths")
 	flag.IntVar(&c.messages, "messages", 1_000_000, "the least number of messages acknowledged in the safe plan, and applied in the inbox plan; the waits plan ends a tenth as many waits, and the pipe plan splits a quarter as many orders")
 	flag.IntVar(&c.faults, "faults", 100, "the number of faults in the safe, inbox, waits and pipe plans")
 	flag.IntVar(&c.rounds, "rounds", 3, "how often each fault strikes in the log plan")
 	flag.DurationVar(&c.gap, "gap", 3*time.Second, "the least time between the starts of two faults")
 	flag.Parse()
-	if *short {
+	if c.short {
 		c.messages, c.faults, c.rounds, c.gap = 20_000, 2*len(processFaults), 1, 1500*time.Millisecond
 		flag.Parse() // what is given wins
 	}
@@ -72,6 +73,9 @@ func main() {
 func (c options) validate() error {
 	if c.messages <= 0 || c.faults <= 0 || c.rounds <= 0 || c.gap <= 0 {
 		return errors.New("-messages, -faults, -rounds and -gap must be above 0")
+	}
+	if !slices.Contains([]string{"", classicProtocol, consumerProtocol, mixedProtocols}, c.protocol) {
+		return fmt.Errorf("-protocol: unknown group protocol %q, want classic, consumer or mixed", c.protocol)
 	}
 	for _, scheme := range c.schemes {
 		if !slices.ContainsFunc(serverKinds, func(p serverKind) bool { return slices.Contains(p.schemes, scheme) }) {

@@ -18,6 +18,14 @@ const (
 	logRate = 200
 )
 
+// The group protocols of the kafka backend's clients.
+const (
+	classicProtocol  = "classic"
+	consumerProtocol = "consumer"
+	// mixedProtocols gives every other process that starts the consumer protocol, so that groups change their type.
+	mixedProtocols = "mixed"
+)
+
 // A size is how much a run does.
 type size struct {
 	seed             uint64
@@ -42,6 +50,7 @@ type plan struct {
 	*backend
 	name     string
 	settings string // added to the URL
+	protocol string // classicProtocol, consumerProtocol or mixedProtocols
 	clients  []clientSlot
 	batch    int
 	gaps     client.GapPolicy

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,16 @@ var plansByName = map[string]func(*backend, size) plan{
 type options struct {
 	size
 	schemes, plans []string
+	protocol       string // "" leaves it to protocolOf
+	short          bool
+}
+
+// protocolOf returns a plan's group protocol. One plan of a short run covers the newer one too.
+func (c options) protocolOf(plan string) string {
+	if c.protocol == "" && c.short && plan == "safe" {
+		return mixedProtocols
+	}
+	return cmp.Or(c.protocol, classicProtocol)
 }
 
 // run takes one kind of server through the stages.
@@ -79,7 +90,9 @@ func (c options) runStage(ctx context.Context, p serverKind, s stage, dir string
 			if !slices.Contains(c.schemes, b.scheme) || name == "unsafe" && b.unsafe == nil {
 				continue
 			}
-			checked, err := plansByName[name](b, share).runAndCheck(ctx, dir)
+			plan := plansByName[name](b, share)
+			plan.protocol = c.protocolOf(name)
+			checked, err := plan.runAndCheck(ctx, dir)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("%s %s: %w", b.scheme, name, err))
 			}
@@ -99,6 +112,9 @@ func (p plan) runAndCheck(ctx context.Context, dir string) (checked bool, err er
 		return false, err
 	}
 	heading := fmt.Sprintf("%s %s: seed %d, %s", p.scheme, p.name, p.seed, time.Since(start).Round(time.Second))
+	if p.consumerURL != "" {
+		heading += ", group protocol " + p.protocol
+	}
 	if p.want == "" {
 		log.Printf("%s: %s", heading, report)
 		if len(report.Found) > 0 {

@@ -176,6 +176,9 @@ func (t *trial) spec(c *clientProcess) client.Spec {
 		Role: c.role, Group: c.group, Gaps: t.gaps, Name: c.name, Writer: int(t.writers.Add(1)), Rate: t.rate(c.role), Batch: t.batch,
 		URL: t.url + t.settings, History: t.history, Orders: t.orders.topic, Copies: t.copies.topic, Partitions: t.maxPartitions(),
 	}
+	if t.consumerURL != "" && (t.protocol == consumerProtocol || t.protocol == mixedProtocols && s.Writer%2 == 0) {
+		s.URL = t.consumerURL + t.settings
+	}
 	if t.inbox != nil {
 		s.Database, s.Start, s.HideIDs, s.Unfenced = t.database.server.URL(), t.start, t.inbox.hideIDs, t.inbox.unfenced
 		if t.inbox.rivals {
