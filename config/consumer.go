@@ -43,15 +43,9 @@ var resets = map[string]consumer.Reset{
 
 func (r *keyReader) consumer() *Consumer {
 	k := r.connection()
-	k.Assignor = r.assignor()
+	r.membership(&k)
 	k.InstanceID = r.text("group.instance.id", nil)
 	k.Rack = r.text("client.rack", nil)
-	k.SessionTimeout = r.millis("session.timeout.ms", kafkaDefaults.SessionTimeout, 100*time.Millisecond, maxDuration)
-	session, _ := kafka.Config{SessionTimeout: k.SessionTimeout}.WithDefaults()
-	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, maxDuration)
-	if k.HeartbeatInterval >= session.SessionTimeout {
-		r.fail("heartbeat.interval.ms", "want milliseconds from 1 to %d, within session.timeout.ms", session.SessionTimeout.Milliseconds()-1)
-	}
 	k.FetchMinBytes = r.number("fetch.min.bytes", kafkaDefaults.FetchMinBytes, 0, math.MaxInt32)
 	k.FetchMaxBytes = r.number("fetch.max.bytes", kafkaDefaults.FetchMaxBytes, 1, math.MaxInt32)
 	k.FetchPartitionBytes = r.number("max.partition.fetch.bytes", kafkaDefaults.FetchPartitionBytes, 1, math.MaxInt32)
@@ -69,6 +63,27 @@ func (r *keyReader) consumer() *Consumer {
 		c.Commit = consumer.Manual
 	}
 	return &Consumer{Kafka: k, Consumer: c, securityValues: r.securityValues()}
+}
+
+var (
+	groupProtocols  = map[string]kafka.GroupProtocol{"classic": "", "consumer": kafka.ConsumerProtocol}
+	remoteAssignors = map[string]kafka.Assignor{"uniform": kafka.Uniform, "range": kafka.Range}
+)
+
+// membership reads group.protocol, and the keys of that protocol. Java and librdkafka refuse those of the
+// other one. Here they are left to the rules, which ignore them, so that one line switches a file.
+func (r *keyReader) membership(k *kafka.Config) {
+	if k.GroupProtocol = choice(r, "group.protocol", "classic", groupProtocols); k.GroupProtocol == kafka.ConsumerProtocol {
+		k.Assignor = choice(r, "group.remote.assignor", "uniform", remoteAssignors)
+		return
+	}
+	k.Assignor = r.assignor()
+	k.SessionTimeout = r.millis("session.timeout.ms", kafkaDefaults.SessionTimeout, 100*time.Millisecond, maxDuration)
+	session, _ := kafka.Config{SessionTimeout: k.SessionTimeout}.WithDefaults()
+	k.HeartbeatInterval = r.millis("heartbeat.interval.ms", session.HeartbeatInterval, time.Millisecond, maxDuration)
+	if k.HeartbeatInterval >= session.SessionTimeout {
+		r.fail("heartbeat.interval.ms", "want milliseconds from 1 to %d, within session.timeout.ms", session.SessionTimeout.Milliseconds()-1)
+	}
 }
 
 // commitInterval reads auto.commit.interval.ms. 0 means "always" to Java, and "never" to librdkafka.

@@ -60,6 +60,29 @@ func TestConsumerKeysInBothSpellings(t *testing.T) {
 	}
 }
 
+func TestEachGroupProtocolIgnoresTheOthersKeys(t *testing.T) {
+	both := []string{"session.timeout.ms=9000", "heartbeat.interval.ms=3000", "partition.assignment.strategy=roundrobin", "group.remote.assignor=range"}
+	read := func(lines ...string) *config.Consumer {
+		return expect.Must(load(t, group("consumer", lines...)).Consumer(""))(t)
+	}
+	newer, classic := read(append(both, "group.protocol=CONSUMER")...), read(append(both, "group.protocol=classic")...)
+	expect.Equal(t, newer.Kafka, kafka.Config{Brokers: localhost, GroupProtocol: kafka.ConsumerProtocol, Assignor: kafka.Range})
+	expect.Equal(t, classic.Kafka, kafka.Config{Brokers: localhost, Assignor: kafka.RoundRobin, SessionTimeout: 9 * time.Second, HeartbeatInterval: 3 * time.Second})
+	for _, line := range both {
+		key, _, _ := strings.Cut(line, "=")
+		remote := key == "group.remote.assignor"
+		expect.Equal(t, []bool{setting(t, newer.Settings, key).Ignored, setting(t, classic.Settings, key).Ignored}, []bool{!remote, remote})
+		expect.Equal(t, setting(t, producer(t, line).Settings, key).Note, "a producer has no use for it")
+	}
+	// librdkafka's default, range, is that of the classic protocol only.
+	expect.Equal(t, read("group.protocol=consumer", "fetch.wait.max.ms=500").Kafka.Assignor, kafka.Uniform)
+
+	_, err := load(t, group("consumer", "group.protocol=share")).Consumer("")
+	wantMistakes(t, err, "1 want one of classic, consumer")
+	_, err = load(t, group("consumer", "group.protocol=consumer", "group.remote.assignor=com.shop.Own")).Consumer("")
+	wantMistakes(t, err, "2 want one of range, uniform")
+}
+
 func TestAFilesOwnResetAcceptsGaps(t *testing.T) {
 	for line, want := range map[string]consumer.Config{
 		"auto.offset.reset=smallest": {Reset: consumer.Earliest, AcceptGap: true},

@@ -37,10 +37,11 @@ func refusedUnless(harmless string) func(string) bool {
 	return func(value string) bool { return !pattern.MatchString(value) }
 }
 
-// otherRoleKeys lists, for each role, the other role's keys that a rule could refuse. One file often
+// otherRoleKeys lists, for each role, the other role's keys that a rule could refuse or misdescribe. One file often
 // serves both roles, so they are ignored.
 var otherRoleKeys = map[role]keySet{
-	producerRole: "key.deserializer* value.deserializer* deserializer.encoding isolation.level exclude.internal.topics group.protocol.type offset.store.method",
+	producerRole: "key.deserializer* value.deserializer* deserializer.encoding isolation.level exclude.internal.topics group.protocol.type offset.store.method " +
+		"session.timeout.ms heartbeat.interval.ms partition.assignment.strategy group.remote.assignor",
 	consumerRole: "key.serializer* value.serializer* serializer.* partitioner.* queuing.strategy enable.gapless.guarantee transaction.two.phase.commit.enable",
 }
 
@@ -67,7 +68,10 @@ var rules = []rule{
 	{"topic.blacklist", "a consumer names its topics, or a pattern", refusedIfSet},
 	{"partitioner.class", "keys are placed by the hash that the key partitioner names", refusedUnless(`.*\.DefaultPartitioner`)},
 	{"partitioner.ignore.keys", "a key always decides the partition", refusedUnless("false")},
-	{"group.protocol group.remote.assignor share.*", "members use the classic protocol, which a group of the newer one admits too", ignored},
+	{"session.timeout.ms heartbeat.interval.ms", "with group.protocol=consumer the server sets it", ignored},
+	{"partition.assignment.strategy", "with group.protocol=consumer the server assigns partitions, as group.remote.assignor says", ignored},
+	{"group.remote.assignor", "it needs group.protocol=consumer", ignored},
+	{"share.*", "it concerns only share groups", ignored},
 	{"group.protocol.type", "groups are of the type consumer", refusedUnless("consumer")},
 	{"offset.store.method", "offsets are stored on the broker", refusedUnless("broker")},
 	{"offset.store.path offset.store.sync.interval.ms", "offsets are stored on the broker", ignored},

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -12,54 +13,91 @@ import (
 	"github.com/waybill-go/waybill/kafka/internal/rpc"
 )
 
-// confirmAssignment asks the group whether the reader's assignment is final, and if so reports
-// the reader as assigned. Two kinds of assignment need that:
+// assign gives the fetcher the group's assignment, and reports the reader as assigned once that is final.
+// The caller holds r.group.mu. Three kinds of assignment need the group's confirmation:
 //
 //   - An empty one in a cooperative rebalance. The first round takes partitions from their owners,
 //     and the second hands them out. So a new member first gets nothing, whether or not partitions
 //     are on their way to it.
-//   - A static member's first. The server gives it its old partitions without a rebalance, so nobody
+//   - A classic static member's first. The server gives it its old partitions without a rebalance, so nobody
 //     would read a topic that it has added, or a partition that appeared while it was away as the leader.
-func (r *reader) confirmAssignment(ctx context.Context, empty bool) {
-	for failures := 0; ; failures++ {
-		due, err := r.rebalanceDue(ctx, empty)
-		switch {
-		case ctx.Err() != nil, due:
-			return // onAssigned is called again after the next round
-		case err == nil:
-		case errors.Is(err, broker.ErrUnavailable):
-			_ = wait.Sleep(ctx, max(rpc.Backoff(failures), r.broker.cfg.RetryBackoff)) // the next try sees a cancellation
-			continue
-		default:
-			r.broker.cfg.Logger.Debug("kafka: can't describe the group, so its assignment counts as final", "group", r.sub.Group, "error", err)
-		}
+//   - The first with the consumer protocol, where partitions come one by one as their owners release them.
+func (r *reader) assign(ctx context.Context) {
+	r.group.stopConfirming()
+	empty := r.fetcher.Assign(slices.Collect(maps.Keys(r.group.assigned))) == 0
+	final := !r.group.checkStaticJoin.Load() && (!empty || r.broker.cfg.Assignor != CooperativeSticky)
+	if r.broker.cfg.GroupProtocol == ConsumerProtocol {
+		final = r.fetcher.AssignmentFinal()
+	}
+	if final {
 		r.fetcher.SetAssignmentFinal(true)
 		return
 	}
+	// On a goroutine of its own, since the next rebalance waits for onAssigned.
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	r.group.watching.Go(func() {
+		defer close(done)
+		r.confirmAssignment(ctx)
+	})
+	r.group.stopConfirming = func() {
+		cancel()
+		<-done
+	}
 }
 
-// rebalanceDue reports whether another round is coming that may give the reader partitions.
-// For a static member that has just joined, it starts that round if a partition has no owner.
-func (r *reader) rebalanceDue(ctx context.Context, empty bool) (bool, error) {
+// confirmAssignment asks the group until no partition is on its way to the reader, and then reports the reader
+// as assigned. It can't wait for onAssigned, which doesn't come if the partitions go to others after all.
+func (r *reader) confirmAssignment(ctx context.Context) {
+	for try := 0; ; try++ {
+		unowned, coming, err := r.compareWithGroup(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case errors.Is(err, errUndecided), errors.Is(err, broker.ErrUnavailable):
+		case err != nil:
+			r.broker.cfg.Logger.Debug("kafka: can't describe the group, so its assignment counts as final", "group", r.sub.Group, "error", err)
+			r.fetcher.SetAssignmentFinal(true)
+			return
+		case r.group.checkStaticJoin.Swap(false) && unowned:
+			r.client.ForceRebalance()
+			return
+		case !unowned && !coming:
+			r.fetcher.SetAssignmentFinal(true)
+			return
+		}
+		if wait.Sleep(ctx, max(rpc.Backoff(try), r.broker.cfg.RetryBackoff)) != nil {
+			return
+		}
+		if r.broker.cfg.GroupProtocol == ConsumerProtocol {
+			r.client.ForceRebalance() // only a heartbeat here, which would otherwise bring the partitions up to 5 s later
+		}
+	}
+}
+
+var errUndecided = errors.New("the group is rebalancing")
+
+// compareWithGroup reports whether a subscribed partition has no owner, and whether one is meant for the reader
+// but hasn't reached it.
+func (r *reader) compareWithGroup(ctx context.Context) (unowned, coming bool, err error) {
 	topics, err := discovery.Topics(ctx, r.broker, r.sub)
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	leaders, err := rpc.Describe(ctx, transport{r.client}, topics)
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
-	self, partitions := r.member(), slices.Collect(maps.Keys(leaders))
+	self := r.member()
 	owners, err := rpc.DescribeOwners(ctx, transport{r.client}, self)
-	if err != nil || owners == nil {
-		return err == nil, err
+	if owners == nil {
+		return false, false, cmp.Or(err, errUndecided)
 	}
-	unowned := slices.ContainsFunc(partitions, func(p broker.Partition) bool { return owners[p] == "" })
-	if r.group.checkStaticJoin.Swap(false) && unowned {
-		r.client.ForceRebalance()
-		return true, nil
+	for p := range leaders {
+		unowned = unowned || owners[p] == ""
+		coming = coming || owners[p] == self.ID && !r.fetcher.Has(p)
 	}
-	return empty && !owners.AllOthers(self, partitions), nil
+	return unowned, coming, nil
 }
 
 // AssignedToOthers implements broker.GroupMember.
@@ -67,15 +105,4 @@ func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Parti
 	self := r.member()
 	owners, err := rpc.DescribeOwners(ctx, transport{r.client}, self)
 	return owners.AllOthers(self, partitions), err
-}
-
-// setConfirmation stops the running confirmAssignment, whose answer would be about an
-// older generation, and keeps stop, which may be nil, for the next one.
-func (m *membership) setConfirmation(stop func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.stopConfirming != nil {
-		m.stopConfirming()
-	}
-	m.stopConfirming = stop
 }

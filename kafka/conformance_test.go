@@ -44,6 +44,11 @@ func TestConformanceWithAnEagerAssignor(t *testing.T) {
 	conform(t, testbed.KafkaURL(t)+"?assignor=range&refresh_interval=300ms")
 }
 
+func TestConformanceWithTheConsumerProtocol(t *testing.T) {
+	t.Parallel()
+	conform(t, testbed.KafkaURL(t)+"?group_protocol=consumer")
+}
+
 func TestConformanceWithAClientCertificate(t *testing.T) {
 	t.Parallel()
 	conform(t, expect.Env(t, testbed.KafkaMutualEnv))

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/waybill-go/waybill/broker"
@@ -23,26 +22,36 @@ type membership struct {
 	// ready is closed once newReader has set the reader's client and fetcher. Callbacks wait for it, because
 	// franz-go may call them before its constructor returns.
 	ready    chan struct{}
-	watching sync.WaitGroup
+	watching sync.WaitGroup // for every goroutine of the membership
 	// committing allows one commit at a time, so that an older one can't overwrite a newer one.
 	committing wait.Mutex
 	// checkStaticJoin is true until a static member has seen who owns its topics' partitions.
 	checkStaticJoin atomic.Bool
+	// lostAsMember is whether the group's last error came after a join, rather than in one.
+	lostAsMember atomic.Bool
+	heartbeats   heartbeatHook
 
+	// mu is held while the fetcher's partitions change.
 	mu sync.Mutex
-	// stopConfirming ends a running confirmAssignment, and waits for it. It may be nil.
+	// assigned is what franz-go holds. The fetcher has the same, or nothing while watchSession has set suspended.
+	assigned  map[broker.Partition]bool
+	suspended bool
+	// stopConfirming ends a running confirmAssignment, whose answer would be out of date, and waits for it.
 	stopConfirming func()
 }
 
 func (r *reader) groupOptions() []kgo.Opt {
 	r.group.committing, r.group.ready = wait.NewMutex(), make(chan struct{})
-	r.group.checkStaticJoin.Store(r.broker.cfg.InstanceID != "")
+	r.group.assigned, r.group.heartbeats = map[broker.Partition]bool{}, make(heartbeatHook, 1)
+	r.group.stopConfirming = func() {}
+	r.group.checkStaticJoin.Store(r.broker.cfg.InstanceID != "" && r.broker.cfg.GroupProtocol == ClassicProtocol)
 	opts := append(r.broker.cfg.memberOptions(),
 		kgo.ConsumerGroup(r.sub.Group),
 		kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(r.onAssigned),
 		kgo.OnPartitionsRevoked(r.onRevoked),
-		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { r.revoke(lost) }),
+		kgo.OnPartitionsLost(r.onLost),
+		kgo.WithHooks(r.group.heartbeats),
 		// With no offsets, the client fetches nothing itself.
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil
@@ -55,32 +64,6 @@ func (r *reader) groupOptions() []kgo.Opt {
 		kgo.ConsumeExcludeTopics("^"+regexp.QuoteMeta(rpc.InternalPrefix)))
 }
 
-// watchGroup passes the group's errors on to Fetch, until the client is closed. franz-go reports them only in
-// polls, so this polls although the client fetches nothing.
-func (r *reader) watchGroup() {
-	for {
-		for _, failure := range r.client.PollFetches(context.Background()).Errors() {
-			switch err := failure.Err; {
-			case isAny(err, kgo.ErrClientClosed):
-				return
-			case isAny(err, kerr.FencedInstanceID):
-				// Joining again would only fence the other member in turn.
-				r.fetcher.Stop(fmt.Errorf("read as group %q: another member has its instance id %q; "+
-					"give each its own instance_id (group.instance.id): %w", r.sub.Group, r.broker.cfg.InstanceID, err))
-				r.client.abort()
-				return
-			case isAny(err, kerr.InconsistentGroupProtocol):
-				r.fetcher.Fail(fmt.Errorf("read as group %q: its members don't offer the assignor %s; set assignor (partition.assignment.strategy) "+
-					"to theirs, which for librdkafka is range by default: %w", r.sub.Group, r.broker.cfg.Assignor, err))
-			case isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID),
-				rpc.OutOfGroup(err): // the caller sees these as revoked leases
-			default:
-				r.fetcher.Fail(fmt.Errorf("read as group %q: %w", r.sub.Group, classify(err)))
-			}
-		}
-	}
-}
-
 func flatten(byTopic map[string][]int32) (partitions []broker.Partition) {
 	for topic, ids := range byTopic {
 		for _, id := range ids {
@@ -90,23 +73,24 @@ func flatten(byTopic map[string][]int32) (partitions []broker.Partition) {
 	return partitions
 }
 
-// onAssigned is called after every rebalance, also when it adds no partition.
+// onAssigned is called after every rebalance, also when it adds no partition. With the consumer protocol, it
+// is called on joining and when this member's partitions change.
 func (r *reader) onAssigned(ctx context.Context, _ *kgo.Client, added map[string][]int32) {
 	<-r.group.ready
-	r.group.setConfirmation(nil)
-	empty := r.fetcher.Assign(flatten(added)) == 0 && r.broker.cfg.Assignor == CooperativeSticky
-	if !empty && !r.group.checkStaticJoin.Load() {
-		r.fetcher.SetAssignmentFinal(true)
-		return
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	for _, p := range flatten(added) {
+		r.group.assigned[p] = true
 	}
-	// On a goroutine of its own, since the next rebalance waits for this callback.
-	ctx, cancel := context.WithCancel(ctx)
-	var confirming sync.WaitGroup
-	confirming.Go(func() { r.confirmAssignment(ctx, empty) })
-	r.group.setConfirmation(func() {
-		cancel()
-		confirming.Wait()
-	})
+	if !r.group.suspended {
+		r.assign(ctx)
+	}
+}
+
+func (r *reader) onLost(_ context.Context, client *kgo.Client, lost map[string][]int32) {
+	_, generation := client.GroupMetadata()
+	r.group.lostAsMember.Store(generation > 0)
+	r.revoke(lost)
 }
 
 // onRevoked commits the finished work of the revoked partitions, while the rebalance still waits for this
@@ -127,10 +111,16 @@ func (r *reader) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[strin
 	}
 }
 
-func (r *reader) revoke(partitions map[string][]int32) []*broker.Lease {
+func (r *reader) revoke(byTopic map[string][]int32) []*broker.Lease {
 	<-r.group.ready
-	r.group.setConfirmation(nil)
-	return r.fetcher.Revoke(flatten(partitions))
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	partitions := flatten(byTopic)
+	for _, p := range partitions {
+		delete(r.group.assigned, p)
+	}
+	r.group.stopConfirming()
+	return r.fetcher.Revoke(partitions)
 }
 
 func (r *reader) member() rpc.Member {

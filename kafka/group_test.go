@@ -32,7 +32,7 @@ func TestASpareMemberIsAssignedNothing(t *testing.T) {
 	t.Parallel()
 	url := testbed.KafkaURL(t)
 	// The range assignor sorts static members by their ids, so the partition stays with the first.
-	for _, settings := range [][2]string{{"", ""}, {"?assignor=range&instance_id=a", "?assignor=range&instance_id=b"}} {
+	for _, settings := range [][2]string{{"", ""}, {consumerProtocol, consumerProtocol}, {"?assignor=range&instance_id=a", "?assignor=range&instance_id=b"}} {
 		owner, spare := testbed.Open(t, url+settings[0]), testbed.Open(t, url+settings[1])
 		sub := broker.Subscription{Topics: []string{testbed.Topic(t, owner, 1)}, Group: testbed.Name()}
 		expect.Equal(t, []int{join(t, owner, sub), join(t, spare, sub)}, []int{1, 0})
@@ -41,23 +41,27 @@ func TestASpareMemberIsAssignedNothing(t *testing.T) {
 
 func TestANewMemberIsNotAssignedWhileASlowOwnerHandsOver(t *testing.T) {
 	t.Parallel()
-	b := testbed.Open(t, testbed.KafkaURL(t))
-	sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 2)}, Group: testbed.Name()}
-	slow := sub
-	slow.Finished = func(*broker.Lease) (int64, bool) {
-		time.Sleep(3 * time.Second) // delays the second round by several heartbeats
-		return 0, false
+	for name, settings := range map[string]string{"classic": "", "consumer": consumerProtocol} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := testbed.Open(t, testbed.KafkaURL(t)+settings)
+			sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 2)}, Group: testbed.Name()}
+			slow := sub
+			slow.Finished = func(*broker.Lease) (int64, bool) {
+				time.Sleep(3 * time.Second) // delays the handover by several heartbeats
+				return 0, false
+			}
+			expect.Equal(t, []int{join(t, b, slow), join(t, b, sub)}, []int{2, 1})
+		})
 	}
-	expect.Equal(t, []int{join(t, b, slow), join(t, b, sub)}, []int{2, 1})
 }
 
 func TestASpareMemberIsAssignedWhenTheGroupCannotBeDescribed(t *testing.T) {
 	t.Parallel()
-	cluster := expect.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders")))(t)
-	t.Cleanup(cluster.Close)
+	cluster, url := fakeKafka(t)
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeGroups}, Err: kerr.GroupAuthorizationFailed, Count: -1})
-	b, sub := testbed.Open(t, "kafka://"+cluster.ListenAddrs()[0]), broker.Subscription{Topics: []string{"orders"}, Group: "packers"}
-	expect.Equal(t, []int{join(t, b, sub), join(t, b, sub)}, []int{1, 0})
+	b := testbed.Open(t, url)
+	expect.Equal(t, []int{join(t, b, packers), join(t, b, packers)}, []int{1, 0})
 }
 
 func TestAStaticMemberThatReturnsGetsWhatHasNoOwner(t *testing.T) {

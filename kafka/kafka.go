@@ -8,14 +8,14 @@
 //
 // # The files
 //
-//   - Settings: config.go, sasl.go, url.go and clientoptions.go. client.go and options.go turn them into
+//   - Settings: config.go, groupconfig.go, sasl.go, url.go and clientoptions.go. client.go and options.go turn them into
 //     franz-go clients.
 //   - Sending: a message goes from producer.go through topicqueue.go to franz-go, as an attempt (attempt.go).
 //     If it fails, partitionqueue.go decides whether to send it again. partitioner.go picks its partition,
 //     and replacement.go has the producers for recreated topics.
 //   - Transactions: transaction.go, with txclients.go, txoffsets.go and txrenewal.go.
-//   - Reading: reader.go, group.go and assignment.go. franz-go keeps the reader in its group, and
-//     internal/fetch fetches. outage.go notices when no server can be reached.
+//   - Reading: reader.go, group.go, grouperrors.go, assignment.go and session.go. franz-go keeps the reader
+//     in its group, and internal/fetch fetches. outage.go notices when no server can be reached.
 //   - errors.go maps franz-go's errors to those of package broker, and admin.go creates and lists topics.
 //   - compaction.go tells whether a topic is compacted.
 //   - internal/rpc has the requests about metadata and offsets. It sends them through transport.go. It and
@@ -29,6 +29,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -46,6 +47,7 @@ type Broker struct {
 	producer     *producer
 	replacements replacementProducers
 	admin        *kadm.Client
+	session      time.Duration // assumedSession, except in tests
 
 	mu         sync.Mutex
 	children   map[child]struct{} // nil once closed
@@ -88,6 +90,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, fmt.Errorf("kafka: connect to %s: %w", strings.Join(cfg.Brokers, ","), classify(err))
 	}
 	b := &Broker{cfg: cfg, clusterID: cluster, producer: p, admin: kadm.NewClient(p.client.Client), children: map[child]struct{}{}}
+	b.session = assumedSession
 	b.offsetMethods = rpc.New(transport{p.client}, cfg.RetryBackoff)
 	p.onTopicDeleted = b.replaceProducer
 	return b, nil

@@ -41,7 +41,7 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 		return nil, fmt.Errorf("subscribe: %w", err)
 	}
 	r.fetcher = fetch.New(fetch.Config{
-		Transport: transport{r.client}, Broker: b, Outage: r.outage.err,
+		Transport: transport{r.client}, Broker: b, Member: r.member, Outage: r.outage.err,
 		MinBytes: b.cfg.FetchMinBytes, MaxBytes: b.cfg.FetchMaxBytes, PartitionBytes: b.cfg.FetchPartitionBytes,
 		MaxMessageBytes: b.cfg.maxReplyBytes(), Rack: b.cfg.Rack,
 		RefreshInterval: b.cfg.RefreshInterval, RetryBackoff: b.cfg.RetryBackoff, Logger: b.cfg.Logger,
@@ -49,6 +49,9 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 	if sub.Group != "" {
 		close(r.group.ready)
 		r.group.watching.Go(r.watchGroup)
+		if b.cfg.GroupProtocol == ConsumerProtocol {
+			r.group.watching.Go(func() { r.watchSession(r.client.Context()) })
+		}
 	}
 	if err := r.fetcher.Start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("subscribe: %w", err), r.Close(ctx))
@@ -72,7 +75,6 @@ func (r *reader) Close(ctx context.Context) error {
 		r.fetcher.Close()
 		r.client.close(ctx)
 		r.group.watching.Wait()
-		r.group.setConfirmation(nil)
 		r.broker.unregister(r)
 	})
 	return nil

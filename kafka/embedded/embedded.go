@@ -71,6 +71,7 @@ func Start(cfg Config) (_ *Server, err error) {
 	if s.cluster, err = kfake.NewCluster(opts...); err != nil {
 		return nil, err
 	}
+	refuseMixedGroups(s.cluster)
 	for topic, partitions := range cfg.Topics {
 		if s.cluster.TopicInfo(topic) != nil {
 			continue

@@ -26,12 +26,13 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader, error) {
-	r := &reader{broker: b, cluster: b.cluster, sub: sub, fetcher: fetch.New(fetch.Config{
-		Transport: b.cluster, Broker: b,
+	r := &reader{broker: b, cluster: b.cluster, sub: sub}
+	r.fetcher = fetch.New(fetch.Config{
+		Transport: b.cluster, Broker: b, Member: func() rpc.Member { return r.member.current.Load().Member },
 		MinBytes: b.cfg.FetchMinBytes, MaxBytes: b.cfg.FetchMaxBytes, PartitionBytes: b.cfg.FetchPartitionBytes,
 		MaxMessageBytes: b.cfg.cluster.MaxReplyBytes,
 		RefreshInterval: b.cfg.RefreshInterval, RetryBackoff: b.cfg.RetryBackoff, Logger: b.cfg.Logger,
-	}, sub)}
+	}, sub)
 	if err := r.fetcher.Start(ctx); err != nil {
 		r.fetcher.Close()
 		return nil, err

@@ -44,6 +44,20 @@ func (a *assignment) setPending(c *cursor, pending bool) {
 // SetAssignmentFinal says whether the group has given this member its partitions, which may be none.
 func (r *Reader) SetAssignmentFinal(final bool) { r.assignment.setFinal(final) }
 
+// AssignmentFinal returns what SetAssignmentFinal last set, or false if all partitions were revoked since.
+func (r *Reader) AssignmentFinal() bool {
+	r.assignment.mu.Lock()
+	defer r.assignment.mu.Unlock()
+	return r.assignment.final
+}
+
+// Has reports whether a partition was assigned, and hasn't been revoked since.
+func (r *Reader) Has(p broker.Partition) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.cursors[p] != nil
+}
+
 // Assign adds partitions to a group's member, and returns how many it now has. Their leases are granted later,
 // once their committed offsets are read.
 func (r *Reader) Assign(partitions []broker.Partition) int {
@@ -132,4 +146,29 @@ func (r *Reader) checkRevoked(ctx context.Context, leaders rpc.Leaders, revoked 
 		}
 	}
 	return err
+}
+
+// confirmRecreated lets a member go on to topics that have taken the place of its own. A classic group assigns by name, so
+// they are its own too. A group of the type consumer assigns by id, and may have given them to others, whose
+// commits this member's wouldn't even fence.
+func (r *Reader) confirmRecreated(ctx context.Context, unconfirmed rpc.Leaders, asked map[broker.Partition]*cursor) error {
+	if len(unconfirmed) == 0 {
+		return nil
+	}
+	held, byID, err := rpc.HeldByID(ctx, r.cfg.Transport, r.cfg.Member(), unconfirmed)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for p := range unconfirmed {
+		c := asked[p]
+		c.unconfirmed = byID && !held[p]
+		c.started = c.started && !byID // another member may have committed meanwhile
+		if c.unconfirmed || !c.started {
+			r.refreshSoon()
+		}
+	}
+	r.updateWorkers()
+	return nil
 }

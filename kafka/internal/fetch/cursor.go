@@ -19,6 +19,7 @@ type cursor struct {
 	started      bool      // the start is known; for a group's member, that is once the committed offset is read
 	missingSince time.Time // when metadata first lacked the partition; zero while it exists
 	deleted      bool
+	unconfirmed  bool       // the topic was recreated, and the group has yet to say that it is this member's
 	newest       broker.Log // the highest epoch seen, in the start position or in metadata
 	staleSince   time.Time  // since when metadata has shown an epoch below newest
 	previousID   string     // the topic's id before it was recreated

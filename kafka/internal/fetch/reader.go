@@ -33,6 +33,8 @@ type Config struct {
 	Transport rpc.Transport
 	// Broker lists the topics for a pattern.
 	Broker broker.Broker
+	// Member returns who the reader is in its group. It is called only after Assign.
+	Member func() rpc.Member
 	// Outage, if set, returns a failure that the Transport is retrying without reporting it.
 	Outage func() error
 

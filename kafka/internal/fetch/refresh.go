@@ -74,7 +74,9 @@ func (r *Reader) refresh(ctx context.Context) (err error) {
 		return err
 	}
 	unchecked := r.checkRevoked(ctx, leaders, revoked)
-	return rpc.WorseError(unchecked, r.loadCommitted(ctx, r.applyMetadata(leaders, asked), asked))
+	unstarted, unconfirmed := r.applyMetadata(leaders, asked)
+	err = rpc.WorseError(unchecked, r.loadCommitted(ctx, unstarted, asked))
+	return rpc.WorseError(err, r.confirmRecreated(ctx, unconfirmed, asked))
 }
 
 // loadCommitted starts newly assigned partitions at the group's committed offsets.
@@ -101,8 +103,8 @@ func (r *Reader) loadCommitted(ctx context.Context, unstarted rpc.Leaders, asked
 }
 
 // applyMetadata updates the cursors that existed when the metadata was requested. It returns the partitions
-// whose committed offsets have yet to be read.
-func (r *Reader) applyMetadata(leaders rpc.Leaders, asked map[broker.Partition]*cursor) (unstarted rpc.Leaders) {
+// whose committed offsets have yet to be read, and those for confirmRecreated.
+func (r *Reader) applyMetadata(leaders rpc.Leaders, asked map[broker.Partition]*cursor) (unstarted, unconfirmed rpc.Leaders) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sub.Group == "" {
@@ -112,7 +114,7 @@ func (r *Reader) applyMetadata(leaders rpc.Leaders, asked map[broker.Partition]*
 			}
 		}
 	}
-	unstarted = rpc.Leaders{}
+	unstarted, unconfirmed = rpc.Leaders{}, rpc.Leaders{}
 	for p, c := range asked {
 		switch leader, exists := leaders[p]; {
 		case r.cursors[p] != c:
@@ -127,13 +129,15 @@ func (r *Reader) applyMetadata(leaders rpc.Leaders, asked map[broker.Partition]*
 			// A partition that we had before waits for checkRevoked, so that its gap is reported before its
 			// next lease.
 			r.setLeader(c, leader)
-			if !c.started && r.revoked[p] == nil {
+			if c.unconfirmed {
+				unconfirmed[p] = leader
+			} else if !c.started && r.revoked[p] == nil {
 				unstarted[p] = leader
 			}
 		}
 	}
 	r.updateWorkers()
-	return unstarted
+	return unstarted, unconfirmed
 }
 
 // setLeader gives a cursor its leader, unless that metadata is older than what the cursor has seen.
@@ -155,6 +159,9 @@ func (r *Reader) setLeader(c *cursor, leader rpc.Leader) {
 	} else if revoked {
 		r.leases.Revoke(c.partition)
 		c.dropLease()
+	}
+	if r.sub.Group != "" && (checkpoint.Remade(now, leader.Log) || now.ID == "" && !c.missingSince.IsZero()) {
+		c.unconfirmed = true
 	}
 	c.leader, c.replicaUntil, c.missingSince, c.deleted = leader, time.Time{}, time.Time{}, false
 	r.assignment.setPending(c, c.lease == nil)

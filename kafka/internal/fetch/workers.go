@@ -22,7 +22,7 @@ func (r *Reader) updateWorkers() {
 	}
 	idle := map[int32]map[broker.Partition]*cursor{}
 	for p, c := range r.cursors {
-		if c.worker != nil || !c.started || c.leader.Node == rpc.NoLeader {
+		if c.worker != nil || !c.started || c.unconfirmed || c.leader.Node == rpc.NoLeader {
 			continue
 		}
 		node := c.node()

@@ -22,6 +22,7 @@ const (
 )
 
 // A Member identifies a group's member in a commit. The server refuses the commit in any other generation.
+// With the consumer protocol, Generation is the member's epoch, which rises once it has released a partition.
 type Member struct {
 	Group, ID  string
 	Generation int32
@@ -29,8 +30,9 @@ type Member struct {
 
 // OutOfGroup reports whether the server no longer counts us as this member, or in this generation.
 func OutOfGroup(err error) bool {
-	return slices.ContainsFunc([]error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.FencedInstanceID, kerr.StaleMemberEpoch},
-		func(target error) bool { return errors.Is(err, target) })
+	return slices.ContainsFunc([]error{
+		kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.FencedInstanceID, kerr.StaleMemberEpoch, kerr.FencedMemberEpoch,
+	}, func(target error) bool { return errors.Is(err, target) })
 }
 
 // Commit implements broker.Broker. The offsets count as positions in the topics as they are now. The stored

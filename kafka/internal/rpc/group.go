@@ -20,12 +20,38 @@ func (o Owners) AllOthers(self Member, partitions []broker.Partition) bool {
 	return o != nil && !slices.ContainsFunc(partitions, func(p broker.Partition) bool { return o[p] == "" || o[p] == self.ID })
 }
 
-// DescribeOwners asks self's group who has which partition. The result is nil during a
-// rebalance. The right to read a group includes that to describe it.
+// DescribeOwners asks self's group who has which partition, whatever the protocols of the group and of self.
+// The result is nil while that is undecided. The right to read a group includes that to describe it.
 func DescribeOwners(ctx context.Context, t Transport, self Member) (Owners, error) {
-	group, err := describeGroup(ctx, t, self.Group)
+	// A group's type changes as members come and go, and each request finds only groups of its own type.
+	owners, err := classicOwners(ctx, t, self)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		owners, err = targetOwners(ctx, t, self)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("describe group %q: %w", self.Group, err)
+	}
+	return owners, nil
+}
+
+// classicOwners is DescribeOwners for a classic group, whose owners are undecided during a rebalance.
+func classicOwners(ctx context.Context, t Transport, self Member) (Owners, error) {
+	var group kmsg.DescribeGroupsResponseGroup
+	request := kmsg.NewPtrDescribeGroupsRequest()
+	request.Groups = []string{self.Group}
+	err := t.ToGroup(ctx, self.Group, request, func(reply kmsg.Response) error {
+		groups := reply.(*kmsg.DescribeGroupsResponse).Groups
+		if len(groups) != 1 {
+			return errNoGroup
+		}
+		// Versions before 6 have no error for that, and the embedded broker shows any group with its classic members.
+		if group = groups[0]; group.ErrorCode == 0 && len(group.Members) == 0 {
+			return kerr.GroupIDNotFound
+		}
+		return CodeError(group.ErrorCode)
+	})
+	if err != nil {
+		return nil, err
 	}
 	// While self is rejoining, the server may still list its partitions under its earlier id.
 	isSelf := func(m kmsg.DescribeGroupsResponseGroupMember) bool { return m.MemberID == self.ID }
@@ -50,19 +76,4 @@ func DescribeOwners(ctx context.Context, t Transport, self Member) (Owners, erro
 	return owners, nil
 }
 
-func describeGroup(ctx context.Context, t Transport, name string) (group kmsg.DescribeGroupsResponseGroup, err error) {
-	request := kmsg.NewPtrDescribeGroupsRequest()
-	request.Groups = []string{name}
-	err = t.ToGroup(ctx, name, request, func(reply kmsg.Response) error {
-		groups := reply.(*kmsg.DescribeGroupsResponse).Groups
-		if len(groups) != 1 {
-			return errors.New("the coordinator's reply leaves out the group")
-		}
-		group = groups[0]
-		if errors.Is(CodeError(group.ErrorCode), kerr.GroupIDNotFound) {
-			return nil // its first member is still joining
-		}
-		return CodeError(group.ErrorCode)
-	})
-	return group, err
-}
+var errNoGroup = errors.New("the coordinator's reply leaves out the group")
