@@ -17,7 +17,7 @@ const (
 	iggy     = `apache/iggy`
 	kafkaGo  = `segmentio/kafka-go`
 	sandbox  = `wazero`
-	unasked  = `pgx|sqlite|go-sql-driver|opentelemetry|alecthomas/kong`
+	unasked  = `pgx|sqlite|go-sql-driver|opentelemetry|prometheus|alecthomas/kong`
 	anyHeavy = iggy + "|" + kafkaGo + "|" + sandbox + "|" + unasked
 	nonStd   = `^[^/]+\.[^/]+/`
 )
@@ -32,7 +32,7 @@ var imports = []struct{ packages, notLinked, notInGoSum string }{
 	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
 	{"iggy", `franz-go`, kafkaGo + "|" + sandbox + "|" + unasked},
 	{"wasm", `franz-go`, iggy + "|" + kafkaGo + "|" + unasked},
-	{"telemetry", `franz-go`, iggy + "|" + kafkaGo + "|" + sandbox + `|pgx|sqlite|go-sql-driver`},
+	{"telemetry", `franz-go`, iggy + "|" + kafkaGo + "|" + sandbox + `|pgx|sqlite|go-sql-driver|prometheus`},
 }
 
 func TestAnApplicationGetsOnlyWhatItImports(t *testing.T) {
