@@ -94,6 +94,7 @@ func parse(name, text string) (found protocompile.SearchResult, err error) {
 			return found, fmt.Errorf("the file is neither .proto text nor a descriptor in base64: %w", err)
 		}
 		file.Name, file.SourceCodeInfo = &name, nil
+		addJSONNames(file.MessageType)
 		return protocompile.SearchResult{Proto: file}, checkNames(len(file.GetPackage()), file.MessageType)
 	}
 
@@ -144,6 +145,28 @@ func checkNames(prefix int, messages []*descriptorpb.DescriptorProto) error {
 		}
 	}
 	return nil
+}
+
+// addJSONNames fills in the usual JSON names, which Python's descriptors leave out and the compiler needs.
+func addJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, f := range m.Field {
+			if f.JsonName == nil {
+				f.JsonName = new(lowerCamel(f.GetName()))
+			}
+		}
+		addJSONNames(m.NestedType)
+	}
+}
+
+func lowerCamel(name string) string {
+	words := strings.Split(name, "_")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
 }
 
 // markMapEntries applies "option map_entry = true", and reports whether there was one. A compiler

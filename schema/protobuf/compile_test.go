@@ -19,7 +19,7 @@ func reference(name, text string, references ...codec.Reference) codec.Reference
 	return codec.Reference{Name: name, Source: &codec.Source{Text: text, References: references}}
 }
 
-// asDescriptor returns m's file as Python's client registers it, after a change if that isn't nil.
+// asDescriptor returns m's file as a descriptor in base64, after a change if that isn't nil.
 func asDescriptor(t testing.TB, m *message, change func(*descriptorpb.FileDescriptorProto)) string {
 	file := protodesc.ToFileDescriptorProto(m.desc.ParentFile())
 	file.Name = new("any/name.proto")
@@ -47,6 +47,13 @@ func TestASchemaAndItsReferencesMayBeTextOrDescriptors(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Python's client registers what protoc has put in the generated code, which has no json_name unless the schema does.
+func TestADescriptorFromPython(t *testing.T) {
+	m := first(t, "CgdvLnByb3RvImIKAU8SEAoIb3JkZXJfbm8YASABKAkSHQoGYnlfc2t1GAIgAygLMg0uTy5CeVNrdUVudHJ5GiwKCkJ5U2t1RW50"+
+		"cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4AWIGcHJvdG8z")
+	expect.Equal(t, roundTrip(t, m, `{"orderNo":"a","bySku":{"b":1}}`), `{"order_no":"a","by_sku":{"b":1}}`)
 }
 
 func TestBuiltinImportsNeedNoReference(t *testing.T) {

@@ -45,7 +45,7 @@ func (e *encoder) message(dst []byte, in *jx.Decoder, m *message, declared *digi
 		return dst, err
 	}
 	base := len(e.spans)
-	for members.Next() {
+	for len(e.spans)-base <= len(m.fields) && members.Next() { // with more, one is there twice
 		f, start := m.byName[string(members.Key())], len(dst)
 		switch {
 		case f == nil && typed && string(members.Key()) == codec.TypeMember:

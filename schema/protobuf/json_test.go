@@ -78,6 +78,7 @@ func TestJSONThatDoesNotFitIsRefusedWithItsPath(t *testing.T) {
 		{all, `{"a.b":1}`, `a\.b`, "no such field"},
 		{all, `{"child":{"@type":"shop.All"}}`, "child.@type", "no such field"},
 		{all, `{"order_no":"","i32":1,"orderNo":null}`, "order_no", "twice"},
+		{all, `{"lines":[{"sku":"","sku":"","sku":"","sku":""}]}`, "lines.0.sku", "twice"},
 		{all, `{"lines":[{},{},{"quantity":"secret"}]}`, "lines.2.quantity", "isn't a number"},
 		{all, `{"lines":[null]}`, "lines.0", "JSON null"},
 		{all, `{"lines":{}}`, "lines", "an array"},
