@@ -94,6 +94,15 @@ func TestBase64TakesBothAlphabets(t *testing.T) {
 	}
 }
 
+func TestHalfASurrogatePairIsFound(t *testing.T) {
+	for text, want := range map[string]bool{
+		`"\ud83d\ude00"`: false, `"\\ud83d"`: false, `"\ufffd\n"`: false,
+		`"\ud83d"`: true, `"\n\uDE00\uD83D"`: true, `"\ud83d\ude00\ud83d\u0041"`: true,
+	} {
+		expect.Equal(t, codec.HasHalfSurrogate([]byte(text)), want)
+	}
+}
+
 func TestScalarsAgreeWithTheStandardLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		checkScalars(t, []byte(rapid.StringMatching(`-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,5})?(e-?[0-9])?`).Draw(t, "number")))

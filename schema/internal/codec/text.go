@@ -2,12 +2,13 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
+	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/go-faster/jx"
 )
 
 // ErrUTF8 is the error for a string with other bytes.
@@ -23,10 +24,24 @@ func AppendString(dst, text []byte) ([]byte, error) {
 	if !utf8.Valid(text) {
 		return dst, ErrUTF8
 	}
-	w := jx.Writer{Buf: dst}
-	w.ByteStr(text)
-	return w.Buf, nil
+	dst = append(dst, '"')
+	start := 0
+	for i, c := range text {
+		if escape := escapes[c]; escape != "" {
+			dst, start = append(append(dst, text[start:i]...), escape...), i+1
+		}
+	}
+	return append(append(dst, text[start:]...), '"'), nil
 }
+
+// escapes stands in for jx.Writer, which would allocate for each string.
+var escapes = func() [256]string {
+	table := [256]string{'"': `\"`, '\\': `\\`, '\n': `\n`, '\r': `\r`, '\t': `\t`}
+	for c := range byte(' ') {
+		table[c] = cmp.Or(table[c], `\u00`+hex.EncodeToString([]byte{c}))
+	}
+	return table
+}()
 
 // isPlain reports whether text is ASCII that needs no escape. It tests eight bytes at a time.
 func isPlain(text []byte) bool {
@@ -71,4 +86,38 @@ func AppendFromBase64(dst, text []byte) ([]byte, error) {
 		return dst, errBase64
 	}
 	return out, nil
+}
+
+// ErrHalfSurrogate is the error for a JSON string that HasHalfSurrogate.
+var ErrHalfSurrogate = errors.New(`the string has a \u escape that is half of a surrogate pair`)
+
+// HasHalfSurrogate reports whether JSON text has an escape that stands for no character, and that decoders turn into U+FFFD.
+func HasHalfSurrogate(text []byte) bool {
+	for {
+		i := bytes.IndexByte(text, '\\')
+		if i < 0 || i+2 > len(text) {
+			return false
+		}
+		first := escapedRune(text[i:])
+		switch {
+		case !utf16.IsSurrogate(first):
+			text = text[i+2:]
+		case utf16.DecodeRune(first, escapedRune(text[i+6:])) == utf8.RuneError:
+			return true
+		default:
+			text = text[i+12:]
+		}
+	}
+}
+
+// escapedRune reads the \u escape that text starts with, or returns 0.
+func escapedRune(text []byte) rune {
+	var code [2]byte
+	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
+		return 0
+	}
+	if _, err := hex.Decode(code[:], text[2:6]); err != nil {
+		return 0
+	}
+	return rune(binary.BigEndian.Uint16(code[:]))
 }
