@@ -49,7 +49,7 @@ func (kind clientKind) reason() string {
 }
 
 // freeText matches the keys whose values may contain a backslash, such as passwords and paths.
-var freeText = regexp.MustCompile(`\.(password|secret|username|location|id)$`)
+var freeText = regexp.MustCompile(`\.(password|secret|username|user\.info|location|id)$`)
 
 // takesBackslashLiterally reports whether a backslash in the key's value is an ordinary character, as
 // it is to librdkafka, and doesn't start an escape.

@@ -13,7 +13,7 @@ import (
 // A Consumer is a config group's settings for reading.
 type Consumer struct {
 	Kafka kafka.Config
-	// Consumer has the group, the reset, AcceptGap, the commit mode and the batch size,
+	// Consumer has the group, the reset, AcceptGap, the commit mode, the batch size and the schema registry,
 	// where keys give them. The caller adds the topics.
 	Consumer consumer.Config
 	// Settings lists each line of the group and each default, by key.
@@ -57,6 +57,7 @@ func (r *keyReader) consumer() *Consumer {
 		Batch:          consumer.Limits{MaxMessages: r.number("max.poll.records", 10, 1, math.MaxInt32)},
 	}
 	c.Reset, c.AcceptGap = r.reset()
+	c.Registry = r.decoder(k.SASL)
 	// With enable.auto.offset.store=false, librdkafka's caller marks offsets itself. That is Manual too.
 	autoCommit, autoStore := r.flag("enable.auto.commit", true), r.flag("enable.auto.offset.store", true)
 	if !autoCommit || !autoStore {

@@ -22,6 +22,7 @@
 //	tls.go, certificates.go   the ssl.* keys
 //	sasl.go, jaas.go, oauth.go
 //	                          the sasl.* keys
+//	registry*.go              the schema registry's keys, and Confluent's serializers
 //	unapplied_keys.go         the keys that are ignored or refused, with the reasons
 //	report.go, setting.go     the list of settings in effect
 //	errors.go, print.go       errors with their lines, and printing without secrets

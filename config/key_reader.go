@@ -35,6 +35,7 @@ type keyReader struct {
 	defaults []Setting         // for the report
 	asked    map[string]bool   // every key that was asked for, with a line or without
 	errs     Mistakes
+	registry registryState
 }
 
 // An entry is a line, with what has become of it.

@@ -113,7 +113,7 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 		"acks=1",
 		"enable.idempotence=true",
 		"partitioner.class=com.shop.ByRegion",
-		"value.serializer=io.confluent.kafka.serializers.KafkaAvroSerializer",
+		"value.serializer=com.shop.OrderSerializer",
 		"client.id=${WAYBILL_NOT_SET}",
 		"transactional.id=${file:/vault:s3cr3t}",
 		"sasl.password=s3cr3t",

@@ -12,7 +12,7 @@ import (
 // A Producer is a config group's settings for sending.
 type Producer struct {
 	Kafka kafka.Config
-	// Sender has the key hash and the queue's limits. The caller adds the topic.
+	// Sender has the key hash, the queue's limits, and the encoders for Confluent's serializers. The caller adds the topic.
 	Sender sender.Config
 	// Transactions has an ID only if the group has a transactional.id.
 	Transactions sender.TxConfig
@@ -20,6 +20,7 @@ type Producer struct {
 	Settings []Setting
 
 	securityValues map[string]string // what Kafka.TLS and Kafka.SASL.Token were made from
+	registry       func() (*Registry, error)
 }
 
 // Producer returns the producer settings of a group, or of [Global] for "". It
@@ -33,6 +34,7 @@ func (p *Properties) Producer(group string, overrides ...Override) (*Producer, e
 	if producer.Settings, err = r.finish(); err != nil {
 		return nil, err
 	}
+	producer.registry = p.producerRegistry(r, producer.Settings, overrides)
 	return producer, nil
 }
 
@@ -82,6 +84,7 @@ func (r *keyReader) producer() *Producer {
 	}
 	r.deliveryGuarantees(k)
 
+	p.Sender.Encoder, p.Sender.KeyEncoder = r.encoders(k.SASL)
 	p.Sender.Hash = r.partitioner()
 	p.Sender.MaxQueuedMessages = math.MaxInt32
 	if !r.is("queue.buffering.max.messages", "0") { // 0 means no limit

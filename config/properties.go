@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/config/internal/keynames"
 )
@@ -39,6 +40,8 @@ type Properties struct {
 
 	flows       []string // the services that send JSON
 	flowsSource Source
+
+	registries map[string]broker.Registry // by their settings
 }
 
 var (
@@ -61,7 +64,7 @@ func Load(path string) (*Properties, error) {
 }
 
 func parse(path, text string) (*Properties, error) {
-	p := &Properties{file: path, groups: map[string]map[role][]line{}}
+	p := &Properties{file: path, groups: map[string]map[role][]line{}, registries: map[string]broker.Registry{}}
 	var errs Mistakes
 	lines := readLines(path, text, clientKind{})
 	if len(lines) > maxLines {
@@ -161,11 +164,12 @@ func (p *Properties) keyReader(group string, forRole role, overrides []Override)
 	}
 	r := newKeyReader(forRole)
 	r.file, r.group, r.clientKind, r.needsBroker = p.file, group, p.clientKind, p.NeedsBroker()
+	r.registry.owner = p
 	for _, l := range p.groups[group][forRole] {
 		r.add(l)
 	}
 	for _, o := range overrides {
-		r.add(line{key: o.Key, value: o.Value, source: Source{File: o.File, Line: o.Line, Override: true}})
+		r.add(o.line())
 	}
 	return r, nil
 }

@@ -27,7 +27,7 @@ var roleKeys = sync.OnceValue(func() map[role]map[string]bool {
 
 // knownKeys returns, sorted, every key that is applied, ignored or refused by name.
 var knownKeys = sync.OnceValue(func() []string {
-	keys := slices.Concat(tlsKeys, saslKeys, slices.Collect(maps.Keys(keynames.Aliases)))
+	keys := slices.Concat(tlsKeys, saslKeys, registryKeys, slices.Collect(maps.Keys(keynames.Aliases)))
 	for _, applied := range roleKeys() {
 		keys = slices.AppendSeq(keys, maps.Keys(applied))
 	}
@@ -46,7 +46,7 @@ func isKafkaKey(key string) bool {
 // isOtherProductsKey reports whether a key in a file without groups is another product's.
 func isOtherProductsKey(key string) bool {
 	_, hasRule := ruleFor(key)
-	return !hasRule && !securityKey.MatchString(key) && !resembles(key, knownKeys()...)
+	return !hasRule && !isRegistryKey(key) && !securityKey.MatchString(key) && !resembles(key, knownKeys()...)
 }
 
 // finish checks the lines that were not read, and returns the report on all settings, with all errors.
@@ -81,6 +81,8 @@ func (r *keyReader) checkUnused(key string, e *entry) {
 	switch rule, hasRule := ruleFor(key); {
 	case otherRoleKeys[r.role].has(key):
 		e.note = "a " + string(r.role) + " has no use for it"
+	case isRegistryKey(key):
+		r.checkUnusedRegistryKey(key, e)
 	case hasRule && rule.refuses(e.text):
 		r.fail(key, "not supported: %s", rule.reason)
 	case hasRule:
@@ -105,7 +107,7 @@ var (
 // displayValue returns the value as the report shows it, with secrets hidden.
 func (e *entry) displayValue() string {
 	switch key := keynames.Canonical(e.key); {
-	case e.text != "" && secretKey.MatchString(key), strings.Contains(e.text, "PRIVATE KEY"):
+	case e.text != "" && (secretKey.MatchString(key) || mayBeRegistrySecret(key, e.text)), strings.Contains(e.text, "PRIVATE KEY"):
 		return secret.Hidden
 	case strings.Contains(e.text, "-----BEGIN"):
 		return "(PEM)"

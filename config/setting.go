@@ -51,3 +51,7 @@ type Override struct {
 	File string
 	Line int
 }
+
+func (o Override) line() line {
+	return line{key: o.Key, value: o.Value, source: Source{File: o.File, Line: o.Line, Override: true}}
+}

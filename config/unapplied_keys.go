@@ -57,7 +57,7 @@ const (
 var rules = []rule{
 	{"key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class",
 		"keys and values are sent and read as they are, as by Kafka's String and ByteArray classes; " +
-			"for another class, do its work in your program and remove the line", refusedUnless(plainSerializers)},
+			"for a class other than those and Confluent's for a schema registry, do its work in your program and remove the line", refusedUnless(plainSerializers)},
 	{"interceptor.classes plugin.library.paths", "interceptors can't be loaded; for one that does more than monitor, do its work in your program and remove the line",
 		refusedUnless(monitors)},
 	{"key.serializer.encoding value.serializer.encoding serializer.encoding key.deserializer.encoding value.deserializer.encoding deserializer.encoding",

@@ -19,6 +19,8 @@ type Subject struct {
 	// first. A value can name its own: JSON with the member "@type", and Go with a method
 	// RecordName() string, or by being a Protobuf message.
 	Record string
+	// Format, if set, refuses a schema of any other format.
+	Format Format
 
 	// Version fixes the subject's version. Without it, an Encoder takes the latest at
 	// its first send, and looks for a later one whenever a value doesn't fit.

@@ -115,6 +115,9 @@ func (e *Encoder) lookUp(ctx context.Context, to destination) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if want := e.subject.Format; want != "" && want != c.format {
+		return nil, fmt.Errorf("%w: %s has the format %s, and the sender is set to %s", errors.ErrUnsupported, label, c.format, want)
+	}
 	if c.writeRule != nil {
 		return nil, fmt.Errorf("%w: %s has the rule %.100q, which may encrypt or check fields, and Waybill runs no rules", errors.ErrUnsupported, label, c.writeRule.Name)
 	}

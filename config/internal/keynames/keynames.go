@@ -48,4 +48,4 @@ var Aliases = map[string]string{
 }
 
 // Canonical returns the Java name of a key in either spelling.
-func Canonical(key string) string { return cmp.Or(Aliases[key], key) }
+func Canonical(key string) string { return cmp.Or(Aliases[key], canonicalRegistryKey(key)) }
