@@ -80,6 +80,8 @@ func (e *encoder) any(dst []byte, in *jx.Decoder, m *message, depth int) ([]byte
 	switch {
 	case err != nil:
 		return dst, err
+	case e.isDamaged(url):
+		return dst, codec.In(codec.TypeMember, codec.ErrHalfSurrogate)
 	case isEmpty:
 		return dst, in.Skip()
 	case len(url) > 0:

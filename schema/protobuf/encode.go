@@ -1,8 +1,10 @@
 package protobuf
 
 import (
+	"bytes"
 	"errors"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -25,6 +27,7 @@ func (m *message) AppendFromJSON(dst, text []byte) ([]byte, error) {
 	in := jx.GetDecoder()
 	defer jx.PutDecoder(in)
 	in.ResetBytes(text)
+	e.halfSurrogates = codec.HasHalfSurrogate(text)
 	out, err := e.message(dst, in, m, nil, 1, true)
 	if err != nil {
 		return dst, err
@@ -110,6 +113,9 @@ func (e *encoder) value(dst []byte, in *jx.Decoder, f *field, keepZero bool, dep
 		if err != nil {
 			return dst, err
 		}
+		if f.kind == protoreflect.StringKind && e.isDamaged(dst[start:]) {
+			return dst, codec.ErrHalfSurrogate
+		}
 		isZero = len(dst) == start
 		dst = closeLength(dst, start)
 	default:
@@ -121,6 +127,10 @@ func (e *encoder) value(dst []byte, in *jx.Decoder, f *field, keepZero bool, dep
 		dst = dst[:before]
 	}
 	return dst, err
+}
+
+func (e *encoder) isDamaged(text []byte) bool {
+	return e.halfSurrogates && bytes.ContainsRune(text, utf8.RuneError)
 }
 
 // appendText appends the content of a string or of bytes.
@@ -178,6 +188,9 @@ func (e *encoder) mapEntries(dst []byte, in *jx.Decoder, f *field, depth int) ([
 	for members.Next() {
 		if depth > codec.MaxDepth {
 			return dst, errDeep
+		}
+		if e.isDamaged(members.Key()) {
+			return dst, codec.ErrHalfSurrogate
 		}
 		s := span{start: len(dst), key: members.Key()}
 		var start int

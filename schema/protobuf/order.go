@@ -17,6 +17,8 @@ import (
 type encoder struct {
 	spans   []span // a stack
 	scratch []byte
+	// halfSurrogates says that the JSON text has an escape which its decoder turns into U+FFFD.
+	halfSurrogates bool
 }
 
 // A span is where a field, or an entry of a map, lies in the output. It is empty for a field that is unset.
