@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -71,9 +72,10 @@ func (d *decoder) last(c chain) bits { return d.occurrences[c.last].value }
 
 // scan pushes a chain for each of m's fields, and returns them. If wanted isn't nil, only that field's is filled.
 func (d *decoder) scan(m *message, parts chain, wanted *field) ([]chain, error) {
-	base := len(d.chains)
-	d.chains = append(d.chains, make([]chain, len(m.fields)+m.oneofs)...)
+	base, count := len(d.chains), len(m.fields)+m.oneofs
+	d.chains = slices.Grow(d.chains, count)[:base+count]
 	chains := d.chains[base:]
+	clear(chains)
 	for part := parts.first; part != 0; part = d.after(part, parts) {
 		at, end := d.occurrences[part].value.bounds()
 		for data := d.data[:end]; at < end; {
