@@ -17,7 +17,10 @@ const (
 	iggy     = `apache/iggy`
 	kafkaGo  = `segmentio/kafka-go`
 	sandbox  = `wazero`
-	unasked  = `pgx|sqlite|go-sql-driver|opentelemetry|prometheus|alecthomas/kong`
+	kerberos = `jcmturner`
+	aws      = `github.com/aws/`
+	unasked  = kerberos + "|" + aws + "|" + others
+	others   = `pgx|sqlite|go-sql-driver|opentelemetry|prometheus|alecthomas/kong`
 	anyHeavy = iggy + "|" + kafkaGo + "|" + sandbox + "|" + unasked
 	nonStd   = `^[^/]+\.[^/]+/`
 )
@@ -30,6 +33,8 @@ var imports = []struct{ packages, notLinked, notInGoSum string }{
 	{"sender sender/outbox consumer consumer/inbox await await/durable pipe", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
 	{"kafka sender config config/services", `kfake`, anyHeavy},
 	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
+	{"kafka/kerberos", `kfake`, iggy + "|" + kafkaGo + "|" + sandbox + "|" + others + "|" + aws},
+	{"kafka/mskiam", `kfake`, iggy + "|" + kafkaGo + "|" + sandbox + "|" + others + "|" + kerberos},
 	{"iggy", `franz-go`, kafkaGo + "|" + sandbox + "|" + unasked},
 	{"wasm", `franz-go`, iggy + "|" + kafkaGo + "|" + unasked},
 	{"telemetry", `franz-go`, iggy + "|" + kafkaGo + "|" + sandbox + `|pgx|sqlite|go-sql-driver|prometheus`},

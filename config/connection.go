@@ -52,7 +52,7 @@ func (r *keyReader) connection() kafka.Config {
 		}
 	}
 	if !r.needsBroker {
-		r.refuseMovingCredentials(keynames.Servers, credentialKeys...)
+		r.refuseMovingCredentials(keynames.Servers, slices.Concat(credentialKeys, []string{keytabKey, loginHandlerKey})...)
 	}
 	r.refuseMovingCredentials(tokenURLKey, jaasKey, keynames.ClientSecret)
 	return cfg

@@ -20,8 +20,9 @@
 //	connection.go, producer.go, partitioner.go, consumer.go
 //	                          the keys that are applied: add a new one here
 //	tls.go, certificates.go   the ssl.* keys
-//	sasl.go, jaas.go, oauth.go
+//	sasl.go, oauth.go, kerberos.go, mskiam.go
 //	                          the sasl.* keys
+//	jaas.go, jaas_file.go     a JAAS line, and the file that can stand for one
 //	registry*.go              the schema registry's keys, and Confluent's serializers
 //	unapplied_keys.go         the keys that are ignored or refused, with the reasons
 //	report.go, setting.go     the list of settings in effect

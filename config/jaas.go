@@ -4,15 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/waybill-go/waybill/config/internal/configfile"
 )
 
-// jaas parses sasl.jaas.config and returns its options. Its login module must be one of modules.
-func (r *keyReader) jaas(modules []string) map[string]string {
+// jaas parses sasl.jaas.config and returns its options. Its login module must fit m.
+func (r *keyReader) jaas(m mechanism) map[string]string {
 	text := r.text(jaasKey, nil)
 	if text == "" {
 		return nil
@@ -27,8 +26,8 @@ func (r *keyReader) jaas(modules []string) map[string]string {
 	class, options, err := parseJAAS(written)
 	if err != nil {
 		r.fail(jaasKey, "%v", err)
-	} else if _, module, _ := strings.Cut(class, ".kafka.common.security."); !slices.Contains(modules, module) {
-		r.fail(jaasKey, "this %s needs org.apache.kafka.common.security.%s", mechanismKey, modules[0])
+	} else if !m.fits(class) {
+		r.fail(jaasKey, "%s %s needs %s", mechanismKey, strings.ToUpper(string(m.Mechanism)), m.modules[0])
 	}
 	var env configfile.Expander
 	for name, value := range options {

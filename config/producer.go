@@ -49,6 +49,9 @@ func (p *Producer) SameConnection(other *Producer) bool {
 	plain := func(cfg kafka.Config) kafka.Config {
 		cfg, _ = cfg.WithDefaults() // Producer has checked it
 		cfg.TLS, cfg.SASL.Token, cfg.Dial, cfg.Logger = nil, nil, nil, nil
+		if login, ok := cfg.SASL.Custom.(loadedLogin); ok {
+			cfg.SASL.Custom = loadedLogin{settings: login.settings}
+		}
 		return cfg
 	}
 	return (p.Kafka.TLS == nil) == (other.Kafka.TLS == nil) &&
@@ -57,7 +60,8 @@ func (p *Producer) SameConnection(other *Producer) bool {
 
 // hasCustomParts reports whether the program has added values that may hold any credentials.
 func hasCustomParts(cfg kafka.Config) bool {
-	return cfg.SASL.Custom != nil || len(cfg.ClientOptions) > 0
+	_, loaded := cfg.SASL.Custom.(loadedLogin)
+	return cfg.SASL.Custom != nil && !loaded || len(cfg.ClientOptions) > 0
 }
 
 var (

@@ -2,12 +2,17 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	franz "github.com/twmb/franz-go/pkg/sasl"
+
 	"github.com/waybill-go/waybill/config/internal/configfile"
 	"github.com/waybill-go/waybill/config/internal/keynames"
+	"github.com/waybill-go/waybill/internal/logins"
+	"github.com/waybill-go/waybill/internal/secret"
 	"github.com/waybill-go/waybill/kafka"
 )
 
@@ -20,10 +25,10 @@ const (
 	urlEncodeKey  = "sasl.oauthbearer.header.urlencode"
 )
 
-var saslKeys = []string{
-	mechanismKey, jaasKey, "sasl.username", "sasl.password", tokenURLKey, keynames.ClientID, keynames.ClientSecret, scopeKey, extensionsKey,
-	urlEncodeKey, "https.ca.location", "https.ca.pem",
-}
+var saslKeys = append([]string{
+	mechanismKey, jaasKey, jaasFileKey, "sasl.username", "sasl.password", tokenURLKey, keynames.ClientID, keynames.ClientSecret, scopeKey,
+	extensionsKey, urlEncodeKey, "https.ca.location", "https.ca.pem",
+}, kerberosKeys...)
 
 // A mechanism is a value of sasl.mechanism.
 type mechanism struct {
@@ -31,25 +36,54 @@ type mechanism struct {
 	modules []string // the JAAS login modules that fit it, the usual one first
 }
 
-// Java accepts either of these login modules for any mechanism with a user and a password.
-const plainModule, scramModule = "plain.PlainLoginModule", "scram.ScramLoginModule"
+// fits reports whether class is one of the modules, or a shaded copy.
+func (m mechanism) fits(class string) bool {
+	return slices.ContainsFunc(m.modules, func(module string) bool {
+		return strings.HasSuffix(class, strings.TrimPrefix(module, "org.apache"))
+	})
+}
+
+const (
+	kafkaPackage = "org.apache.kafka.common.security."
+	// Java accepts either of these login modules for any mechanism with a user and a password.
+	plainModule, scramModule = kafkaPackage + "plain.PlainLoginModule", kafkaPackage + "scram.ScramLoginModule"
+
+	// These become a kafka.SASL.Custom.
+	gssapi, mskIAM kafka.Mechanism = "gssapi", "aws_msk_iam"
+)
 
 var mechanisms = map[string]mechanism{
 	"PLAIN":         {kafka.Plain, []string{plainModule, scramModule}},
 	"SCRAM-SHA-256": {kafka.ScramSHA256, []string{scramModule, plainModule}},
 	"SCRAM-SHA-512": {kafka.ScramSHA512, []string{scramModule, plainModule}},
-	"OAUTHBEARER":   {kafka.OAuthBearer, []string{"oauthbearer.OAuthBearerLoginModule"}},
+	"OAUTHBEARER":   {kafka.OAuthBearer, []string{kafkaPackage + "oauthbearer.OAuthBearerLoginModule"}},
+	"GSSAPI":        {gssapi, []string{"com.sun.security.auth.module.Krb5LoginModule", "com.ibm.security.auth.module.Krb5LoginModule"}},
+	"AWS_MSK_IAM":   {mskIAM, []string{iamPackage + "IAMLoginModule"}},
 }
 
 // sasl reads the sasl.* keys. As Java does, it ignores JAAS options that the module doesn't use.
 func (r *keyReader) sasl() kafka.SASL {
-	m := choice(r, mechanismKey, "", mechanisms)
-	if m.Mechanism == "" {
-		r.fail(mechanismKey, "its default, GSSAPI, is not supported")
+	m := choice(r, mechanismKey, "GSSAPI", mechanisms)
+	if !r.has(mechanismKey) && slices.ContainsFunc([]string{"sasl.username", "sasl.password", tokenURLKey}, r.has) {
+		r.fail(mechanismKey, "its default, GSSAPI, takes no password or token: name the mechanism")
 		return kafka.SASL{}
 	}
+	if !r.allValid(mechanismKey) {
+		return kafka.SASL{}
+	}
+	r.addJAASFile(m)
+	options := r.jaas(m)
+	switch {
+	case m.Mechanism == gssapi:
+		return r.kerberos(options)
+	case m.Mechanism == mskIAM:
+		r.namesClass(clientHandlerKey, iamHandler) // optional here, as it is the only handler for this mechanism
+		r.namesClass(loginHandlerKey, iamHandler)
+		return r.iam(options, false)
+	case m.Mechanism == kafka.OAuthBearer && r.usesIAMBearer():
+		return r.iam(options, true)
+	}
 	sasl := kafka.SASL{Mechanism: m.Mechanism}
-	options := r.jaas(m.modules)
 	if m.Mechanism == kafka.OAuthBearer {
 		sasl.Token, sasl.Extensions = r.tokenSource(options), r.extensions(options)
 		return sasl
@@ -72,7 +106,7 @@ func (r *keyReader) keyOrOption(key string, options map[string]string, option st
 	return cmp.Or(r.text(key, nil), value)
 }
 
-// credential is keyOrOption for a user or a password. Java would take the option and librdkafka the
+// credential is keyOrOption for a part of a login. Java would take the option and librdkafka the
 // key, so it is an error if they differ.
 func (r *keyReader) credential(key string, options map[string]string, option string) string {
 	value := r.keyOrOption(key, options, option)
@@ -84,15 +118,46 @@ func (r *keyReader) credential(key string, options map[string]string, option str
 
 // failIncompleteLogin records that a login lacks its name or its secret. If a misspelled JAAS option
 // is the cause, it reports that instead.
-func (r *keyReader) failIncompleteLogin(key string, options map[string]string, who, secret, ownKeys string) {
+func (r *keyReader) failIncompleteLogin(key string, options map[string]string, who, password, ownKeys string) {
+	r.refuseMisspelled(options, who, password)
+	if r.allValid(saslKeys...) {
+		r.fail(key, "it needs a %s and a %s, in %s or in %s", who, password, jaasKey, ownKeys)
+	}
+}
+
+// refuseMisspelled fails for a JAAS option that is a likely typo for one of known. Ignoring it, as Java does,
+// could log in as somebody else.
+func (r *keyReader) refuseMisspelled(options map[string]string, known ...string) {
 	for _, option := range slices.Sorted(maps.Keys(options)) {
-		if option != who && option != secret && resembles(option, who, secret) {
-			r.fail(jaasKey, "%s", configfile.Unknown("option", option, []string{who, secret}))
+		if !slices.Contains(known, option) && resembles(option, known...) {
+			r.fail(jaasKey, "%s", configfile.Unknown("option", option, known))
 		}
 	}
-	if r.allValid(saslKeys...) {
-		r.fail(key, "it needs a %s and a %s, in %s or in %s", who, secret, jaasKey, ownKeys)
+}
+
+// A loadedLogin is a mechanism with the settings that it was made from, for SameConnection to compare.
+type loadedLogin struct {
+	franz.Mechanism
+	settings any
+}
+
+// Format keeps fmt away from the settings, which may have a secret key.
+func (loadedLogin) Format(w fmt.State, _ rune) { fmt.Fprint(w, secret.Hidden) }
+
+// customLogin makes a login that has a package of its own. The report shows the note beside the mechanism, since
+// it hides the JAAS line.
+func customLogin[S any](r *keyReader, login *logins.Login[S], settings S, note string) kafka.SASL {
+	if !r.allValid(saslKeys...) {
+		return kafka.SASL{}
 	}
+	mechanism, err := login.New(settings)
+	if err != nil {
+		blamed := []string{keytabKey, jaasKey, mechanismKey, protocolKey}
+		r.fail(blamed[slices.IndexFunc(blamed, r.has)], "%v", err)
+		return kafka.SASL{}
+	}
+	r.note(mechanismKey, note)
+	return kafka.SASL{Custom: loadedLogin{mechanism, settings}}
 }
 
 // extensions joins Java's extension_ options and librdkafka's list.

@@ -95,3 +95,15 @@ func FuzzJAAS(f *testing.F) {
 		}
 	})
 }
+
+func FuzzJAASFile(f *testing.F) {
+	f.Add("A { m required a=${B}; }; /* } */", `p"};`)
+	f.Fuzz(func(t *testing.T, text, password string) {
+		_, _, _ = parseJAASFile(text) // must not panic
+		module := `M required password="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace(password) + `";`
+		modules, _, err := parseJAASFile("KafkaClient{" + module + "};")
+		if err != nil || len(modules) != 1 || modules[0].text != module {
+			t.Fatalf("%q gives %v, %v", module, modules, err)
+		}
+	})
+}

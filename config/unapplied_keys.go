@@ -78,9 +78,10 @@ var rules = []rule{
 	{"queuing.strategy", "messages are sent in order", refusedUnless("fifo")},
 	{"enable.gapless.guarantee", "a failed message doesn't stop later ones; a transaction does", refusedUnless("false")},
 	{"transaction.two.phase.commit.enable", "a SQL transaction sends through the outbox", refusedUnless("false")},
-	{"security.providers ssl.engine.factory.class ssl.engine.location sasl.login.class sasl.client.callback.handler.class",
+	{"security.providers ssl.engine.factory.class ssl.engine.location sasl.login.class",
 		"Java classes and C plug-ins can't be loaded", refusedIfSet},
-	{"sasl.login.callback.handler.class", "tokens come from " + tokenURLKey, refusedUnless(`org\.apache\.kafka\..*\.OAuthBearerLoginCallbackHandler`)},
+	{clientHandlerKey, "Java classes can't be loaded, and AWS's handlers need SASL and their own mechanism", refusedIfSet},
+	{loginHandlerKey, "tokens come from " + tokenURLKey + ", or from AWS's handler", refusedUnless(`org\.apache\.kafka\..*\.OAuthBearerLoginCallbackHandler`)},
 	{"sasl.oauthbearer.method", "tokens come from " + tokenURLKey, refusedUnless("oidc|default")},
 	{"sasl.oauthbearer.grant.type sasl.oauthbearer.metadata.authentication.type", "tokens come from " + tokenURLKey + ", for a client id and secret",
 		refusedUnless("client_credentials|none")},
@@ -117,7 +118,9 @@ var rules = []rule{
 	{"ssl.provider ssl.providers ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.ca.certificate.stores ssl.engine.id",
 		"TLS is Go's own", ignored},
 	{"ssl.client.auth ssl.principal.mapping.rules security.inter.broker.protocol sasl.enabled.mechanisms sasl.mechanism.inter.broker.protocol " +
-		"sasl.mechanism.controller.protocol sasl.server.*", "it is a broker's key", ignored},
+		"sasl.mechanism.controller.protocol sasl.kerberos.principal.to.local.rules sasl.server.*", "it is a broker's key", ignored},
+	{kinitKeys, "kinit isn't run: tickets are got and renewed in the process", ignored},
+	{jaasFileKey, "a JAAS file is read only for SASL, when no key gives credentials", ignored},
 	{"sasl.kerberos.*", "it concerns only the mechanism GSSAPI", ignored},
 	{"sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms sasl.login.read.timeout.ms " +
 		"sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.jwks.* " +

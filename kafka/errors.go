@@ -32,7 +32,7 @@ func kindOf(err error) error {
 		return nil
 	case isAny(err, kgo.ErrClientClosed):
 		return broker.ErrClosed
-	case isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+	case isAny(err, broker.ErrAuth, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.TransactionalIDAuthorizationFailed),
 		rpc.CertificateRefused(err):
@@ -41,7 +41,7 @@ func kindOf(err error) error {
 		return broker.ErrUnknownTopic
 	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		return broker.ErrTooLarge
-	case network != nil, isAny(err, kgo.ErrRecordTimeout, io.EOF):
+	case network != nil, isAny(err, broker.ErrUnavailable, kgo.ErrRecordTimeout, io.EOF):
 		return broker.ErrUnavailable
 	case isAny(err, context.Canceled, context.DeadlineExceeded):
 		return nil

@@ -8,8 +8,8 @@
 //
 // # The files
 //
-//   - Settings: config.go, groupconfig.go, sasl.go, url.go and clientoptions.go. client.go and options.go turn them into
-//     franz-go clients.
+//   - Settings: config.go, groupconfig.go, sasl.go, url.go, urllogin.go and clientoptions.go. client.go and
+//     options.go turn them into franz-go clients.
 //   - Sending: a message goes from producer.go through topicqueue.go to franz-go, as an attempt (attempt.go).
 //     If it fails, partitionqueue.go decides whether to send it again. partitioner.go picks its partition,
 //     and replacement.go has the producers for recreated topics.

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/urlconfig"
 )
 
@@ -27,12 +28,14 @@ type SASL struct {
 	Token func(context.Context) (string, error)
 	// Extensions go to the server with each token.
 	Extensions map[string]string
-	// Custom is a mechanism of your own, or one of franz-go's, in place of all the fields
-	// above. It is called for each new connection and each re-authentication, from several
-	// goroutines at once. Waybill never closes it, even if it has a Close method.
+	// Custom is a mechanism from package kerberos or mskiam, one of franz-go's, or your own, in
+	// place of all the fields above. It is called for each new connection and each
+	// re-authentication, from several goroutines at once. If its error wraps
+	// broker.ErrUnavailable, the login is tried again as in any outage. Waybill never closes
+	// it, even if it has a Close method.
 	Custom sasl.Mechanism
 	// AllowCleartext lets Plain and OAuthBearer, or a Custom mechanism of either
-	// name, send their secret to another machine without TLS.
+	// name or AWS_MSK_IAM, send their secret to another machine without TLS.
 	AllowCleartext bool
 }
 
@@ -60,7 +63,7 @@ func (c Config) checkSASL() error {
 			return err
 		}
 	}
-	sendsSecret := name == Plain || name == OAuthBearer
+	sendsSecret := name == Plain || name == OAuthBearer || name == "aws_msk_iam" // whose signature can be replayed
 	if sendsSecret && c.TLS == nil && !s.AllowCleartext && slices.ContainsFunc(c.Brokers, urlconfig.Remote) {
 		return fmt.Errorf("SASL %s would send its secret unencrypted: turn TLS on, "+
 			"or accept that with tls=false in the URL or SASL.AllowCleartext", name)
@@ -86,9 +89,7 @@ func (s SASL) checkCredentials() error {
 // mechanism returns nil for the zero SASL.
 func (s SASL) mechanism() sasl.Mechanism {
 	if s.Custom != nil {
-		// The wrapper hides a Close method. franz-go would call it when the first
-		// of our clients closes, while the others still need to log in.
-		return struct{ sasl.Mechanism }{s.Custom}
+		return sharedMechanism{s.Custom}
 	}
 	switch s.Mechanism {
 	case Plain:
@@ -98,10 +99,29 @@ func (s SASL) mechanism() sasl.Mechanism {
 	case ScramSHA512:
 		return scram.Auth{User: s.User, Pass: s.Password, IsToken: s.DelegationToken}.AsSha512Mechanism()
 	case OAuthBearer:
-		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
+		return sharedMechanism{oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 			token, err := s.Token(ctx)
 			return oauth.Auth{Token: token, Extensions: s.Extensions}, err
-		})
+		})}
 	}
 	return nil
 }
+
+// A sharedMechanism hides a mechanism's Close method. franz-go would call it when the first of our clients
+// closes, while the others still need to log in.
+type sharedMechanism struct{ sasl.Mechanism }
+
+// Authenticate marks an outage as temporary. Otherwise franz-go would fail the queued messages after a minute
+// of it, before their delivery time-out.
+func (m sharedMechanism) Authenticate(ctx context.Context, address string) (sasl.Session, []byte, error) {
+	session, first, err := m.Mechanism.Authenticate(ctx, address)
+	if errors.Is(err, broker.ErrUnavailable) {
+		err = temporaryError{err}
+	}
+	return session, first, err
+}
+
+type temporaryError struct{ error }
+
+func (e temporaryError) Unwrap() error { return e.error }
+func (temporaryError) Temporary() bool { return true }

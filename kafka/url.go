@@ -1,8 +1,6 @@
 package kafka
 
 import (
-	"context"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -49,29 +47,4 @@ func ConfigFromURL(u *url.URL) (Config, error) {
 		s.Fail("a Kafka URL has no path; topics are named by senders and consumers")
 	}
 	return cfg, s.Err()
-}
-
-func saslFromURL(u *url.URL, s *urlconfig.Settings) SASL {
-	sasl := SASL{Mechanism: Mechanism(strings.ToLower(s.String("sasl")))}
-	user, password, token, tokenFile := s.User(), s.Password(), s.Token(), s.String("token_file")
-	switch {
-	case sasl.Mechanism == "":
-		// Secrets in the environment go only to a cluster whose URL asks for SASL.
-		if u.User != nil || tokenFile+s.String("token")+s.String("token_env")+s.String("password_env") != "" {
-			s.Fail("credentials need a mechanism: add sasl=plain, scram-sha-256, scram-sha-512 or oauthbearer")
-		}
-	case sasl.Mechanism != OAuthBearer:
-		sasl.User, sasl.Password = user, password
-	case tokenFile != "":
-		sasl.Token = func(context.Context) (string, error) {
-			text, err := urlconfig.ReadSecret(tokenFile)
-			if err != nil {
-				return "", fmt.Errorf("token_file: %w", err)
-			}
-			return strings.TrimSpace(string(text)), nil
-		}
-	case token != "":
-		sasl.Token = func(context.Context) (string, error) { return token, nil }
-	}
-	return sasl
 }

@@ -11,6 +11,8 @@ import (
 	_ "github.com/waybill-go/waybill/iggy" // iggy:// and iggy+http://
 	"github.com/waybill-go/waybill/internal/discovery"
 	"github.com/waybill-go/waybill/internal/wait"
+	_ "github.com/waybill-go/waybill/kafka/kerberos" // sasl=gssapi
+	_ "github.com/waybill-go/waybill/kafka/mskiam"   // sasl=aws-msk-iam
 )
 
 const (

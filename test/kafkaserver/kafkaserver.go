@@ -35,16 +35,35 @@ type Server struct {
 	Certs                           certs.Files
 	Dir                             string
 
+	flags   []string // for the JVM
 	process *process.Process
 }
 
 // Start formats dir and returns once the server answers. settings are further lines for its properties.
 func Start(ctx context.Context, dir string, settings ...string) (*Server, error) {
+	return start(ctx, dir, nil, settings)
+}
+
+// KerberosService is the principal, without its realm, of a server from StartWithKerberos.
+const KerberosService = "kafka/127.0.0.1"
+
+// StartWithKerberos is Start for a server whose SASL listener takes only GSSAPI. keytab has the keys of
+// KerberosService, in the default realm of krb5Conf.
+func StartWithKerberos(ctx context.Context, dir, krb5Conf, keytab string, settings ...string) (*Server, error) {
+	return start(ctx, dir, []string{"-Djava.security.krb5.conf=" + krb5Conf, "-XX:TieredStopAtLevel=1"}, append([]string{
+		"sasl.enabled.mechanisms=GSSAPI",
+		"sasl.kerberos.service.name=kafka",
+		fmt.Sprintf("listener.name.login.gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required "+
+			"isInitiator=false useKeyTab=true storeKey=true keyTab=%q principal=%q;", filepath.ToSlash(keytab), KerberosService),
+	}, settings...))
+}
+
+func start(ctx context.Context, dir string, flags, settings []string) (*Server, error) {
 	a, err := process.FreeAddresses(4)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Open: a[0], Mutual: a[1], Login: a[2], Controller: a[3], Dir: filepath.ToSlash(dir)}
+	s := &Server{Open: a[0], Mutual: a[1], Login: a[2], Controller: a[3], Dir: filepath.ToSlash(dir), flags: flags}
 	if s.Certs, err = certs.Write(dir); err != nil {
 		return nil, err
 	}
@@ -61,7 +80,7 @@ func Start(ctx context.Context, dir string, settings ...string) (*Server, error)
 
 // Resume starts the server again after Kill.
 func (s *Server) Resume(ctx context.Context) (err error) {
-	s.process, err = serve(ctx, s.Dir, s.Open, []string{"-Xmx1g"}, func(ctx context.Context, client *kgo.Client) error {
+	s.process, err = serve(ctx, s.Dir, s.Open, append([]string{"-Xmx1g"}, s.flags...), func(ctx context.Context, client *kgo.Client) error {
 		// This also has the offsets topic made, which the first group would wait for.
 		return kadm.NewClient(client).FindGroupCoordinators(ctx, "ready").Error()
 	})
