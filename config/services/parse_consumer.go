@@ -58,11 +58,12 @@ func (p *parser) consumer(declared field) *ConsumerService {
 
 func readSource(m mapping, declared field) (topics []string, pattern string) {
 	if m.has("topics") {
+		seen := map[string]bool{}
 		m.values(m.field("topics"), func(topic string, source config.Source) {
-			if topic == "" || slices.Contains(topics, topic) {
+			if topic == "" || seen[topic] {
 				m.fail(source.Line, "topics: one is empty, or is there twice")
 			}
-			topics = append(topics, topic)
+			topics, seen[topic] = append(topics, topic), true
 			m.report("topics", topic, source)
 		})
 	}
@@ -112,16 +113,14 @@ func readTrigger(m mapping, service *ConsumerService) {
 
 	t.DeadLetterTopic = m.text("dead_letter_topic", "")
 	service.checkKafkaTopics(m, "dead_letter_topic", t.DeadLetterTopic)
-	if t.DeadLetterTopic != "" && service.readsAny(t.DeadLetterTopic) {
+	if t.DeadLetterTopic != "" && service.reads(t.DeadLetterTopic) {
 		m.check("dead_letter_topic", errors.New("the consumer reads that topic, so a message that fails would go round for ever"))
 	}
 }
 
-func (s *ConsumerService) readsAny(topics ...string) bool {
+func (s *ConsumerService) reads(topic string) bool {
 	pattern, _ := fetcher.CompilePattern(s.Consumer.Pattern) // its error is reported elsewhere
-	return slices.ContainsFunc(topics, func(topic string) bool {
-		return slices.Contains(s.Consumer.Topics, topic) || pattern != nil && pattern.MatchString(topic)
-	})
+	return slices.Contains(s.Consumer.Topics, topic) || pattern != nil && pattern.MatchString(topic)
 }
 
 // checkGroup refuses two consumers in one group on one cluster, as when both inherit a group.id. Each

@@ -37,7 +37,8 @@ func TestAScrapeHasTheConventionsMetricsAndOurOwn(t *testing.T) {
 	}
 	defer func() { t.Logf("missing: %q", missing) }()
 	expect.Eventually(t, "a scrape with every series", func() bool {
-		response := expect.Must(http.Get("http://" + listener.Addr().String() + "/metrics"))(t)
+		response, err := http.Get("http://" + listener.Addr().String() + "/metrics")
+		expect.OK(t, err)
 		defer response.Body.Close()
 		text := expect.Must(io.ReadAll(response.Body))(t)
 		missing = slices.DeleteFunc(missing, func(series string) bool { return regexp.MustCompile("(?m)^" + series + "$").Match(text) })

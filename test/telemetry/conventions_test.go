@@ -135,6 +135,30 @@ func TestAnOutboxsMessageIsSentOnlyByItsRelay(t *testing.T) {
 	expect.Equal(t, []map[string]int{b.series(sent), b.series(operationTime)}, []map[string]int{{"send": 2}, {"create": 2, "send": 1}})
 }
 
+func TestARelayCountsARefusedRowAsFailedAndEachOtherOnce(t *testing.T) {
+	b := newBed(t)
+	b.stage(b.ctx, sender.Message{Value: []byte(`{"id":1}`)})
+	b.stage(b.ctx, sender.Message{Value: []byte(`{"id":2}`)})
+	refusing := refuseKey{broker.Wrapper{Broker: b.broker}, "2"}
+	b.during(func(ctx context.Context) error {
+		return b.outbox.Relay(ctx, refusing, outbox.RelayConfig{AtLeastOnce: true, OnAttempt: b.RelayAttempt})
+	}, func(map[string]float64) bool { return b.series(sent)["send too_large"] > 0 })
+	expect.Equal(t, b.series(sent)["send"], 1)
+}
+
+type refuseKey struct {
+	broker.Wrapper
+	key string
+}
+
+func (r refuseKey) Produce(m *broker.Message, route broker.Route, done func(error)) {
+	if string(m.Key) == r.key {
+		done(broker.ErrTooLarge)
+		return
+	}
+	r.Broker.Produce(m, route, done)
+}
+
 func TestAPolledMessageIsConsumedOnce(t *testing.T) {
 	b := newBed(t)
 	b.send(`{"id":1}`, `{"id":2}`)
