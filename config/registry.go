@@ -47,13 +47,13 @@ func (p *Properties) Registry(settings ...Override) (*Registry, error) {
 	return r.finishRegistry(r.openRegistry(keynames.RegistryURL, kafka.SASL{}))
 }
 
-// Registries reports whether a group, or Global for "", has a schema.registry.url for producers and for consumers.
-func (p *Properties) Registries(group string) (sends, reads bool) {
+// HasRegistry reports whether a group, or Global for "", has a schema.registry.url for either role.
+func (p *Properties) HasRegistry(group string) bool {
 	has := func(forRole role) bool {
 		r, err := p.keyReader(group, forRole, nil)
 		return err == nil && r.has(keynames.RegistryURL)
 	}
-	return has(producerRole), has(consumerRole)
+	return has(producerRole) || has(consumerRole)
 }
 
 // registryState is what a keyReader knows of the schema registry.

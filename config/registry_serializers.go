@@ -142,7 +142,7 @@ func (r *keyReader) decoder(sasl kafka.SASL) broker.Registry {
 	}
 	registry := r.openRegistry(append(wantedBy, keynames.RegistryURL)[0], sasl)
 	if registry != nil && (r.formatOf("key.deserializer") != "" || !r.has("key.deserializer") && r.formatOf("key.serializer") != "") {
-		return schemahook.Schema.WithKeys(registry)
+		return schemahook.Schema.WithKeys(registry, true)
 	}
 	return registry
 }

@@ -22,10 +22,10 @@ func (hook) Open(c schemahook.Config) (broker.Registry, error) {
 	return r, nil
 }
 
-func (hook) WithKeys(r broker.Registry) broker.Registry {
-	withKeys := *r.(*Registry)
-	withKeys.cfg.Keys = true
-	return &withKeys
+func (hook) WithKeys(r broker.Registry, keys bool) broker.Registry {
+	view := *r.(*Registry)
+	view.cfg.Keys = keys
+	return &view
 }
 
 func (h hook) Encoder(r broker.Registry, s schemahook.Subject, keys bool) (schemahook.Encoder, error) {

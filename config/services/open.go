@@ -21,6 +21,7 @@ type Clients struct {
 	senders   map[string]*Sender
 	consumers map[string]*Consumer
 	brokers   *brokerSet
+	file      *File
 }
 
 // Senders is the earlier name of [Clients].
@@ -50,7 +51,7 @@ func (f *File) Open(ctx context.Context, names ...string) (*Clients, error) {
 	if len(names) == 0 {
 		names = f.allNames()
 	}
-	cs := &Clients{senders: map[string]*Sender{}, consumers: map[string]*Consumer{}, brokers: f.newBrokerSet()}
+	cs := &Clients{senders: map[string]*Sender{}, consumers: map[string]*Consumer{}, brokers: f.newBrokerSet(), file: f}
 	var connects []func(context.Context) error
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if i := slices.Index(f.ConsumerNames(), name); i >= 0 {
@@ -153,6 +154,7 @@ func (cs *Clients) Close(ctx context.Context) error {
 		}
 		return s.service.wrap(err)
 	})
+	cs.file.releaseRegistries()
 	return errors.Join(err, cs.brokers.close(ctx))
 }
 

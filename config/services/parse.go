@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/config"
 	"github.com/waybill-go/waybill/config/internal/configfile"
 )
@@ -23,6 +24,10 @@ type parser struct {
 	destinations     map[string]*Service
 	groups           map[string][]*ConsumerService // the consumers so far
 	flows            *jsonFlows
+
+	noProperties    *config.Properties
+	defaultRegistry []config.Override // the keys of the file's own field registry
+	registries      []broker.Registry // those in use so far
 }
 
 func parse(path, text string, properties *config.Properties) (*File, error) {
@@ -35,7 +40,7 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 	if root == nil {
 		return nil, p.errs.Err()
 	}
-	top := p.mapping(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "senders", "consumers")
+	top := p.mapping(field{"the file", root.Line, root}, "", new([]config.Setting), "version", "properties", "registry", "senders", "consumers")
 	if version := top.text("version", ""); version != "" && version != "1" {
 		return nil, config.Mistakes{{File: path, Line: top.field("version").line, Reason: "version: this release reads version 1"}}
 	}
@@ -44,6 +49,7 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 	}
 
 	p.flows = jsonFlowsOf(p.properties)
+	p.noProperties, p.defaultRegistry = new(config.Properties), p.registryKeys(top)
 
 	f, senderLines := new(File), map[string]int{}
 	p.eachService(top.field("senders"), func(declared field) []config.Setting {
@@ -68,6 +74,7 @@ func parse(path, text string, properties *config.Properties) (*File, error) {
 	if err := p.errs.Err(); err != nil {
 		return nil, err
 	}
+	f.registries = p.registries
 	return f, nil
 }
 

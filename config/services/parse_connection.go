@@ -26,16 +26,7 @@ func (p *parser) connectionOf(declared field) connection {
 // If it returns false, the group can't be looked up.
 func (p *parser) readGroup(m mapping, c *connection) (group string, overrides []config.Override, line int, ok bool) {
 	group = m.text("config_group", config.Global)
-	for _, f := range m.fields(m.field("overrides")) {
-		var values []string
-		for _, item := range listItems(f.value) {
-			values = append(values, item.Value)
-			if item.Kind != yaml.ScalarNode || !strings.HasPrefix(item.Tag, "!!") {
-				m.fail(f.line, "%.100q: want a value or a list, after the whole key with its dots; quote a value that starts with ! or {", f.name)
-			}
-		}
-		overrides = append(overrides, config.Override{Key: f.name, Value: strings.Join(values, ","), File: p.file, Line: f.line})
-	}
+	overrides = p.overrides(m.field("overrides"))
 	line = cmp.Or(m.field("config_group").line, c.source.Line)
 	switch {
 	case p.propertiesFailed || m.has("config_group") && group == "":
@@ -47,13 +38,31 @@ func (p *parser) readGroup(m mapping, c *connection) (group string, overrides []
 	return group, overrides, line, ok
 }
 
+// overrides reads a field that has keys of a properties file.
+func (d *document) overrides(of field) (overrides []config.Override) {
+	for _, f := range d.fields(of) {
+		var values []string
+		for _, item := range listItems(f.value) {
+			values = append(values, item.Value)
+			if item.Kind != yaml.ScalarNode || !strings.HasPrefix(item.Tag, "!!") {
+				d.fail(f.line, "%.100q: want a value or a list, after the whole key with its dots; quote a value that starts with ! or {", f.name)
+			}
+		}
+		overrides = append(overrides, config.Override{Key: f.name, Value: strings.Join(values, ","), File: d.file, Line: f.line})
+	}
+	return overrides
+}
+
+// configGroups returns the properties, or else empty ones, through which services still share their registries.
+func (p *parser) configGroups() *config.Properties { return cmp.Or(p.properties, p.noProperties) }
+
 // readProducer reads the connection of a sender that uses a config group.
 func (p *parser) readProducer(m mapping, service *Service) {
 	group, overrides, line, ok := p.readGroup(m, &service.connection)
 	if !ok {
 		return
 	}
-	producer, err := p.properties.Producer(group, overrides...)
+	producer, err := p.configGroups().Producer(group, p.withRegistry(m, overrides, p.properties.HasRegistry(group))...)
 	p.addErrors(line, err)
 	if err == nil {
 		service.setProducer(producer)

@@ -17,6 +17,7 @@ var (
 	triggerFields  = []string{"filter", "order", "concurrency", "retry", "dead_letter_topic", "drain_timeout", "every"}
 	consumerFields = append([]string{
 		"topics", "pattern", "group", "config_group", "overrides", "broker", "reset", "accept_gap", "commit", "max_messages",
+		"registry", "key_schemas",
 	}, triggerFields...)
 )
 
@@ -33,7 +34,7 @@ func (p *parser) consumer(declared field) *ConsumerService {
 		readURL(m, &service.connection)
 	} else if group, overrides, line, ok := p.readGroup(m, &service.connection); ok {
 		var err error
-		service.reading, err = p.properties.Consumer(group, overrides...)
+		service.reading, err = p.configGroups().Consumer(group, p.withRegistry(m, overrides, p.properties.HasRegistry(group))...)
 		p.addErrors(line, err)
 	}
 
@@ -45,6 +46,7 @@ func (p *parser) consumer(declared field) *ConsumerService {
 	cfg.Topics, cfg.Pattern = topics, pattern
 	readPosition(m, service)
 	readTrigger(m, service)
+	p.readDecoding(m, service)
 	service.checkKafkaTopics(m, "topics", topics...)
 	if service.reading != nil {
 		service.Settings = append(service.Settings, markOverridden(m, service.reading.Settings)...)

@@ -17,6 +17,7 @@ import (
 var serviceFields = []string{
 	"topic", "config_group", "overrides", "broker", "partition", "key", "key_xpath", "namespaces", "key_json_path",
 	"require_key", "key_hash", "wait", "transactional", "transactions", "headers", "format", "json", "outbox",
+	"registry", "subject", "key_subject",
 }
 
 // service reads one entry of senders. A new field goes in serviceFields, and is read here.
@@ -46,9 +47,8 @@ func (p *parser) service(declared field) *Service {
 	readOutbox(m, service)
 	cfg.Headers = readHeaders(m)
 	p.readFormat(m, service)
-	if service.producer != nil {
-		service.Settings = append(service.Settings, markOverridden(m, service.producer.Settings)...)
-	}
+	inherited := p.readSubjects(m, service)
+	service.Settings = append(service.Settings, markOverridden(m, inherited)...)
 	if len(p.errs) == before {
 		_, err := sender.New(nil, *cfg) // finds fields that contradict each other
 		p.addErrors(declared.line, err)

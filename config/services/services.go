@@ -29,6 +29,7 @@
 //	lazy_broker*.go       a Broker that connects on first use
 //	lazy_transactions.go  broker transactions that open on first use
 //	broker_set.go         which services share a broker, and which brokers a cluster
+//	registry.go           the services' schema registries
 //	relay.go              the outbox relays of all services
 //	print.go              printing without secrets
 package services
@@ -48,8 +49,9 @@ import (
 
 // A File is a loaded services file.
 type File struct {
-	services  []*Service
-	consumers []*ConsumerService
+	services   []*Service
+	consumers  []*ConsumerService
+	registries []broker.Registry
 }
 
 // A Service is one declared sender. A program may change Sender, Wait and
@@ -67,6 +69,7 @@ type Service struct {
 	connection
 	global                   bool // it is on the global group's cluster
 	atLeastOnce, unnamedRows bool // the fields of outbox
+	openRegistry             func() (*config.Registry, error)
 }
 
 // A ConsumerService is one declared consumer. A program may change Consumer and

@@ -15,8 +15,8 @@ import (
 var Schema interface {
 	// Open returns a *schema.Registry, which is what the other methods take.
 	Open(Config) (broker.Registry, error)
-	// WithKeys returns a registry that decodes keys too, and shares r's cache and connections.
-	WithKeys(r broker.Registry) broker.Registry
+	// WithKeys returns a registry that decodes keys too or leaves them, and shares r's cache and connections.
+	WithKeys(r broker.Registry, keys bool) broker.Registry
 	// Encoder checks s, and returns a *schema.Encoder of keys or of values.
 	Encoder(r broker.Registry, s Subject, keys bool) (Encoder, error)
 	// SubjectOf returns what e was made with, or the zero Subject for nil.

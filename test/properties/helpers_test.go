@@ -1,4 +1,5 @@
 // Package properties_test tests the schema registry's keys, in a program that links package schema.
+// It leaves out schema/avro, to see the error for a format that isn't imported.
 package properties_test
 
 import (
