@@ -21,8 +21,14 @@ const (
 	aws      = `github.com/aws/`
 	unasked  = kerberos + "|" + aws + "|" + others
 	others   = `pgx|sqlite|go-sql-driver|opentelemetry|prometheus|alecthomas/kong`
-	anyHeavy = iggy + "|" + kafkaGo + "|" + sandbox + "|" + unasked
+	anyHeavy = noFormat + "|" + avro + "|" + protobuf + "|" + jsonSchema
 	nonStd   = `^[^/]+\.[^/]+/`
+
+	// The schema formats' libraries, and all that is heavy besides.
+	avro       = `twmb/avro`
+	protobuf   = `bufbuild/protocompile`
+	jsonSchema = `santhosh-tekuri/jsonschema`
+	noFormat   = iggy + "|" + kafkaGo + "|" + sandbox + "|" + unasked
 )
 
 // imports says, for the packages that an application imports, what it must not link, and
@@ -30,8 +36,12 @@ const (
 var imports = []struct{ packages, notLinked, notInGoSum string }{
 	{"broker broker/brokertest wasm/guest", nonStd, anyHeavy},
 	{"matchers transforms xmldoc table", `franz-go`, anyHeavy},
-	{"sender sender/outbox consumer consumer/inbox await await/durable pipe", `franz-go|waybill/(kafka|iggy)`, anyHeavy},
-	{"kafka sender config config/services", `kfake`, anyHeavy},
+	{"sender sender/outbox consumer consumer/inbox await await/durable pipe", `franz-go|waybill/(kafka|iggy|schema)`, anyHeavy},
+	{"kafka sender config config/services", `kfake|waybill/schema`, anyHeavy},
+	{"schema", `franz-go`, anyHeavy},
+	{"schema/avro", `franz-go`, noFormat + "|" + protobuf + "|" + jsonSchema},
+	{"schema/protobuf", `franz-go`, noFormat + "|" + avro + "|" + jsonSchema},
+	{"schema/jsonschema", `franz-go`, noFormat + "|" + avro + "|" + protobuf},
 	{"kafka/kafkago", `kfake`, iggy + "|" + sandbox + "|" + unasked},
 	{"kafka/kerberos", `kfake`, iggy + "|" + kafkaGo + "|" + sandbox + "|" + others + "|" + aws},
 	{"kafka/mskiam", `kfake`, iggy + "|" + kafkaGo + "|" + sandbox + "|" + others + "|" + kerberos},
