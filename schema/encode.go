@@ -68,7 +68,7 @@ func (e *Encoder) Encode(ctx context.Context, topic string, value []byte) ([]byt
 // EncodeObject implements sender.ObjectEncoder. A struct with avro tags and a generated Protobuf
 // message are encoded directly, and any other value by way of encoding/json.
 func (e *Encoder) EncodeObject(ctx context.Context, topic string, v any) ([]byte, broker.Schema, error) {
-	toJSON := sync.OnceValues(func() ([]byte, error) { return json.Marshal(v) })
+	toJSON := sync.OnceValues(func() ([]byte, error) { return marshal(v) })
 	record := recordOf(v)
 	if _, isMap := v.(map[string]any); isMap {
 		text, _ := toJSON() // the error comes again below
@@ -104,6 +104,15 @@ func (e *Encoder) encodeKey(ctx context.Context, topic string, key []byte) ([]by
 		return stored, err
 	})
 	return stored, err
+}
+
+// marshal escapes no more than JSON needs, since with JSON Schema the text is what is stored.
+func marshal(v any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSpace(text.Bytes()), err
 }
 
 func recordIn(text []byte) string {

@@ -24,6 +24,7 @@ var csvLayout = layout{
 	header: csvHeader + "\n",
 	start:  csvHeader,
 	row: func(out *bytes.Buffer, m *broker.Message) {
+		m, _ = jsonline.Decoded(m) // what can't be decoded shows as binary
 		appendCell(out, []byte(m.Topic))
 		position := strconv.AppendInt(append(out.AvailableBuffer(), ','), int64(m.Partition), 10)
 		position = strconv.AppendInt(append(position, ','), m.Offset, 10)

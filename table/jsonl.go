@@ -31,6 +31,9 @@ const Absent = -1
 // ReadJSONL calls use for each row, with the line on which it starts. Rows may
 // also span lines, or be in an array. A row needs only a value; one that is a
 // JSON object, array or number stands for its own text.
+//
+// A row that was written with a schema has its value as JSON. Its message's Schemas
+// is then set, and it needs an Encoder to be sent as it was.
 func ReadJSONL(r io.Reader, use func(line int, m broker.Message) error) error {
 	return eachJSONRow(lines.Text(r), func(r *jsonReader) error {
 		m, err := r.message()
@@ -68,7 +71,9 @@ func (r *jsonReader) message() (broker.Message, error) {
 			return r.headers(&m)
 		case "payload":
 			return payload.read(r, "value")
-		case "payload_base64", "tstype", "broker":
+		case "schema", "key_schema":
+			return r.schema(&m, name)
+		case "payload_base64", "tstype", "broker", "schema_error":
 			return r.skip()
 		}
 		return p.read(r, name)

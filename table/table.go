@@ -1,5 +1,5 @@
 // Package table writes messages as rows, and reads them back. The columns are
-// topic, partition, offset, timestamp, key, headers and value.
+// topic, partition, offset, timestamp, key, headers and value. A key or value that has a schema is written decoded.
 //
 // # Files
 //

@@ -18,6 +18,7 @@ var textLayout = layout{
 	header: fmt.Sprintf(textColumns, "TOPIC", "PARTITION", "OFFSET", "TIMESTAMP", "KEY", "HEADERS", "VALUE"),
 	start:  "TOPIC ",
 	row: func(out *bytes.Buffer, m *broker.Message) {
+		m, _ = jsonline.Decoded(m) // what can't be decoded shows as binary
 		headers := make([]string, len(m.Headers))
 		for i, h := range m.Headers {
 			headers[i] = quoteIfNeeded([]byte(h.Key), " =,") + "=" + quoteIfNeeded(h.Value, " ,")

@@ -27,6 +27,8 @@ type consumeRun struct {
 	autoCommit   bool                         // this run commits the rows once they are written
 	manualCommit bool                         // "waybill commit" will commit them later
 	write        func([]broker.Message) error // returns once the rows can be committed
+
+	mentionedRegistry bool
 }
 
 // configure applies the flags on top of the config group's settings, and decides how much to read and
@@ -156,6 +158,12 @@ func (r *consumeRun) writeAndCommit(batch *consumer.Batch) error {
 		return fmt.Errorf("write the rows: %w", err)
 	}
 	r.remaining -= len(wanted)
+	for i := 0; i < len(wanted) && !r.mentionedRegistry; i++ {
+		if m := &wanted[i]; m.Schemas == nil && m.Framed() {
+			r.mentionedRegistry = true
+			r.log.Info("a value seems to name a schema; to decode it, "+registryHint, "message", m.Place())
+		}
+	}
 	if !r.autoCommit {
 		return nil
 	}

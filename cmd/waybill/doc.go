@@ -21,6 +21,7 @@
 //	flags_project.go   --lang and the folder of "matcher new" and "transform new"
 //	flags_repeated.go  refusing a flag that is given twice
 //	flags_service.go   --services and --service
+//	registry.go        --registry and --subject, and decoding and encoding what comes from tables and files
 //	input.go           reading files and standard input
 //	list.go            printing a list of any length, and its cells
 //	output.go          printing JSON lines and tables

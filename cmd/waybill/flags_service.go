@@ -52,7 +52,8 @@ func (f serviceFlags) consumerSettings(a *app, source *sourceFlags) (dialer, con
 	if service.Trigger.Matcher != nil {
 		a.log.Info("the service's filter is not applied")
 	}
-	return service.Connect, cfg, nil
+	err = a.readThrough(&cfg.Registry)
+	return service.Connect, cfg, err
 }
 
 // groupSettings is app.groupSettings for a command that takes these flags.

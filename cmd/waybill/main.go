@@ -106,6 +106,9 @@ func (a *app) run(args []string) error {
 	if errors.Is(err, broker.ErrGap) {
 		return fmt.Errorf("%w\nTo go on without them, run again with --accept-gap", err)
 	}
+	if errors.Is(err, broker.ErrNoRegistry) {
+		return fmt.Errorf("%w\nTo decode it, %s", err, registryHint)
+	}
 	return err
 }
 

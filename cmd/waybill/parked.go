@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/sqlstore"
 )
 
@@ -122,8 +123,17 @@ func (f parkedFilter) passes(r *parkedRow) bool {
 
 // each calls use for each row that passes.
 func (f parkedFilter) each(a *app, boxes []*box, use func(*parkedRow) error) error {
+	schemas, err := a.resolver()
+	if err != nil {
+		return err
+	}
 	for _, b := range boxes {
 		for row, err := range b.rows(a.ctx) {
+			if err == nil {
+				key := broker.Message{Key: row.message.Key, Headers: row.message.Headers} // a list has no values
+				err = schemas.resolve(&key)
+				row.message.Key = keyText(&key)
+			}
 			if err == nil && f.passes(&row) {
 				err = use(&row)
 			}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -144,6 +145,10 @@ func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 	if err != nil {
 		return err
 	}
+	schemas, err := a.resolver()
+	if err != nil {
+		return err
+	}
 	return p.withRow(a, c.ID, func(r parkedRow) error {
 		if r.isDamaged() && (c.Value || m.Value == nil) {
 			return fmt.Errorf("%s is damaged: give the whole message as JSON, with its key and value", c.ID)
@@ -158,11 +163,29 @@ func (c *parkedReplaceCmd) Run(a *app, p *parkedCmd) error {
 			m.Headers, m.Time = r.message.Headers, r.message.Time
 		}
 		m.Topic = cmp.Or(c.Topic, r.message.Topic)
+		if err := encodeLike(schemas, &r.message, &m); err != nil {
+			return withFileName(c.File, err)
+		}
 		if len(m.Headers) == 0 && slices.ContainsFunc(r.message.Headers, func(h broker.Header) bool { return h.Key != outbox.IDHeader }) {
 			a.log.Warn("the file has no headers, so the message loses its own")
 		}
 		return changeRows(a, []parkedRow{r}, "Replaced", func(b *box, _ []int64) error { return b.Replace(a.ctx, r.number, m) })
 	})
+}
+
+// encodeLike encodes an edit with the schemas that it names. A plain value gets the parked one's schema.
+func encodeLike(schemas resolver, parked, edit *broker.Message) error {
+	if edit.Schemas == nil && edit.Value != nil && parked.Framed() && json.Valid(edit.Value) {
+		if schemas.registry == nil {
+			return errors.New("the parked value has a schema, and this one is plain JSON: " + registryHint)
+		}
+		if err := schemas.resolve(parked); err != nil {
+			return err
+		}
+		edit.Schemas = &broker.Schemas{Value: parked.Schema()}
+		edit.Headers = slices.DeleteFunc(slices.Clone(edit.Headers), func(h broker.Header) bool { return h.Key == broker.ValueSchemaHeader })
+	}
+	return schemas.encodeAgain(edit)
 }
 
 // read returns the file's one message, or with --value one that has only a value. Without a file it is empty.

@@ -73,7 +73,7 @@ func (r *parkedRow) writeSummary(line *jsonline.Encoder) {
 // parkedShowCmd is "waybill parked show". Standard output gets only what replace takes.
 type parkedShowCmd struct {
 	ID    parkedID `arg:"" help:"Such as inbox:12 or outbox:7."`
-	Value bool     `xor:"part" help:"Print only the value, byte for byte."`
+	Value bool     `xor:"part" help:"Print only the value: byte for byte, or with a registry as JSON."`
 	Held  bool     `xor:"part" help:"Print the messages that wait behind it, in order."`
 }
 
@@ -84,11 +84,22 @@ func (c *parkedShowCmd) Run(a *app, p *parkedCmd) error {
 	})
 }
 
-func (c *parkedShowCmd) print(a *app, r *parkedRow) (err error) {
+func (c *parkedShowCmd) print(a *app, r *parkedRow) error {
+	schemas, err := a.resolver()
+	if err == nil {
+		err = schemas.resolve(&r.message)
+	}
+	if err == nil && c.Value && r.message.Schema() != nil {
+		r.message.Value, err = r.message.JSON()
+	}
 	switch {
+	case err != nil:
 	case c.Held:
 		return a.buffered(func(a *app) error {
 			for m, err := range r.box.Held(a.ctx, r.number) {
+				if err == nil {
+					err = schemas.resolve(&m)
+				}
 				if err == nil {
 					err = r.printMessage(a, &m)
 				}

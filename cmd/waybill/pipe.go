@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-go/waybill/consumer"
 	"github.com/waybill-go/waybill/matchers"
 	"github.com/waybill-go/waybill/pipe"
+	"github.com/waybill-go/waybill/schema"
 )
 
 // pipeCmd is "waybill pipe". It turns the flags into a pipe.Config. pipe_modules.go loads the modules,
@@ -33,6 +34,8 @@ type pipeCmd struct {
 
 	filterFlags
 	pipeModuleFlags
+	subjectFlags
+	ToRegistry string `placeholder:"URL" help:"The schema registry to send with. Default: the one that is read."`
 
 	Follow          bool          `xor:"end" help:"Go on until interrupted. Default: stop at the end of the log."`
 	Timeout         time.Duration `xor:"end" placeholder:"D" help:"Give up if the end of the log isn't reached within this time. Default: never."`
@@ -118,11 +121,12 @@ func (c *pipeCmd) config(a *app) (dialer, pipe.Config, error) {
 	if ofFile.Reset == consumer.Latest && c.Reset == nil {
 		a.log.Warn("the file's auto.offset.reset is not used: only --reset latest makes a new group start at the end")
 	}
+	cfg.Consumer.Registry = ofFile.Registry
 	c.resetFlag.apply(&cfg.Consumer)
 	return dial, cfg, c.sourceFlags.apply(&cfg.Consumer)
 }
 
-// target sets the hash in cfg, and returns the dialer to send with. That is nil if the source's connection serves.
+// target sets the hash and the encoders in cfg, and returns the dialer to send with. That is nil if the source's connection serves.
 func (c *pipeCmd) target(a *app, cfg *pipe.Config) (dial dialer, err error) {
 	switch {
 	case c.To != "":
@@ -133,7 +137,25 @@ func (c *pipeCmd) target(a *app, cfg *pipe.Config) (dial dialer, err error) {
 			return nil, err
 		}
 		dial, cfg.Hash = dialProducer, producer.Sender.Hash
+		cfg.Encoder, cfg.KeyEncoder = producer.Sender.Encoder, producer.Sender.KeyEncoder
 	}
 	cfg.Hash = *cmp.Or(c.Hash, &cfg.Hash)
-	return dial, nil
+	return dial, c.setEncoders(a, cfg)
+}
+
+// setEncoders leaves a copy's bytes alone, unless a flag or the file names a schema.
+func (c *pipeCmd) setEncoders(a *app, cfg *pipe.Config) (err error) {
+	registry, _ := cfg.Consumer.Registry.(*schema.Registry)
+	if c.ToRegistry != "" {
+		if registry, err = schema.Open(schema.Config{URL: c.ToRegistry}); err != nil {
+			return usage("--to-registry: %w", err)
+		}
+	}
+	if err := c.subjectFlags.apply(a, registry, c.ToRegistry != "", &cfg.Encoder, &cfg.KeyEncoder); err != nil {
+		return err
+	}
+	if registry != nil && c.Transform != "" && cfg.Encoder == nil && !c.NoSubject {
+		return usage("say how the transform's outputs are stored: --subject S or --subject-strategy topic encodes them, and --no-subject doesn't")
+	}
+	return nil
 }

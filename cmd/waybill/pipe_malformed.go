@@ -58,7 +58,7 @@ func (c *malformedCounter) Match(ctx context.Context, req matchers.Request) ([]m
 	for i := range req.Messages {
 		if len(rest) > 0 && rest[0].Index == i {
 			rest = rest[1:]
-		} else if m := &req.Messages[i]; len(m.Value) > 0 && c.isMalformed(m.Value) {
+		} else if m := &req.Messages[i]; len(m.Value) > 0 && m.Schema() == nil && c.isMalformed(m.Value) {
 			c.add(m)
 		}
 	}

@@ -30,7 +30,11 @@ type redriveCmd struct {
 type redriveCounts struct{ done, notSelected, left, foreign int }
 
 func (c *redriveCmd) Run(a *app) error {
-	cfg, err := c.config(a)
+	schemas, err := a.resolver()
+	if err != nil {
+		return err
+	}
+	cfg, err := c.config(a, schemas)
 	if err != nil {
 		return err
 	}
@@ -38,11 +42,11 @@ func (c *redriveCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.withBroker(dial, func(b broker.Broker) error { return c.redrive(a, b, cfg) })
+	return a.withBroker(dial, func(b broker.Broker) error { return c.redrive(a, b, schemas, cfg) })
 }
 
 // config checks the flags, and reads the edited letters.
-func (c *redriveCmd) config(a *app) (cfg consumer.RedriveConfig, err error) {
+func (c *redriveCmd) config(a *app, schemas resolver) (cfg consumer.RedriveConfig, err error) {
 	cfg = consumer.RedriveConfig{
 		Topic: c.Topic, Group: c.Group, AcceptGap: c.AcceptGap, Discard: c.Discard, OutOfOrder: c.OutOfOrder, AllGroups: c.AllGroups,
 	}
@@ -56,12 +60,12 @@ func (c *redriveCmd) config(a *app) (cfg consumer.RedriveConfig, err error) {
 		return cfg, err
 	}
 	if c.Edited != nil {
-		cfg.Edits, err = a.readEditedLetters(*c.Edited)
+		cfg.Edits, err = a.readEditedLetters(*c.Edited, schemas)
 	}
 	return cfg, err
 }
 
-func (c *redriveCmd) redrive(a *app, b broker.Broker, cfg consumer.RedriveConfig) error {
+func (c *redriveCmd) redrive(a *app, b broker.Broker, schemas resolver, cfg consumer.RedriveConfig) error {
 	var (
 		counts    redriveCounts
 		outputErr error
@@ -71,6 +75,9 @@ func (c *redriveCmd) redrive(a *app, b broker.Broker, cfg consumer.RedriveConfig
 	cfg.Select = func(l consumer.Letter) bool {
 		unseen = slices.DeleteFunc(unseen, func(place string) bool { return place == l.Place })
 		_, edited := cfg.Edits[l.Place]
+		if len(c.Key) > 0 && outputErr == nil {
+			outputErr = schemas.resolve(&l.Original)
+		}
 		selected := c.match(&l) && (edited || cfg.Edits == nil)
 		if !selected {
 			counts.notSelected++
@@ -92,6 +99,9 @@ func (c *redriveCmd) redrive(a *app, b broker.Broker, cfg consumer.RedriveConfig
 	if c.DryRun {
 		cfg.DryRun = func(l consumer.Letter) error {
 			progress.Add(1)
+			if err := schemas.resolve(&l.Original); err != nil {
+				return err
+			}
 			if c.Format != nil && *c.Format == "jsonl" {
 				return a.exportLetter(&l)
 			}

@@ -22,7 +22,7 @@ var letterColumns = []any{"letter", "set_aside", "group", "original", "key", "by
 
 func letterCells(l *consumer.Letter) []any {
 	o := &l.Original
-	key, reason := fmt.Sprintf("%.64s", o.Key), fmt.Sprintf("%.200s", l.Reason)
+	key, reason := fmt.Sprintf("%.64s", keyText(o)), fmt.Sprintf("%.200s", l.Reason)
 	return []any{l.Place, string(jsonline.AppendTime(nil, l.SetAside)), l.Group, o.Place(), key, o.Size(), l.Attempts, reason}
 }
 
@@ -39,7 +39,7 @@ func (a *app) exportLetter(l *consumer.Letter) error {
 }
 
 // readEditedLetters returns the rows of an export by their letters' places.
-func (a *app) readEditedLetters(name string) (map[string]broker.Message, error) {
+func (a *app) readEditedLetters(name string, schemas resolver) (map[string]broker.Message, error) {
 	edits := map[string]broker.Message{}
 	return edits, a.withFile(name, func(r io.Reader) error {
 		err := table.ReadJSONL(r, func(_ int, row broker.Message) error {
@@ -53,8 +53,9 @@ func (a *app) readEditedLetters(name string) (map[string]broker.Message, error) 
 			row.Headers = slices.DeleteFunc(row.Headers, func(h broker.Header) bool {
 				return h.Key == letterHeader || strings.HasPrefix(h.Key, letterHeader+"-")
 			})
+			err := schemas.encodeAgain(&row)
 			edits[string(place)] = row
-			return nil
+			return err
 		})
 		if err == nil && len(edits) == 0 { // as after a pipe's first command has failed
 			return errors.New("it has no letter")

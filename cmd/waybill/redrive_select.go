@@ -58,7 +58,8 @@ func (f *letterFlags) check(topic string) error {
 }
 
 func (f *letterFlags) match(l *consumer.Letter) bool {
-	return (len(f.Key) == 0 || l.Original.Key != nil && slices.Contains(f.Key, string(l.Original.Key))) &&
+	key := keyText(&l.Original)
+	return (len(f.Key) == 0 || key != nil && slices.Contains(f.Key, string(key))) &&
 		(f.Reason == nil || strings.Contains(l.Reason, *f.Reason)) &&
 		(f.Since == nil || !l.SetAside.Before(f.Since.at)) &&
 		(f.Until == nil || l.SetAside.Before(f.Until.at)) &&

@@ -26,6 +26,7 @@ type sendCmd struct {
 	Header     []pair          `sep:"none" placeholder:"k=v" help:"A header of every message. Repeatable."`
 	Partition  *int32          `placeholder:"N" help:"The partition, whatever the key."`
 	JSON       bool            `name:"json" help:"Convert XML to JSON."`
+	subjectFlags
 
 	Async         bool          `xor:"mode" help:"Don't wait for one receipt before sending the next message."`
 	Transactional bool          `xor:"mode" help:"Store all of the messages or none."`
@@ -87,6 +88,7 @@ func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 	if c.Services != "" && c.Service == "" {
 		return set, usage("--services needs --service")
 	}
+	var ofFile broker.Registry
 	if c.Service != "" {
 		file, err := c.load(a)
 		if err != nil {
@@ -107,6 +109,14 @@ func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 	set.async, set.transactional = set.async || c.Async, set.transactional || c.Transactional
 
 	cfg := &set.sender
+	registry, err := a.registry(ofFile)
+	if err == nil {
+		// A file says by itself whether its values are encoded.
+		err = c.subjectFlags.apply(a, registry, ofFile == nil, &cfg.Encoder, &cfg.KeyEncoder)
+	}
+	if err != nil {
+		return set, err
+	}
 	if c.setsKey() {
 		cfg.Key, cfg.KeyXPath, cfg.KeyJSONPath, cfg.Namespaces = "", c.KeyXPath, c.KeyJSONPath, nil
 	}

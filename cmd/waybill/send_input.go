@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 
 	"github.com/waybill-go/waybill/broker"
@@ -30,7 +32,13 @@ func (c *sendCmd) eachMessage(a *app, cfg *sender.Config, use func(inputMessage)
 	for _, name := range c.Files {
 		err := a.withFile(name, func(r io.Reader) error {
 			if c.Format == "jsonl" {
-				return table.ReadJSONL(r, func(line int, row broker.Message) error { return use(c.messageFromRow(cfg, name, line, row)) })
+				return table.ReadJSONL(r, func(line int, row broker.Message) error {
+					m := c.messageFromRow(cfg, name, line, row)
+					if err := c.keepSchemas(cfg, &row, &m.Message); err != nil {
+						return err
+					}
+					return use(m)
+				})
 			}
 			return lines.Each(r, func(line int, value []byte) error {
 				return use(inputMessage{name, line, cfg.Topic, sender.Message{Key: key, Value: value}})
@@ -39,6 +47,22 @@ func (c *sendCmd) eachMessage(a *app, cfg *sender.Config, use func(inputMessage)
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// keepSchemas refuses a row that was decoded and wouldn't be encoded again, and has its value keep its record.
+func (c *sendCmd) keepSchemas(cfg *sender.Config, row *broker.Message, m *sender.Message) error {
+	switch {
+	case row.Schemas == nil || c.NoSubject:
+	case row.Schemas.Value != nil && cfg.Encoder == nil:
+		return fmt.Errorf("%w, or --no-subject to send the JSON", errDecodedRow)
+	case row.Schemas.Key != nil && cfg.KeyEncoder == nil && !c.setsKey():
+		return errors.New("the row's key was decoded with a schema, and as text would go to another partition: give --registry-keys")
+	case row.Schema() != nil && c.Record == "":
+		text, err := row.JSON()
+		m.Value, m.Object = nil, namedJSON{text, row.Schema().Name()}
+		return err
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ type globals struct {
 	Broker      string `placeholder:"URL" help:"The broker. Default: $WAYBILL_BROKER, then kafka://127.0.0.1:9092."`
 	Properties  string `placeholder:"FILE" help:"Take the settings from a Java or librdkafka properties file, and the broker if it names one."`
 	ConfigGroup string `placeholder:"ID" help:"The config group in --properties. Default: global."`
-	Debug       bool   `help:"Log details, such as each message's key and partition."`
+	registryFlags
+	Debug bool `help:"Log details, such as each message's key and partition."`
 }
 
 func (g globals) url() string { return cmp.Or(g.Broker, os.Getenv("WAYBILL_BROKER"), defaultBroker) }
@@ -104,16 +105,25 @@ func (a *app) producerSettings() (dialer, *config.Producer, error) {
 }
 
 // consumerSettings returns the config group's settings for reading, which are empty with a URL.
-func (a *app) consumerSettings() (dialer, consumer.Config, error) {
+func (a *app) consumerSettings() (dial dialer, cfg consumer.Config, _ error) {
 	file, err := a.propertiesFile()
-	if file == nil {
-		return a.dialURL, consumer.Config{}, err
-	}
-	c, err := file.Consumer(a.ConfigGroup, file.address...)
 	if err != nil {
-		return nil, consumer.Config{}, err
+		return nil, cfg, err
 	}
-	return file.dialer(c.Kafka), c.Consumer, nil
+	if dial = a.dialURL; file != nil {
+		c, err := file.Consumer(a.ConfigGroup, file.address...)
+		if err != nil {
+			return nil, cfg, err
+		}
+		dial, cfg = file.dialer(c.Kafka), c.Consumer
+	}
+	err = a.readThrough(&cfg.Registry)
+	return dial, cfg, err
+}
+
+// fileRegistry returns the registry in --properties, or nil.
+func (a *app) fileRegistry() (broker.Registry, error) {
+	return nil, nil
 }
 
 // groupSettings is consumerSettings for a command that commits offsets.

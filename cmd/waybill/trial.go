@@ -70,8 +70,16 @@ func (t *trial) run(a *app) (err error) {
 		return err
 	}
 
+	schemas, err := a.resolver()
+	if err != nil {
+		return err
+	}
+
 	var readErrs error
 	err = t.samples.each(a, func(s sample) error {
+		if err := schemas.resolve(&s.Message); err != nil {
+			return err
+		}
 		readErrs = errors.Join(readErrs, s.err)
 		return t.try(a, module, s)
 	})
@@ -99,7 +107,9 @@ func (t *trial) try(a *app, module *wasm.Module, s sample) (err error) {
 		if got, err = t.call(module, []broker.Message{s.Message}, t.args); err != nil {
 			return err
 		}
-		fields, fieldsErr = module.Fields(a.ctx, s.Value)
+		if s.Value, fieldsErr = s.JSON(); fieldsErr == nil {
+			fields, fieldsErr = module.Fields(a.ctx, s.Value)
+		}
 	}
 	t.tried++
 	if got.failure != nil {

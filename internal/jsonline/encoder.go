@@ -92,12 +92,19 @@ func (e *Encoder) Message(m *broker.Message) {
 	e.Content(m)
 }
 
-// Content writes a message's key, headers and value.
+// Content writes a message's key, headers and value, and any schemas that those are decoded with.
 func (e *Encoder) Content(m *broker.Message) {
+	m, err := Decoded(m)
 	e.Bytes("key", m.Key)
 	e.json.FieldStart("headers")
 	e.Headers(m.Headers)
 	e.Bytes("value", m.Value)
+	if err != nil {
+		e.Text("schema_error", err.Error())
+	} else if m.Schemas != nil {
+		e.schema("schema", m.Schemas.Value)
+		e.schema("key_schema", m.Schemas.Key)
+	}
 }
 
 // Headers writes a list of {key, value}.
