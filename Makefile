@@ -15,7 +15,7 @@ REGISTRY_LIBS := $(or $(WAYBILL_TEST_REGISTRY_LIBS),$(CURDIR)/.cache/registry)
 test-real: export WAYBILL_TEST_REGISTRY_LIBS = $(REGISTRY_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
-ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe telemetry) ./cmd/... ./examples/...
+ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe schema telemetry) ./cmd/... ./examples/...
 REAL := ./kafka/... ./test/kafka ./test/logins ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"sync"
 	"unicode/utf8"
 
@@ -70,7 +71,7 @@ func (e *Encoder) Encode(ctx context.Context, topic string, value []byte) ([]byt
 func (e *Encoder) EncodeObject(ctx context.Context, topic string, v any) ([]byte, broker.Schema, error) {
 	toJSON := sync.OnceValues(func() ([]byte, error) { return marshal(v) })
 	record := recordOf(v)
-	if _, isMap := v.(map[string]any); isMap {
+	if _, isRaw := v.(json.RawMessage); isRaw || record == "" && reflect.ValueOf(v).Kind() == reflect.Map {
 		text, _ := toJSON() // the error comes again below
 		record = recordIn(text)
 	}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/schema"
+	_ "github.com/waybill-go/waybill/schema/avro"
 	_ "github.com/waybill-go/waybill/schema/jsonschema"
+	_ "github.com/waybill-go/waybill/schema/protobuf"
 	"github.com/waybill-go/waybill/sender"
 )
 
