@@ -86,7 +86,11 @@ func (g *goType) collect(t reflect.Type, path []int, within []reflect.Type) (fou
 			if !here.named {
 				here.name = f.Name
 			}
-			g.partial = g.partial || f.Type.Kind() == reflect.Struct && goTypeOf(f.Type).tagged && goTypeOf(f.Type).partial
+			if isStruct && f.Type == inner && !slices.Contains(within, inner) {
+				var nested goType
+				nested.collect(inner, nil, append(within, inner))
+				g.partial = g.partial || nested.tagged && nested.partial
+			}
 			found = append(found, here)
 		}
 	}

@@ -56,6 +56,7 @@ var forms = []struct{ schema, data, json string }{
 	{`["string","null"]`, "\x02", `null`},
 	{`["float","int","long"]`, "\x04" + long(1<<40+1), `1099511627777`},
 	{`["long","double"]`, "\x02\x00\x00\x00\x00\x00\x00\xf8\x3f", `1.5`},
+	{`[` + logical("int", "date") + `,"float"]`, "\x02\x00\x00\x80\x4a", `4194304`},
 	{`["long","string"]`, "\x02\x025", `"5"`},
 	{`["bytes","string"]`, "\x02\x08abcd", `"abcd"`},
 	{`["string",` + status + `]`, "\x02\x00", `"NEW"`},
@@ -182,4 +183,25 @@ func TestBlocksMayBeSeveralAndHaveSizes(t *testing.T) {
 	const data = "\x03\x04\x02\x04" + "\x02\x06" + "\x00" + "\x08"
 	expect.Equal(t, toJSON(t, typ, data), `{"a":[1,2,3],"b":4}`)
 	expect.Equal(t, toJSON(t, typ, data, "b"), `{"b":4}`)
+}
+
+func TestAScalarComesBackFromAUnionWithAnyOther(t *testing.T) {
+	unions := 0
+	for _, a := range forms {
+		for _, b := range forms {
+			if strings.ContainsAny(a.json[:1]+b.json[:1], "{[") || a.schema[0] == '[' || b.schema[0] == '[' {
+				continue
+			}
+			typ, err := tryCompile("[" + a.schema + "," + b.schema + "]")
+			if err != nil { // they are stored as the same type
+				continue
+			}
+			unions++
+			expect.Equal(t, toJSON(t, typ, fromJSON(t, typ, a.json)), a.json)
+			expect.Equal(t, toJSON(t, typ, fromJSON(t, typ, b.json)), b.json)
+		}
+	}
+	if unions < 500 {
+		t.Errorf("only %d unions were tried", unions)
+	}
 }

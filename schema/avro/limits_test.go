@@ -42,6 +42,7 @@ func TestDataThatLiesIsRefusedInEveryWayWithLittleMemory(t *testing.T) {
 		"doubling":         {doubling(60, `"int"`, ""), strings.Repeat("\x00", 1000), "cut short"},
 		"deep":             {chain, strings.Repeat("\x02", codec.MaxDepth-1) + "\x00", "deep"},
 		"endless":          {record("Loop", `again "Loop"`), "", "deep"},
+		"large scale":      {logical("bytes", "big-decimal"), "\x0a\x02\x01" + long(60_000), "limit"},
 		"no such branch":   {`["null","int"]`, "\x04", "no such branch"},
 		"negative branch":  {`["null","int"]`, "\x01", "no such branch"},
 		"endless integer":  {`"long"`, strings.Repeat("\xff", 20), "too large"},

@@ -133,6 +133,9 @@ func (r *reader) decimal(n *node) (unscaled []byte, scale int, err error) {
 		}
 		err = inner.finish(err)
 	}
+	if err == nil && max(stored, -stored) > codec.MaxDecimalDigits {
+		err = codec.ErrLongDecimal
+	}
 	return unscaled, int(stored), err
 }
 

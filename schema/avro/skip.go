@@ -28,7 +28,7 @@ const (
 func stepFor(n *node, name string) step {
 	s := step{op: opOther, node: n, name: name}
 	switch {
-	case n.verify != nil:
+	case n.verify != nil || n.logical == bigDecimal:
 	case n.empties > 0:
 		s.op = opEmpty
 	case n.kind == kindString || n.kind == kindBytes:
@@ -137,7 +137,7 @@ func (r *reader) skipOne(s *step, depth int) (err error) {
 		if _, err = r.skip(n.steps, 1, depth); err == nil {
 			err = n.verify(r.data[start:r.pos])
 		}
-	case n.logical == variableDecimal:
+	case n.logical == variableDecimal || n.logical == bigDecimal:
 		_, _, err = r.decimal(n)
 	case s.op == opEmpty && depth+n.height <= codec.MaxDepth:
 		err = r.spend(n.empties)

@@ -20,7 +20,7 @@ type builder struct {
 	unbounded   bool
 }
 
-// buildTree also reports whether the schema is recursive, or has values that take no bytes.
+// buildTree also reports whether a few bytes could stand for a huge value, as in a recursive schema.
 func buildTree(root *library.SchemaNode) (n *node, unbounded bool, err error) {
 	b := builder{definitions: map[string]*library.SchemaNode{}, named: map[string]*node{}, unfinished: map[*node]bool{}}
 	b.define(root)
@@ -95,6 +95,7 @@ func (b *builder) build(s *library.SchemaNode, namespace string, depth int) (*no
 		return nil, err
 	}
 	n.setLogical(s)
+	b.unbounded = b.unbounded || n.logical == bigDecimal // the library raises ten to each value's scale
 	n.setSteps()
 	if n.kind == kindUnion {
 		n.setChoices()
