@@ -55,8 +55,10 @@ func (e *encoder) fillIn(f *field, depth int) error {
 	if f.defaultJSON == nil {
 		return errMissing
 	}
-	// A record's default may leave out fields that have defaults, and so double at each level.
-	e.defaults += len(f.defaultJSON) + 32
+	e.defaults += len(f.defaultJSON) + 16
+	if e.origin == fromDefault { // a record's default may leave out fields that have defaults, and so double at each level
+		e.defaults += 256
+	}
 	if e.defaults > codec.MaxJSONBytes {
 		return errDefaults
 	}

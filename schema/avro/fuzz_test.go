@@ -32,7 +32,7 @@ func FuzzJSON(f *testing.F) {
 	}
 	f.Add(uint8(len(forms)), `{"shop":"a","id":1,"placed":5,"note":{"string":"b"},"lines":[{"sku":"A","price":"1"}],"tags":{"a":"1"}}`)
 	f.Fuzz(func(t *testing.T, which uint8, text string) {
-		checkJSON(t, types[int(which)%len(types)], []byte(`{"v":`+text+`}`))
+		_ = checkJSON(t, types[int(which)%len(types)], []byte(`{"v":`+text+`}`))
 	})
 }
 
@@ -44,7 +44,7 @@ func FuzzSchema(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schema string, data, text []byte) {
 		if typ, err := tryCompile(schema); err == nil {
 			checkBinary(t, typ, data)
-			checkJSON(t, typ, text)
+			_ = checkJSON(t, typ, text)
 		}
 	})
 }

@@ -39,12 +39,13 @@ func parse(source *codec.Source) (*library.Schema, error) {
 	if len(p.fields) == 0 {
 		return parseTree(root)
 	}
-	fields := append(p.fields, object{"name": "schema", "type": root})
-	all, err := parseTree(object{"type": "record", "name": "with references", "fields": fields})
+	last := len(p.fields)
+	p.fields = append(p.fields, object{"name": "schema", "type": root})
+	all, err := parseTree(object{"type": "record", "name": "with references", "fields": p.fields})
 	if err != nil {
 		return nil, err
 	}
-	return all.Root().Fields[len(p.fields)].Type.Schema(anyName)
+	return all.Root().Fields[last].Type.Schema(anyName)
 }
 
 type object = map[string]any

@@ -78,13 +78,13 @@ func (r *reader) skip(steps []step, times, depth int) (int, error) {
 		again:
 			// The usual values: short strings, small integers, floats, and the first 64 branches.
 			if uint(pos) < uint(len(data)) {
-				switch c := int(data[pos]); {
-				case s.op == opSized:
+				switch c := int(data[pos]); s.op {
+				case opSized:
 					if end := pos + 1 + c>>1; c&0x81 == 0 && end <= len(data) {
 						pos = end
 						continue
 					}
-				case s.op == opVarint:
+				case opVarint:
 					end := pos + 1
 					for ; c >= 0x80 && end < len(data); end++ {
 						c = int(data[end])
@@ -93,12 +93,12 @@ func (r *reader) skip(steps []step, times, depth int) (int, error) {
 						pos = end
 						continue
 					}
-				case s.op == opFixed:
+				case opFixed:
 					if s.size <= len(data)-pos {
 						pos += s.size
 						continue
 					}
-				case s.op == opUnion:
+				case opUnion:
 					if branches := s.node.steps; c&0x81 == 0 && c>>1 < len(branches) {
 						s, pos = &branches[c>>1], pos+1
 						goto again
