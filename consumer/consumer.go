@@ -155,6 +155,7 @@ func (c *Consumer) Close(ctx context.Context) (err error) {
 		last, cancel := context.WithTimeout(ctx, commitTimeout)
 		defer cancel()
 		c.waitGuard.unregister()
+		c.renewOffsets()
 		restoreStart := c.checkStart(last)
 		failure := closeFailure(c.committer.commit(last))
 		if failure != nil && c.committer.hasUncommittedWork() {

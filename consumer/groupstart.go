@@ -161,6 +161,16 @@ func (c *Consumer) saveStart(ctx context.Context, positions broker.Positions, st
 	return errStartTaken
 }
 
+// renewOffsets has the last commit store every offset again, if being a member doesn't keep them from expiring.
+// A job that finds nothing new would otherwise lose them, and start over.
+func (c *Consumer) renewOffsets() {
+	if r, ok := broker.As[interface{ OffsetsExpireByCommit() bool }](c.fetcher.Reader); ok && r.OffsetsExpireByCommit() {
+		for _, ps := range c.committer.live() {
+			ps.forceCommit()
+		}
+	}
+}
+
 // checkStart is for a consumer that is closing. It looks at the topics beside the last commit, since Close may
 // have little time. Call restore once the consumer has left its group.
 func (c *Consumer) checkStart(ctx context.Context) (restore func() error) {

@@ -128,6 +128,12 @@ func (r *reader) member() rpc.Member {
 	return rpc.Member{Group: r.sub.Group, ID: id, Generation: generation}
 }
 
+// OffsetsExpireByCommit tells package consumer that an offset's retention runs from its last commit. In a
+// classic group it runs from when the last member left.
+func (r *reader) OffsetsExpireByCommit() bool {
+	return r.sub.Group != "" && r.broker.cfg.GroupProtocol == ConsumerProtocol
+}
+
 // Commit implements broker.Reader. It sends the request itself, because franz-go's commit would use whatever
 // generation is current by then, even for a partition that another member has had meanwhile.
 func (r *reader) Commit(ctx context.Context, next map[*broker.Lease]int64) error {

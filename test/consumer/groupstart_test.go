@@ -100,15 +100,19 @@ func TestAnOffsetLivesAsLongAsItsReaderRuns(t *testing.T) {
 	expect.OK(t, idle.poll(idle.member(alone)).Commit(b.ctx))
 	job.runOnce(alone, "a")
 	member.runOnce(consumer.Config{Batch: noWait(10)}, "a")
+	newer := in("job of the consumer protocol")
+	newer.broker = testbed.Open(t, url+"?group_protocol=consumer")
+	newer.runOnce(consumer.Config{Batch: noWait(10)}, "a")
 
 	// The server has dropped an offset that was stored after theirs.
 	expect.OK(t, b.broker.Commit(b.ctx, b.group, broker.Offsets{{Topic: b.topic}: 1}))
 	for b.committed(0) >= 0 {
 		job.runOnce(alone)
 		member.runOnce(consumer.Config{Batch: noWait(10)})
+		newer.runOnce(consumer.Config{Batch: noWait(10)})
 		time.Sleep(5 * time.Second)
 	}
-	expect.Equal(t, []int64{idle.committed(0), job.committed(0), member.committed(0)}, []int64{1, 1, 1})
+	expect.Equal(t, []int64{idle.committed(0), job.committed(0), member.committed(0), newer.committed(0)}, []int64{1, 1, 1, 1})
 }
 
 func TestKeepingAnOffsetAliveUndoesNoOtherCommit(t *testing.T) {
