@@ -69,9 +69,15 @@ func (r *reader) confirmAssignment(ctx context.Context) {
 		if wait.Sleep(ctx, max(rpc.Backoff(try), r.broker.cfg.RetryBackoff)) != nil {
 			return
 		}
-		if r.broker.cfg.GroupProtocol == ConsumerProtocol {
-			r.client.ForceRebalance() // only a heartbeat here, which would otherwise bring the partitions up to 5 s later
-		}
+		r.heartbeatNow()
+	}
+}
+
+// heartbeatNow is for a member that expects partitions. With the consumer protocol they come only in
+// the answer to a heartbeat, and by default those are 5 s apart.
+func (r *reader) heartbeatNow() {
+	if r.broker.cfg.GroupProtocol == ConsumerProtocol {
+		r.client.ForceRebalance() // which with this protocol starts no rebalance
 	}
 }
 
@@ -93,6 +99,9 @@ func (r *reader) compareWithGroup(ctx context.Context) (unowned, coming bool, er
 	if owners == nil {
 		return false, false, cmp.Or(err, errUndecided)
 	}
+	// The consumer protocol takes a deleted topic's partitions away. One that is recreated at once would find the reader
+	// assigned nothing, and so caught up.
+	unowned = len(leaders) == 0 && r.broker.cfg.GroupProtocol == ConsumerProtocol
 	for p := range leaders {
 		unowned = unowned || owners[p] == ""
 		coming = coming || owners[p] == self.ID && !r.fetcher.Has(p)
@@ -104,5 +113,9 @@ func (r *reader) compareWithGroup(ctx context.Context) (unowned, coming bool, er
 func (r *reader) AssignedToOthers(ctx context.Context, partitions []broker.Partition) (bool, error) {
 	self := r.member()
 	owners, err := rpc.DescribeOwners(ctx, transport{r.client}, self)
-	return owners.AllOthers(self, partitions), err
+	theirs := owners.AllOthers(self, partitions)
+	if !theirs {
+		r.heartbeatNow()
+	}
+	return theirs, err
 }

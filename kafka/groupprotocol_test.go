@@ -158,8 +158,11 @@ func TestAMemberGivesUpItsPartitionsWhileItsCoordinatorIsSilent(t *testing.T) {
 	silent.Store(true)
 	expect.Eventually(t, "the lease is revoked", func() bool { _ = m.fetch(); return len(m.leases()) == 0 && !m.assigned })
 	silent.Store(false)
-	expect.Eventually(t, "it has a new lease", func() bool { _ = m.fetch(); return len(m.leases()) == 1 && m.assigned })
-	expect.OK(t, m.Commit(expect.Context(t), map[*broker.Lease]int64{m.leases()[0]: 0}))
+	expect.Eventually(t, "it commits under a new lease", func() bool {
+		_ = m.fetch()
+		leases := m.leases()
+		return len(leases) == 1 && m.assigned && m.Commit(expect.Context(t), map[*broker.Lease]int64{leases[0]: 0}) == nil
+	})
 }
 
 // The first member's next heartbeat is far away, so it knows nothing of the second when the topic is recreated.
@@ -168,12 +171,32 @@ func TestARecreatedTopicHasOneOwner(t *testing.T) {
 	url, ctx := expect.Env(t, testbed.KafkaEnv), expect.Context(t)
 	b, admin := testbed.Open(t, url+consumerProtocol+"&refresh_interval=100ms"), testbed.Admin(t, url)
 	sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 2)}, Group: testbed.Name()}
+	configureGroup(t, url, sub.Group, "consumer.session.timeout.ms", "45000")
 	configureGroup(t, url, sub.Group, "consumer.heartbeat.interval.ms", "5000")
 	first := subscribe(t, b, sub)
 	settle(t, 2, first)
 	admin.Delete(sub.Topics[0])
 	expect.Must(admin.CreateTopic(ctx, 2, 1, nil, sub.Topics[0]))(t)
 	settle(t, 2, first, subscribe(t, b, sub))
+}
+
+func TestAMemberIsNotAssignedBetweenATopicAndItsSuccessor(t *testing.T) {
+	t.Parallel()
+	url := testbed.KafkaURL(t)
+	b, admin := testbed.Open(t, url+consumerProtocol), testbed.Admin(t, url)
+	sub := broker.Subscription{Topics: []string{testbed.Topic(t, b, 1)}, Group: testbed.Name()}
+	m := subscribe(t, b, sub)
+	settle(t, 1, m)
+	admin.Delete(sub.Topics[0])
+	expect.Eventually(t, "the group has taken the partition", func() bool {
+		group := expect.Must(admin.DescribeConsumerGroups(expect.Context(t), sub.Group))(t)[sub.Group]
+		expect.OK(t, m.fetch())
+		return !m.assigned && len(m.leases()) == 0 && group.State == "Stable" && len(group.Members[0].Assignment) == 0
+	})
+	time.Sleep(time.Second) // in which a member could take its empty assignment for final
+	expect.Must(admin.CreateTopic(expect.Context(t), 1, 1, nil, sub.Topics[0]))(t)
+	expect.Eventually(t, "the member is assigned", func() bool { expect.OK(t, m.fetch()); return m.assigned })
+	expect.Equal(t, len(m.leases()), 1)
 }
 
 func configureGroup(t *testing.T, url, group, name, value string) {

@@ -41,7 +41,7 @@ func newReader(ctx context.Context, b *Broker, sub broker.Subscription) (*reader
 		return nil, fmt.Errorf("subscribe: %w", err)
 	}
 	r.fetcher = fetch.New(fetch.Config{
-		Transport: transport{r.client}, Broker: b, Member: r.member, Outage: r.outage.err,
+		Transport: transport{r.client}, Broker: b, Member: r.member, HeartbeatNow: r.heartbeatNow, Outage: r.outage.err,
 		MinBytes: b.cfg.FetchMinBytes, MaxBytes: b.cfg.FetchMaxBytes, PartitionBytes: b.cfg.FetchPartitionBytes,
 		MaxMessageBytes: b.cfg.maxReplyBytes(), Rack: b.cfg.Rack,
 		RefreshInterval: b.cfg.RefreshInterval, RetryBackoff: b.cfg.RetryBackoff, Logger: b.cfg.Logger,

@@ -159,6 +159,9 @@ func (r *Reader) confirmRecreated(ctx context.Context, unconfirmed rpc.Leaders, 
 	if err != nil {
 		return err
 	}
+	if byID && r.cfg.HeartbeatNow != nil {
+		r.cfg.HeartbeatNow()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for p := range unconfirmed {

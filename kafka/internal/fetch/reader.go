@@ -35,6 +35,8 @@ type Config struct {
 	Broker broker.Broker
 	// Member returns who the reader is in its group. It is called only after Assign.
 	Member func() rpc.Member
+	// HeartbeatNow, if set, is called while the reader waits for its group to assign a recreated topic.
+	HeartbeatNow func()
 	// Outage, if set, returns a failure that the Transport is retrying without reporting it.
 	Outage func() error
 
