@@ -26,9 +26,6 @@ var ErrMalformed = errors.New("malformed JSON")
 // A Document is valid JSON in UTF-8.
 type Document struct{ text string }
 
-// String returns the text in UTF-8, without a byte order mark.
-func (d Document) String() string { return d.text }
-
 // Parse checks data, which is UTF-8 or else has a byte order mark. The caller
 // must not change data while the Document is in use.
 func Parse(data []byte) (Document, error) {

@@ -61,7 +61,7 @@ func (r *documentReader) read(at *url.URL, source *codec.Source) error {
 	if err != nil {
 		return err
 	}
-	doc, err := r.parse([]byte(text.String()))
+	doc, err := r.parse(text.Bytes())
 	if err != nil {
 		return fmt.Errorf("in the schema: %v", err) //nolint:errorlint // a FieldError would blame the value
 	}

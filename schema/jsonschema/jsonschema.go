@@ -60,7 +60,7 @@ func compile(source *codec.Source) (codec.Schema, error) {
 func (s *schema) TypeAt([]byte) (codec.Type, int, error) { return s, 0, nil }
 
 func (s *schema) TypeNamed(name string) (codec.Type, []byte, error) {
-	if name != "" && name != s.title && !s.keepsType {
+	if name != "" && name != s.title {
 		return nil, nil, fmt.Errorf("the schema's title is %.200q, and not %.200q", s.title, name)
 	}
 	return s, nil, nil
@@ -73,7 +73,7 @@ func (s *schema) AppendJSON(dst, data []byte, _ []string) ([]byte, error) {
 		return dst, errTooLarge
 	}
 	doc, err := jsonpath.Parse(data)
-	return append(dst, doc.String()...), err
+	return append(dst, doc.Bytes()...), err
 }
 
 func (s *schema) AppendFromJSON(dst, text []byte) ([]byte, error) {
