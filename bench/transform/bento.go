@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"sync"
 
 	"github.com/waybill-go/waybill/bench/internal/guests"
 	"github.com/waybill-go/waybill/bench/internal/rig"
@@ -41,27 +39,12 @@ output:
     compression: none
 `
 
-// goInBento runs the go command in Bento's module. Paths are from the folder bench, where make bench runs the program.
-func goInBento(command string, args ...string) error {
-	if out, err := exec.Command("go", append([]string{"-C", "transform/bento", command}, args...)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("go %s for Bento: %w\n%s", command, err, out)
-	}
-	return nil
-}
-
-// fetchBento downloads what the build needs. A module proxy may refuse that.
-var fetchBento = sync.OnceValue(func() error { return goInBento("list", "-deps", "-f={{/* nothing */}}") })
-
-var bentoProgram = sync.OnceValue(func() string {
-	program := rig.Must(filepath.Abs("../bin/bench/bento"))
-	rig.OK(goInBento("build", "-o", program))
-	return program
-})
+var bentoPeer = rig.NewPeerModule("transform/bento")
 
 // bento runs in a process of its own, and takes batches of size orders from each partition.
 func bento(size int) mover {
 	return mover{name: fmt.Sprint("Bento, batches of ", size), changes: true, start: func(r route) (stop func()) {
-		cmd := exec.Command(bentoProgram(), fmt.Sprintf(bentoStream, rig.Address(), r.from, r.group, size, rig.Must(guests.BentoStamper()), r.to))
+		cmd := exec.Command(bentoPeer.Program(), fmt.Sprintf(bentoStream, rig.Address(), r.from, r.group, size, rig.Must(guests.BentoStamper()), r.to))
 		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 		input := rig.Must(cmd.StdinPipe()) // its end stops Bento, also if this program dies
 		rig.OK(cmd.Start())

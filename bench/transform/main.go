@@ -50,7 +50,7 @@ func compare(b broker.Broker, name string, size, count int, timesBento float64) 
 			rows = append(rows, ratio.Row{Work: work, Target: ratio.Target{Speed: speed}, Ours: ours, Peers: peers})
 		}
 	}
-	add("Pipe, Rust guest, %s, against Bento", timesBento, guest, bentos, wasmtest.FindRust, fetchBento)
+	add("Pipe, Rust guest, %s, against Bento", timesBento, guest, bentos, wasmtest.FindRust, bentoPeer.Fetch)
 	add("Pipe, Rust guest, %s, against a bare copy", 0.8, guest, copies, wasmtest.FindRust)
 	add("Pipe, Go function, %s, against a bare copy", 0, l.side(functionPipe(b)), copies)
 	add("Pipe, no transform, %s, against a bare copy", 0, l.side(copyPipe(b)), copies)
