@@ -16,11 +16,11 @@ test-real: export WAYBILL_TEST_REGISTRY_LIBS = $(REGISTRY_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
 ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe schema telemetry) ./cmd/... ./examples/...
-REAL := ./kafka/... ./test/kafka ./test/logins ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/wrappers $(ABOVE)
+REAL := ./kafka/... ./test/kafka ./test/logins ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/interop ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 CRATES := wasm/rust wasm/testdata/suite-rust wasm/testdata/transform-rust bench/internal/guests/rust
-BENCHES ?= xml wasm send consume outbox inbox waits transform kafkago iggy sweep
+BENCHES ?= xml schema wasm send consume outbox inbox waits transform kafkago iggy sweep
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
