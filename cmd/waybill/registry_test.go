@@ -57,6 +57,22 @@ func TestSendAndReadThroughARegistry(t *testing.T) {
 	}
 }
 
+func TestAPropertiesFileNamesTheRegistry(t *testing.T) {
+	t.Parallel()
+	s := shellOn(t, testbed.KafkaURL(t))
+	_, registry := s.withSchemas(s.topic)
+	url := "schema.registry.url=" + strings.Fields(registry)[1] + "\nclient.id=shop\n"
+	s.file("plain.properties", url)
+	s.file("proto.properties", url+"value.serializer=io.confluent.kafka.serializers.protobuf.KafkaProtobufSerializer\n")
+	s.file("order.json", `{"no":"A"}`)
+	s.ok("send --topic $T order.json --properties plain.properties")
+	s.ok("send --topic $T order.json --properties plain.properties --subject $T-value")
+	s.ok("send --topic $T order.json --properties proto.properties")
+	s.exits(2, "leave out --registry", "consume --topic $T --properties plain.properties"+registry)
+	const decoded = `{\"no\":\"A\",\"count\":0}`
+	s.expect(s.ok("consume --topic $T --format jsonl --properties proto.properties"), "value", `{\"no\":\"A\"} `+decoded+" "+decoded)
+}
+
 func TestPipeThroughARegistry(t *testing.T) {
 	s := newShell(t)
 	out := testbed.Topic(t, s.broker, 1)

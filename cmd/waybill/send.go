@@ -99,20 +99,27 @@ func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 			return set, err
 		}
 		set = sendSettings{service.Connect, service.Sender, service.Transactions, !service.Wait, service.Sender.Transactional}
+		if ofFile, err = service.Registry(); err != nil {
+			return set, err
+		}
 	} else {
 		dial, group, err := a.producerSettings()
 		if err != nil {
 			return set, err
 		}
 		set = sendSettings{dial: dial, sender: group.Sender, transactions: group.Transactions}
+		if ofFile, err = registryOf(group); err != nil {
+			return set, err
+		}
 	}
 	set.async, set.transactional = set.async || c.Async, set.transactional || c.Transactional
 
 	cfg := &set.sender
 	registry, err := a.registry(ofFile)
 	if err == nil {
-		// A file says by itself whether its values are encoded.
-		err = c.subjectFlags.apply(a, registry, ofFile == nil, &cfg.Encoder, &cfg.KeyEncoder)
+		// A file says by itself whether its values are encoded, and only a flag changes that.
+		byDefault := a.Registry != "" || c.Service+a.Properties == ""
+		err = c.subjectFlags.apply(a, registry, byDefault, &cfg.Encoder, &cfg.KeyEncoder)
 	}
 	if err != nil {
 		return set, err

@@ -121,9 +121,38 @@ func (a *app) consumerSettings() (dial dialer, cfg consumer.Config, _ error) {
 	return dial, cfg, err
 }
 
-// fileRegistry returns the registry in --properties, or nil.
+// fileRegistry returns the registry in --properties, or nil, for a command that may have no broker.
 func (a *app) fileRegistry() (broker.Registry, error) {
-	return nil, nil
+	file, err := a.properties()
+	if file == nil || !file.HasRegistry(a.ConfigGroup) {
+		return nil, err
+	}
+	var unused []config.Override
+	if file.NeedsBroker() {
+		unused = []config.Override{{Key: "bootstrap.servers", Value: "unused:9092"}}
+	}
+	if _, reads := file.Roles(a.ConfigGroup); reads {
+		c, err := file.Consumer(a.ConfigGroup, unused...)
+		if err != nil {
+			return nil, err
+		}
+		if c.Consumer.Registry != nil {
+			return c.Consumer.Registry, nil
+		}
+	}
+	p, err := file.Producer(a.ConfigGroup, unused...)
+	if err != nil {
+		return nil, err
+	}
+	return registryOf(p)
+}
+
+func registryOf(p *config.Producer) (broker.Registry, error) {
+	r, err := p.Registry()
+	if r == nil {
+		return nil, err
+	}
+	return r.Client, err
 }
 
 // groupSettings is consumerSettings for a command that commits offsets.

@@ -79,7 +79,7 @@ func newFixture(t *testing.T, format schema.Format) *fixture {
 	t.Parallel()
 	url := registryserver.URL(t)
 	f := &fixture{T: t, ctx: expect.Context(t), broker: backends.Broker(t), format: format, front: registryserver.NewFront(t, url)}
-	f.topic, f.direct, f.registry = testbed.Topic(t, f.broker, 2), f.open(schema.Config{URL: url}), f.open(schema.Config{URL: f.front.URL})
+	f.topic, f.direct, f.registry = testbed.Topic(t, f.broker, 2), f.open(schema.Config{URL: url, Timeout: expect.Patience}), f.open(schema.Config{URL: f.front.URL})
 	f.register(f.topic+"-value", eventSchema(format, 1))
 	f.sender = f.newSender(sender.Config{KeyJSONPath: "order.id", RequireKey: true, Encoder: f.direct.Encoder(schema.Subject{})})
 	return f
