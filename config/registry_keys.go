@@ -121,10 +121,10 @@ func (r *keyReader) checkUnusedRegistryKey(key string, e *entry) {
 	switch {
 	case !r.registry.opened:
 		e.note = r.registry.unused
-	case slices.Contains(subjectKeys, key) && r.role == consumerRole:
+	case key == useLatestKey && r.role == consumerRole:
 		e.note = readAsWritten
 	case slices.Contains(subjectKeys, key):
-		e.note = "no serializer needs it"
+		e.note = "it concerns only Confluent's serializers, and none uses it here"
 	case hasRule && known.where(r) && known.refuses(e.text):
 		r.fail(key, "not supported: %s", known.reason)
 	case hasRule:

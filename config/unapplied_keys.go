@@ -56,8 +56,8 @@ const (
 // rules are tried in order, so a rule for one key comes before a wildcard that covers it.
 var rules = []rule{
 	{"key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class",
-		"keys and values are sent and read as they are, as by Kafka's String and ByteArray classes; " +
-			"for a class other than those and Confluent's for a schema registry, do its work in your program and remove the line", refusedUnless(plainSerializers)},
+		"Kafka's String and ByteArray classes leave the bytes as they are, and Confluent's for a schema registry are applied; " +
+			"for another class, do its work in your program and remove the line", refusedUnless(plainSerializers)},
 	{"interceptor.classes plugin.library.paths", "interceptors can't be loaded; for one that does more than monitor, do its work in your program and remove the line",
 		refusedUnless(monitors)},
 	{"key.serializer.encoding value.serializer.encoding serializer.encoding key.deserializer.encoding value.deserializer.encoding deserializer.encoding",

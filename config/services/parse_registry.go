@@ -67,11 +67,12 @@ var errNoRegistry = errors.New("it needs a schema registry: give the service or 
 // its serializers. It returns the report on the config group or the registry.
 func (p *parser) readSubjects(m mapping, service *Service) (settings []config.Setting) {
 	cfg := &service.Sender
-	if service.producer != nil {
+	switch {
+	case service.producer != nil:
 		service.openRegistry, settings = service.producer.Registry, service.producer.Settings
-	} else if m.has("broker") {
+	case m.has("broker"):
 		service.openRegistry = p.urlRegistry(m)
-	} else {
+	default:
 		return nil // its config group has an error
 	}
 	fields := slices.DeleteFunc([]string{"subject", "key_subject"}, func(name string) bool { return !m.has(name) })
@@ -92,8 +93,7 @@ func (p *parser) readSubjects(m mapping, service *Service) (settings []config.Se
 	p.registries = append(p.registries, registry.Client)
 	cfg.Encoder = readSubject(m, "subject", registry.Client, cfg.Encoder)
 	cfg.KeyEncoder = readSubject(m, "key_subject", registry.Client, cfg.KeyEncoder)
-	saysXML := slices.ContainsFunc(service.Settings, func(s config.Setting) bool { return s.Key == "format" && strings.EqualFold(s.Value, "xml") })
-	if cfg.Encoder != nil && cfg.JSON == nil && (saysXML || cfg.KeyXPath != "") {
+	if cfg.Encoder != nil && keepsXML(service) {
 		p.fail(service.source.Line, "%.100q takes XML, and a schema takes JSON: give it format: json", service.Name)
 	}
 	for i, s := range registry.Settings {
@@ -102,6 +102,13 @@ func (p *parser) readSubjects(m mapping, service *Service) (settings []config.Se
 		}
 	}
 	return registry.Settings
+}
+
+// keepsXML reports whether a sender is known to take XML, and doesn't convert it.
+func keepsXML(service *Service) bool {
+	return slices.ContainsFunc(service.Settings, func(s config.Setting) bool {
+		return s.Key == "format" && (strings.EqualFold(s.Value, "xml") || strings.EqualFold(s.Value, "raw") && service.Sender.KeyXPath != "")
+	})
 }
 
 // replacingSubjects gives the field that wins over a config group's key.

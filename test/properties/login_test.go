@@ -19,8 +19,8 @@ import (
 	"github.com/waybill-go/waybill/test/expect"
 )
 
-func basic(user, password string) string {
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+func basic(password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+password))
 }
 
 func TestEachLoginReachesTheRegistry(t *testing.T) {
@@ -35,11 +35,11 @@ func TestEachLoginReachesTheRegistry(t *testing.T) {
 	const sasl, target = "security.protocol=SASL_PLAINTEXT partitioner=murmur2 ", " bearer.auth.logical.cluster=lsrc-1"
 	for lines, want := range map[string]string{
 		"": "",
-		"schema.registry.url=" + strings.Replace(r.URL, "//", "//me:s3cr3t@", 1) + ",http://me:s3cr3t@" + r.Listener.Addr().String(): basic("me", secret),
-		"basic.auth.credentials.source=USER_INFO basic.auth.user.info=me:${WAYBILL_REGISTRY_PASSWORD}:x":                             basic("me", secret+":x"),
-		"schema.registry.basic.auth.user.info=me:s3cr3t bearer.auth.credentials.source=STATIC_TOKEN":                                 basic("me", secret),
+		"schema.registry.url=" + strings.Replace(r.URL, "//", "//me:s3cr3t@", 1) + ",http://me:s3cr3t@" + r.Listener.Addr().String(): basic(secret),
+		"basic.auth.credentials.source=USER_INFO basic.auth.user.info=me:${WAYBILL_REGISTRY_PASSWORD}:x":                             basic(secret + ":x"),
+		"schema.registry.basic.auth.user.info=me:s3cr3t bearer.auth.credentials.source=STATIC_TOKEN":                                 basic(secret),
 		"basic.auth.credentials.source=URL basic.auth.user.info=me:s3cr3t":                                                           "",
-		sasl + "sasl.mechanism=PLAIN sasl.username=me sasl.password=s3cr3t basic.auth.credentials.source=SASL_INHERIT":               basic("me", secret),
+		sasl + "sasl.mechanism=PLAIN sasl.username=me sasl.password=s3cr3t basic.auth.credentials.source=SASL_INHERIT":               basic(secret),
 		"request.header.Authorization=s3cr3t":                                   secret,
 		"bearer.auth.token=s3cr3t bearer.auth.identity.pool.id=pool-1" + target: "Bearer s3cr3t lsrc-1 pool-1",
 		"bearer.auth.credentials.source=OAUTHBEARER bearer.auth.client.id=me bearer.auth.client.secret=s3cr3t bearer.auth.scope=schemas " +

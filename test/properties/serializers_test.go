@@ -63,7 +63,7 @@ func TestAProgramGetsTheRegistryOfAFileWithoutSerializers(t *testing.T) {
 	r := newRegistry(t)
 	found := expect.Must(producer(t, r.line(), "basic.auth.user.info=me:"+secret).Registry())(t)
 	encode(t, found.Client.(*schema.Registry).Encoder(schema.Subject{}), order)
-	expect.Equal(t, r.takeRequests()[0].Get("Authorization"), basic("me", secret))
+	expect.Equal(t, r.takeRequests()[0].Get("Authorization"), basic(secret))
 	expect.Equal(t, setting(t, found.Settings, "basic.auth.user.info").Ignored, false)
 	wantNoSecret(t, found)
 

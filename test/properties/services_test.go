@@ -49,7 +49,7 @@ consumers:
 
 	clients := testbed.Closing(t, expect.Must(file.Open(ctx))(t))
 	expect.Must(expect.Must(clients.Sender("Orders"))(t).Send(ctx, sender.Message{Value: []byte(`<Order no="A-1"/>`)}))(t)
-	expect.Equal(t, r.takeRequests()[0].Get("Authorization"), basic("me", secret))
+	expect.Equal(t, r.takeRequests()[0].Get("Authorization"), basic(secret))
 
 	c := testbed.Closing(t, expect.Must(expect.Must(clients.Consumer("Shipping"))(t).Open(ctx))(t))
 	var got []string
@@ -137,7 +137,7 @@ func TestMistakesInAServicesRegistry(t *testing.T) {
 		url + registry + "subject: {name: s, id: 7}":                                "excludes a subject",
 		url + registry + "subject: {name: s, strategy: record}":                     "excludes name and id",
 		url + registry + "key_subject: {strategy: region}":                          "key_subject.strategy: want one of",
-		url + registry + "subject: {verison: 1}":                                    `the nearest is "version"`,
+		url + registry + "subject: {vesrion: 1}":                                    `the nearest is "version"`,
 		url + registry + "subject: {format: avro}":                                  "waybill/schema/avro",
 		url + registry + "subject: s, key_xpath: /a":                                "give it format: json",
 		registry + "subject: s":                                                     "override basic.auth.user.info too",
