@@ -18,7 +18,6 @@ func (hook) Open(c schemahook.Config) (broker.Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.cfg.Headers = nil // the client has its copy, and this one is printed
 	return r, nil
 }
 

@@ -38,7 +38,7 @@ type Config struct {
 // LogValue implements slog.LogValuer, and leaves out secrets.
 func (c Config) LogValue() slog.Value {
 	c.URL = secret.Redact(c.URL)
-	return secret.Fields(c)
+	return secret.Fields(c, "Headers")
 }
 
 // Format prints what LogValue gives.

@@ -95,6 +95,7 @@ func TestLoginsGoToTheRegistryAndNowhereElse(t *testing.T) {
 		{schema.Config{URL: url, Username: "shop", Password: "s3cr/et"}, nil},
 		{schema.Config{URL: withLogin("shop:s3cr%2Fet") + "/"}, nil},
 		{schema.Config{URL: url, Token: token(nil), Headers: map[string]string{"Pool": "blue"}}, nil},
+		{schema.Config{URL: url, Headers: map[string]string{"Authorization": "Bearer s3cr/et", "Pool": "blue"}}, nil},
 		{schema.Config{URL: withLogin("other:s3cr%2Fet")}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(broker.ErrAuth)}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(errors.New("timed out"))}, broker.ErrUnavailable},
