@@ -70,6 +70,9 @@ func (r *keyReader) findJAASFile() (path string, modules []jaasModule) {
 	}
 	for _, candidate := range candidates {
 		text, err := configfile.Read(candidate)
+		if err == nil && strings.TrimSpace(text) == "" { // passing over it could log in with the default credentials
+			err = fmt.Errorf("%s is empty", candidate)
+		}
 		if err != nil {
 			r.failJAASFile(Source{File: r.file}, "read a JAAS file: %v", err)
 			return "", nil

@@ -65,14 +65,15 @@ func TestWhichJAASFileCounts(t *testing.T) {
 func TestJAASFileMistakes(t *testing.T) {
 	good := kafkaClient("me")
 	for text, want := range map[string]string{
-		good + good:                                                       "5 line 1 has a KafkaClient section too",
-		"\n" + strings.TrimSuffix(good, "};\n"):                           "2 want a section",
-		strings.Replace(good, "username=", "username ", 1):                "2 after option 0",
-		strings.Replace(good, "plain.Plain", "other.Other", 1):            "2 needs " + plainClass,
-		strings.Replace(good, "};", plainClass+" required;};", 1):         "0 and has 2",
-		"KafkaClient {};":                                                 "0 and has 0",
+		good + good:                                               "5 line 1 has a KafkaClient section too",
+		"\n" + strings.TrimSuffix(good, "};\n"):                   "2 want a section",
+		strings.Replace(good, "username=", "username ", 1):        "2 after option 0",
+		strings.Replace(good, "plain.Plain", "other.Other", 1):    "2 needs " + plainClass,
+		strings.Replace(good, "};", plainClass+" required;};", 1): "0 and has 2",
+		"":                "0 logins is empty",
+		"KafkaClient {};": "0 and has 0",
 		"KafkaClient {" + strings.Repeat("a.Module required;", 101) + "}": "1 more than 100",
-		"KafkaServer {};":                                                 "3 has no KafkaClient section",
+		"KafkaServer {};": "3 has no KafkaClient section",
 	} {
 		_, err := besideFiles(t, map[string]string{"logins": text}, "java.security.auth.login.config=logins").Producer("")
 		wantMistakes(t, err, want)

@@ -142,7 +142,7 @@ func stream(t *testing.T, b broker.Broker, meanwhile func()) {
 	topic := testbed.Topic(t, b, 1)
 	s := testbed.Closing(t, expect.Must(sender.New(b, sender.Config{Topic: topic}))(t))
 	c := testbed.Closing(t, expect.Must(consumer.Open(ctx, b, consumer.Config{Topics: []string{topic}, Group: testbed.Name()}))(t))
-	read := expect.Go(func() []string { return readUntil(ctx, t, c, "end") })
+	read := expect.Go(func() []string { return readUntil(ctx, c, "end") })
 	var sent []string
 	send := func(value string) {
 		expect.Must(s.Send(ctx, sender.Message{Value: []byte(value)}))(t)
@@ -158,7 +158,7 @@ func stream(t *testing.T, b broker.Broker, meanwhile func()) {
 	expect.Equal(t, <-read, sent)
 }
 
-func readUntil(ctx context.Context, t *testing.T, c *consumer.Consumer, last string) (values []string) {
+func readUntil(ctx context.Context, c *consumer.Consumer, last string) (values []string) {
 	for len(values) == 0 || values[len(values)-1] != last {
 		batch, err := c.Poll(ctx)
 		if err != nil && (ctx.Err() != nil || !errors.Is(err, broker.ErrUnavailable)) {
