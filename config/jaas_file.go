@@ -137,7 +137,7 @@ func parseJAASFile(text string) (modules []jaasModule, line int, err error) {
 		}
 		match := jaasSectionText.FindStringSubmatchIndex(outline[at:])
 		if match == nil {
-			return nil, lineAt(at), errors.New("want a section, as in KafkaClient { <login module> required ...; }; with each quote closed")
+			return nil, lineAt(at), errors.New("want a section, as in KafkaClient { <login module> required ...; }; with each quote closed, and // for a comment")
 		}
 		if name := text[at+match[2] : at+match[3]]; strings.Trim(name, `"'`) == jaasSection {
 			if line > 0 {
