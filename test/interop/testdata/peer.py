@@ -71,12 +71,12 @@ def message_class(files, name):
 
 
 class Part:
-    """A key or a value, with a registry client that has nothing cached."""
+    """A key or a value."""
 
-    def __init__(self, field, topic, spec):
+    def __init__(self, client, field, topic, spec):
         self.spec = spec
         self.context = SerializationContext(topic, field, [])
-        self.client = sr.SchemaRegistryClient({"url": sys.argv[2]})
+        self.client = client
         self.conf = {"subject.name.strategy": STRATEGIES[spec["Strategy"]]}
         self.value = eval(spec["Python"], dict(NAMES))
         if spec["Format"] == "PROTOBUF":
@@ -141,6 +141,7 @@ class Peer:
 
     def expect(self, request, parts):
         self.consumer.assign([confluent_kafka.TopicPartition(request["Topic"], request["Partition"], request["Offset"])])
+        self.consumer.list_topics(request["Topic"], 30)  # else it looks for a new topic only once a second
         message = self.consumer.poll(30)
         if message.error():
             raise confluent_kafka.KafkaException(message.error())
@@ -150,11 +151,13 @@ class Peer:
 
 
 def main():
-    peer = Peer()
+    peer, client = Peer(), sr.SchemaRegistryClient({"url": sys.argv[2]})
     for line in sys.stdin.buffer:
         request = json.loads(line)
+        client.clear_caches()
         try:
-            parts = {f.lower(): Part(f.lower(), request["Topic"], request[f]) for f in ("Key", "Value") if request[f]}
+            fields = [field for field in ("Key", "Value") if request[field]]
+            parts = {f.lower(): Part(client, f.lower(), request["Topic"], request[f]) for f in fields}
             reply = getattr(peer, request["Do"])(request, parts)
         except Exception:
             reply = {"Error": traceback.format_exc()}
