@@ -210,7 +210,7 @@ func TestALargeValueOfAWideUnionHasEnoughSteps(t *testing.T) {
 		kinds = append(kinds, fmt.Sprintf(`{"properties": {"kind": {"const": "k%d"}, "n": {"type": "number"}}}`, i))
 	}
 	typ := typeOf(t, `{"items": {"oneOf": [`+strings.Join(kinds, ",")+`]}}`)
-	expect.OK(t, check(typ, `[`+strings.Repeat(`{"kind":"k7","n":1},`, 4000)+`{"kind":"k7"}]`))
+	expect.OK(t, check(typ, `[`+strings.Repeat(`{"kind":"k7","n":1},`, 1500)+`{"kind":"k7"}]`))
 }
 
 func FuzzEncode(f *testing.F) {

@@ -14,7 +14,7 @@ import (
 
 // stepsFor limits the work on a value of that size in bytes. Schemas that apply each other twice take exponential
 // time and memory, and the library can't be interrupted. A step is about one subschema applied to one member or element.
-func stepsFor(size int) int { return min(500_000+32*size, 4_000_000+2*size) }
+func stepsFor(size int) int { return min(100_000+32*size, 4_000_000+2*size) }
 
 var errTooSlow = errors.New("checking the value against its schema takes too many steps")
 
