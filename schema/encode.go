@@ -8,7 +8,6 @@ import (
 	"errors"
 	"reflect"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -89,7 +88,8 @@ func (e *Encoder) EncodeObject(ctx context.Context, topic string, v any) ([]byte
 }
 
 func (e *Encoder) encodeKey(ctx context.Context, topic string, key []byte) ([]byte, error) {
-	if !utf8.Valid(key) {
+	quoted, err := codec.AppendString(nil, key) // as other clients quote it, since the bytes pick the partition
+	if err != nil {
 		return nil, errors.New("the key isn't text in UTF-8")
 	}
 	isJSON := json.Valid(key)
@@ -98,7 +98,7 @@ func (e *Encoder) encodeKey(ctx context.Context, topic string, key []byte) ([]by
 		record = recordIn(key)
 	}
 	stored, _, err := e.encode(ctx, topic, record, func(w *writer) ([]byte, error) {
-		stored, err := w.fromJSON(gjson.AppendJSONString(nil, string(key)))
+		stored, err := w.fromJSON(quoted)
 		if err != nil && isJSON {
 			return w.fromJSON(key)
 		}

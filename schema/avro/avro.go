@@ -57,6 +57,9 @@ func compile(source *codec.Source) (codec.Schema, error) {
 	}
 	s := &schema{root: root, library: parsed, unbounded: unbounded}
 	s.whole = &valueType{s, -1}
+	if root.kind == kindBytes {
+		return &rawBytes{s.whole}, nil
+	}
 	return s, nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	_ "github.com/waybill-go/waybill/schema/avro"
+	"github.com/waybill-go/waybill/schema/avro"
 	"github.com/waybill-go/waybill/schema/internal/codec"
 	"github.com/waybill-go/waybill/test/expect"
 )
@@ -17,7 +17,7 @@ func tryCompile(text string, references ...codec.Reference) (codec.Type, error) 
 	if err != nil {
 		return nil, err
 	}
-	typ, _, err := s.TypeAt(nil)
+	typ, _, err := avro.WithLength(s).TypeAt(nil)
 	return typ, err
 }
 

@@ -126,9 +126,11 @@ func TestAKeyHasTheSameBytesAndPartitionAsPythons(t *testing.T) {
 	for name, key := range map[string]part{
 		"Avro string": {Format: schema.Avro, Files: keySchema(`{"type": "string"}`), Python: `"1042"`, Text: `1042`},
 		"Avro long":   {Format: schema.Avro, Files: keySchema(`{"type": "long"}`), Python: `2**53 + 1`, Text: `9007199254740993`},
+		// Confluent's clients store these without Avro's length.
+		"Avro bytes":  {Format: schema.Avro, Files: keySchema(`{"type": "bytes"}`), Python: `b"\x00\xff\xfe"`, Text: `AP/+`},
 		"Avro record": firstVersions[0],
 		"Protobuf":    firstVersions[1],
-		"JSON string": {Format: schema.JSONSchema, Files: keySchema(`{"$schema": "http://json-schema.org/draft-07/schema#", "type": "string"}`), Python: `"A1"`, Text: `A1`},
+		"JSON string": {Format: schema.JSONSchema, Files: keySchema(`{"$schema": "http://json-schema.org/draft-07/schema#", "type": "string"}`), Python: `"A&1"`, Text: `A&1`},
 		"JSON object": firstVersions[2],
 	} {
 		t.Run(name, func(t *testing.T) {
