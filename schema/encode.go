@@ -92,15 +92,15 @@ func (e *Encoder) encodeKey(ctx context.Context, topic string, key []byte) ([]by
 	if err != nil {
 		return nil, errors.New("the key isn't text in UTF-8")
 	}
-	isJSON := json.Valid(key)
-	record := ""
+	var compact bytes.Buffer // white space must not pick the partition either
+	isJSON, record := json.Compact(&compact, key) == nil, ""
 	if isJSON {
 		record = recordIn(key)
 	}
 	stored, _, err := e.encode(ctx, topic, record, func(w *writer) ([]byte, error) {
 		stored, err := w.fromJSON(quoted)
 		if err != nil && isJSON {
-			return w.fromJSON(key)
+			return w.fromJSON(compact.Bytes())
 		}
 		return stored, err
 	})

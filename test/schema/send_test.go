@@ -118,6 +118,14 @@ func TestXMLIsConvertedAndThenEncoded(t *testing.T) {
 	f.sees("A3")
 }
 
+func TestAKeysWhiteSpaceDoesNotPickItsPartition(t *testing.T) {
+	eachFormat(t, func(f *fixture) {
+		keys := f.direct.KeyEncoder(schema.Subject{Name: f.topic + "-value"})
+		encode := func(key string) []byte { return expect.Must(keys.Encode(f.ctx, f.topic, []byte(key)))(f) }
+		expect.Equal(f, encode(`{ "order": {"id": "A"}, "step": 1 }`), encode(`{"order":{"id":"A"},"step":1}`))
+	})
+}
+
 func TestKeysWithASchemaAreMatchedAsText(t *testing.T) {
 	f := newFixture(t, schema.Avro)
 	f.register(f.topic+"-key", schema.Source{Text: `"string"`})
