@@ -78,7 +78,11 @@ func (p plan) run(ctx context.Context, dir string) (report check.Report, err err
 	if err := t.connect(ctx); err != nil {
 		return report, err
 	}
-	defer func() { t.broker.Close(ctx) }()
+	defer func() {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // after a failed fault the servers may be gone for good
+		defer cancel()
+		t.broker.Close(ctx)
+	}()
 	if p.pipes != nil {
 		defer t.closeRoutes(ctx)
 		if err := t.openRoutes(ctx); err != nil {
