@@ -57,6 +57,9 @@ func (r *reader) explainGroupError(err error) (final bool, _ error) {
 	case isAny(err, kerr.GroupIDNotFound) && cfg.GroupProtocol == ConsumerProtocol:
 		return false, fmt.Errorf("the server won't convert it to the consumer protocol; stop its members first, "+
 			"or set group_protocol (group.protocol) to classic: %w", err)
+	case isAny(err, kerr.UnknownServerError) && cfg.GroupProtocol == ConsumerProtocol:
+		// Kafka 4.4 answers so while it can't yet convert a classic group, in that group's first rebalance.
+		return false, fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	case isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID),
 		rpc.OutOfGroup(err): // the caller sees these as revoked leases
 		return false, nil

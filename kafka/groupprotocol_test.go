@@ -128,6 +128,15 @@ func TestAServerWithoutTheConsumerProtocolIsAnError(t *testing.T) {
 	}
 }
 
+func TestAJoinOutlastsAServerThatCannotYetConvertTheGroup(t *testing.T) {
+	t.Parallel()
+	cluster, url := fakeKafka(t)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ConsumerGroupHeartbeat}, Err: kerr.UnknownServerError, Count: 1})
+	m := subscribe(t, testbed.Open(t, url+consumerProtocol), packers)
+	expect.Is(t, m.failure(), broker.ErrUnavailable)
+	settle(t, 1, m)
+}
+
 func TestTheEmbeddedBrokerRefusesAMixedGroup(t *testing.T) {
 	t.Parallel()
 	url := testbed.Embedded(t).URL()
