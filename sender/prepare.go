@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/encoding"
+	"github.com/waybill-go/waybill/internal/jsonpath"
 	"github.com/waybill-go/waybill/xmldoc"
 )
 
@@ -64,9 +66,9 @@ func (s *Sender) keyAndEncode(ctx context.Context, m *Message) (err error) {
 
 func (s *Sender) keyAndEncodeValue(ctx context.Context, m *Message) (err error) {
 	if s.encoders.toJSON != nil && m.Value != nil {
-		err = s.keyAndConvert(m, s.encoders.toJSON)
+		err = s.keyAndConvert(ctx, m, s.encoders.toJSON)
 	} else {
-		err = s.setKey(m, nil)
+		err = s.setKey(ctx, m, nil)
 	}
 	if err != nil || s.encoders.value == nil || m.Value == nil {
 		return err
@@ -82,7 +84,7 @@ func (s *Sender) keyAndEncodeValue(ctx context.Context, m *Message) (err error) 
 func (s *Sender) keyAndEncodeObject(ctx context.Context, m *Message) error {
 	stored, err := s.encodeObject(ctx, m)
 	if err == nil {
-		err = s.setKey(m, nil)
+		err = s.setKey(ctx, m, nil)
 	}
 	m.Value, m.Immutable, m.Object = stored, true, nil
 	return err
@@ -104,13 +106,13 @@ func (s *Sender) encodeObject(ctx context.Context, m *Message) ([]byte, error) {
 }
 
 // keyAndConvert parses the XML once, for both an XPath key and the conversion to JSON.
-func (s *Sender) keyAndConvert(m *Message, toJSON *xmlToJSON) error {
+func (s *Sender) keyAndConvert(ctx context.Context, m *Message, toJSON *xmlToJSON) error {
 	parsed, err := xmldoc.Parse(m.Value)
 	if err != nil {
 		return fmt.Errorf("convert to JSON: %w", err)
 	}
 	defer parsed.Release()
-	if err := s.setKey(m, parsed); err != nil {
+	if err := s.setKey(ctx, m, parsed); err != nil {
 		return err
 	}
 	value, err := toJSON.converter.AppendJSON(make([]byte, 0, len(m.Value)+len(m.Value)/4), parsed)
@@ -122,8 +124,8 @@ func (s *Sender) keyAndConvert(m *Message, toJSON *xmlToJSON) error {
 }
 
 // setKey sets m.Key, and applies RequireKey. parsed is m's value, if the caller has parsed it already.
-func (s *Sender) setKey(m *Message, parsed *xmldoc.Document) (err error) {
-	m.Key, err = s.keys.find(m, parsed)
+func (s *Sender) setKey(ctx context.Context, m *Message, parsed *xmldoc.Document) (err error) {
+	m.Key, err = s.findKey(ctx, m, parsed)
 	if err != nil || m.Key != nil {
 		return err
 	}
@@ -137,6 +139,27 @@ func (s *Sender) setKey(m *Message, parsed *xmldoc.Document) (err error) {
 	return nil
 }
 
+// findKey is keySource.find. Where a JSON path misses, it looks again in the value as readers will
+// see it, since a schema may take a field under another name, as Protobuf takes orderNo for order_no.
+func (s *Sender) findKey(ctx context.Context, m *Message, parsed *xmldoc.Document) ([]byte, error) {
+	key, err := s.keys.find(m, parsed)
+	if key != nil || err != nil || s.keys.json == nil || s.encoders.object == nil || m.Object != nil || m.Value == nil {
+		return key, err
+	}
+	doc, err := jsonpath.Parse(m.Value)
+	if err != nil {
+		return nil, fmt.Errorf("encode: %w", err)
+	}
+	asRead := Message{Object: json.RawMessage(doc.Bytes())}
+	if _, err := s.encodeObject(ctx, &asRead); err != nil {
+		return nil, err
+	}
+	if key, err = s.keys.find(&asRead, nil); string(key) == "0" { // how an unset number reads
+		return nil, nil
+	}
+	return key, err
+}
+
 // marshal turns a Document or an Object into a Value, so that the key comes from the very bytes
 // that are sent. It leaves an Object to an ObjectEncoder.
 func (s *Sender) marshal(m *Message) (err error) {
@@ -144,6 +167,9 @@ func (s *Sender) marshal(m *Message) (err error) {
 	case m.Object != nil && (m.Value != nil || m.Document != nil):
 		return errors.New("a message's Object excludes a Value and a Document")
 	case m.Object != nil && s.encoders.object == nil:
+		if needsSchema(m.Object) {
+			return fmt.Errorf("a %T is made for Avro or Protobuf, and the sender has no Encoder for it", m.Object)
+		}
 		m.Value, err = json.Marshal(m.Object)
 		m.Object, m.Immutable = nil, true
 	case m.Value == nil && m.Document != nil:
@@ -151,4 +177,27 @@ func (s *Sender) marshal(m *Message) (err error) {
 		m.Document, m.Immutable = nil, true
 	}
 	return err
+}
+
+// needsSchema reports whether v is a Protobuf message, or a struct with avro tags and no json tags.
+// As plain JSON, the readers of its topic couldn't read it.
+func needsSchema(v any) bool {
+	t := reflect.TypeOf(v)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if _, ownJSON := v.(json.Marshaler); ownJSON || t.Kind() != reflect.Struct {
+		return false
+	}
+	if _, generated := v.(interface{ ProtoMessage() }); generated {
+		return true
+	}
+	forAvro := false
+	for f := range t.Fields() {
+		if f.Tag.Get("json") != "" {
+			return false
+		}
+		forAvro = forAvro || f.Tag.Get("avro") != ""
+	}
+	return forAvro
 }

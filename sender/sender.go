@@ -149,7 +149,7 @@ func (s *Sender) Key(m Message) ([]byte, error) {
 			return nil, err
 		}
 	}
-	key, err := s.keys.find(&m, nil)
+	key, err := s.findKey(context.Background(), &m, nil)
 	if key == nil && err == nil && s.cfg.RequireKey {
 		err = ErrNoKey
 	}

@@ -1,0 +1,29 @@
+package sender_test
+
+import (
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/waybill-go/waybill/sender"
+	"github.com/waybill-go/waybill/test/expect"
+)
+
+func TestAnObjectThatNeedsASchemaIsNotSentAsJSON(t *testing.T) {
+	type forAvro struct {
+		No string `avro:"no"`
+	}
+	type forBoth struct {
+		No string `avro:"no" json:"no"`
+	}
+	s := expect.Must(sender.New(nil, sender.Config{Topic: "orders", KeyJSONPath: "no"}))(t)
+	for _, object := range []any{forAvro{"A"}, &forAvro{"A"}, timestamppb.Now()} {
+		if _, err := s.Send(t.Context(), sender.Message{Object: object}); err == nil || !strings.Contains(err.Error(), "no Encoder") {
+			t.Errorf("a %T: got %v, want a refusal", object, err)
+		}
+	}
+	for _, object := range []any{forBoth{"A"}, map[string]string{"no": "A"}} {
+		expect.Equal(t, string(expect.Must(s.Key(sender.Message{Object: object}))(t)), "A")
+	}
+}
