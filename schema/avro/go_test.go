@@ -192,6 +192,7 @@ func TestDecodingRoundsNothing(t *testing.T) {
 		{`"long"`, `777`, holder[int8]{}, "v", "doesn't fit in a Go int8"},
 		{`"long"`, `7777777777777777777`, holder[float64]{}, "v", "doesn't fit"},
 		{`"string"`, `"secret"`, holder[netip.Addr]{}, "v", "doesn't fit"},
+		{money, `7.77`, holder[big.Float]{}, "v", "use a *big.Rat"},
 		{variableScale, `1.5`, holder[*big.Rat]{}, "v", "can't be decoded"},
 		{connectDecimal("-2"), `100`, holder[string]{}, "v", "can't be decoded"},
 		{millis, `1`, holder[time.Duration]{}, "v", "can't be decoded"},

@@ -80,7 +80,9 @@ func (n *node) parseTime(text []byte) (int64, error) {
 	return n.fromTime(t)
 }
 
-func (n *node) tooFine() error { return fmt.Errorf("the time is finer than a %s holds", n) }
+func (n *node) tooFine() error {
+	return fmt.Errorf("the time is finer than a %s holds; truncate it first", n)
+}
 
 // fromTime returns the number to store for t. All but a timestamp take t's wall clock.
 func (n *node) fromTime(t time.Time) (int64, error) {

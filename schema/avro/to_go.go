@@ -146,6 +146,10 @@ func lossOf(n *node, t reflect.Type) func(stored []byte) error {
 		n.logical == decimal && n.precision == 0 && t.Kind() != reflect.Slice, // one that the library takes for bytes
 		t == durationType && n.isTime() && n.logical != timeOfDay:
 		return func([]byte) error { return fmt.Errorf("this %s can't be decoded into a Go %s", n, t) }
+	case n.isDecimal() && n.kind != kindRecord && t.Kind() == reflect.Struct && t != ratType:
+		return func([]byte) error {
+			return fmt.Errorf("a decimal can't be decoded into a Go %s: use a *big.Rat, a string or a json.Number", t)
+		}
 	case isFloat && (n.isDecimal() || n.kind == kindDouble && t.Bits() == 32):
 		return func(stored []byte) error {
 			r := reader{data: stored}

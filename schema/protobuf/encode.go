@@ -30,6 +30,9 @@ func (m *message) AppendFromJSON(dst, text []byte) ([]byte, error) {
 	e.halfSurrogates = codec.HasHalfSurrogate(text)
 	out, err := e.message(dst, in, m, nil, 1, true)
 	if err != nil {
+		if _, inField := errors.AsType[*codec.FieldError](err); !inField {
+			err = &codec.FieldError{Err: err}
+		}
 		return dst, err
 	}
 	return out, nil
