@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ type configCmd struct {
 	formatFlag
 }
 
-// A settingLine is one row of the output. Scope is a role, a service's name or "url".
+// A settingLine is one row of the output. Scope is a role, a service's name, "url" or "registry".
 type settingLine struct {
 	Scope   string `json:"scope"`
 	Key     string `json:"key"`
@@ -43,6 +44,11 @@ func (c *configCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
+	ofRegistry, err := a.registrySettings(lines)
+	if err != nil {
+		return err
+	}
+	lines = append(lines, ofRegistry...)
 	if c.Format == "jsonl" {
 		for _, line := range lines {
 			err = cmp.Or(err, a.printJSON(line))
@@ -152,6 +158,43 @@ func (a *app) urlSettings() ([]settingLine, error) {
 		if value := os.Getenv(name); value != "" && !query.Has(key) {
 			add(key, value, "$"+name)
 		}
+	}
+	return lines, nil
+}
+
+// registrySettings lists the registry of the flags and the environment. ofFile are the other lines.
+func (a *app) registrySettings(ofFile []settingLine) (lines []settingLine, _ error) {
+	r, err := a.registry(nil) // refuses a URL whose password could show as its host or path
+	if r == nil {
+		return nil, err
+	}
+	defer r.Close()
+	addresses, source := a.Registry, "--registry"
+	if addresses == "" {
+		addresses, source = os.Getenv("WAYBILL_REGISTRY"), "$WAYBILL_REGISTRY"
+	}
+	var note string
+	if slices.ContainsFunc(ofFile, func(l settingLine) bool { return l.Key == "schema.registry.url" }) {
+		note = "only where the file has no registry"
+	}
+	add := func(key, value, source string) {
+		lines = append(lines, settingLine{Scope: "registry", Key: key, Value: value, Source: source, Note: note})
+	}
+	for address := range strings.SplitSeq(addresses, ",") {
+		u, _ := url.Parse(strings.TrimSpace(address))
+		if u == nil || u.Host == "" {
+			continue
+		}
+		add("url", u.Scheme+"://"+u.Host+u.Path, source)
+		if u.User != nil {
+			add("login", secret.Hidden, source)
+		}
+	}
+	if os.Getenv("WAYBILL_REGISTRY_TOKEN") != "" {
+		add("token", secret.Hidden, "$WAYBILL_REGISTRY_TOKEN")
+	}
+	if a.RegistryKeys {
+		add("keys", "true", "--registry-keys")
 	}
 	return lines, nil
 }

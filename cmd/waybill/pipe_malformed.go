@@ -16,7 +16,7 @@ import (
 // match, so without it a truncated order would leave no trace.
 type malformedCounter struct {
 	filter      matchers.Matcher
-	isMalformed func(value []byte) bool
+	isMalformed func(*broker.Message) bool
 
 	mu    sync.Mutex
 	count int
@@ -36,16 +36,22 @@ func (f filterFlags) countMalformed(filters []matchers.Matcher) *malformedCounte
 	return c
 }
 
-func isMalformedXML(value []byte) bool {
-	doc, err := xmldoc.Parse(value)
+func isMalformedXML(m *broker.Message) bool {
+	if m.Schema() != nil {
+		return true
+	}
+	doc, err := xmldoc.Parse(m.Value)
 	if err == nil {
 		doc.Release()
 	}
 	return errors.Is(err, xmldoc.ErrMalformed)
 }
 
-func isMalformedJSON(value []byte) bool {
-	_, err := jsonpath.Parse(value)
+func isMalformedJSON(m *broker.Message) bool {
+	if m.Schema() != nil {
+		return false
+	}
+	_, err := jsonpath.Parse(m.Value)
 	return errors.Is(err, jsonpath.ErrMalformed)
 }
 
@@ -58,7 +64,7 @@ func (c *malformedCounter) Match(ctx context.Context, req matchers.Request) ([]m
 	for i := range req.Messages {
 		if len(rest) > 0 && rest[0].Index == i {
 			rest = rest[1:]
-		} else if m := &req.Messages[i]; len(m.Value) > 0 && m.Schema() == nil && c.isMalformed(m.Value) {
+		} else if m := &req.Messages[i]; len(m.Value) > 0 && c.isMalformed(m) {
 			c.add(m)
 		}
 	}

@@ -65,12 +65,36 @@ func TestAPropertiesFileNamesTheRegistry(t *testing.T) {
 	s.file("plain.properties", url)
 	s.file("proto.properties", url+"value.serializer=io.confluent.kafka.serializers.protobuf.KafkaProtobufSerializer\n")
 	s.file("order.json", `{"no":"A"}`)
-	s.ok("send --topic $T order.json --properties plain.properties")
+	s.exits(1, "has a schema", "send --topic $T order.json --properties plain.properties")
+	s.quiet("send --topic $T-plain --create order.json --properties plain.properties")
+	s.ok("send --topic $T order.json --properties plain.properties --no-subject")
 	s.ok("send --topic $T order.json --properties plain.properties --subject $T-value")
 	s.ok("send --topic $T order.json --properties proto.properties")
 	s.exits(2, "leave out --registry", "consume --topic $T --properties plain.properties"+registry)
 	const decoded = `{\"no\":\"A\",\"count\":0}`
 	s.expect(s.ok("consume --topic $T --format jsonl --properties proto.properties"), "value", `{\"no\":\"A\"} `+decoded+" "+decoded)
+}
+
+func TestAKeyPathFindsAFieldUnderItsOtherName(t *testing.T) {
+	s := newShell(t)
+	r, registry := s.withSchemas()
+	const text = `syntax = "proto3"; message Order { string order_no = 1; int64 shop_id = 2; }`
+	expect.Must(r.Register(t.Context(), s.topic+"-value", schema.Source{Format: schema.Protobuf, Text: text}))(t)
+	s.file("a.json", "\ufeff"+`{"orderNo":"A"}`)
+	s.file("b.json", `{"shopId":7}`)
+	s.expect(s.ok("send --topic $T --key-json-path order_no a.json"+registry), "key", "A")
+	s.expect(s.ok("send --topic $T --key-json-path shop_id b.json"+registry), "key", "7")
+	s.exits(1, "has no key", "send --topic $T --require-key --key-json-path order_no b.json"+registry)
+	s.exits(1, "has no key", "send --topic $T --require-key --key-json-path shop_id a.json"+registry)
+}
+
+func TestConfigShowsTheRegistry(t *testing.T) {
+	s := newShell(t)
+	out := s.ok("config --registry https://shop:secret@127.0.0.1:1/api,https://127.0.0.1:2")
+	for part, shown := range map[string]bool{"https://127.0.0.1:1/api": true, "https://127.0.0.1:2": true, "--registry": true, "secret": false} {
+		expect.Equal(t, strings.Contains(out, part), shown)
+	}
+	s.exits(2, "percent-encoded", "config --registry https://shop:se/cret@127.0.0.1:1")
 }
 
 func TestPipeThroughARegistry(t *testing.T) {
@@ -85,6 +109,7 @@ func TestPipeThroughARegistry(t *testing.T) {
 	s.exits(2, "--no-subject", pipe)
 	s.ok(pipe + "--subject " + out)
 	expect.Equal(t, string(testbed.ReadAll(t, s.broker, out)[0].Value[5:]), "\x02B\x06")
+	s.exits(0, "malformed=2", "pipe --topic $T --group $T-xml --xpath /Order --to-topic "+out+registry)
 }
 
 func TestAParkedMessageAndADeadLetterAreMendedAsJSON(t *testing.T) {

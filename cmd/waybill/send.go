@@ -38,6 +38,8 @@ type sendCmd struct {
 	Lines  bool     `help:"Send a message for each line that isn't blank."`
 	Format string   `enum:"raw,jsonl" default:"raw" placeholder:"raw|jsonl" help:"jsonl reads the rows that consume writes, also in a JSON array."`
 	Files  []string `arg:"" name:"file" sep:"none" help:"A message each; - is standard input."`
+
+	plain plainGuard
 }
 
 // sendSettings is the settings of a service or a config group, with the flags applied over them.
@@ -123,6 +125,9 @@ func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 	}
 	if err != nil {
 		return set, err
+	}
+	if cfg.Encoder == nil && !c.NoSubject {
+		c.plain = plainGuard{registry: registry, passed: map[string]bool{}}
 	}
 	if c.setsKey() {
 		cfg.Key, cfg.KeyXPath, cfg.KeyJSONPath, cfg.Namespaces = "", c.KeyXPath, c.KeyJSONPath, nil

@@ -22,7 +22,13 @@ type inputMessage struct {
 
 // eachMessage reads the files of "waybill send", and calls use for each message. A message's bytes are
 // valid only during the call.
-func (c *sendCmd) eachMessage(a *app, cfg *sender.Config, use func(inputMessage) error) error {
+func (c *sendCmd) eachMessage(a *app, cfg *sender.Config, send func(inputMessage) error) error {
+	use := func(m inputMessage) error {
+		if err := c.plain.check(a, m); err != nil {
+			return err
+		}
+		return send(m)
+	}
 	key := optionalBytes(c.Key)
 	if c.wholeFiles() {
 		return a.eachFile(c.Files, func(name string, value []byte) error {
