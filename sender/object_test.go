@@ -4,11 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/waybill-go/waybill/sender"
 	"github.com/waybill-go/waybill/test/expect"
 )
+
+// generated stands for a Protobuf message, whose library must stay out of an application's go.sum.
+type generated struct{}
+
+func (*generated) ProtoMessage() {}
 
 func TestAnObjectThatNeedsASchemaIsNotSentAsJSON(t *testing.T) {
 	type forAvro struct {
@@ -18,7 +21,7 @@ func TestAnObjectThatNeedsASchemaIsNotSentAsJSON(t *testing.T) {
 		No string `avro:"no" json:"no"`
 	}
 	s := expect.Must(sender.New(nil, sender.Config{Topic: "orders", KeyJSONPath: "no"}))(t)
-	for _, object := range []any{forAvro{"A"}, &forAvro{"A"}, timestamppb.Now()} {
+	for _, object := range []any{forAvro{"A"}, &forAvro{"A"}, &generated{}} {
 		if _, err := s.Send(t.Context(), sender.Message{Object: object}); err == nil || !strings.Contains(err.Error(), "no Encoder") {
 			t.Errorf("a %T: got %v, want a refusal", object, err)
 		}

@@ -121,7 +121,7 @@ func (c *sendCmd) settings(a *app) (set sendSettings, err error) {
 	if err == nil {
 		// A file says by itself whether its values are encoded, and only a flag changes that.
 		byDefault := a.Registry != "" || c.Service+a.Properties == ""
-		err = c.subjectFlags.apply(a, registry, byDefault, &cfg.Encoder, &cfg.KeyEncoder)
+		err = c.apply(a, registry, byDefault, &cfg.Encoder, &cfg.KeyEncoder)
 	}
 	if err != nil {
 		return set, err
