@@ -43,6 +43,7 @@ func (c *Consumer) Health() broker.Health {
 		(*describe)(&h)
 	}
 	slices.SortFunc(h.Paused, broker.Partition.Compare)
+	h.Paused = slices.Compact(h.Paused)
 	slices.SortFunc(h.Stuck, func(a, b broker.Stuck) int {
 		return cmp.Or(a.Since.Compare(b.Since), a.Partition.Compare(b.Partition), cmp.Compare(a.Offset, b.Offset))
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -15,6 +16,8 @@ const (
 	maxCached = 10_000
 	// retryAfter is how long a failure is remembered.
 	retryAfter = 250 * time.Millisecond
+	// unreadLasts is how long a failure that is no outage waits for its first reader.
+	unreadLasts = time.Minute
 	// outageLasts is how long after a failure the next attempt is expected to fail too.
 	outageLasts = 2 * time.Second
 )
@@ -36,6 +39,26 @@ type entry[V any] struct {
 	value   V
 	err     error
 	end     time.Time
+	read    atomic.Bool
+}
+
+func (e *entry[V]) result() (V, error) {
+	e.read.Store(true)
+	return e.value, e.err
+}
+
+// holds reports whether there is no need for another load.
+func (e *entry[V]) holds(anew bool) bool {
+	switch age := time.Since(e.end); {
+	case e.end.IsZero():
+		return true
+	case e.err == nil:
+		return !anew
+	case anew || e.read.Load() || errors.Is(e.err, broker.ErrUnavailable):
+		return age < retryAfter
+	default: // or a reader that comes back seldom would never learn a slow registry's answer
+		return age < unreadLasts
+	}
 }
 
 func newCache[K comparable, V any](lifetime context.Context, load func(context.Context, K) (V, error)) *cache[K, V] {
@@ -63,7 +86,7 @@ func (c *cache[K, V]) refresh(ctx context.Context, key K) (V, error) {
 func (c *cache[K, V]) await(ctx context.Context, e *entry[V]) (none V, err error) {
 	select {
 	case <-e.done:
-		return e.value, e.err
+		return e.result()
 	default:
 	}
 	if e.earlier != nil {
@@ -72,7 +95,7 @@ func (c *cache[K, V]) await(ctx context.Context, e *entry[V]) (none V, err error
 	if _, err := wait.For(ctx, e.done); err != nil {
 		return none, err
 	}
-	return e.value, e.err
+	return e.result()
 }
 
 // start returns the key's entry, which is a new load unless one is running or its result still holds.
@@ -80,7 +103,7 @@ func (c *cache[K, V]) start(key K, anew bool) *entry[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last := c.entries[key]
-	if last != nil && (last.end.IsZero() || last.err == nil && !anew || last.err != nil && time.Since(last.end) < retryAfter) {
+	if last != nil && last.holds(anew) {
 		return last
 	}
 	e := &entry[V]{done: make(chan struct{})}

@@ -36,7 +36,7 @@ type server struct {
 }
 
 func newClient(cfg Config) (*client, error) {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS.Clone(), IdleConnTimeout: cfg.Timeout}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS.Clone(), IdleConnTimeout: cfg.Timeout, MaxIdleConnsPerHost: 32}
 	// A redirect would take the login to a server that the user hasn't named.
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	cfg.Headers = maps.Clone(cfg.Headers)
@@ -71,7 +71,11 @@ func (c *client) do(ctx context.Context, method, path string, body, reply any) (
 	first := int(c.current.Load())
 	for n := range c.servers {
 		i := (first + n) % len(c.servers)
-		if err = c.ask(ctx, c.servers[i], method, path, body, reply); err != nil {
+		err = c.ask(ctx, c.servers[i], method, path, body, reply)
+		if c.cfg.Token != nil && errors.Is(err, broker.ErrAuth) { // the token may have expired on its way
+			err = c.ask(ctx, c.servers[i], method, path, body, reply)
+		}
+		if err != nil {
 			err = fmt.Errorf("schema registry %s: %w", c.servers[i].base, err)
 		}
 		if ctx.Err() != nil && err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/schema/internal/codec"
@@ -16,7 +17,7 @@ func (r *Registry) Resolve(ctx context.Context, m *broker.Message) error {
 	m.Schemas = nil
 	if m.Framed() {
 		header, _ := m.Header(broker.ValueSchemaHeader)
-		value, err := r.decoderFor(ctx, header, m.Value)
+		value, err := r.decoderFor(ctx, header, m.Value, m.Time)
 		if err != nil {
 			return err
 		}
@@ -26,7 +27,7 @@ func (r *Registry) Resolve(ctx context.Context, m *broker.Message) error {
 		return nil
 	}
 	if header, _ := m.Header(broker.KeySchemaHeader); len(header) > 0 || len(m.Key) >= 5 && m.Key[0] == magicNumber {
-		key, err := r.decoderFor(ctx, header, m.Key)
+		key, err := r.decoderFor(ctx, header, m.Key, m.Time)
 		if err != nil {
 			return err
 		}
@@ -36,7 +37,7 @@ func (r *Registry) Resolve(ctx context.Context, m *broker.Message) error {
 }
 
 // decoderFor returns a decoder that fails if the message is at fault, and an error if it isn't.
-func (r *Registry) decoderFor(ctx context.Context, header, stored []byte) (*decoder, error) {
+func (r *Registry) decoderFor(ctx context.Context, header, stored []byte, written time.Time) (*decoder, error) {
 	frame := stored
 	if len(header) > 0 {
 		frame = header
@@ -45,7 +46,7 @@ func (r *Registry) decoderFor(ctx context.Context, header, stored []byte) (*deco
 	if err != nil {
 		return failing(id, err), nil
 	}
-	c, err := r.schemas.get(ctx, id)
+	c, err := r.schemaOf(ctx, id, written)
 	if err != nil {
 		for _, ours := range []error{ctx.Err(), broker.ErrUnavailable, broker.ErrAuth, broker.ErrClosed, errors.ErrUnsupported} {
 			if errors.Is(err, ours) {

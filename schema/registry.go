@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-go/waybill/internal/secret"
@@ -51,6 +52,8 @@ type Registry struct {
 	client   *client
 	schemas  *cache[schemaID, *compiled]
 	versions *cache[version, registered]
+	checks   *cache[string, registered] // by path, so that many unknown ids share a request
+	newest   *atomic.Int32              // the highest id that has been loaded
 	stop     context.CancelFunc
 }
 
@@ -65,8 +68,9 @@ func Open(cfg Config) (*Registry, error) {
 		return nil, fmt.Errorf("schema registry: %w", err)
 	}
 	lifetime, stop := context.WithCancel(context.Background())
-	r := &Registry{cfg: cfg, client: c, stop: stop}
-	r.schemas, r.versions = newCache(lifetime, r.load), newCache(lifetime, c.version)
+	r := &Registry{cfg: cfg, client: c, newest: new(atomic.Int32), stop: stop}
+	r.schemas, r.versions = newCache(lifetime, r.loadChecked), newCache(lifetime, c.version)
+	r.checks = newCache(lifetime, c.schema)
 	return r, nil
 }
 

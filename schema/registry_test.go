@@ -99,7 +99,7 @@ func TestLoginsGoToTheRegistryAndNowhereElse(t *testing.T) {
 		{schema.Config{URL: withLogin("other:s3cr%2Fet")}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(broker.ErrAuth)}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(errors.New("timed out"))}, broker.ErrUnavailable},
-		{schema.Config{URL: serve(t, http.RedirectHandler(url+"/schemas/ids/7", 307)), Username: "shop", Password: "s3cr/et"}, broker.ErrUnavailable},
+		{schema.Config{URL: serve(t, http.RedirectHandler(url+"/schemas/ids/7", http.StatusTemporaryRedirect)), Username: "shop", Password: "s3cr/et"}, broker.ErrUnavailable},
 	} {
 		r := open(t, c.cfg)
 		err := r.Resolve(t.Context(), framed(7))
@@ -107,6 +107,18 @@ func TestLoginsGoToTheRegistryAndNowhereElse(t *testing.T) {
 			t.Errorf("want %v, and no secret: %s", c.want, shown)
 		}
 	}
+}
+
+func TestATokenThatHasJustExpiredIsReplaced(t *testing.T) {
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer 1" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		oneSchema.ServeHTTP(w, r)
+	}))
+	var tokens atomic.Int32
+	token := func(context.Context) (string, error) { return fmt.Sprint(tokens.Add(1)), nil }
+	expect.OK(t, open(t, schema.Config{URL: url, Token: token}).Resolve(t.Context(), framed(7)))
 }
 
 func TestWrongSettingsAreRefusedWithoutTheirSecrets(t *testing.T) {
@@ -143,7 +155,7 @@ func TestASchemaIsFetchedOnceFromTheServerThatAnswers(t *testing.T) {
 	}
 	readers.Wait()
 	expect.OK(t, r.Resolve(t.Context(), framed(8)))
-	expect.Equal(t, []int32{failed.Load(), served.Load()}, []int32{1, 2})
+	expect.Equal(t, []int32{failed.Load(), served.Load()}, []int32{1, 3}) // the unknown id has the known one checked
 
 	r.Close()
 	m := framed(7)

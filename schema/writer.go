@@ -112,7 +112,9 @@ func (e *Encoder) lookUp(ctx context.Context, to destination) (*writer, error) {
 		}
 	}
 	c, err := e.registry.schemas.get(ctx, id)
-	if err != nil {
+	if e.subject.ID == 0 && errors.Is(err, broker.ErrUnknownSchema) {
+		return nil, fmt.Errorf("%s: %w", err.Error(), outage("it is "+label+", so the registry may be behind"))
+	} else if err != nil {
 		return nil, err
 	}
 	if want := e.subject.Format; want != "" && want != c.format {

@@ -69,7 +69,11 @@ func (f *Fetcher) Fetch(ctx context.Context, limit time.Duration) (broker.Fetche
 	if errors.Is(err, broker.ErrGap) && len(fetched.Gaps) > 0 {
 		err = nil // only the caller knows whether it had already read the lost messages
 	}
-	f.monitor.recordFetch(fetched, err == nil)
+	var held []*broker.Lease
+	if r, ok := f.Reader.(interface{ heldLeases() []*broker.Lease }); ok {
+		held = r.heldLeases()
+	}
+	f.monitor.recordFetch(fetched, held, err == nil)
 	if err != nil && ctx.Err() == nil {
 		f.monitor.RecordError(err)
 	}

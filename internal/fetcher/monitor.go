@@ -15,16 +15,17 @@ type Monitor struct {
 	mu      sync.Mutex
 	health  broker.Health
 	leases  []*broker.Lease
+	held    []*broker.Lease // those that wait for the schema registry
 	stopped bool
 }
 
-func (m *Monitor) recordFetch(fetched broker.Fetched, ok bool) {
+func (m *Monitor) recordFetch(fetched broker.Fetched, held []*broker.Lease, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stopped {
 		return
 	}
-	m.health.Assigned = fetched.Assigned
+	m.health.Assigned, m.held = fetched.Assigned, held
 	if ok {
 		m.health.LastPoll = time.Now()
 	}
@@ -66,6 +67,12 @@ func (m *Monitor) Health() broker.Health {
 			health.Partitions = append(health.Partitions, lease.Partition)
 		}
 	}
+	for _, lease := range m.held {
+		if !lease.Revoked() {
+			health.Paused = append(health.Paused, lease.Partition)
+		}
+	}
+	slices.SortFunc(health.Paused, broker.Partition.Compare)
 	slices.SortFunc(health.Partitions, broker.Partition.Compare)
 	return health
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +18,9 @@ import (
 const (
 	// lookupWait is how long one fetch waits for the registry, and how soon the next asks again.
 	lookupWait = 100 * time.Millisecond
-	// slowLookup is when a registry that hasn't answered counts as down.
-	slowLookup = 2 * time.Second
+	// slowLookup is when a registry that hasn't answered counts as down. A made-up id takes less,
+	// though package schema waits for a server that may be behind.
+	slowLookup = 4 * time.Second
 )
 
 // A resolver is a Reader whose messages have their schemas. When the registry can't tell one, it holds
@@ -29,6 +31,7 @@ type resolver struct {
 	pauser   broker.Pauser // or nil
 	maxHeld  int           // in bytes
 	assigned bool
+	failing  bool // the last fetch has met an outage, and not only look-ups that still run
 
 	mu     sync.Mutex
 	held   map[*broker.Lease]*hold // only Fetch changes it
@@ -79,6 +82,9 @@ func subscribe(ctx context.Context, b broker.Broker, sub broker.Subscription, re
 func (r *resolver) Fetch(ctx context.Context, limit time.Duration) (fetched broker.Fetched, err error) {
 	if len(r.held) > 0 {
 		limit = min(limit, lookupWait)
+		if !r.failing {
+			limit = 0 // the waiting is for the registry
+		}
 	}
 	if r.isFull() {
 		fetched.Assigned, err = r.assigned, wait.Sleep(ctx, limit)
@@ -120,9 +126,13 @@ func (r *resolver) Fetch(ctx context.Context, limit time.Duration) (fetched brok
 			failure = stopped
 		}
 	}
+	r.failing = failure != nil
 	r.notePassed(fetched)
 	return fetched, cmp.Or(err, failure)
 }
+
+// heldLeases must not overlap with Fetch.
+func (r *resolver) heldLeases() []*broker.Lease { return slices.Collect(maps.Keys(r.held)) }
 
 // isFull reports whether fetching must wait. Without a Pauser, a held partition would fill the memory.
 func (r *resolver) isFull() bool {
@@ -146,7 +156,11 @@ func (h *hold) add(chunk broker.Chunk) {
 // pass adds chunk to fetched, up to the first message whose schema is unknown. With an error, rest begins there.
 func (r *resolver) pass(ctx context.Context, chunk broker.Chunk, fetched *broker.Fetched) (rest broker.Chunk, err error) {
 	for i := range chunk.Messages {
-		if err = r.registry.Resolve(ctx, &chunk.Messages[i]); err != nil {
+		if err = r.registry.Resolve(noWait, &chunk.Messages[i]); err != nil && errors.Is(err, context.Canceled) {
+			lookAhead(r.registry, chunk.Messages[i+1:])
+			err = r.registry.Resolve(ctx, &chunk.Messages[i])
+		}
+		if err != nil {
 			rest = chunk
 			chunk.Messages, chunk.Next, rest.Messages = slices.Clip(chunk.Messages[:i]), chunk.Messages[i].Offset, chunk.Messages[i:]
 			break
@@ -171,6 +185,7 @@ func (r *resolver) release(ctx context.Context, lease *broker.Lease, h *hold, fe
 		}
 		rest, err := r.pass(ctx, next.chunk, fetched)
 		if err == nil {
+			h.since = time.Now()
 			continue
 		}
 		if len(rest.Messages) < len(next.chunk.Messages) {
@@ -180,7 +195,7 @@ func (r *resolver) release(ctx context.Context, lease *broker.Lease, h *hold, fe
 			if time.Since(h.since) < slowLookup {
 				return nil
 			}
-			err = fmt.Errorf("%w: the schema registry doesn't answer", broker.ErrUnavailable)
+			err = noAnswerError{}
 		}
 		return fmt.Errorf("%s: %w", rest.Messages[0].Place(), err)
 	}

@@ -85,6 +85,7 @@ func TestAnOutageHoldsUpOnlyThePartitionThatNeedsTheRegistry(t *testing.T) {
 			f.send(0, "A", 3, "")
 			f.sees("A1")
 			expect.Eventually(t, "health shows it", func() bool { return errors.Is(c.Health().LastError, broker.ErrUnavailable) })
+			expect.Equal(t, c.Health().Paused, []broker.Partition{{Topic: f.topic}})
 			f.send(0, "A", 4, "")
 			testbed.Put(t, f.broker, known)
 			f.sees("B1")
