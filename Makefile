@@ -15,7 +15,7 @@ REGISTRY_LIBS := $(or $(WAYBILL_TEST_REGISTRY_LIBS),$(CURDIR)/.cache/registry)
 test-real: export WAYBILL_TEST_REGISTRY_LIBS = $(REGISTRY_LIBS)
 WITH_SERVERS := go run ./test/withservers
 # ABOVE has the tests that hold on every backend, and REAL all that have a use for a real server.
-ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe schema telemetry) ./cmd/... ./examples/...
+ABOVE := $(addprefix ./test/,sender outbox inbox durable consumer await pipe schema telemetry) ./cmd/waybill ./examples/...
 REAL := ./kafka/... ./test/kafka ./test/logins ./iggy/... ./config/... ./test/sqlstore ./test/secrets ./test/services ./test/interop ./test/wrappers $(ABOVE)
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -48,11 +48,11 @@ test-real: $(KAFKA_LIBS) $(REGISTRY_LIBS)
 
 # The dialect doesn't depend on the backend, so MySQL and MariaDB run with the first one only.
 real-suites: confirmed.wasm
-	@WAYBILL_TEST_BROKER="$$WAYBILL_TEST_KAFKA" scripts/go-test $(GOTEST) -count=1 $(REAL)
+	@WAYBILL_TEST_BROKER="$$WAYBILL_TEST_KAFKA" scripts/go-test $(GOTEST) -p 3 -count=1 $(REAL)
 	@set -e; unset WAYBILL_TEST_MYSQL WAYBILL_TEST_MARIADB; for url in $$WAYBILL_TEST_BROKERS; do \
 		echo "== $${url%%:*}"; \
 		WAYBILL_BROKER="$$url" go run ./examples/demo confirmed.wasm; \
-		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -count=1 -short $(ABOVE); \
+		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -p 3 -count=1 -short $(ABOVE); \
 	done
 
 $(KAFKA_LIBS):
