@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"reflect"
 )
 
 // A Registry knows the schemas that messages name. A *schema.Registry is one.
@@ -77,7 +79,7 @@ func (m *Message) JSON() ([]byte, error) {
 }
 
 // Decode fills v from m's value. Avro goes straight into a struct with avro tags, and Protobuf into
-// a generated message. Everything else goes by way of JSON, with a json.Number for a number in an any.
+// a generated message. Any other v is filled from the JSON, with a json.Number for a number in an any.
 func (m *Message) Decode(v any) error {
 	if s := m.Schema(); s != nil {
 		if err := s.Decode(m.Value, v); !errors.Is(err, errors.ErrUnsupported) {
@@ -90,6 +92,9 @@ func (m *Message) Decode(v any) error {
 	}
 	if text == nil {
 		return errors.New("the message is a tombstone, which has no value")
+	}
+	if NeedsSchema(v) { // its fields would stay zero
+		return fmt.Errorf("a %T is made for Avro or Protobuf, and the value has another format", v)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -113,4 +118,30 @@ func (m *Message) KeyText() ([]byte, error) {
 		return []byte(text), nil
 	}
 	return key, err
+}
+
+// NeedsSchema reports whether v is a Protobuf message, or a struct with avro tags and no json tags.
+// encoding/json would give such a value other field names than its schema has.
+func NeedsSchema(v any) bool {
+	t := reflect.TypeOf(v)
+	for t != nil && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t == nil || t.Kind() != reflect.Struct {
+		return false
+	}
+	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
+	case json.Marshaler, json.Unmarshaler:
+		return false
+	case interface{ ProtoMessage() }:
+		return true
+	}
+	forAvro := false
+	for f := range t.Fields() {
+		if f.Tag.Get("json") != "" {
+			return false
+		}
+		forAvro = forAvro || f.Tag.Get("avro") != ""
+	}
+	return forAvro
 }

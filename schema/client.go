@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/waybill-go/waybill/broker"
+	"github.com/waybill-go/waybill/internal/secret"
 )
 
 // maxReplyBytes is well above the 1 MB that Confluent's registry takes for a schema.
@@ -104,6 +105,9 @@ func (c *client) ask(ctx context.Context, s server, method, path string, body, r
 	case err != nil:
 		return connectionError(err)
 	case response.StatusCode != http.StatusOK:
+		if _, login, _ := strings.Cut(request.Header.Get("Authorization"), " "); login != "" { // a gateway may echo it
+			text = bytes.ReplaceAll(text, []byte(login), []byte(secret.Hidden))
+		}
 		return statusError(response.StatusCode, text)
 	case len(text) > maxReplyBytes:
 		return fmt.Errorf("the reply has over %d MiB", maxReplyBytes>>20)

@@ -26,7 +26,7 @@ func (r *Registry) Resolve(ctx context.Context, m *broker.Message) error {
 	if !r.cfg.Keys || m.Key == nil {
 		return nil
 	}
-	if header, _ := m.Header(broker.KeySchemaHeader); len(header) > 0 || len(m.Key) >= 5 && m.Key[0] == magicNumber {
+	if header, _ := m.Header(broker.KeySchemaHeader); len(header) > 0 || len(m.Key) >= frameSize && m.Key[0] == magicNumber {
 		key, err := r.decoderFor(ctx, header, m.Key, m.Time)
 		if err != nil {
 			return err
@@ -55,11 +55,10 @@ func (r *Registry) decoderFor(ctx context.Context, header, stored []byte, writte
 		}
 		return failing(id, err), nil
 	}
-	t, _, err := c.TypeAt(rest)
-	if err != nil {
-		return failing(id, fmt.Errorf("schema %s: %w", id, err)), nil
+	if len(header) > 0 && c.format != Protobuf { // only Protobuf's indexes move to the header
+		rest = stored
 	}
-	return c.decoder(t, len(header) > 0), nil
+	return c.decoderAt(rest, len(header) > 0), nil
 }
 
 // compiled is a schema that is ready for use.
@@ -72,8 +71,12 @@ type compiled struct {
 	decoders [2]sync.Map // by codec.Type, for a frame in the data and in a header
 }
 
-// decoder returns the same one for all messages of a type, so that resolving allocates nothing.
-func (c *compiled) decoder(t codec.Type, inHeader bool) *decoder {
+// decoderAt returns the same decoder for all data of one type, so that resolving allocates nothing.
+func (c *compiled) decoderAt(data []byte, inHeader bool) *decoder {
+	t, _, err := c.TypeAt(data)
+	if err != nil {
+		return failing(c.id, fmt.Errorf("schema %s: %w", c.id, err))
+	}
 	decoders := &c.decoders[0]
 	if inHeader {
 		decoders = &c.decoders[1]
@@ -127,6 +130,9 @@ func (d *decoder) Decode(stored []byte, v any) error {
 	data, err := d.unframe(stored)
 	if err != nil {
 		return err
+	}
+	if named, ok := v.(interface{ RecordName() string }); ok && d.Name() != "" && named.RecordName() != d.Name() {
+		return d.explain(fmt.Errorf("the value is a %s, and a %T is for %s", d.Name(), v, named.RecordName()))
 	}
 	if err := d.typ.Decode(data, v); err != nil {
 		return d.explain(err)

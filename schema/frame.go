@@ -10,6 +10,8 @@ import (
 const (
 	magicNumber = 0
 	magicGUID   = 1
+
+	frameSize = 5 // with a number, and without indexes
 )
 
 var errBadFrame = errors.New("the schema's id is cut short, or of an unknown kind")
@@ -17,8 +19,8 @@ var errBadFrame = errors.New("the schema's id is cut short, or of an unknown kin
 // parseFrame returns the id at the start of data, and what follows it.
 func parseFrame(data []byte) (id schemaID, rest []byte, err error) {
 	switch {
-	case len(data) >= 5 && data[0] == magicNumber:
-		return schemaID{number: int32(binary.BigEndian.Uint32(data[1:]))}, data[5:], nil
+	case len(data) >= frameSize && data[0] == magicNumber:
+		return schemaID{number: int32(binary.BigEndian.Uint32(data[1:]))}, data[frameSize:], nil
 	case len(data) >= 17 && data[0] == magicGUID:
 		return schemaID{byGUID: true, guid: [16]byte(data[1:])}, data[17:], nil
 	}

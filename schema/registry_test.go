@@ -80,6 +80,7 @@ func TestLoginsGoToTheRegistryAndNowhereElse(t *testing.T) {
 	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user+":"+password != "shop:s3cr/et" && r.Header.Get("Authorization")+r.Header.Get("Pool") != "Bearer s3cr/etblue" {
 			w.WriteHeader(http.StatusUnauthorized)
+			fmt.Fprintf(w, `{"message":"%s is refused"}`, r.Header.Get("Authorization"))
 			return
 		}
 		oneSchema.ServeHTTP(w, r)
@@ -97,6 +98,7 @@ func TestLoginsGoToTheRegistryAndNowhereElse(t *testing.T) {
 		{schema.Config{URL: url, Token: token(nil), Headers: map[string]string{"Pool": "blue"}}, nil},
 		{schema.Config{URL: url, Headers: map[string]string{"Authorization": "Bearer s3cr/et", "Pool": "blue"}}, nil},
 		{schema.Config{URL: withLogin("other:s3cr%2Fet")}, broker.ErrAuth},
+		{schema.Config{URL: url, Token: token(nil)}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(broker.ErrAuth)}, broker.ErrAuth},
 		{schema.Config{URL: url, Token: token(errors.New("timed out"))}, broker.ErrUnavailable},
 		{schema.Config{URL: serve(t, http.RedirectHandler(url+"/schemas/ids/7", http.StatusTemporaryRedirect)), Username: "shop", Password: "s3cr/et"}, broker.ErrUnavailable},

@@ -17,8 +17,8 @@ import (
 type writer struct {
 	typ    codec.Type
 	frame  []byte
-	reader *decoder // of what it writes
-	label  string   // for errors
+	schema *compiled
+	label  string // for errors
 }
 
 func (w *writer) newFrame(room int) []byte {
@@ -42,7 +42,7 @@ func (e *Encoder) encode(ctx context.Context, topic, record string, try func(*wr
 			if i > 0 {
 				e.prefer(to, w)
 			}
-			return stored, w.reader, nil
+			return stored, w.readerOf(stored), nil
 		}
 		misfit = cmp.Or(misfit, w.explain(err))
 	}
@@ -61,7 +61,11 @@ func (e *Encoder) encode(ctx context.Context, topic, record string, try func(*wr
 	if err != nil {
 		return nil, nil, w.explain(err)
 	}
-	return stored, w.reader, nil
+	return stored, w.readerOf(stored), nil
+}
+
+func (w *writer) readerOf(stored []byte) *decoder {
+	return w.schema.decoderAt(stored[frameSize:], false)
 }
 
 func (w *writer) explain(err error) error { return fmt.Errorf("it doesn't fit %s: %w", w.label, err) }
@@ -75,7 +79,7 @@ func (e *Encoder) prefer(to destination, w *writer) {
 	if len(e.writers) >= maxCached {
 		clear(e.writers)
 	}
-	others := slices.DeleteFunc(slices.Clone(e.writers[to]), func(other *writer) bool { return other.reader == w.reader })
+	others := slices.DeleteFunc(slices.Clone(e.writers[to]), func(other *writer) bool { return other.schema.id == w.schema.id })
 	e.writers[to] = slices.Insert(others[:min(len(others), maxVersions-1)], 0, w)
 }
 
@@ -104,6 +108,9 @@ func (e *Encoder) lookUp(ctx context.Context, to destination) (*writer, error) {
 		}
 		found, err := e.registry.versions.refresh(ctx, version{name, e.subject.Version})
 		if err != nil {
+			if e.subject.Version != 0 {
+				err = fmt.Errorf("version %d: %w", e.subject.Version, err)
+			}
 			return nil, fmt.Errorf("subject %.300q: %w", name, err)
 		}
 		id, label = schemaID{number: int32(found.ID)}, fmt.Sprintf("version %d of subject %q", found.Version, name)
@@ -130,10 +137,5 @@ func (e *Encoder) lookUp(ctx context.Context, to destination) (*writer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", label, err)
 	}
-	frame := appendFrame(nil, id, indexes)
-	read, _, err := c.TypeAt(indexes) // for a branch of an Avro union, that is the union
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", label, err)
-	}
-	return &writer{reader: c.decoder(read, false), typ: t, frame: frame, label: label}, nil
+	return &writer{schema: c, typ: t, frame: appendFrame(nil, id, indexes), label: label}, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/encoding"
@@ -167,7 +166,7 @@ func (s *Sender) marshal(m *Message) (err error) {
 	case m.Object != nil && (m.Value != nil || m.Document != nil):
 		return errors.New("a message's Object excludes a Value and a Document")
 	case m.Object != nil && s.encoders.object == nil:
-		if needsSchema(m.Object) {
+		if broker.NeedsSchema(m.Object) {
 			return fmt.Errorf("a %T is made for Avro or Protobuf, and the sender has no Encoder for it", m.Object)
 		}
 		m.Value, err = json.Marshal(m.Object)
@@ -177,27 +176,4 @@ func (s *Sender) marshal(m *Message) (err error) {
 		m.Document, m.Immutable = nil, true
 	}
 	return err
-}
-
-// needsSchema reports whether v is a Protobuf message, or a struct with avro tags and no json tags.
-// As plain JSON, the readers of its topic couldn't read it.
-func needsSchema(v any) bool {
-	t := reflect.TypeOf(v)
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if _, ownJSON := v.(json.Marshaler); ownJSON || t.Kind() != reflect.Struct {
-		return false
-	}
-	if _, generated := v.(interface{ ProtoMessage() }); generated {
-		return true
-	}
-	forAvro := false
-	for f := range t.Fields() {
-		if f.Tag.Get("json") != "" {
-			return false
-		}
-		forAvro = forAvro || f.Tag.Get("avro") != ""
-	}
-	return forAvro
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/internal/jsonpath"
@@ -87,8 +88,13 @@ func (m *Module) evaluateField(index int, parsed *parsedValue, of *broker.Messag
 		return nil, false, err
 	}
 	text, found, err = parsed.lookUp(&m.fields[index], value, xmldoc.Limits{Stop: stop, MaxBytes: m.hostMemory()})
-	if err == nil && !found && of.Schema() == nil && of.Framed() {
+	// A module that has both kinds of path expects one kind to find nothing.
+	switch isJSON := func(f field) bool { return f.json != nil }; {
+	case err != nil || found:
+	case of.Schema() == nil && of.Framed():
 		return nil, false, broker.ErrNoRegistry
+	case of.Schema() != nil && !slices.ContainsFunc(m.fields, isJSON):
+		return nil, false, jsonpath.ErrNotXML
 	}
 	if err != nil {
 		err = m.refusal(fmt.Sprint("field ", index), value, err)

@@ -37,9 +37,6 @@ func (f filterFlags) countMalformed(filters []matchers.Matcher) *malformedCounte
 }
 
 func isMalformedXML(m *broker.Message) bool {
-	if m.Schema() != nil {
-		return true
-	}
 	doc, err := xmldoc.Parse(m.Value)
 	if err == nil {
 		doc.Release()

@@ -109,7 +109,7 @@ func TestPipeThroughARegistry(t *testing.T) {
 	s.exits(2, "--no-subject", pipe)
 	s.ok(pipe + "--subject " + out)
 	expect.Equal(t, string(testbed.ReadAll(t, s.broker, out)[0].Value[5:]), "\x02B\x06")
-	s.exits(0, "malformed=2", "pipe --topic $T --group $T-xml --xpath /Order --to-topic "+out+registry)
+	s.exits(1, "needs a JSON path", "pipe --topic $T --group $T-xml --xpath /Order --to-topic "+out+registry)
 }
 
 func TestAParkedMessageAndADeadLetterAreMendedAsJSON(t *testing.T) {

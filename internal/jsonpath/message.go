@@ -26,7 +26,8 @@ var decoded = sync.Pool{New: func() any { return new([]byte) }}
 const maxKeptBuffer = 256 << 10
 
 // In calls use with the value at the path in m's value, unless that is missing or null, or m's
-// value is malformed. Of a value with a schema it decodes only what the path needs. use must not keep text.
+// value is malformed. Of a value with a schema it decodes only what the path needs, and the path @type
+// finds its record's name. use must not keep text.
 func (p *Path) In(m *broker.Message, use func(text string)) error {
 	var doc Document
 	if s := m.Schema(); s != nil {
@@ -48,6 +49,8 @@ func (p *Path) In(m *broker.Message, use func(text string)) error {
 	}
 	if text, found := p.lookup(doc); found {
 		use(text)
+	} else if s := m.Schema(); s != nil && p.isType && s.Name() != "" {
+		use(s.Name())
 	}
 	return nil
 }
@@ -58,13 +61,18 @@ func (p *Path) AppendKeyOf(dst []byte, m *broker.Message) ([]byte, error) {
 	return dst, err
 }
 
+// ErrNotXML keeps a topic that has moved from XML to a schema from being skipped whole.
+var ErrNotXML = errors.New("the value has a schema, and needs a JSON path and not an XPath")
+
 // UnlessMalformed drops a parser's error for a malformed value, which just has nothing at any path.
-// It keeps the error for one that may be the awaited message: the parser has refused it, or it needs a registry.
+// It keeps an error for one that may be the awaited message: the parser has refused it, or it names a schema.
 func UnlessMalformed(m *broker.Message, err, malformed error) error {
 	switch {
 	case !errors.Is(err, malformed):
 		return err
-	case m.Schema() == nil && m.Framed():
+	case m.Schema() != nil:
+		return ErrNotXML
+	case m.Framed():
 		return broker.ErrNoRegistry
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 type Path struct {
 	path    string
 	members []string // the plain names that it starts with
+	isType  bool
 }
 
 var (
@@ -31,7 +32,7 @@ func Compile(path string) (*Path, error) {
 	if otherSyntax.MatchString(path) {
 		return nil, fmt.Errorf("JSON path %q is not in gjson syntax: %s", path, suggestion(path))
 	}
-	return &Path{path, leadingMembers(path)}, nil
+	return &Path{path, leadingMembers(path), strings.TrimPrefix(path, `\`) == "@type"}, nil
 }
 
 // suggestion says how to write a JSONPath or jq path in gjson's syntax.

@@ -37,10 +37,10 @@ func TestValueAndKey(t *testing.T) {
 	} {
 		p := compile(t, path)
 		if text, found := p.Value(doc); text != want || found != (want != "") {
-			t.Errorf("%s: Value = %q, %t; want %q", p, text, found, want)
+			t.Errorf("%v: Value = %q, %t; want %q", p, text, found, want)
 		}
 		if key, err := p.AppendKey([]byte("k "), []byte(order)); err != nil || string(key) != "k "+strings.TrimSpace(want) {
-			t.Errorf("%s: AppendKey = %q, %v", p, key, err)
+			t.Errorf("%v: AppendKey = %q, %v", p, key, err)
 		}
 	}
 }

@@ -19,6 +19,7 @@
 package avro
 
 import (
+	"encoding/binary"
 	"fmt"
 	"sync"
 
@@ -34,6 +35,7 @@ type schema struct {
 	root    *node
 	library *library.Schema
 	whole   *valueType
+	records []*valueType // by branch, of a union at the root
 	// unbounded says that a few bytes could stand for a very deep or very large value.
 	unbounded bool
 	targets   sync.Map // a *target for each reflect.Type
@@ -42,7 +44,7 @@ type schema struct {
 // A valueType implements codec.Type.
 type valueType struct {
 	*schema
-	// branch is the record to write, if one was picked from a union at the root. Otherwise it is -1.
+	// branch is the record, if one was picked from a union at the root. Otherwise it is -1.
 	branch int
 }
 
@@ -57,20 +59,32 @@ func compile(source *codec.Source) (codec.Schema, error) {
 	}
 	s := &schema{root: root, library: parsed, unbounded: unbounded}
 	s.whole = &valueType{s, -1}
+	if root.kind == kindUnion {
+		s.records = make([]*valueType, len(root.branches))
+		for _, i := range root.records {
+			s.records[i] = &valueType{s, i}
+		}
+	}
 	if root.kind == kindBytes {
 		return &rawBytes{s.whole}, nil
 	}
 	return s, nil
 }
 
-func (s *schema) TypeAt([]byte) (codec.Type, int, error) { return s.whole, 0, nil }
+// TypeAt only looks at a union's index, which stays part of the data.
+func (s *schema) TypeAt(data []byte) (codec.Type, int, error) {
+	if i, n := binary.Varint(data); n > 0 && i >= 0 && i < int64(len(s.records)) && s.records[i] != nil {
+		return s.records[i], 0, nil
+	}
+	return s.whole, 0, nil
+}
 
 func (s *schema) TypeNamed(name string) (codec.Type, []byte, error) {
 	if name == "" || name == s.whole.Name() {
 		return s.whole, nil, nil
 	}
 	if i, ok := s.root.recordNamed([]byte(name)); ok {
-		return &valueType{s, i}, nil, nil
+		return s.records[i], nil, nil
 	}
 	return nil, nil, fmt.Errorf("the schema has no record %.300q at its top", name)
 }
