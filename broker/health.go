@@ -28,7 +28,7 @@ type Health struct {
 	// oldest first. It lists at most 100, and StuckCount counts them all.
 	Stuck      []Stuck
 	StuckCount int
-	// Paused has the partitions that aren't being fetched, because too much of them is waiting.
+	// Paused has the partitions that aren't being fetched, because too much of them is waiting, or a message waits for its schema.
 	Paused []Partition
 }
 

@@ -52,8 +52,8 @@ type Registry struct {
 	client   *client
 	schemas  *cache[schemaID, *compiled]
 	versions *cache[version, registered]
-	checks   *cache[string, registered] // by path, so that many unknown ids share a request
-	newest   *atomic.Int32              // the highest id that has been loaded
+	checks   *cache[int32, struct{}] // so that many unknown ids share a request
+	newest   *atomic.Int32           // the highest id that has been loaded
 	stop     context.CancelFunc
 }
 
@@ -70,7 +70,7 @@ func Open(cfg Config) (*Registry, error) {
 	lifetime, stop := context.WithCancel(context.Background())
 	r := &Registry{cfg: cfg, client: c, newest: new(atomic.Int32), stop: stop}
 	r.schemas, r.versions = newCache(lifetime, r.loadChecked), newCache(lifetime, c.version)
-	r.checks = newCache(lifetime, c.schema)
+	r.checks = newCache(lifetime, c.checkHas)
 	return r, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/waybill-go/waybill/broker"
@@ -44,7 +45,7 @@ func mayLag(err error, written time.Time) bool {
 	return ok && unknown.asked.Sub(written) < replicaLag && time.Until(written) < replicaLag
 }
 
-// loadChecked is load, but doesn't believe a registry that also lacks the newest schema that it has given.
+// loadChecked is load, but doesn't believe a registry that is empty, or also lacks the newest schema that it has given.
 func (r *Registry) loadChecked(ctx context.Context, id schemaID) (*compiled, error) {
 	asked, newest := time.Now(), r.newest.Load()
 	c, err := r.load(ctx, id)
@@ -54,14 +55,24 @@ func (r *Registry) loadChecked(ctx context.Context, id schemaID) (*compiled, err
 	if !errors.Is(err, broker.ErrUnknownSchema) {
 		return c, err
 	}
-	if newest > 0 {
-		_, failure := r.checks.refresh(ctx, fmt.Sprint("/schemas/ids/", newest))
-		if errors.Is(failure, broker.ErrUnknownSchema) {
-			failure = outage(fmt.Sprintf("the registry has also lost schema %d; restore it, or restart if that was deleted on purpose", newest))
-		}
-		if failure != nil {
-			return nil, fmt.Errorf("%s: %w", err.Error(), failure)
-		}
+	if _, failure := r.checks.refresh(ctx, newest); failure != nil {
+		return nil, fmt.Errorf("%s: %w", err.Error(), failure)
 	}
 	return nil, unknownError{err, asked}
+}
+
+// checkHas returns an outage if the registry lacks a schema that it had, or for 0 if it has none at all.
+func (c *client) checkHas(ctx context.Context, id int32) (none struct{}, err error) {
+	if id > 0 {
+		if _, err = c.schema(ctx, fmt.Sprint("/schemas/ids/", id)); errors.Is(err, broker.ErrUnknownSchema) {
+			err = outage(fmt.Sprintf("the registry has also lost schema %d; restore it, or restart if that was deleted on purpose", id))
+		}
+		return none, err
+	}
+	var subjects []string
+	// A login may lack the right to list, and then this says nothing.
+	if err := c.do(ctx, http.MethodGet, "/subjects?limit=1", nil, &subjects); err == nil && len(subjects) == 0 {
+		return none, outage("the registry has no subjects at all; check its URL, or restore it")
+	}
+	return none, nil
 }

@@ -65,6 +65,15 @@ func TestARegistryThatHasLostItsSchemasIsDown(t *testing.T) {
 	expect.Is(t, resolved(t, r, framed(8)), broker.ErrUnknownSchema)
 }
 
+func TestARegistryThatIsEmptyFromTheStartIsDown(t *testing.T) {
+	r, replace := changing(t, replies{"/subjects": `[]`})
+	err := r.Resolve(t.Context(), framed(7))
+	expect.Is(t, err, broker.ErrUnavailable)
+	expect.Says(t, err, "no subjects")
+	replace(replies{"/subjects": `["other"]`})
+	expect.Is(t, resolved(t, r, framed(7)), broker.ErrUnknownSchema)
+}
+
 func TestAReaderThatComesBackSeldomGetsTheAnswer(t *testing.T) {
 	r, _ := changing(t, replies{})
 	ended, cancel := context.WithCancel(t.Context())

@@ -98,8 +98,8 @@ func (f *fixture) open(cfg schema.Config) *schema.Registry {
 	return r
 }
 
-func (f *fixture) register(subject string, s schema.Source) int {
-	return expect.Must(f.direct.Register(f.ctx, subject, s))(f)
+func (f *fixture) register(subject string, s schema.Source) {
+	expect.Must(f.direct.Register(f.ctx, subject, s))(f)
 }
 
 func (f *fixture) evolve() { f.register(f.topic+"-value", eventSchema(f.format, 2)) }
