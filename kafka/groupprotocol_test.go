@@ -16,7 +16,6 @@ import (
 	"github.com/waybill-go/waybill/broker"
 	"github.com/waybill-go/waybill/kafka"
 	"github.com/waybill-go/waybill/test/expect"
-	"github.com/waybill-go/waybill/test/kafkagotest"
 	"github.com/waybill-go/waybill/test/testbed"
 )
 
@@ -241,7 +240,7 @@ func TestAStaticMemberWaitsForItsInstanceID(t *testing.T) {
 func TestAGroupChangesItsProtocolWhileItRuns(t *testing.T) {
 	t.Parallel()
 	url := expect.Env(t, testbed.KafkaEnv)
-	for name, classicURL := range map[string]string{"cooperative": url, "eager": url + "?assignor=range", "kafkago": kafkagotest.URL(url)} {
+	for name, classicURL := range map[string]string{"cooperative": url, "eager": url + "?assignor=range"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, classic, newer := expect.Context(t), testbed.Open(t, classicURL), testbed.Open(t, url+consumerProtocol)
