@@ -26,10 +26,10 @@ func TestKafkaGoSharesAGroupOfTheConsumerProtocol(t *testing.T) {
 			return c.Realtime(ctx, consumer.Trigger{}, func(context.Context, consumer.Delivery) error { return nil })
 		})
 	}
-	first := open(t, classic, cfg)
+	first := testbed.Closing(t, expect.Must(consumer.Open(ctx, classic, cfg))(t))
 	firstEnded := run(first)
 	expect.Eventually(t, "kafka-go has both partitions", func() bool { return len(first.Health().Partitions) == 2 })
-	second := open(t, newer, cfg)
+	second := testbed.Closing(t, expect.Must(consumer.Open(ctx, newer, cfg))(t))
 	secondEnded := run(second)
 	expect.Eventually(t, "each has one", func() bool { return len(first.Health().Partitions) == 1 && len(second.Health().Partitions) == 1 })
 
