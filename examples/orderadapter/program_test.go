@@ -66,7 +66,7 @@ func TestTheProgram(t *testing.T) {
 				spans[span.Name]++
 			}
 		}
-		expect.Equal(t, spans, map[string]int{"send orders": 1, "process orders": 1, "send order-status": 2, "record answer": 1})
+		expect.Equal(t, spans, map[string]int{"create orders": 1, "process orders": 1, "send order-status": 2, "record answer": 1})
 		for _, metric := range []string{"waybill.matcher.duration", "waybill.sender.messages", "waybill.waits.ended"} {
 			if !strings.Contains(exported, metric) {
 				t.Errorf("%s wasn't exported", metric)

@@ -78,7 +78,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"write id":           {Topic: "t", KeyJSONPath: "$.id"},
 		"md5":                {Topic: "t", Hash: "md5"},
 		"a key function":     {Topic: "t", KeyJSONPath: "id", KeyFunc: valueAsKey},
-		"and an Encoder":     {Topic: "t", JSON: &xmldoc.JSONOptions{}, Encoder: upper},
+		"of XMLToJSON":       {Topic: "t", JSON: &xmldoc.JSONOptions{}, Encoder: expect.Must(sender.XMLToJSON(xmldoc.JSONOptions{}))(t)},
 		"takes XML":          {Topic: "t", KeyJSONPath: "id", Encoder: expect.Must(sender.XMLToJSON(xmldoc.JSONOptions{}))(t)},
 		"needs an XPath":     {Topic: "t", KeyJSONPath: "id", JSON: &xmldoc.JSONOptions{}},
 	} {

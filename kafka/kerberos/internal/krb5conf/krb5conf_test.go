@@ -61,10 +61,10 @@ func TestMistakes(t *testing.T) {
 	_, err := Load(path)
 	expect.Is(t, err, fs.ErrNotExist)
 	for text, want := range map[string]string{
-		"[realms]\nkdc one":                      "krb5.conf: line 2: want",
-		"include krb5.conf":                      "as in a loop",
-		"[realms]" + strings.Repeat("\na={", 20): "more than 8 blocks",
-		strings.Repeat("#\n", 3<<20):             "4 MiB",
+		"[realms]\nkdc one":                                    "krb5.conf: line 2: want",
+		"include krb5.conf":                                    "as in a loop",
+		"[realms]" + strings.Repeat("\na={", 20):               "more than 8 blocks",
+		strings.Repeat(strings.Repeat(" ", 1<<10)+"\n", 5<<10): "4 MiB",
 	} {
 		_, err := Load(write(t, path, text))
 		expect.Says(t, err, want)
