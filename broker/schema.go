@@ -35,6 +35,7 @@ type Schema interface {
 	Decode(stored []byte, v any) error
 }
 
+// Test for these errors with errors.Is.
 var (
 	// ErrNoRegistry: a value is in a schema registry's frame, and was read without a Registry.
 	ErrNoRegistry = errors.New("the value names a schema, and no schema registry is set")
