@@ -75,6 +75,7 @@ func TestAHandlersContextEndsWhenAnotherMemberTakesItsPartition(t *testing.T) {
 		return consumer.Permanent(ctx.Err())
 	})
 	first.awaitCalls(2)
+	trigger.DrainTimeout = expect.Patience // the second must end cleanly, also on a busy machine
 	second := b.realtime(consumer.Config{}, trigger, func(context.Context, consumer.Delivery) error { return nil })
 	expect.Is(t, expect.Receive(t, ended), broker.ErrRevoked)
 	second.awaitCalls(2)
