@@ -46,14 +46,13 @@ test:
 test-real: $(KAFKA_LIBS) $(REGISTRY_LIBS)
 	$(WITH_SERVERS) $(MAKE) --no-print-directory real-suites
 
-# The dialect doesn't depend on the backend, so MySQL and MariaDB run with the first one only, and kafka-go has only SQLite.
+# The dialect doesn't depend on the backend, so MySQL and MariaDB run with the first one only.
 real-suites: confirmed.wasm
 	@WAYBILL_TEST_BROKER="$$WAYBILL_TEST_KAFKA" scripts/go-test $(GOTEST) -count=1 $(REAL)
 	@set -e; unset WAYBILL_TEST_MYSQL WAYBILL_TEST_MARIADB; for url in $$WAYBILL_TEST_BROKERS; do \
 		echo "== $${url%%:*}"; \
 		WAYBILL_BROKER="$$url" go run ./examples/demo confirmed.wasm; \
-		case $$url in kafkago:*) postgres= ;; *) postgres=$$WAYBILL_TEST_POSTGRES ;; esac; \
-		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_POSTGRES="$$postgres" WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -count=1 -short $(ABOVE); \
+		[ "$$url" = "$$WAYBILL_TEST_KAFKA" ] || WAYBILL_TEST_BROKER="$$url" scripts/go-test $(GOTEST) -count=1 -short $(ABOVE); \
 	done
 
 $(KAFKA_LIBS):
