@@ -19,7 +19,7 @@ func (s *Sender) traced(next SendFunc) SendFunc {
 		if m.call == nil {
 			return errNewOutgoing
 		}
-		site := callsite.Send{Caps: s.destination().Caps, Tombstone: m.Value == nil}
+		site := callsite.Send{Caps: s.destination().Caps, Tombstone: m.Value == nil && m.Object == nil}
 		if tx, onBroker := m.call.parent.(*Tx); onBroker {
 			site.AfterCommit = tx.afterCommit
 		} else {
